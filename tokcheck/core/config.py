@@ -1,0 +1,159 @@
+"""Settings for a data file: from flags, then TOKCHECK_* variables, then the nearest config file."""
+
+import fnmatch
+import os
+import tomllib
+import typing
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.settings import Settings
+
+Values = dict[str, Any]
+
+_TYPES = typing.get_type_hints(Settings, include_extras=True)
+# A config file arrives with a cloned repository, so it must never be able to run code.
+_FLAG_ONLY = "trust_remote_code"
+_KEYS = [name for name in _TYPES if name != _FLAG_ONLY]
+
+
+class Configuration:
+    """The layers of settings for one run. `check_rule` raises on an unknown rule id or family."""
+
+    def __init__(
+        self, flags: Mapping[str, Any], check_rule: Callable[[str], None], config: Path | None = None
+    ) -> None:
+        self._check_rule = check_rule
+        self._config = config
+        self._tables: dict[Path, Values | None] = {}
+        self._explicit: Values = {}
+        for name in _KEYS:
+            variable = f"TOKCHECK_{name.upper()}"
+            if value := os.environ.get(variable):
+                self._explicit[name] = self._convert(name, value, variable)
+        for name, value in flags.items():
+            if value is not None:
+                self._explicit[name] = self._convert(name, value, f"--{name.replace('_', '-')}")
+
+    def settings_for(self, data: Path) -> Settings:
+        data = _absolute(data)
+        values = self._from_file(data)
+        if self._explicit.get("model", values.get("model")) != values.get("model"):
+            values.pop("revision", None)  # It pins the config's model, which is not the one in use.
+        return Settings(**values | self._explicit)
+
+    def _from_file(self, data: Path) -> Values:
+        names = ("tokcheck.toml", "pyproject.toml")
+        nearby = (folder / name for folder in data.parents for name in names)
+        for file in [_absolute(self._config)] if self._config else filter(os.path.isfile, nearby):
+            if file not in self._tables:
+                self._tables[file] = _read_table(file)
+            if (table := self._tables[file]) is not None:
+                return self._with_overrides(table, file, data)
+        return {}
+
+    def _with_overrides(self, table: Values, file: Path, data: Path) -> Values:
+        values = self._convert_table(table, file, "overrides")
+        overrides = table.get("overrides", [])
+        if not isinstance(overrides, list) or not all(isinstance(entry, dict) for entry in overrides):
+            raise TokcheckError(f'{_shown(file)}: write each entry of "overrides" as an [[overrides]] table.')
+        for override in overrides:
+            patterns = override.get("paths")
+            if not isinstance(patterns, list) or not all(isinstance(each, str) for each in patterns):
+                raise TokcheckError(f'{_shown(file)}: each [[overrides]] needs paths = ["pattern", ...].')
+            converted = self._convert_table(override, file, "paths")
+            if any(_matches(data, file.parent, pattern) for pattern in patterns):
+                values |= converted
+        return values
+
+    def _convert_table(self, table: Values, file: Path, other_key: str) -> Values:
+        values = {}
+        for key, value in table.items():
+            name = key.replace("-", "_")
+            if key == other_key:
+                continue
+            if name == _FLAG_ONLY:
+                raise TokcheckError(f'{_shown(file)}: "{key}" is only accepted on the command line.')
+            if name not in _KEYS:
+                known = [other_key, *(each.replace("_", "-") for each in _KEYS)]
+                raise TokcheckError(f'{_shown(file)}: unknown key "{key}".{did_you_mean(key, known)}')
+            values[name] = _relative_to_config(name, self._convert(name, value, f"{_shown(file)}: {key}"), file)
+        return values
+
+    def _convert(self, name: str, value: Any, origin: str) -> Any:
+        if name in ("select", "ignore"):
+            return self._rule_names(value, origin)
+        try:
+            return msgspec.convert(value, _TYPES[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise TokcheckError(f"{origin} cannot be {value!r}: {_expected(name, error)}.") from None
+
+    def _rule_names(self, value: Any, origin: str) -> tuple[str, ...]:
+        groups = [value] if isinstance(value, str) else value
+        if not isinstance(groups, list | tuple) or not all(isinstance(group, str) for group in groups):
+            raise TokcheckError(f"{origin} must be a list of rule ids or families.")
+        names = tuple(name.strip() for group in groups for name in group.split(",") if name.strip())
+        for name in names:
+            try:
+                self._check_rule(name)
+            except TokcheckError as error:
+                raise TokcheckError(f"{origin}: {error}") from None
+        return names
+
+
+def _read_table(file: Path) -> Values | None:
+    """The file's tokcheck settings, or None for a pyproject.toml that has none."""
+    try:
+        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise TokcheckError(f"Cannot read {_shown(file)}: {error.strerror}.") from None
+    except ValueError as error:
+        raise TokcheckError(f"{_shown(file)} is not valid TOML: {error}.") from None
+    if file.name != "pyproject.toml":
+        return document
+    tools = document.get("tool")
+    table = tools.get("tokcheck") if isinstance(tools, dict) else None
+    if table is not None and not isinstance(table, dict):
+        raise TokcheckError(f"{_shown(file)}: tool.tokcheck must be a table.")
+    return table
+
+
+def _expected(name: str, error: msgspec.ValidationError) -> str:
+    if typing.get_origin(_TYPES[name]) is typing.Literal:
+        return f"choose from {', '.join(typing.get_args(_TYPES[name]))}"
+    expected = str(error).partition(", got")[0].replace("`", "").replace(" | null", "")
+    for code, words in (("int", "a whole number"), ("float", "a number"), ("str", "text"), ("bool", "a boolean")):
+        expected = expected.replace(f"Expected {code}", f"expected {words}")
+    return expected
+
+
+def _relative_to_config(name: str, value: Any, file: Path) -> Any:
+    if name not in ("model", "tokenizer", "chat_template"):
+        return value
+    local = file.parent / Path(value).expanduser()
+    is_path = name == "chat_template" or value.startswith((".", "~")) or local.is_dir()
+    return _shown(local) if is_path else value
+
+
+def _matches(data: Path, folder: Path, pattern: str) -> bool:
+    if not data.is_relative_to(folder):
+        return False
+    relative = data.relative_to(folder)
+    pattern = pattern.removeprefix("./").rstrip("/")
+    candidates = [relative.name, relative.as_posix(), *(parent.as_posix() for parent in relative.parents)]
+    patterns = (pattern, pattern.replace("**/", ""))
+    return any(fnmatch.fnmatchcase(each, variant) for each in candidates for variant in patterns)
+
+
+def _absolute(path: Path) -> Path:
+    # Not resolve(): data that is a link into a shared store takes the config beside the link.
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -1,0 +1,58 @@
+"""The typed examples that every input shape becomes."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tokcheck.core.paths import FieldPath
+
+Message = dict[str, Any]
+
+ROLES = ("system", "developer", "user", "assistant", "tool")
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+
+
+class Field(Struct, gc=False):
+    """One piece of text that reaches the model."""
+
+    path: FieldPath
+    # A chat role; "text", "prompt" or "completion"; or "data" for tool calls and schemas.
+    role: str
+    text: str
+    # Whitespace at a joined end separates this text from its neighbour, so it has meaning.
+    joined_start: bool = False
+    joined_end: bool = False
+
+
+class Document(Struct, gc=False):
+    fields: list[Field]
+    text: str
+
+
+class Completion(Struct, gc=False):
+    fields: list[Field]
+    prompt: str
+    completion: str
+
+
+class Conversation(Struct, gc=False):
+    fields: list[Field]
+    # As the template receives them: text-only parts are joined, and roles keep the row's spelling.
+    messages: list[Message]
+    # With aliases such as "gpt" resolved, so that one misspelling is not blamed by every rule.
+    roles: tuple[str, ...]
+    # Every message is just a role and a string. Most rows are, and they take short cuts.
+    plain: bool
+    tools: list[dict[str, Any]] | None = None
+    template_kwargs: dict[str, Any] | None = None
+
+
+Example = Document | Completion | Conversation
+
+
+def calls_tool(message: Message) -> bool:
+    return bool(message.get("tool_calls") or message.get("function_call"))
+
+
+def is_weighted_out(message: Message) -> bool:
+    return bool(message.get("weight") == 0)

@@ -1,0 +1,46 @@
+"""What a run reports."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning", "info"]
+Safety = Literal["safe", "unsafe"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+_CONTEXT = 60
+
+
+class Excerpt(Struct, frozen=True):
+    """A culprit with some text on each side. The text is raw: a report must make it visible."""
+
+    before: str
+    culprit: str
+    after: str
+
+    @staticmethod
+    def of(text: str, start: int, end: int) -> "Excerpt":
+        if end - start > _CONTEXT:
+            return Excerpt(text[max(0, start - _CONTEXT) : start], text[start : start + _CONTEXT], "...")
+        return Excerpt(text[max(0, start - _CONTEXT) : start], text[start:end], text[end : end + _CONTEXT])
+
+
+class Finding(Struct):
+    rule: str
+    severity: Severity
+    path: str | None
+    row: int | None
+    line: int | None
+    field: str | None
+    message: str
+    hint: str
+    fix: Safety | None
+    excerpt: Excerpt | None
+
+
+class Skipped(Struct, frozen=True):
+    """A check that could not run, or could not run whole."""
+
+    rule: str
+    reason: str

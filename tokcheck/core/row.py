@@ -1,0 +1,75 @@
+"""One record on its way through the pass. Each step fills in more of it."""
+
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokcheck.core.edit import Edit
+from tokcheck.core.example import Example
+from tokcheck.core.finding import Excerpt
+from tokcheck.core.paths import FieldPath
+
+Ids = NDArray[np.uint32]
+Span = tuple[int, int]
+
+
+class Cause(Enum):
+    """What a step of the pass can run into. Steps only record it; a rule reports it."""
+
+    # Parsing
+    BAD_JSON = auto()
+    BAD_BYTES = auto()
+    TOO_LARGE = auto()
+    DUPLICATE_KEY = auto()
+    SURROGATE = auto()
+    NOT_OBJECT = auto()
+    # Shaping
+    UNKNOWN_SHAPE = auto()
+    OTHER_SHAPE = auto()
+    COMPETING = auto()
+    WRONG_TYPE = auto()
+    STRINGIFIED = auto()
+    NO_ANSWER = auto()
+    # Rendering and encoding
+    NO_TEMPLATE = auto()
+    RENDER_ERROR = auto()
+    NO_SPANS = auto()
+
+
+class Fault(Struct, frozen=True):
+    cause: Cause
+    message: str
+    path: FieldPath = ()
+    excerpt: Excerpt | None = None
+    edits: tuple[Edit, ...] = ()
+
+
+class Tokens(Struct, gc=False):
+    """A row as the trainer sees it, before any cut. Spans are half-open ranges of `ids`."""
+
+    ids: Ids
+    # What carries loss. None when the model takes no labels for this row, or the spans are unknown.
+    loss: list[Span] | None = None
+    # The answers that are trained on, each through its stop token.
+    answers: list[Span] | None = None
+    # The decoder's ids, for an encoder-decoder model.
+    target: Ids | None = None
+
+
+class Row(Struct, gc=False):
+    # Both count from 1 within the chunk. The merge rebases them.
+    number: int
+    line: int
+    raw: bytes
+    record: dict[str, Any] | None = None
+    parse_faults: tuple[Fault, ...] = ()
+    # The parse faults, then those of later steps. A fixed row starts again from the parse faults.
+    faults: tuple[Fault, ...] = ()
+    example: Example | None = None
+    tokens: Tokens | None = None
+
+    def has(self, cause: Cause) -> bool:
+        return any(fault.cause is cause for fault in self.faults)

@@ -1,0 +1,72 @@
+"""A rule, and what its check yields."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from tokcheck.core.edit import Edit
+from tokcheck.core.finding import Excerpt, Safety, Severity
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row
+
+Subject = TypeVar("Subject")
+
+
+class Place(Struct, frozen=True, order=True):
+    """A row that is no longer in memory."""
+
+    row: int
+    line: int
+    # Its file's position in the run, for rules that see several.
+    file: int = 0
+
+
+class Hit(Struct):
+    """What a check yields. The pass adds the rule's id, severity and hint to make a finding."""
+
+    message: str
+    at: Row | Place | None = None
+    path: FieldPath = ()
+    excerpt: Excerpt | None = None
+    # The safe fix, where this hit has one.
+    edits: Sequence[Edit] = ()
+    # These replace the rule's own.
+    severity: Severity | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A file and the `lint` flags to check it with. Shown by `tokcheck rules`, and run as a test."""
+
+    data: str | bytes
+    flags: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Generic[Subject]):
+    id: str
+    severity: Severity
+    summary: str
+    explanation: str
+    hint: str
+    failing: Sample
+    passing: Sample
+    check: Callable[[Subject], Iterable[Hit]]
+    fix: Safety | None = None
+    # What must be known for the check to run. Without it the rule is listed as skipped.
+    needs: Literal["model", "limit", "context window", "base model"] | None = None
+    # Fold a file's findings into one that counts the rows: always, or when every row has one.
+    once: Literal["always", "if every row"] | None = None
+    # A row that has a finding from one of these is not blamed for this as well.
+    follows: tuple[str, ...] = ()
+    # Explains why a row stopped. It runs even when ignored, so that every reject has a reason.
+    blocking: bool = False
+    # About how `datasets` would load the source file, which the output of `prepare` bypasses.
+    lint_only: bool = False
+
+    @property
+    def family(self) -> str:
+        return self.id.partition("/")[0]

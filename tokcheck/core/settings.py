@@ -1,0 +1,33 @@
+"""Every setting, with its type and default."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+TrainOn = Literal["assistant", "last", "all"]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The settings for one data file. Those of the run as a whole are taken from its first file."""
+
+    model: str | None = None
+    revision: str | None = None
+    tokenizer: str | None = None
+    chat_template: str | None = None
+    max_length: Annotated[int, Meta(ge=1)] | None = None
+    target: str = "trl"
+    train_on: TrainOn = "assistant"
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    # Read from the command line alone: see config.py.
+    trust_remote_code: bool = False
+
+    # Of the run as a whole.
+    fail_on: Literal["error", "warning", "never"] = "error"
+    fail_on_skip: bool = False
+    format: Literal["text", "json"] = "text"
+    max_findings: Annotated[int, Meta(ge=0)] | None = None
+    jobs: Annotated[int, Meta(ge=1)] | None = None
+    engine: Literal["auto", "fast", "reference"] = "auto"
+    epochs: Annotated[float, Meta(gt=0, le=1e6)] = 1
+    price_per_million: Annotated[float, Meta(ge=0, le=1e9)] | None = None

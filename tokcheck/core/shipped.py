@@ -1,0 +1,39 @@
+"""The data in the top-level rules/ folder."""
+
+import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tokcheck.core.errors import TokcheckError
+
+Table = TypeVar("Table")
+
+
+class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    label: str
+    source: str
+    as_of: datetime.date
+    default_max_length: int | None = None
+
+
+def shipped_folder() -> Path:
+    # importlib.resources cannot find force-included files in an editable install. The pyproject.toml
+    # test keeps an installed tokcheck away from the unrelated site-packages/rules.
+    package = Path(__file__).resolve().parent.parent
+    checkout = package.parent
+    if (checkout / "pyproject.toml").is_file() and (checkout / "rules").is_dir():
+        return checkout / "rules"
+    return package / "_rules"
+
+
+def load_shipped(name: str, kind: type[Table]) -> Table:
+    return msgspec.toml.decode((shipped_folder() / name).read_bytes(), type=kind)
+
+
+def load_target(name: str) -> Target:
+    known = sorted(file.stem for file in (shipped_folder() / "targets").glob("*.toml"))
+    if name not in known:
+        raise TokcheckError(f'Unknown target "{name}": choose from {", ".join(known)}.')
+    return load_shipped(f"targets/{name}.toml", Target)

@@ -1,0 +1,1 @@
+"""What training on a dataset would cost."""

@@ -1,0 +1,1 @@
+"""The base model: resolving and caching it, its template, its ids and its labels."""

@@ -1,0 +1,1 @@
+"""Computations on the words of a dataset."""

@@ -1,0 +1,1 @@
+"""The prepared dataset and its rejects."""
