@@ -1,0 +1,92 @@
+"""Keep resolved models on disk, so that a warm run needs neither transformers nor the network."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+import msgspec
+import platformdirs
+import xxhash
+
+from tokcheck import __version__
+from tokcheck.core.errors import TokcheckError
+from tokcheck.model.spec import ModelSpec, Reference
+
+# Raise this when ModelSpec, or how it is filled in, changes.
+_FORMAT = 1
+_MODEL_FILES = (".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".spm", ".codes", ".bpe")
+_CHECKSUM_BYTES = 16
+
+
+def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name: None) -> ModelSpec:
+    """`on_cold` is told before the slow path begins."""
+    name = reference.name
+    if Path(name).is_file():
+        raise TokcheckError(f"{name} is a file: name the folder that holds the model.")
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+        raise TokcheckError(f"There is no folder {name}: check the path of the model.")
+    if (entry := _entry(reference)) and (spec := _read(entry)):
+        return msgspec.structs.replace(spec, reference=reference)
+
+    on_cold(name)
+    from tokcheck.model.resolve import resolve
+
+    spec = resolve(reference)
+    if entry := _entry(reference):  # Resolving may have downloaded the files.
+        _write(entry, spec)
+    return spec
+
+
+def _entry(reference: Reference) -> Path | None:
+    """Named after everything that decides the result, so a stale entry is never found."""
+    folder = Path(reference.name) if Path(reference.name).is_dir() else _hub_snapshot(reference)
+    if folder is None:
+        return None
+    versions = [__version__, metadata.version("transformers"), metadata.version("tokenizers")]
+    digest = xxhash.xxh3_128(repr((_FORMAT, versions, reference.trust_remote_code)).encode())
+    try:
+        for file in sorted([*folder.iterdir(), *folder.glob("additional_chat_templates/*")]):
+            if file.name.endswith(_MODEL_FILES) and file.is_file():
+                digest.update(os.fsencode(file.relative_to(folder)))
+                digest.update(xxhash.xxh3_128_digest(file.read_bytes()))
+    except OSError:
+        return None  # transformers will meet the same trouble, and name it.
+    root = os.environ.get("TOKCHECK_CACHE_DIR") or platformdirs.user_cache_dir("tokcheck")
+    return Path(root, "models", digest.hexdigest())
+
+
+def _hub_snapshot(reference: Reference) -> Path | None:
+    """The files that transformers would use offline. Importing huggingface_hub to ask takes 0.3 s."""
+    environ = os.environ
+    home = environ.get("HF_HOME") or Path(environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    hub = environ.get("HF_HUB_CACHE") or environ.get("HUGGINGFACE_HUB_CACHE") or Path(home, "hub")
+    repository = Path(os.path.expandvars(hub)).expanduser() / f"models--{reference.name.replace('/', '--')}"
+    commit = reference.revision or "main"
+    with contextlib.suppress(OSError, ValueError):  # A commit hash has no ref.
+        commit = (repository / "refs" / commit).read_text(encoding="ascii").strip()
+    snapshot = repository / "snapshots" / commit
+    return snapshot if snapshot.is_dir() else None
+
+
+def _read(entry: Path) -> ModelSpec | None:
+    try:
+        stored = memoryview(entry.read_bytes())
+        if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[_CHECKSUM_BYTES:]):
+            return msgspec.msgpack.decode(stored[_CHECKSUM_BYTES:], type=ModelSpec)
+    except (OSError, msgspec.DecodeError):
+        pass  # A missing or damaged entry is resolved again.
+    return None
+
+
+def _write(entry: Path, spec: ModelSpec) -> None:
+    payload = msgspec.msgpack.encode(spec)
+    # A cache that cannot be written costs time on the next run, and nothing else.
+    with contextlib.suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:
+            draft = Path(scratch, entry.name)
+            draft.write_bytes(xxhash.xxh3_128_digest(payload) + payload)
+            draft.replace(entry)

@@ -1,0 +1,145 @@
+"""Render a conversation, and say where its answers are."""
+
+import datetime
+import re
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from tokcheck.core.example import Conversation, Message
+from tokcheck.core.row import Span
+from tokcheck.model.dialect import Dialect, Render, learn_dialect
+from tokcheck.model.spans import Marked, SpansUnknownError, closing_mark, find_spans, opening_mark
+from tokcheck.model.template import BLOCK_MARKS, RenderError, Template, normalize
+
+_SLOT = re.compile(r"Slot(\d+)Tols")
+
+
+class _Layout(Struct):
+    """How a template lays out one sequence of roles: its own text, and where content goes."""
+
+    # literals[0], the content of message slots[0], literals[1], and so on.
+    literals: list[str]
+    slots: list[int]
+    # Each span's two ends, as (index of a literal, offset in it).
+    ends: list[tuple[int, int]]
+
+
+class ChatFormat:
+    """One template. The text always comes from Jinja; only the search for spans is ever cut short."""
+
+    def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
+        self._template = Template(source, special_tokens, now)
+        self._layout = lru_cache(maxsize=1024)(self._build_layout)
+
+    @cached_property
+    def dialect(self) -> Dialect | None:
+        return learn_dialect(self._renderer({}))
+
+    def render(self, conversation: Conversation) -> str:
+        """Raises RenderError."""
+        return self._template.render(_messages(conversation), _variables(conversation))
+
+    def answer_spans(self, conversation: Conversation, text: str) -> list[Span]:
+        """Ranges of `text`, normally one for each assistant turn. Raises SpansUnknownError."""
+        if conversation.plain and not conversation.tools and not conversation.template_kwargs:
+            spans = self._spans_from_layout(conversation, text)
+            if spans is not None:
+                return spans
+        return self.search(conversation, text)
+
+    def search(self, conversation: Conversation, text: str) -> list[Span]:
+        """`answer_spans` with no short cut."""
+        messages, variables = _messages(conversation), _variables(conversation)
+        if self._template.has_generation_blocks:
+            blocks = self._generation_blocks(messages, variables, text)
+            return blocks if len(blocks) == conversation.roles.count("assistant") else _joined(blocks)
+        if self.dialect is None:
+            raise SpansUnknownError("the template loses or refuses an ordinary conversation")
+        is_answer = [role == "assistant" for role in conversation.roles]
+        return find_spans(self._renderer(variables), self.dialect, messages, is_answer, text)
+
+    def _renderer(self, variables: Mapping[str, Any]) -> Render:
+        def render(messages: list[Message], prompt: bool) -> str:
+            return self._template.render(messages, {**variables, "add_generation_prompt": True} if prompt else variables)
+
+        return render
+
+    def _generation_blocks(self, messages: list[Message], variables: dict[str, Any], text: str) -> list[Span]:
+        marks = opening_mark(0), closing_mark(0)
+        try:
+            marked = Marked(self._template.render(messages, {**variables, BLOCK_MARKS: marks}))
+        except RenderError as error:
+            raise SpansUnknownError(f"the template refuses marks in its generation blocks ({error})") from None
+        if marked.plain() != text or tuple(match[0] for match in marked.matches) != marks * (len(marked.matches) // 2):
+            raise SpansUnknownError("the template nests or rewrites its generation blocks")
+        ends = [marked.plain_position(start) for start in marked.starts]
+        return [(start, end) for start, end in zip(ends[::2], ends[1::2], strict=True) if start < end]
+
+    def _spans_from_layout(self, conversation: Conversation, text: str) -> list[Span] | None:
+        """None unless the text is exactly the layout with this row's content in it."""
+        messages = conversation.messages
+        layout = self._layout(tuple([message["role"] for message in messages]), conversation.roles)
+        if layout is None:
+            return None
+        contents = [messages[slot]["content"] for slot in layout.slots]
+        if self.dialect and self.dialect.prefills and any(each.lstrip()[:1] == "<" for each in contents):
+            return None  # An answer may begin with what the generation prompt pre-fills.
+        starts = _literal_starts(layout.literals, contents, text)
+        if starts is None:  # The template may trim.
+            starts = _literal_starts(layout.literals, [content.strip() for content in contents], text)
+        if starts is None:
+            return None
+        ends = [starts[literal] + offset for literal, offset in layout.ends]
+        return list(zip(ends[::2], ends[1::2], strict=True))
+
+    def _build_layout(self, written: tuple[str, ...], roles: tuple[str, ...]) -> _Layout | None:
+        messages = [{"role": role, "content": f"Slot{index}Tols"} for index, role in enumerate(written)]
+        probe = Conversation([], messages, roles, plain=True)
+        try:
+            text = self.render(probe)
+            spans = self.search(probe, text)
+        except (RenderError, SpansUnknownError):
+            return None
+        slots = list(_SLOT.finditer(text))
+        ends = []
+        literal = 0
+        for position in (end for span in spans for end in span):
+            while literal and position < slots[literal - 1].end():
+                literal -= 1
+            while literal < len(slots) and slots[literal].end() <= position:
+                literal += 1
+            ends.append((literal, position - (slots[literal - 1].end() if literal else 0)))
+        return _Layout(_SLOT.split(text)[::2], [int(slot[1]) for slot in slots], ends)
+
+
+def _joined(blocks: list[Span]) -> list[Span]:
+    """Some templates write one turn as several blocks that touch."""
+    joined: list[Span] = []
+    for start, end in blocks:
+        joined.append((joined.pop()[0] if joined and joined[-1][1] == start else start, end))
+    return joined
+
+
+def _literal_starts(literals: list[str], contents: list[str], text: str) -> list[int] | None:
+    starts, pieces = [0], [literals[0]]
+    position = len(literals[0])
+    for index, content in enumerate(contents, 1):
+        position += len(content)
+        starts.append(position)
+        position += len(literals[index])
+        pieces += (content, literals[index])
+    return starts if "".join(pieces) == text else None
+
+
+def _messages(conversation: Conversation) -> list[Message]:
+    return conversation.messages if conversation.plain else normalize(conversation.messages)
+
+
+def _variables(conversation: Conversation) -> dict[str, Any]:
+    kwargs = conversation.template_kwargs
+    if kwargs and "chat_template" in kwargs:
+        raise RenderError("chat_template_kwargs holds a template, and tokcheck never runs data")
+    return {"tools": conversation.tools, **(kwargs or {})}

@@ -1,0 +1,185 @@
+"""Give each row the ids and the loss that the trainer would."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.core.example import Completion, Conversation, Document, is_weighted_out
+from tokcheck.core.row import Cause, Fault, Ids, Row, Span, Tokens
+from tokcheck.core.settings import TrainOn
+from tokcheck.model.engines import Encoded, Engine, TransformersEngine
+from tokcheck.model.model import Model
+from tokcheck.model.offsets import encode_with_spans
+from tokcheck.model.spans import SpansUnknownError
+from tokcheck.model.template import RenderError
+
+IGNORED = -100
+
+
+def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: TrainOn) -> None:
+    """Set `tokens` on each row that can be rendered, and a fault on each that the template stops."""
+    documents, completions, conversations = [], [], []
+    for row in rows:
+        example = row.example
+        if row.faults and row.has(Cause.SURROGATE):
+            continue  # No tokenizer takes one.
+        if isinstance(example, Conversation):
+            if example.messages:
+                conversations.append((row, example))
+        elif isinstance(example, Completion):
+            completions.append((row, example))
+        elif isinstance(example, Document):
+            documents.append((row, example))
+    if documents:
+        _encode_documents(documents, model, engine)
+    if completions:
+        _encode_completions(completions, model, engine)
+    if conversations:
+        _encode_conversations(conversations, model, engine, train_on)
+
+
+def labels_of(tokens: Tokens) -> NDArray[np.int32] | None:
+    if tokens.target is not None:
+        return tokens.target.astype(np.int32)
+    if tokens.loss is None:
+        return None
+    labels = np.full(len(tokens.ids), IGNORED, np.int32)
+    for start, end in tokens.loss:
+        labels[start:end] = tokens.ids[start:end]
+    return labels
+
+
+def _with_eos(text: str, model: Model) -> str:
+    """TRL appends the EOS string, unless the text already ends with it."""
+    if model.config.kind != "causal" or not model.eos or text.endswith(model.eos):
+        return text
+    return text + model.eos
+
+
+def _encode_documents(pairs: list[tuple[Row, Document]], model: Model, engine: Engine) -> None:
+    encoded = engine.encode([_with_eos(example.text, model) for _, example in pairs], special=True)
+    for (row, _), ids in zip(pairs, encoded.rows(), strict=True):
+        row.tokens = Tokens(ids, [(0, len(ids))] if model.config.kind == "causal" else None)
+
+
+def _encode_completions(pairs: list[tuple[Row, Completion]], model: Model, engine: Engine) -> None:
+    rows = [row for row, _ in pairs]
+    prompts = [example.prompt for _, example in pairs]
+    answers = [_with_eos(example.completion, model) for _, example in pairs]
+    if model.config.kind == "encoder-decoder":
+        sides = engine.encode(prompts, special=True).rows(), model.reference.encode_targets(answers).rows()
+        for row, ids, target in zip(rows, *sides, strict=True):
+            row.tokens = Tokens(ids, target=target)
+        return
+
+    wholes = engine.encode(list(map(str.__add__, prompts, answers)), special=True).rows()
+    if model.config.kind == "encoder":
+        for row, ids in zip(rows, wholes, strict=True):
+            row.tokens = Tokens(ids)
+        return
+    for row, ids, prompt in zip(rows, wholes, engine.encode(prompts, special=True).rows(), strict=True):
+        # Tokens can merge across the join, so the loss starts where the two stop agreeing.
+        answer = [(_common_length(prompt, ids), len(ids))]
+        row.tokens = Tokens(ids, answer, answer)
+
+
+def _common_length(first: Ids, second: Ids) -> int:
+    length = min(len(first), len(second))
+    if first[:length].tobytes() == second[:length].tobytes():
+        return length
+    return int(np.argmax(first[:length] != second[:length]))
+
+
+def _encode_conversations(
+    pairs: list[tuple[Row, Conversation]], model: Model, engine: Engine, train_on: TrainOn
+) -> None:
+    if not model.templates:
+        fault = Fault(Cause.NO_TEMPLATE, f"{model.training.reference.name} has no chat template")
+        for row, _ in pairs:
+            row.faults += (fault,)
+        return
+
+    rendered, texts, spans = [], [], []
+    unknown: dict[int, str] = {}
+    for row, example in pairs:
+        try:
+            chat = model.chat_format(example)
+            text = chat.render(example)
+        except RenderError as error:
+            row.faults += (Fault(Cause.RENDER_ERROR, f"The template raises: {error}"),)
+            continue
+        try:
+            spans.append(chat.answer_spans(example, text))
+        except SpansUnknownError as error:
+            unknown[len(texts)] = str(error)
+            spans.append([])
+        rendered.append((row, example))
+        texts.append(text)
+
+    all_ids, token_spans = encode_with_spans(model, engine, texts, spans)
+    for index, (row, example) in enumerate(rendered):
+        ids, answers = all_ids[index], token_spans[index]
+        if model.tokenizer.sanitizes and not np.array_equal(ids, sanitized := _sanitized_ids(model, example)):
+            ids, answers = sanitized, None
+        row.tokens = tokens = Tokens(ids)
+        if model.config.kind != "causal":
+            continue
+        try:
+            if index in unknown or answers is None:
+                raise SpansUnknownError(unknown.get(index, "the tokenizer gives no offsets for this row"))
+            _assign_loss(tokens, example, answers, train_on)
+        except SpansUnknownError as error:
+            if train_on == "all" and not any(map(is_weighted_out, example.messages)):
+                tokens.loss = [(0, len(ids))]
+            else:
+                row.faults += (Fault(Cause.NO_SPANS, f"The assistant's turns cannot be located: {error}"),)
+
+
+def _sanitized_ids(model: Model, example: Conversation) -> Ids:
+    engine = model.reference
+    assert isinstance(engine, TransformersEngine)
+    arguments = {"strftime_now": model.now.strftime, "tools": example.tools, **(example.template_kwargs or {})}
+    ids = engine.tokenizer.apply_chat_template(
+        example.messages, chat_template=model.template_override, return_dict=False, **arguments
+    )
+    return Encoded.of([ids]).flat
+
+
+def _assign_loss(tokens: Tokens, example: Conversation, spans: list[Span], train_on: TrainOn) -> None:
+    turns = example.roles.count("assistant")
+    wanted = [True] * turns
+    if not example.plain:
+        pairs = zip(example.messages, example.roles, strict=True)
+        wanted = [not is_weighted_out(message) for message, role in pairs if role == "assistant"]
+    if train_on == "last" and True in wanted:
+        last = turns - 1 - wanted[::-1].index(True)
+        wanted = [index == last for index in range(turns)]
+
+    masked: list[Span] = []
+    if False in wanted:
+        if len(spans) != turns:
+            raise SpansUnknownError("the template's generation blocks do not match them one to one")
+        masked = [span for span, keep in zip(spans, wanted, strict=True) if not keep]
+        spans = [span for span, keep in zip(spans, wanted, strict=True) if keep]
+        if set(masked) & set(spans):
+            raise SpansUnknownError("the template merges one that carries loss with one that does not")
+    tokens.answers = spans if len(spans) == 1 else _disjoint(spans)
+    if True in wanted and not spans:
+        raise SpansUnknownError("the template puts none of them in a generation block")
+    tokens.loss = _without(len(tokens.ids), masked) if train_on == "all" else tokens.answers
+
+
+def _disjoint(spans: list[Span]) -> list[Span]:
+    """Merged turns share a span, and one token can straddle two."""
+    disjoint, done = [], 0
+    for start, end in spans:
+        if end > done:
+            disjoint.append((max(start, done), end))
+            done = end
+    return disjoint
+
+
+def _without(length: int, holes: list[Span]) -> list[Span]:
+    ends = [0, *(end for hole in _disjoint(holes) for end in hole), length]
+    return list(zip(ends[::2], ends[1::2], strict=True))

@@ -1,0 +1,118 @@
+"""A model ready for use: its tokenizer, engines and templates, each loaded when first needed."""
+
+import datetime
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.example import Conversation
+from tokcheck.core.settings import Settings
+from tokcheck.model.cache import load_spec
+from tokcheck.model.chat import ChatFormat
+from tokcheck.model.dialect import TAG
+from tokcheck.model.engines import Engine, ExactEngine, FastEngine, ReferenceEngine, TransformersEngine
+from tokcheck.model.spec import AddedToken, ModelSpec, Reference
+from tokcheck.model.template import RenderError
+
+
+class Model:
+    def __init__(
+        self, base: ModelSpec, training: ModelSpec, template: str | None, now: datetime.datetime
+    ) -> None:
+        """`base` gives the config. `training` gives the tokenizer, and is `base` unless --tokenizer is set."""
+        self.base = base
+        self.training = training
+        self.template_override = template
+        self.now = now
+        self.name = base.reference.name
+        self.config = base.config
+        self.tokenizer = training.tokenizer
+        self.templates = training.tokenizer.templates if template is None else {"default": template}
+        self.eos = training.tokenizer.special_tokens.get("eos_token")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A spawned worker loads its own engines and templates, which cannot be pickled.
+        return Model, (self.base, self.training, self.template_override, self.now)
+
+    @cached_property
+    def reference(self) -> ExactEngine:
+        if self.tokenizer.backend is not None:
+            return ReferenceEngine(self.tokenizer)
+        from tokcheck.model.resolve import load_tokenizer
+
+        return TransformersEngine(load_tokenizer(self.training.reference))
+
+    @cached_property
+    def _fast(self) -> FastEngine | None:
+        return FastEngine.load(self.tokenizer, self.reference)
+
+    def engine(self, fast: bool) -> Engine:
+        return (self._fast if fast else None) or self.reference
+
+    @cached_property
+    def byte_lengths(self) -> NDArray[np.uint16] | None:
+        table = self.tokenizer.byte_lengths
+        return None if table is None else np.frombuffer(table, np.uint16)
+
+    @cached_property
+    def chat_formats(self) -> dict[str, ChatFormat]:
+        special = self.tokenizer.special_tokens
+        return {name: ChatFormat(source, special, self.now) for name, source in self.templates.items()}
+
+    def chat_format(self, conversation: Conversation) -> ChatFormat:
+        formats = self.chat_formats
+        if conversation.tools and "tool_use" in formats:
+            return formats["tool_use"]
+        if "default" not in formats:
+            raise RenderError(f"none of the templates ({', '.join(formats)}) is the default")
+        return formats["default"]
+
+    @cached_property
+    def control_tokens(self) -> list[AddedToken]:
+        """The special tokens, and the added markers that a template writes."""
+        written = {tag for source in self.templates.values() for tag in TAG.findall(source)}
+        return [token for token in self.tokenizer.added_tokens if token.special or token.text in written]
+
+    @cached_property
+    def stop_tokens(self) -> frozenset[str]:
+        """The EOS token, the config's stop ids, and the template's end-of-turn marker."""
+        stops = {token.text for token in self.tokenizer.added_tokens if token.id in self.config.stop_ids}
+        for chat in self.chat_formats.values():
+            if chat.dialect and chat.dialect.closes_last_turn:
+                stops.update(chat.dialect.end_markers[:1])
+        return frozenset(stops | {self.eos} if self.eos else stops)
+
+
+def load_model(settings: Settings, now: datetime.datetime, on_cold: Callable[[str], None]) -> Model | None:
+    name = settings.model or settings.tokenizer
+    if not name:
+        if settings.chat_template:
+            raise TokcheckError("--chat-template needs a model to tokenize with: add --model.")
+        return None
+    template = _read_template(settings.chat_template) if settings.chat_template else None
+    base = training = load_spec(Reference(name, settings.revision, settings.trust_remote_code), on_cold)
+    if settings.tokenizer and settings.tokenizer != name:
+        training = load_spec(Reference(settings.tokenizer, None, settings.trust_remote_code), on_cold)
+    model = Model(base, training, template, now)
+    try:
+        _ = model.chat_formats
+    except jinja2.TemplateSyntaxError as error:
+        origin = settings.chat_template or f"The chat template of {training.reference.name}"
+        cause = f"line {error.lineno}: {str(error.message).rstrip('.')}"
+        raise TokcheckError(f"{origin} is not valid Jinja ({cause}): pass a working --chat-template.") from None
+    return model
+
+
+def _read_template(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise TokcheckError(f"Cannot read the chat template {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise TokcheckError(f"The chat template {path} is not UTF-8 text.") from None

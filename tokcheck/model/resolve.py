@@ -1,0 +1,201 @@
+"""Resolve a model through transformers. Only a cold run, or an unusual tokenizer, comes here."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.model.config import read_config
+from tokcheck.model.engines import load_backend
+from tokcheck.model.probes import probe_strings
+from tokcheck.model.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
+
+# A class that overrides one of these does something that its backend alone does not.
+_BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_input_mode")
+
+
+def resolve(reference: Reference) -> ModelSpec:
+    tokenizer = load_tokenizer(reference)
+    try:
+        return ModelSpec(reference, _describe_tokenizer(tokenizer), _describe_config(reference, tokenizer))
+    except Exception as error:
+        raise _explain(reference, error) from None
+
+
+def load_tokenizer(reference: Reference) -> Any:
+    # Its advice, such as that torch is missing, is not about the user's data.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if not os.isatty(2):
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    from transformers import AutoTokenizer
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tokenizer = AutoTokenizer.from_pretrained(
+                reference.name, revision=reference.revision, trust_remote_code=reference.trust_remote_code
+            )
+    except Exception as error:
+        raise _explain(reference, error) from None
+    # Given a config and no tokenizer files, transformers builds a tokenizer that knows nothing.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise TokcheckError(f"{reference.name} has no tokenizer files; save the tokenizer there too.")
+    return tokenizer
+
+
+def _describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
+    templates = tokenizer.chat_template or {}
+    added = sorted(tokenizer.added_tokens_decoder.items())
+    special = set(tokenizer.all_special_tokens)
+    spec = TokenizerSpec(
+        backend=None,
+        split_special_tokens=bool(tokenizer.split_special_tokens),
+        sanitizes=bool(getattr(tokenizer, "sanitize_control_tokens", False)),
+        special_tokens={
+            name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)
+        },
+        added_tokens=[AddedToken(id, each.content, each.special or each.content in special) for id, each in added],
+        templates={"default": templates} if isinstance(templates, str) else dict(templates),
+    )
+    if spec.sanitizes or not _is_plain_backend(tokenizer):
+        return spec
+
+    try:
+        serialized = tokenizer.backend_tokenizer.to_str()
+    except Exception:  # tokenizers raises a bare Exception for a component written in Python.
+        return spec
+    pipeline = json.loads(serialized)
+    # A call that truncated or padded before the tokenizer was saved leaves its settings behind.
+    pipeline["truncation"] = pipeline["padding"] = None
+    reproduced = msgspec.structs.replace(
+        spec,
+        backend=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
+        unigram=pipeline["model"]["type"] == "Unigram",
+        byte_lengths=_byte_lengths(pipeline),
+        composes_accents=pipeline["normalizer"] == {"type": "NFC"},
+    )
+    return reproduced if _reproduces(reproduced, tokenizer) else spec
+
+
+def _is_plain_backend(tokenizer: Any) -> bool:
+    from transformers import TokenizersBackend
+
+    return isinstance(tokenizer, TokenizersBackend) and all(
+        getattr(type(tokenizer), name, None) is getattr(TokenizersBackend, name, None) for name in _BEHAVIOUR
+    )
+
+
+def _reproduces(spec: TokenizerSpec, tokenizer: Any) -> bool:
+    backend = load_backend(spec)
+    probes = probe_strings(token.text for token in spec.added_tokens)
+    return all(
+        [each.ids for each in backend.encode_batch_fast(probes, add_special_tokens=special)]
+        == tokenizer(probes, add_special_tokens=special)["input_ids"]
+        for special in (False, True)
+    )
+
+
+def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
+    """Defined when the tokens of a text are its bytes, in order."""
+    pre_tokenizer = pipeline["pre_tokenizer"] or {}
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
+    byte_level = [step for step in steps if step.get("type") == "ByteLevel"]
+    model = pipeline["model"]
+    if (
+        model["type"] != "BPE"
+        or not byte_level
+        or byte_level[0]["add_prefix_space"]
+        or pipeline["normalizer"] not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
+    ):
+        return None
+    # A byte-level vocabulary spells each byte as one character.
+    lengths = {id: len(token) for token, id in model["vocab"].items()}
+    lengths |= {token["id"]: len(token["content"].encode()) for token in pipeline["added_tokens"]}
+    table = np.zeros(max(lengths) + 1, np.uint16)
+    table[list(lengths)] = list(lengths.values())
+    return table.tobytes()
+
+
+def _describe_config(reference: Reference, tokenizer: Any) -> ConfigSpec:
+    config = _read_json(reference, "config.json")
+    if not config:
+        return ConfigSpec("encoder" if tokenizer.cls_token and tokenizer.mask_token else "causal")
+    return read_config(config, _read_json(reference, "generation_config.json"), _kind(config))
+
+
+def _read_json(reference: Reference, name: str) -> dict[str, Any]:
+    from transformers.utils import cached_file
+
+    file = cached_file(
+        reference.name,
+        name,
+        revision=reference.revision,
+        _raise_exceptions_for_missing_entries=False,
+        # Offline, a file that the tokenizer did not need may never have been fetched. Only config.json
+        # is sure to have been.
+        _raise_exceptions_for_connection_errors=False,
+    )
+    document: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
+    return document
+
+
+def _kind(config: dict[str, Any]) -> Kind:
+    from transformers.models.auto import modeling_auto
+
+    model_type = config.get("model_type")
+    seq2seq = modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    if config.get("is_encoder_decoder", model_type in seq2seq and "text_config" not in config):
+        return "encoder-decoder"
+    generates = any("CausalLM" in name for name in config.get("architectures") or ())
+    masked = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return "encoder" if masked and not generates and not config.get("is_decoder") else "causal"
+
+
+def _explain(reference: Reference, error: Exception) -> TokcheckError:
+    """One sentence on what to do."""
+    from huggingface_hub import errors
+
+    name = reference.name
+    causes = list(_chain(error))
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
+    if caused_by(errors.GatedRepoError):
+        advice = f"{name} is gated: accept its terms on the Hugging Face Hub, then run `hf auth login`."
+    elif caused_by(errors.RevisionNotFoundError):
+        advice = f'{name} has no revision "{reference.revision}": check --revision.'
+    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403}:
+        advice = (
+            f"{name} is not a folder here or a Hub model that you can read: "
+            "check the spelling, or run `hf auth login` if it is private."
+        )
+    elif caused_by(errors.HFValidationError):
+        advice = f"{name} is neither a folder nor a valid Hub id: check the path."
+    elif caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, ConnectionError):
+        advice = (
+            f"{name} is not downloaded yet and the Hugging Face Hub cannot be reached: "
+            "run once with a network connection, or name a local folder."
+        )
+    elif "trust_remote_code" in str(error):
+        advice = f"{name} needs to run its own code: read it, then pass --trust-remote-code."
+    elif Path(name).is_dir() and not any(Path(name).glob("*token*")) and not any(Path(name).glob("vocab*")):
+        advice = f"{name} has no tokenizer files; save the tokenizer there too."
+    else:
+        advice = f"{name} does not load ({first_line(error)}): check that its files are whole."
+    return TokcheckError(advice)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,52 @@
+"""Everything tokcheck knows about a model, as plain data that can be cached and sent to a worker."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["causal", "encoder", "encoder-decoder"]
+
+
+class Reference(Struct, frozen=True):
+    """A model as the user named it."""
+
+    name: str
+    revision: str | None = None
+    trust_remote_code: bool = False
+
+
+class AddedToken(Struct, frozen=True):
+    id: int
+    text: str
+    special: bool
+
+
+class TokenizerSpec(Struct, frozen=True, kw_only=True):
+    # AutoTokenizer's own pipeline, which is not always the repository's tokenizer.json.
+    # None when it cannot be reproduced exactly, so every run must load transformers.
+    backend: str | None
+    unigram: bool = False
+    split_special_tokens: bool = False
+    # The tokenizer keeps control tokens in chat content as plain text.
+    sanitizes: bool = False
+    # By role: bos_token, eos_token and the like. Templates see these as variables.
+    special_tokens: dict[str, str]
+    added_tokens: list[AddedToken]
+    # By name: "default", "tool_use" and others.
+    templates: dict[str, str]
+    # Each id's length in bytes as uint16, for byte-level vocabularies. It stands in for offsets.
+    byte_lengths: bytes | None = None
+    composes_accents: bool = False
+
+
+class ConfigSpec(Struct, frozen=True):
+    kind: Kind
+    context_window: int | None = None
+    embedding_rows: int | None = None
+    stop_ids: tuple[int, ...] = ()
+
+
+class ModelSpec(Struct, frozen=True):
+    reference: Reference
+    tokenizer: TokenizerSpec
+    config: ConfigSpec
