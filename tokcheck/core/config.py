@@ -81,7 +81,9 @@ class Configuration:
             if name not in _KEYS:
                 known = [other_key, *(each.replace("_", "-") for each in _KEYS)]
                 raise TokcheckError(f'{_shown(file)}: unknown key "{key}".{did_you_mean(key, known)}')
-            values[name] = _relative_to_config(name, self._convert(name, value, f"{_shown(file)}: {key}"), file)
+            values[name] = _relative_to_config(
+                name, self._convert(name, value, f"{_shown(file)}: {key}"), file
+            )
         return values
 
     def _convert(self, name: str, value: Any, origin: str) -> Any:
@@ -126,7 +128,12 @@ def _expected(name: str, error: msgspec.ValidationError) -> str:
     if typing.get_origin(_TYPES[name]) is typing.Literal:
         return f"choose from {', '.join(typing.get_args(_TYPES[name]))}"
     expected = str(error).partition(", got")[0].replace("`", "").replace(" | null", "")
-    for code, words in (("int", "a whole number"), ("float", "a number"), ("str", "text"), ("bool", "a boolean")):
+    for code, words in (
+        ("int", "a whole number"),
+        ("float", "a number"),
+        ("str", "text"),
+        ("bool", "a boolean"),
+    ):
         expected = expected.replace(f"Expected {code}", f"expected {words}")
     return expected
 

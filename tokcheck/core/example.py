@@ -1,5 +1,6 @@
 """The typed examples that every input shape becomes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,8 @@ Message = dict[str, Any]
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# The keys of a message that bear on training. Others, such as ids and timestamps, only travel along.
+MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "function_call", "weight", *REASONING_KEYS)
 
 
 class Field(Struct, gc=False):
@@ -46,8 +49,17 @@ class Conversation(Struct, gc=False):
     tools: list[dict[str, Any]] | None = None
     template_kwargs: dict[str, Any] | None = None
 
+    def media_parts(self) -> Iterator[dict[str, Any]]:
+        for message in self.messages:
+            if isinstance(message.get("content"), list):
+                yield from (part for part in message["content"] if not is_text_part(part))
+
 
 Example = Document | Completion | Conversation
+
+
+def is_text_part(part: dict[str, Any]) -> bool:
+    return part.get("type", "text") in ("text", "input_text", "output_text")
 
 
 def calls_tool(message: Message) -> bool:

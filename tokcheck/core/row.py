@@ -58,6 +58,11 @@ class Tokens(Struct, gc=False):
     # The decoder's ids, for an encoder-decoder model.
     target: Ids | None = None
 
+    @property
+    def length(self) -> int:
+        """What the limit applies to."""
+        return len(self.ids) if self.target is None else max(len(self.ids), len(self.target))
+
 
 class Row(Struct, gc=False):
     # Both count from 1 within the chunk. The merge rebases them.

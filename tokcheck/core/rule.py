@@ -32,6 +32,8 @@ class Hit(Struct):
     excerpt: Excerpt | None = None
     # The safe fix, where this hit has one.
     edits: Sequence[Edit] = ()
+    # It needs no edit: writing the file again as UTF-8 is its safe fix.
+    rewritten: bool = False
     # These replace the rule's own.
     severity: Severity | None = None
     hint: str | None = None
@@ -43,6 +45,8 @@ class Sample:
 
     data: str | bytes
     flags: str = ""
+    # A chat template, to be passed as --chat-template.
+    template: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,8 @@ class Rule(Generic[Subject]):
     follows: tuple[str, ...] = ()
     # Explains why a row stopped. It runs even when ignored, so that every reject has a reason.
     blocking: bool = False
+    # `prepare` rejects the row, although the finding is not an error.
+    drops_row: bool = False
     # About how `datasets` would load the source file, which the output of `prepare` bypasses.
     lint_only: bool = False
 

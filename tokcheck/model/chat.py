@@ -63,7 +63,9 @@ class ChatFormat:
 
     def _renderer(self, variables: Mapping[str, Any]) -> Render:
         def render(messages: list[Message], prompt: bool) -> str:
-            return self._template.render(messages, {**variables, "add_generation_prompt": True} if prompt else variables)
+            return self._template.render(
+                messages, {**variables, "add_generation_prompt": True} if prompt else variables
+            )
 
         return render
 
@@ -72,8 +74,12 @@ class ChatFormat:
         try:
             marked = Marked(self._template.render(messages, {**variables, BLOCK_MARKS: marks}))
         except RenderError as error:
-            raise SpansUnknownError(f"the template refuses marks in its generation blocks ({error})") from None
-        if marked.plain() != text or tuple(match[0] for match in marked.matches) != marks * (len(marked.matches) // 2):
+            raise SpansUnknownError(
+                f"the template refuses marks in its generation blocks ({error})"
+            ) from None
+        if marked.plain() != text or tuple(match[0] for match in marked.matches) != marks * (
+            len(marked.matches) // 2
+        ):
             raise SpansUnknownError("the template nests or rewrites its generation blocks")
         ends = [marked.plain_position(start) for start in marked.starts]
         return [(start, end) for start, end in zip(ends[::2], ends[1::2], strict=True) if start < end]

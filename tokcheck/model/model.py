@@ -105,7 +105,9 @@ def load_model(settings: Settings, now: datetime.datetime, on_cold: Callable[[st
     except jinja2.TemplateSyntaxError as error:
         origin = settings.chat_template or f"The chat template of {training.reference.name}"
         cause = f"line {error.lineno}: {str(error.message).rstrip('.')}"
-        raise TokcheckError(f"{origin} is not valid Jinja ({cause}): pass a working --chat-template.") from None
+        raise TokcheckError(
+            f"{origin} is not valid Jinja ({cause}): pass a working --chat-template."
+        ) from None
     return model
 
 

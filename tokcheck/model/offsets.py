@@ -19,7 +19,9 @@ def encode_with_spans(
     ids, found = _by_byte_lengths(model, engine, texts, spans)
     doubtful = [index for index, each in enumerate(found) if each is None]
     if doubtful:
-        _, exact = _by_offsets(model, [texts[index] for index in doubtful], [spans[index] for index in doubtful])
+        _, exact = _by_offsets(
+            model, [texts[index] for index in doubtful], [spans[index] for index in doubtful]
+        )
         for index, each in zip(doubtful, exact, strict=True):
             found[index] = each
     return ids, found
@@ -55,7 +57,9 @@ def _by_byte_lengths(
     done = 0
     for row_spans, first_token, is_usable in zip(spans, encoded.bounds.tolist(), usable, strict=False):
         mine = range(done, done + len(row_spans))
-        found.append([(firsts[at] - first_token, lasts[at] - first_token) for at in mine] if is_usable else None)
+        found.append(
+            [(firsts[at] - first_token, lasts[at] - first_token) for at in mine] if is_usable else None
+        )
         done = mine.stop
     return encoded.rows(), found
 
@@ -80,7 +84,10 @@ def _by_offsets(
         return ids, [_by_prefixes(model, *row) for row in zip(texts, ids, spans, strict=True)]
     return ids, [
         [
-            (bisect_right(row, start, key=lambda token: token[1]), bisect_left(row, end, key=lambda token: token[0]))
+            (
+                bisect_right(row, start, key=lambda token: token[1]),
+                bisect_left(row, end, key=lambda token: token[0]),
+            )
             for start, end in row_spans
         ]
         for row, row_spans in zip(offsets, spans, strict=True)

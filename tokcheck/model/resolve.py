@@ -62,7 +62,9 @@ def _describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
         special_tokens={
             name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)
         },
-        added_tokens=[AddedToken(id, each.content, each.special or each.content in special) for id, each in added],
+        added_tokens=[
+            AddedToken(id, each.content, each.special or each.content in special) for id, each in added
+        ],
         templates={"default": templates} if isinstance(templates, str) else dict(templates),
     )
     if spec.sanitizes or not _is_plain_backend(tokenizer):

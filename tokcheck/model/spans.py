@@ -118,7 +118,9 @@ class _Search:
                 if spans and start < spans[-1][1]:
                     raise SpansUnknownError("the template moves turns around")
                 spans += self._split(start, end, len(run))
-        return [(self._marked.plain_position(start), self._marked.plain_position(end)) for start, end in spans]
+        return [
+            (self._marked.plain_position(start), self._marked.plain_position(end)) for start, end in spans
+        ]
 
     def _start(self, index: int) -> int:
         header = self._dialect.header
@@ -171,7 +173,9 @@ class _Search:
         if not is_last:
             self._marked.after(opening_mark(following))
             content = self._messages[following].get("content")
-            unmarked = content.partition(opening_mark(following))[0].lstrip() if isinstance(content, str) else ""
+            unmarked = (
+                content.partition(opening_mark(following))[0].lstrip() if isinstance(content, str) else ""
+            )
             if self._text.endswith(unmarked, start, bound):
                 bound -= len(unmarked)
 

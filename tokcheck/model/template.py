@@ -57,7 +57,9 @@ class Template:
             trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"]
         )
         environment.filters["tojson"] = _to_json
-        environment.globals.update(raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format))
+        environment.globals.update(
+            raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format)
+        )
         self._template = environment.from_string(source)
         self._variables: dict[str, Any] = {
             **environment.globals,
@@ -70,7 +72,9 @@ class Template:
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """`messages` must have been through `normalize`, or be plain."""
         # Template.render copies its globals for each call, which costs more than a short template does.
-        context = self._template.new_context({**self._variables, **variables, "messages": messages}, shared=True)
+        context = self._template.new_context(
+            {**self._variables, **variables, "messages": messages}, shared=True
+        )
         try:
             return "".join(self._template.root_render_func(context))
         except Exception as error:  # A template is a program, and can raise anything.
@@ -94,7 +98,13 @@ def _raise_exception(message: str) -> NoReturn:
 
 
 def _to_json(
-    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: Any = None,
+    separators: Any = None,
+    sort_keys: bool = False,
 ) -> str:
     # Jinja's own filter sorts keys and escapes HTML. Templates are written for this one.
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )

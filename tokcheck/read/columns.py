@@ -102,7 +102,9 @@ def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Co
     return column
 
 
-def _survey_objects(column: Column, objects: Sequence[dict[str, Any]], rows: Sequence[Row], top: bool) -> None:
+def _survey_objects(
+    column: Column, objects: Sequence[dict[str, Any]], rows: Sequence[Row], top: bool
+) -> None:
     keys = dict.fromkeys(chain.from_iterable(objects))
     uniform = bool(keys) and sum(map(len, objects)) == len(keys) * len(objects)
     if len(keys) > MAX_COLUMNS or not (uniform or top):

@@ -9,7 +9,15 @@ from typing import Any
 import msgspec
 
 from tokcheck.core.edit import Replace
-from tokcheck.core.example import REASONING_KEYS, ROLES, Conversation, Field, Message, calls_tool
+from tokcheck.core.example import (
+    REASONING_KEYS,
+    ROLES,
+    Conversation,
+    Field,
+    Message,
+    calls_tool,
+    is_text_part,
+)
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Fault
@@ -79,6 +87,8 @@ def _shape_message(message: Message, role: str, path: FieldPath, fields: list[Fi
 
     content = message.get("content")
     if isinstance(content, list):
+        if not content:
+            fields.append(Field((*path, "content"), "data", ""))
         message = {**message, "content": _join_parts(content, role, (*path, "content"), fields)}
     elif content is not None or not calls_tool(message):
         fields.append(Field((*path, "content"), role, require_text(message, "content", path)))
@@ -98,7 +108,7 @@ def _join_parts(parts: list[Any], role: str, path: FieldPath, fields: list[Field
     for index, part in enumerate(parts):
         if not isinstance(part, dict) or not ("type" in part or "text" in part):
             raise wrong_type(path, parts, "text or a list of typed parts")
-        if part.get("type", "text") in ("text", "input_text", "output_text"):
+        if is_text_part(part):
             texts.append(require_text(part, "text", (*path, index)))
             fields.append(Field((*path, index, "text"), role, texts[-1], index > 0, index < len(parts) - 1))
     return "".join(texts) if len(texts) == len(parts) else parts
@@ -108,7 +118,7 @@ def _add_template_arguments(conversation: Conversation, record: dict[str, Any]) 
     tools = record.get("tools")
     if isinstance(tools, str):
         # TRL takes tools as a JSON string too, which spares them Arrow's typing.
-        tools = _parse_embedded(tools, fallback=tools) if tools else None
+        tools = parse_embedded(tools, fallback=tools) if tools else None
     if tools is not None and not _is_list_of_objects(tools):
         raise wrong_type(("tools",), record["tools"], "a list of tools")
     if tools:
@@ -122,7 +132,7 @@ def _add_template_arguments(conversation: Conversation, record: dict[str, Any]) 
 
 
 def _unstringify(text: str, faults: list[Fault]) -> Any:
-    language, value = "JSON", _parse_embedded(text)
+    language, value = "JSON", parse_embedded(text)
     if value is None:
         language, value = "Python", _parse_python(text)
     if not value or not _is_list_of_objects(value):
@@ -133,7 +143,7 @@ def _unstringify(text: str, faults: list[Fault]) -> Any:
     return value
 
 
-def _parse_embedded(text: str, fallback: Any = None) -> Any:
+def parse_embedded(text: str, fallback: Any = None) -> Any:
     """JSON held in a string, under the same limits as a row."""
     record, faults = parse_strictly(f'{{"value":{text}}}'.encode("utf-8", "surrogatepass"))
     return record["value"] if record and len(record) == 1 and not faults else fallback
@@ -144,7 +154,7 @@ def _parse_python(text: str) -> Any:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _parse_embedded(json.dumps(ast.literal_eval(text.strip())))
+            return parse_embedded(json.dumps(ast.literal_eval(text.strip())))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

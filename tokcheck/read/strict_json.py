@@ -116,7 +116,11 @@ def _likely_cause(text: str, error: json.JSONDecodeError) -> tuple[str, int, int
     at = error.pos
     here, earlier = text[at : at + 1], text[:at].rstrip()
     if error.msg.startswith("Unterminated string"):
-        return "the row is cut off inside this string, or the string has a raw newline", len(text) - 1, len(text)
+        return (
+            "the row is cut off inside this string, or the string has a raw newline",
+            len(text) - 1,
+            len(text),
+        )
     if error.msg.startswith("Invalid control"):
         return f"a raw control character ({character_name(here)}) must be escaped", at, at + 1
     if error.msg.startswith("Invalid \\"):

@@ -1,0 +1,65 @@
+"""Rough signs of a text's language, enough to respect its typography."""
+
+import re
+
+from tokcheck.core.example import Example
+from tokcheck.core.screen import linear_pattern, utf8
+
+_CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}]"
+_RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}]"
+_WORD = re.compile(r"[^\W\d_]+")
+_ELISION = re.compile(r"\b(?:[cdjlmns]|qu)['’][aeiouhyéèêà]\w", re.IGNORECASE)
+# Neither list has a word that is common in the other language.
+_FRENCH = frozenset(
+    ["le", "la", "les", "un", "une", "des", "du", "de", "et", "est", "sont", "je", "tu", "il", "elle", "nous", "vous", "ils", "elles", "ce", "cette", "ces", "que", "qui", "quoi", "quel", "quelle", "où", "pourquoi", "combien", "pas", "avec", "dans", "sur", "au", "aux", "mon", "mes", "votre", "très", "bien", "oui", "bonjour", "bonsoir", "salut", "merci", "ça", "voici", "voilà", "être", "à", "vraiment"]
+)
+_ENGLISH = frozenset(
+    ["the", "is", "are", "was", "were", "of", "and", "to", "in", "it", "you", "that", "this", "what", "why", "how", "who", "where", "when", "which", "for", "with", "not", "do", "does", "can", "i", "we", "they", "he", "she", "be", "have", "has", "my", "your", "yes", "hello", "hi", "thanks", "please", "there", "really"]
+)
+_SAMPLE = 4000
+
+
+def has_cjk(text: str) -> bool:
+    return not text.isascii() and linear_pattern(_CJK).search(utf8(text)) is not None
+
+
+def has_right_to_left(text: str) -> bool:
+    return not text.isascii() and linear_pattern(_RIGHT_TO_LEFT).search(utf8(text)) is not None
+
+
+def is_cjk_context(text: str, example: Example) -> bool:
+    """A field of only digits or marks takes the language of its row."""
+    return has_cjk(text) or (not _scores(text)[1] and any(has_cjk(field.text) for field in example.fields))
+
+
+def is_french(text: str) -> bool:
+    french, english = _scores(text)
+    return french > english
+
+
+class EnglishTest:
+    """Whether places in a text are surely not French, which puts a space before : ; ! and ?."""
+
+    def __init__(self, text: str, example: Example) -> None:
+        self._text = text
+        self._example = example
+        self._overall: bool | None = None
+
+    def holds_at(self, position: int) -> bool:
+        sentence = re.split(r"[.!?\n:\"“«]", self._text[max(0, position - 120) : position])[-1]
+        french, english = _scores(sentence)
+        if french != english:
+            return english > french
+        if self._overall is None:
+            # A row that translates has both languages, so a sentence with no sign of either is left alone.
+            whole = " ".join(field.text[:_SAMPLE] for field in self._example.fields[:20])
+            french, english = _scores(whole, len(whole))
+            self._overall = english > 4 * french and not re.search("(?i)french|français", whole)
+        return self._overall
+
+
+def _scores(text: str, limit: int = _SAMPLE) -> tuple[int, int]:
+    sample = text[:limit].lower()
+    words = _WORD.findall(sample)
+    french = sum(map(_FRENCH.__contains__, words)) + len(_ELISION.findall(sample))
+    return french, sum(map(_ENGLISH.__contains__, words))

@@ -1,0 +1,177 @@
+"""length/*: what the limit cuts."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, files, models, rows, tokens
+from tokcheck.checks.subjects import Batch, FileFacts, ModelFacts
+from tokcheck.core.example import Completion, Conversation, is_weighted_out
+from tokcheck.core.finding import Excerpt
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row, Tokens
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import count
+
+Loss = Literal["all", "part", "none"]
+
+_SHOWN_TOKENS = 16
+
+
+def _limited(limit: int) -> str:
+    return f"{CHAT_MODEL} --max-length {limit}"
+
+
+@tokens.rule(
+    "length/answer-lost",
+    "error",
+    hint="Shorten the prompt, or raise --max-length.",
+    failing=rows(GOOD_CHAT, flags=_limited(30)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+)
+def answer_lost(batch: Batch) -> Iterator[Hit]:
+    """At the limit, no supervised token is left.
+
+    TRL drops such a row without a word. With packing, or in plain transformers, it is kept and gives
+    a loss of zero or NaN.
+    """
+    for row, encoded, limit in _over_limit(batch, "all"):
+        start = encoded.answers[0][0] + 1 if encoded.answers else limit + 1
+        yield _hit(f"The answer starts at token {start:,}, past the limit of {limit:,}", row, encoded, batch)
+
+
+@tokens.rule(
+    "length/answer-cut",
+    "error",
+    hint="Shorten or split the row, or raise --max-length.",
+    failing=rows(GOOD_CHAT, flags=_limited(36)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+)
+def answer_cut(batch: Batch) -> Iterator[Hit]:
+    """At the limit, part of an answer is lost, or just its stop token.
+
+    Trainers do not put the stop token back, so the model learns answers that never end.
+    """
+    for row, encoded, limit in _over_limit(batch, "part"):
+        spans = [(0, len(encoded.target))] if encoded.target is not None else encoded.answers or []
+        lost = sum(end - max(start, limit) for start, end in spans if end > limit)
+        what = "the answer's last token, which stops it" if lost == 1 else count(lost, "answer token")
+        yield _hit(
+            f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}", row, encoded, batch
+        )
+
+
+@tokens.rule(
+    "length/too-long",
+    "error",
+    hint="Shorten or split the row, or raise --max-length.",
+    failing=rows({"text": "Owls hunt at night."}, flags=_limited(4)),
+    passing=rows({"text": "Owls hunt at night."}, flags=_limited(8)),
+    needs="limit",
+)
+def too_long(batch: Batch) -> Iterator[Hit]:
+    """A row is over the limit, and what is cut is not an answer.
+
+    This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
+    is --max-length, or else the model's context window.
+    """
+    for row, encoded, limit in _over_limit(batch, "none"):
+        message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
+        yield _hit(message, row, encoded, batch)
+
+
+@models.rule(
+    "length/limit-over-context",
+    "error",
+    hint="Lower --max-length, or choose a model with a longer context.",
+    failing=rows(GOOD_CHAT, flags=_limited(16384)),
+    passing=rows(GOOD_CHAT, flags=_limited(8192)),
+    needs="context window",
+)
+def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
+    """--max-length is past the model's context window.
+
+    A model with learned positions crashes on a longer row. One with rotary positions runs on, at
+    positions that it has never seen.
+    """
+    limit, window = facts.setup.settings.max_length, facts.model.config.context_window
+    if limit and window and limit > window:
+        yield Hit(
+            f"The limit is {limit:,} tokens, and the context window of {facts.model.name} is {window:,}"
+        )
+
+
+@files.rule(
+    "length/trainer-default",
+    "warning",
+    hint="Set max_length in the trainer's config, and give the same value to --max-length.",
+    failing=rows(chat(f"user: {'Ping? ' * 400}Well?", "assistant: Pong."), flags=CHAT_MODEL),
+    passing=rows(chat(f"user: {'Ping? ' * 400}Well?", "assistant: Pong."), flags=_limited(2048)),
+    needs="model",
+)
+def trainer_default(file: FileFacts) -> Iterator[Hit]:
+    """No limit was given, and the trainer's own default would cut rows.
+
+    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. That
+    holds for the output of `prepare` too.
+    """
+    setup = file.setup
+    default = setup.target.default_max_length
+    if setup.settings.max_length or not default or not setup.model or setup.model.config.kind != "causal":
+        return
+    lengths = file.rows["length"]
+    # A row that is over the context window too already has a finding.
+    cut = (lengths > default) & (lengths <= (setup.limit or lengths.max(initial=0)))
+    if cut.any():
+        yield Hit(
+            f"{setup.target.label} cuts at {default:,} tokens by default, and that would cut "
+            f"{count(int(cut.sum()), 'row')} (the first on line {file.rows['line'][cut][0]}, "
+            f"the longest {lengths[cut].max():,} tokens)"
+        )
+
+
+def _over_limit(batch: Batch, loss: Loss) -> Iterator[tuple[Row, Tokens, int]]:
+    """The rows that lose this much of their answers."""
+    limit = batch.setup.limit
+    assert limit is not None
+    for row in batch.overlong:
+        assert row.tokens is not None
+        if _answers_lost(row.tokens, limit) == loss:
+            yield row, row.tokens, limit
+
+
+def _answers_lost(encoded: Tokens, limit: int) -> Loss:
+    if encoded.target is not None:
+        return "part" if len(encoded.target) > limit else "none"
+    if not encoded.answers:
+        return "none"
+    # The first token is never predicted, so it cannot carry loss.
+    if not any(max(start, 1) < min(end, limit) for start, end in encoded.loss or ()):
+        return "all"
+    return "part" if encoded.answers[-1][1] > limit else "none"
+
+
+def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
+    limit = batch.setup.limit or 0
+    ids = encoded.target if encoded.target is not None and len(encoded.target) > limit else encoded.ids
+    decode = batch.model.reference.decode
+    start = max(0, limit - _SHOWN_TOKENS)
+    kept = decode(ids[start:limit].tolist())
+    text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
+    return Hit(message, row, _cut_field(row, encoded, limit), Excerpt.of(text, len(kept), len(text)))
+
+
+def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
+    """The first answer that the limit reaches."""
+    example = row.example
+    if isinstance(example, Completion):
+        return ("prompt",) if encoded.target is not None and len(encoded.target) <= limit else ("completion",)
+    if not isinstance(example, Conversation):
+        return ("text",)
+    turns = zip(example.roles, example.messages, strict=True)
+    answers = [
+        at for at, (role, message) in enumerate(turns) if role == "assistant" and not is_weighted_out(message)
+    ]
+    cut = sum(end > limit for _, end in encoded.answers or ())
+    return ("messages", answers[-cut], "content") if 0 < cut <= len(answers) else ("messages",)

@@ -1,0 +1,198 @@
+"""Mask the parts of a text whose spacing and punctuation carry meaning: code, maths, links, tables.
+
+Masking keeps every position, so a match in the masked text is a match in the original. When a part
+could be either prose or code, it is masked. Every pattern here runs in linear time.
+"""
+
+import re
+from functools import lru_cache
+
+from tokcheck.core.screen import linear_pattern, utf8
+
+MASK = "\x01"
+
+_FENCE = re.compile(r"```+|~~~+")
+_LINE_REST = re.compile(r"[ \t]*+\r?(?:\n|\Z)")
+_PARAGRAPH_BREAK = re.compile(r"(\r?\n(?:[ \t]*+\r?\n)++)")
+# Blocks that may run over blank lines. One that is never closed runs to the end.
+_BLOCKS = (
+    ('"""', re.compile(r'""".*?(?:"""|\Z)', re.DOTALL)),
+    ("'''", re.compile(r"'''.*?(?:'''|\Z)", re.DOTALL)),
+    ("/*", re.compile(r"(?<!\S)/\*.*?(?:\*/|\Z)", re.DOTALL)),
+    ("<", re.compile(r"<(pre|code|script|style|tool_call|tool_response)\b.*?(?:</\1>|\Z)", re.DOTALL)),
+    ("$$", re.compile(r"(?<!\$)\$\$(?!\$).*?(?:\$\$|\Z)", re.DOTALL)),
+    ("\\[", re.compile(r"\\\[.*?(?:\\\]|\Z)", re.DOTALL)),
+    ("\\begin{", re.compile(r"\\begin\{([\w*]{1,40})\}.*?(?:\\end\{\1\}|\Z)", re.DOTALL)),
+)
+_INLINE_CODE = re.compile(r"``[^\n]{1,500}?``|`[^`\n]++`")
+_INLINE = (
+    ("\\(", re.compile(r"\\\((?:[^\\\n]++|\\[^()\n])*+\\\)")),
+    # Pandoc's test tells maths from two prices. A command or a script shows maths whatever the spacing.
+    (
+        "$",
+        re.compile(r"\$(?=[^\s$])[^$\n]++(?<=\S)\$(?!\d)|\$[^$\n\\^_]*+[\\^_][^$\n]*+\$|\$ [^$\n]*+(?<= )\$"),
+    ),
+    ("://", re.compile(r"://\S++")),
+    ("www.", re.compile(r"www\.\S++")),
+    ("{", re.compile(r"\{[^{}\n]*+\}")),
+    ("(", re.compile(r"\((?<=[A-Za-z_0-9]\()[^()\n]*+\)")),
+    ("<", re.compile(r"<[A-Za-z/|｜][^<>\n]*+>")),
+)
+
+_NAME = r"[A-Za-z_$][\w.$]*"
+_CODE_LINES = (
+    rf"(?:async )?(?:def|class) {_NAME}.*[:{{(,]\s*$",
+    rf"import [\w.{{*\"']+(?:,| as | from |;|\s*$)|from {_NAME} import |from \.",
+    r"#!|#include|#define|#pragma|<\?|<!|//|/\*|>>> |\$ [a-z.]|@\w+(?:[.(]|\s*$)",
+    r"(?:function|func|fn|pub|public|private|static|void|const|let|var|val|int|package|using|export) .*[=({;]",
+    r"(?:if|elif|for|while|with|else|try|except)\b.*:\s*\n[ \t]+\S",
+    r"(?:return|assert|raise|print|puts|echo|yield|del|lambda) (?:.*[=(\[]|\w*[\"'$])",
+    rf"{_NAME}(?:\[.*\])*(?:, *{_NAME})*(?:: *{_NAME}(?:\[.*\])?)? *(?:[-+*/|:]?=|<-) *\S",
+    rf"{_NAME}\(.*[)(,;:]\s*(?:#.*)?$|{_NAME}\(\s*$",
+    r"(?:sudo|git|pip3?|npm|apt|apt-get|docker|kubectl|curl|wget|grep|awk|sed|chmod|mkdir|ls|cd|cp|mv|rm) ",
+    r"(?:find|cat|make|python3?|node|tar|cut|sort|du|tr) (?:.* )?(?:-\w|\.[ /]|\w+\.\w|[|>])",
+    r"(?i:select\s+(?:distinct\s+)?[\w.*()]+(?:\s+as\s+\w+)?(?:\s*,\s*[\w.*() ]+)*\s+from\s+\w+(?:\s*;|\s*$|.*[=*_(]))",
+    r"(?i:insert\s+into|create\s+table|delete\s+from|alter\s+table|update\s+\w+\s+set)\s.*[=(;]",
+    r"(?:SELECT|FROM|WHERE|GROUP BY|ORDER BY|WITH \w+ AS|JOIN)\s",
+    r"[{}]|\[\s*(?:[\[{\"']|-?\d+\s*,|$)|\"[^\"]*\"\s*:|\\[a-zA-Z]+[{\[]",
+    # YAML: lower-case keys on consecutive lines, or a key with more indented beneath it.
+    r"(?:- )?[a-z_][\w.-]*:(?: .*)?\r?\n[ \t]*(?:- |[a-z_][\w.-]*:(?:\s|$))|[\w.-]+:\r?\n +[\w.-]+:\s",
+    r"---\r?\n[\w.-]+: ",
+)
+_CODE_ANYWHERE = (
+    r"(?:\{|[)\]];|=.*;)[ \t\r]*$",
+    r"\b(?:SELECT\s.*\sFROM|INSERT INTO|CREATE TABLE|DELETE FROM)\s",
+    r"[\x{2500}-\x{259F}]",
+)
+_CODE = rf"(?m)^[ \t]*(?:{'|'.join(_CODE_LINES)})|{'|'.join(_CODE_ANYWHERE)}"
+_DIFF = r"(?m)^(?:diff --git |@@ -\d|--- \S.*\n\+\+\+ )"
+# Markup or data from end to end. Reasoning and answer tags hold prose.
+_WHOLE = re.compile(
+    r"\s*+(?:<(?!think>|thinking>|reasoning>|answer>|s>|image>|\||｜)[A-Za-z?!].*>|\{.*\})\s*+", re.DOTALL
+)
+_MARKUP_LINE = re.compile(r"^[ \t]*+<(?!/?(?:think|answer|s|image)>)/?[a-zA-Z][^<>\n]*+>", re.MULTILINE)
+_COMMENT = re.compile(r"\s*+(?:#|//|--)")
+
+# Indented code, a table row, or a line with a tab between its columns.
+_LAYOUT_LINE = re.compile(
+    r"^(?:(?: {4}|[ ]*+\t)[ \t]*+\S|[^|\n]*+\|[^|\n]*+\||[^\t\n]++\t++[^\s])[^\r\n]*+", re.MULTILINE
+)
+_GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)")
+_QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)")
+
+
+def _blank(match: re.Match[str]) -> str:
+    return MASK * (match.end() - match.start())
+
+
+def without_code(text: str) -> str:
+    """Only fenced and inline code masked."""
+    if "```" in text or "~~~" in text:
+        text = _without_fences(text)
+    return _INLINE_CODE.sub(_blank, text) if "`" in text else text
+
+
+def without_quotations(masked: str) -> str:
+    """Text in straight quotes may be a literal, whose spaces are the point."""
+    return _QUOTED.sub(_blank, masked) if '"' in masked or "'" in masked else masked
+
+
+@lru_cache(maxsize=4096)
+def prose_only(text: str) -> str:
+    """The text with everything but its prose masked."""
+    masked = without_code(text)
+    if not masked.strip(MASK):
+        return masked
+    encoded = utf8(masked)
+    if _WHOLE.fullmatch(masked) or linear_pattern(_DIFF).search(encoded):
+        return MASK * len(text)
+    if linear_pattern(_CODE).search(encoded) or ("<" in masked and _MARKUP_LINE.search(masked)):
+        masked = _without_unfenced_code(masked)
+    for clue, pattern in (*_BLOCKS, *_INLINE):
+        if clue in masked:
+            masked = pattern.sub(_blank, masked)
+    if "    " in masked or "\t" in masked or "|" in masked:
+        masked = _LAYOUT_LINE.sub(_blank, masked)
+    return _without_columns(masked) if "  " in masked and "\n" in masked else masked
+
+
+def _without_fences(text: str) -> str:
+    pieces = []
+    done = 0
+    opener = None
+    for fence in _FENCE.finditer(text):
+        start, end = fence.span()
+        starts_line = not text[max(0, start - 40) : start].rpartition("\n")[2].strip()
+        if opener is None:
+            if starts_line or fence[0][0] == "`":
+                opener, line_end = fence, text.find("\n", end, end + 200)
+        elif fence[0].startswith(opener[0]) and (
+            line_end < 0
+            or start < line_end
+            or _LINE_REST.match(text, end)
+            or (starts_line and text[end] == " ")
+        ):
+            pieces += [text[done : opener.start()], MASK * (end - opener.start())]
+            done, opener = end, None
+    if opener:
+        return "".join([*pieces, text[done : opener.start()], MASK * (len(text) - opener.start())])
+    return "".join([*pieces, text[done:]])
+
+
+def _without_unfenced_code(text: str) -> str:
+    parts = _PARAGRAPH_BREAK.split(text)  # Paragraphs are at the even places.
+    search = linear_pattern(_CODE).search
+    paragraphs = range(0, len(parts), 2)
+    code = {at for at in paragraphs if search(utf8(parts[at])) or _MARKUP_LINE.search(parts[at])}
+    if not code:
+        return MASK * len(text)  # The sign of code spans paragraphs.
+    indented = {at for at in paragraphs if parts[at].startswith(("  ", "\t"))}
+    comments = {at for at in paragraphs if _COMMENT.match(parts[at])}
+    if 3 * sum(len(parts[at]) for at in code | indented) >= len(text) - text.count(MASK):
+        # Largely code, so what lies between its paragraphs is likely a comment or a long string.
+        everything = code | indented | comments
+        code = set(range(min(everything), max(everything) + 1))
+    masked = "".join(MASK * len(part) if at in code else part for at, part in enumerate(parts))
+    # A long string may open in a paragraph that was just masked, so its extent comes from the original.
+    for clue, pattern in _BLOCKS:
+        if clue in text:
+            masked = _also_mask(masked, [match.span() for match in pattern.finditer(text)])
+    return masked
+
+
+def _also_mask(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, done = [], 0
+    for start, end in spans:
+        pieces += [text[done:start], MASK * (end - start)]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _without_columns(text: str) -> str:
+    parts = _PARAGRAPH_BREAK.split(text)
+    return "".join(
+        MASK * len(part) if at % 2 == 0 and _is_aligned(part) else part for at, part in enumerate(parts)
+    )
+
+
+def _is_aligned(paragraph: str) -> bool:
+    """Whether a gap in one line lines its next cell up with a cell of a line nearby."""
+    if "  " not in paragraph:
+        return False
+    lines = paragraph.split("\n")
+    gaps = [list(_GAP.finditer(line)) for line in lines]
+    for index, line in enumerate(lines):
+        for other in (index - 2, index - 1, index + 1, index + 2):
+            if not gaps[index] or not 0 <= other < len(lines):
+                continue
+            neighbour = lines[other]
+            wide = any(len(gap[0]) > 2 for gap in gaps[index])
+            if gaps[other] and (wide or len(gaps[other]) == len(gaps[index]) > 1):
+                return True
+            if len(line.rstrip()) == len(neighbour.rstrip()):  # The last column is aligned on the right.
+                return True
+            for gap in gaps[index]:
+                cell = neighbour[gap.end() - 1 : gap.end() + 1]
+                if len(cell) == 2 and cell[0] == " " and cell[1] != " ":
+                    return True
+    return False

@@ -1,0 +1,123 @@
+"""punctuation/*: one spelling for each mark, in prose."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from tokcheck.checks.cleanup import Change, tidy
+from tokcheck.checks.language import EnglishTest, has_right_to_left, is_cjk_context, is_french
+from tokcheck.checks.protected import without_quotations
+from tokcheck.checks.stages import examples, prose
+from tokcheck.checks.subjects import Batch
+from tokcheck.core.example import Example, Field
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import character_name
+
+_CURLY = re.compile("[‘’“”]")
+_OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|(?<!\\S)”\\w")
+_VARIANTS = "…\u2010\u2011\uff01-\uff5e"
+_VARIANT = re.compile(f"[{_VARIANTS}]")
+# Not before an ellipsis, a decimal or a file ending, and not after an operator or a blank to fill in.
+_SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
+# After one of these a mark is being talked about: "ends with a ?".
+_NAMES_A_MARK = frozenset(
+    ["a", "an", "the", "with", "by", "or", "and", "of", "use", "using", "type", "press", "character", "symbol", "operator", "sign"]
+)
+
+
+@examples.rule(
+    "punctuation/quotes",
+    "info",
+    fix="safe",
+    hint="Use straight quotes, or keep your typography with --ignore punctuation.",
+    failing=prose("The owl’s call is “twit twoo”."),
+    passing=prose("Die Eule ruft „Schuhu“."),
+)
+def quotes(batch: Batch) -> Iterator[Hit]:
+    """English-style prose holds curly quotes or apostrophes.
+
+    Tokenizers know "don't" and split "don’t" into rarer pieces, and a mix teaches both spellings.
+    French, CJK and right-to-left text, and other conventions such as „…“ and «…», are left alone.
+    """
+    return tidy(batch.non_ascii_text, "[‘’“”]", _curly_quotes, character_name)
+
+
+def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]:
+    if _OTHER_CONVENTIONS.search(text) or has_right_to_left(text):
+        return
+    if is_cjk_context(field.text, example) or is_french(text):
+        return
+    unquoted = without_quotations(text)
+    for quote in _CURLY.finditer(text):
+        start, end = quote.span()
+        before, after = text[start - 1 : start], text[end : end + 1]
+        if quote[0] in "“”":
+            # Straightened inside straight quotes, it would seem to close them.
+            if unquoted[start] == quote[0]:
+                yield start, end, '"'
+        elif not (quote[0] == "‘" and before.isalpha() and after.isalpha()):  # A letter, as in Hawai‘i.
+            yield start, end, "'"
+
+
+@examples.rule(
+    "punctuation/variant",
+    "info",
+    fix="safe",
+    hint="Use the ASCII form, or keep your typography with --ignore punctuation.",
+    failing=prose("Wait… owls hunt at night！"),
+    passing=prose("猫头鹰在夜里捕食！"),
+)
+def variant(batch: Batch) -> Iterator[Hit]:
+    """Prose holds an ellipsis character, a Unicode hyphen, or full-width ASCII outside CJK text.
+
+    Each has an ASCII form that means the same and that the tokenizer knows better. En and em dashes,
+    minus signs and primes mean something else, and are left alone.
+    """
+    return tidy(batch.non_ascii_text, f"[{_VARIANTS}]", _variants, character_name)
+
+
+def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
+    if is_cjk_context(field.text, example):
+        return
+    for found in _VARIANT.finditer(text):
+        start, end = found.span()
+        # One character at a time: NFKC on the whole text would also flatten superscripts.
+        plain = "-" if found[0] in "\u2010\u2011" else unicodedata.normalize("NFKC", found[0])
+        # A full-width mark has its space built in.
+        runs_on = found[0] in "，！？；：" and text[end : end + 1].isalpha()
+        yield start, end, plain + " " * runs_on
+
+
+@examples.rule(
+    "punctuation/spacing",
+    "info",
+    fix="safe",
+    hint="Remove the space.",
+    failing=prose("Owls hunt at night , and so do bats ."),
+    passing=prose("Où est le hibou ?"),
+)
+def spacing(batch: Batch) -> Iterator[Hit]:
+    """Prose has a space before a comma, full stop, question mark or exclamation mark.
+
+    It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
+    French keeps its space before ? and !, and so does text whose language is unclear.
+    """
+    return tidy(batch.text, r"[^\s\x00]  ?(?:[,.]|[?!]+)[\s\x00\"”')]", _spaces_before_marks, _describe_space)
+
+
+def _describe_space(found: str) -> str:
+    return f'A space before "{found.strip()}"'
+
+
+def _spaces_before_marks(text: str, field: Field, example: Example) -> Iterator[Change]:
+    english = EnglishTest(text, example)
+    unquoted = without_quotations(text)
+    for found in _SPACE_BEFORE_MARK.finditer(text):
+        start, end = found.span()
+        mark = found[1]
+        word = text[max(0, start - 12) : start].split()[-1]
+        is_decimal = mark in ".," and word[-1].isdigit() and text[end + 1 : end + 2].isdigit()
+        if unquoted[start] != " " or word.lower() in _NAMES_A_MARK or is_decimal:
+            continue
+        if mark in ",." or english.holds_at(start):
+            yield start, end, mark

@@ -1,0 +1,166 @@
+"""row/*: whether a row is an example at all."""
+
+from collections.abc import Iterator
+
+from tokcheck.checks.stages import GOOD_CHAT, chat, examples, prose, rows
+from tokcheck.checks.subjects import Batch
+from tokcheck.core.example import Completion, Conversation, Document, calls_tool, is_weighted_out
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Cause, Row
+from tokcheck.core.rule import Hit
+
+
+@examples.rule(
+    "row/not-object",
+    "error",
+    hint='Write each row as an object, such as {"text": ...} or {"messages": [...]}.',
+    failing=rows("Owls hunt at night."),
+    passing=prose("Owls hunt at night."),
+    blocking=True,
+)
+def not_object(batch: Batch) -> Iterator[Hit]:
+    """A row is valid JSON, but not an object.
+
+    A trainer finds the text by its column name, and only an object has columns.
+    """
+    return batch.faults(Cause.NOT_OBJECT)
+
+
+@examples.rule(
+    "row/unknown-shape",
+    "error",
+    hint='Name the columns "messages", or "prompt" and "completion", or "text".',
+    failing=rows({"txt": "Owls hunt at night."}),
+    passing=rows({"text": "Owls hunt at night.", "source": "field notes"}),
+    once="if every row",
+    blocking=True,
+)
+def unknown_shape(batch: Batch) -> Iterator[Hit]:
+    """A row has none of the known shapes.
+
+    The finding lists the row's keys and suggests the nearest known one. When no row fits, the
+    file gets one finding.
+    """
+    return batch.faults(Cause.UNKNOWN_SHAPE)
+
+
+@examples.rule(
+    "row/mixed-shapes",
+    "error",
+    hint="Convert the row, or move it to a file of its own.",
+    failing=rows({"text": "Owls hunt."}, {"text": "Bats hunt."}, GOOD_CHAT),
+    passing=rows({"text": "Owls hunt."}, {"text": "Bats hunt.", "source": "field notes"}),
+)
+def mixed_shapes(batch: Batch) -> Iterator[Hit]:
+    """A row's shape is not the file's.
+
+    A trainer picks one shape for the whole file and crashes on the others. tokcheck takes the
+    majority of the first 1,000 readable rows.
+    """
+    return batch.faults(Cause.OTHER_SHAPE)
+
+
+@examples.rule(
+    "row/competing-columns",
+    "warning",
+    hint="Remove or rename the column that you do not mean to train on.",
+    failing=rows({"text": "Q: Ping? A: Pong.", "prompt": "Q: Ping? A:", "completion": " Pong."}),
+    passing=rows({"text": None, "prompt": "Q: Ping? A:", "completion": " Pong."}),
+    once="if every row",
+)
+def competing_columns(batch: Batch) -> Iterator[Hit]:
+    """A row has two shapes at once.
+
+    In TRL `prompt` beats `messages`, which beats `text`, and the loser is dropped silently. With
+    `text` beside a completion, the stop token is appended to the column that is not trained on.
+    """
+    return batch.faults(Cause.COMPETING)
+
+
+@examples.rule(
+    "row/wrong-type",
+    "error",
+    hint="Correct the value or remove the row. Write a number as text, in quotes.",
+    failing=rows({"prompt": "Two plus two?", "completion": 4}),
+    passing=rows({"prompt": "Two plus two?", "completion": " 4"}),
+    blocking=True,
+)
+def wrong_type(batch: Batch) -> Iterator[Hit]:
+    """A value is missing, or is not of the type that belongs there.
+
+    Templates crash on such a value, or print it as "None". One number among text answers also
+    makes `datasets` decode every other answer as JSON. Null content beside a tool call is fine.
+    """
+    return batch.faults(Cause.WRONG_TYPE)
+
+
+@examples.rule(
+    "row/stringified",
+    "error",
+    fix="safe",
+    hint="Store the list itself, and not its text.",
+    failing=rows({"messages": str(GOOD_CHAT["messages"])}),
+    passing=rows(GOOD_CHAT),
+)
+def stringified(batch: Batch) -> Iterator[Hit]:
+    """The messages are stored as a JSON or Python string.
+
+    A trainer does not parse the string, so it does not see a conversation. This is the usual result
+    of a trip through CSV. The fix stores the parsed list.
+    """
+    return batch.faults(Cause.STRINGIFIED)
+
+
+@examples.rule(
+    "row/empty-answer",
+    "error",
+    hint="Write the answer, or remove the row.",
+    failing=rows(chat("user: Ping?", "assistant:  ")),
+    passing=rows(chat("user: Any side effects?", "assistant: None")),
+)
+def empty_answer(batch: Batch) -> Iterator[Hit]:
+    """The text to be learned is empty or blank.
+
+    Trainers keep such a row, and it teaches the model to stop at once. A turn that calls a tool,
+    or has weight 0, may be empty.
+    """
+    for row, path in _blanks(batch, "assistant"):
+        yield Hit(
+            "The text is blank" if isinstance(row.example, Document) else "The answer is blank", row, path
+        )
+
+
+@examples.rule(
+    "row/empty-prompt",
+    "warning",
+    hint="Write the prompt, or remove the row.",
+    failing=rows(chat("user: ", "assistant: Pong.")),
+    passing=rows(chat("system: ", "user: Ping?", "assistant: Pong.")),
+)
+def empty_prompt(batch: Batch) -> Iterator[Hit]:
+    """The prompt or a user turn is empty or blank.
+
+    The model learns to give this answer to nothing. It is usually left by a failed join or a
+    missing column.
+    """
+    for row, path in _blanks(batch, "user"):
+        yield Hit("The prompt is blank", row, path)
+
+
+def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:
+    for row in batch.rows_with_blank_text:
+        example = row.example
+        if isinstance(example, Document) and speaker == "assistant":
+            yield row, ("text",)
+        elif isinstance(example, Completion):
+            key, text = (
+                ("prompt", example.prompt) if speaker == "user" else ("completion", example.completion)
+            )
+            if not text.strip():
+                yield row, (key,)
+        elif isinstance(example, Conversation):
+            for index, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
+                content = message.get("content")
+                is_blank = isinstance(content, str) and not content.strip()
+                if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
+                    yield row, ("messages", index, "content")

@@ -1,0 +1,88 @@
+"""Where a rule is declared. The decorator is its only registration."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Literal, TypedDict, Unpack
+
+from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, ModelFacts
+from tokcheck.core.finding import Safety, Severity
+from tokcheck.core.rule import Hit, Rule, Sample, Subject
+
+# The model that the rules' samples name.
+CHAT_MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class _Options(TypedDict, total=False):
+    """See Rule."""
+
+    fix: Safety
+    needs: Literal["model", "limit", "context window", "base model"]
+    once: Literal["always", "if every row"]
+    follows: tuple[str, ...]
+    blocking: bool
+    drops_row: bool
+    lint_only: bool
+
+
+class Stage(Generic[Subject]):
+    def __init__(self) -> None:
+        self.rules: list[Rule[Subject]] = []
+
+    def rule(
+        self,
+        id: str,
+        severity: Severity,
+        *,
+        hint: str,
+        failing: Sample,
+        passing: Sample,
+        **options: Unpack[_Options],
+    ) -> Callable[[Callable[[Subject], Iterable[Hit]]], Rule[Subject]]:
+        """The check's docstring explains the rule to users: a one-line summary, then the reasons."""
+
+        def declare(check: Callable[[Subject], Iterable[Hit]]) -> Rule[Subject]:
+            summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
+            rule = Rule(id, severity, summary, explanation, hint, failing, passing, check, **options)
+            self.rules.append(rule)
+            return rule
+
+        return declare
+
+    def extend(self, rule: Rule[Any]) -> Callable[[Callable[[Subject], Iterable[Hit]]], Rule[Subject]]:
+        """Give a rule of another stage a check at this one too."""
+
+        def declare(check: Callable[[Subject], Iterable[Hit]]) -> Rule[Subject]:
+            self.rules.append(dataclasses.replace(rule, check=check))
+            return self.rules[-1]
+
+        return declare
+
+
+# Rows that are parsed and shaped, then the same rows once they are encoded.
+examples: Stage[Batch] = Stage()
+tokens: Stage[Batch] = Stage()
+files: Stage[FileFacts] = Stage()
+models: Stage[ModelFacts] = Stage()
+dataset: Stage[DatasetFacts] = Stage()
+
+
+def rows(*records: Any, flags: str = "", template: str | None = None) -> Sample:
+    return Sample("\n".join(json.dumps(record, ensure_ascii=False) for record in records), flags, template)
+
+
+def chat(*turns: str | dict[str, Any], **columns: Any) -> dict[str, Any]:
+    """A sample conversation. A turn is a message, or "role: content"."""
+    messages = [
+        dict(zip(("role", "content"), turn.split(": ", 1), strict=True)) if isinstance(turn, str) else turn
+        for turn in turns
+    ]
+    return {"messages": messages, **columns}
+
+
+def prose(text: str) -> Sample:
+    return rows({"text": text})
+
+
+GOOD_CHAT = chat("user: Ping?", "assistant: Pong.")

@@ -1,0 +1,197 @@
+"""whitespace/*: spaces and line ends in prose."""
+
+import re
+from collections.abc import Iterator
+
+from tokcheck.checks.cleanup import Change, tidy
+from tokcheck.checks.language import EnglishTest, is_cjk_context
+from tokcheck.checks.protected import MASK, without_quotations
+from tokcheck.checks.stages import examples, prose
+from tokcheck.checks.subjects import Batch
+from tokcheck.core.example import Example, Field
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import character_name, count
+
+_ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
+_NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
+_SPACE_RUN = re.compile(f"[ {_ODD_SPACES}]++|[\u2028\u2029]")
+_REPEATED = re.compile(r"  (?<=\S  ) *+(?=\S)")
+_BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
+_TRAILING = re.compile(r"(?<![ \t])[ \t]++(?=\r?\n)")
+_LEADING = re.compile(r"\n (?=[^\W\d_])")
+_INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
+
+
+@examples.rule(
+    "whitespace/unusual-space",
+    "warning",
+    fix="safe",
+    hint="Replace it with a plain space, or a line separator with a newline.",
+    failing=prose("Owls hunt\u00a0at night."),
+    passing=prose("It is 10\u00a0km away."),
+)
+def unusual_space(batch: Batch) -> Iterator[Hit]:
+    """Prose holds a no-break space, another Unicode space, or a line separator.
+
+    It looks like a space but splits the next word into rare tokens, and the model learns to write it.
+    These are left alone: a space inside a number or between a number and its unit, French spacing
+    around punctuation, and the ideographic space in CJK text.
+    """
+    return tidy(batch.non_ascii_text, f"[{_ODD_SPACES}\u2028\u2029]", _unusual_spaces, _name_space)
+
+
+def _name_space(found: str) -> str:
+    return character_name(found.strip(" ")[0])
+
+
+def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Change]:
+    english = EnglishTest(text, example)
+    keep_wide = "\u3000" in text and is_cjk_context(field.text, example)
+    for run in _SPACE_RUN.finditer(text):
+        found = run[0]
+        if not found.strip(" "):
+            continue
+        start, end = run.span()
+        before, after = text[max(0, start - 1) : start], text[end : end + 1]
+        if found in "\u2028\u2029":
+            yield start, end, "\n" if found == "\u2028" else "\n\n"
+        elif (keep_wide and "\u3000" in found) or (before in ("", "\n") and len(found) > 1):
+            continue  # CJK spacing, or indentation.
+        elif (len(found) == 1 and found in _NO_BREAK and _binds(before, after, english, start)) or (field.joined_start and not before) or (field.joined_end and not after):
+            continue
+        else:
+            yield start, end, " "
+
+
+def _binds(before: str, after: str, english: EnglishTest, position: int) -> bool:
+    """Whether typography asks for a space here that does not break."""
+    if before.isdigit() and (after.isalnum() or (after and after in "%‰°€$£¥₽′″")):
+        return True
+    if before and before in "€$£¥§№" and after.isdigit():
+        return True
+    if before in ("«", "‹") or after in ("»", "›"):
+        return True
+    return after in (":", ";", "!", "?") and not english.holds_at(position)
+
+
+@examples.rule(
+    "whitespace/repeated",
+    "info",
+    fix="safe",
+    hint="Use one space, and at most two blank lines.",
+    failing=prose("Owls hunt  at night."),
+    passing=prose("Bird    Hunts\nOwl     night\nFalcon  day"),
+)
+def repeated(batch: Batch) -> Iterator[Hit]:
+    """A sentence holds a run of spaces, or there are three or more blank lines.
+
+    Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
+    blank line. Code, tables, aligned columns, indentation and text in straight quotes are left alone.
+    """
+
+    def describe(found: str) -> str:
+        return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
+
+    return tidy(batch.text, r"[^\s\x00]  +[^\s\x00]|\n(?:[ \t]*\n){3}", _repeats, describe)
+
+
+def _repeats(text: str, field: Field, example: Example) -> list[Change]:
+    changes = [(*run.span(), " ") for run in _REPEATED.finditer(without_quotations(text))]
+    # The spaces after a list's bullet set the indentation of the item.
+    changes = [change for change in changes if not _follows_bullet(text, change[0])]
+    first, last = len(text) - len(text.lstrip()), len(text.rstrip())
+    for run in _BLANK_LINES.finditer(text):
+        start, end = run.span()
+        if first < start and end < last and not (text[start - 1] == text[end] == MASK):
+            changes.append((start, end, "\n\n"))
+    return sorted(changes)
+
+
+def _follows_bullet(text: str, position: int) -> bool:
+    line = text[max(0, position - 12) : position].rpartition("\n")[2]
+    return re.fullmatch(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])", line) is not None
+
+
+@examples.rule(
+    "whitespace/edge",
+    "info",
+    fix="safe",
+    hint="Remove it.",
+    failing=prose(" Owls hunt at night. "),
+    passing=prose("Owls hunt  \nat night."),
+)
+def edge(batch: Batch) -> Iterator[Hit]:
+    """A prose field or line starts or ends with stray whitespace.
+
+    A leading space changes the first token of an answer, and a trailing one comes before its stop
+    token. These are left alone: where a prompt meets its completion, the end of a completion, the
+    edges of code, indentation, Markdown hard breaks, and one newline that ends a plain text.
+    """
+
+    def describe(found: str) -> str:
+        return "Stray line break" if "\n" in found else "Stray space"
+
+    return tidy(batch.text, r"\x00[ \t\r\n]|[ \t\r\n]\x00|[^ \t\n][ \t]+\r?\n|\n \pL", _edges, describe)
+
+
+def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
+    first, last = len(text) - len(text.lstrip(" \t\r\n")), len(text.rstrip(" \t\r\n"))
+    indented = _INDENTS.search(text, first) is not None
+    if first and not field.joined_start and text[first] != MASK:
+        # A first line that is indented like later ones keeps its indentation.
+        keep = len(text[:first].rpartition("\n")[2]) if indented or "\n " in text[first:last] else 0
+        if first > keep:
+            yield 0, first - keep, ""
+
+    changes = []
+    for run in _TRAILING.finditer(text, first, last):
+        start, end = run.span()
+        is_hard_break = run[0].endswith("  ") and text[start - 1] != "\n"
+        next_text = text[end : end + 3].lstrip("\r\n")[:1]
+        if (
+            not is_hard_break
+            and text[start - 1] != MASK
+            and not (text[start - 1] == "\n" and next_text == MASK)
+        ):
+            changes.append((start, end, ""))
+    leading = [] if indented else [run.end() for run in _LEADING.finditer(text, first, last)]
+    # Lines that share a leading space are laid out that way.
+    changes += [(end - 1, end, "") for end in leading if len(leading) == 1]
+    yield from sorted(changes)
+
+    ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
+    if last < len(text) and not field.joined_end and text[last - 1] != MASK and not ends_document:
+        yield last, len(text), ""
+
+
+@examples.rule(
+    "whitespace/line-ending",
+    "info",
+    fix="safe",
+    hint="Use a line feed alone.",
+    failing=prose("Owls hunt.\r\nBats hunt."),
+    passing=prose("Owls hunt.\nBats hunt."),
+)
+def line_ending(batch: Batch) -> Iterator[Hit]:
+    """Prose holds a carriage return.
+
+    Windows line ends cost a token each, and the model learns to write them. This is about the text
+    inside a row: the file's own lines may end either way.
+    """
+    return tidy(batch.text, r"\r", _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR")
+
+
+def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:
+    first = len(text) - len(text.lstrip()) if field.joined_start else 0
+    last = len(text.rstrip())
+    if not field.joined_end and text[last - 1] != MASK:
+        last = len(text)
+    for run in re.compile(r"\r++\n?").finditer(text, first, last):
+        start, end = run.span()
+        between_code = text[start - 1 : start] == MASK and text[end : end + 1] == MASK
+        # JSON turns an unescaped \right or \rho into a CR and the rest of the word.
+        lost_backslash = run[0] == "\r" and re.match(
+            r"ight|ho\b|angle|m\b|ceil|floor|ef\b", text[end : end + 6]
+        )
+        if not between_code and not lost_backslash:
+            yield start, end, "\n" * (1 if "\n" in run[0] else len(run[0]))

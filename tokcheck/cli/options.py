@@ -1,0 +1,46 @@
+"""Options that mean the same on every command. None stands for "not given", so that a config can apply."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="JSON Lines files, gzipped or not.")]
+Model = Annotated[
+    str | None, Option("--model", "-m", metavar="NAME", help="Base model: a Hub id or a folder.")
+]
+Revision = Annotated[str | None, Option(metavar="REV", help="Branch, tag or commit of the model.")]
+Tokenizer = Annotated[
+    str | None, Option(metavar="NAME", help="The tokenizer that training will use, if not the model's own.")
+]
+ChatTemplate = Annotated[str | None, Option(metavar="FILE", help="A Jinja template in place of the model's.")]
+TrustRemoteCode = Annotated[
+    bool | None, Option("--trust-remote-code", help="Let the model's repository run its own tokenizer code.")
+]
+MaxLength = Annotated[
+    int | None, Option(metavar="N", help="The trainer's limit in tokens. Default: the context window.")
+]
+Target = Annotated[str | None, Option(metavar="trl", help="The trainer that the data is for.")]
+TrainOn = Annotated[
+    str | None, Option(metavar="assistant|last|all", help="Which turns carry loss. Default: assistant.")
+]
+Select = Annotated[
+    list[str] | None, Option(metavar="RULES", help="Run only these rule ids or families, comma-separated.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Leave out these rule ids or families.")]
+FailOn = Annotated[
+    str | None, Option(metavar="error|warning|never", help="What fails the run. Default: error.")
+]
+FailOnSkip = Annotated[bool | None, Option("--fail-on-skip", help="Fail when a check could not run.")]
+Format = Annotated[str | None, Option(metavar="text|json", help="Report format. Default: text.")]
+MaxFindings = Annotated[int | None, Option(metavar="N", help="Findings listed for each rule; 0 for all.")]
+Epochs = Annotated[float | None, Option(metavar="N", help="Epochs, for the cost. Default: 1.")]
+Price = Annotated[float | None, Option(metavar="USD", help="Price of a million training tokens.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", help="Worker processes. Default: all usable cores.")
+]
+Engine = Annotated[
+    str | None,
+    Option(metavar="auto|fast|reference", help="Tokenizer engine. All give the same ids. Default: auto."),
+]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]

@@ -1,0 +1,50 @@
+"""tokcheck prepare"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tokcheck.cli import options
+
+
+def prepare(
+    paths: options.Paths,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    no_fix: Annotated[bool, Option("--no-fix", help="Apply no fixes.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a folder that tokcheck wrote.")] = False,
+    model: options.Model = None,
+    revision: options.Revision = None,
+    tokenizer: options.Tokenizer = None,
+    chat_template: options.ChatTemplate = None,
+    max_length: options.MaxLength = None,
+    target: options.Target = None,
+    train_on: options.TrainOn = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    fail_on_skip: options.FailOnSkip = None,
+    format: options.Format = None,
+    max_findings: options.MaxFindings = None,
+    epochs: options.Epochs = None,
+    price_per_million: options.Price = None,
+    jobs: options.Jobs = None,
+    engine: options.Engine = None,
+    config: options.Config = None,
+    trust_remote_code: options.TrustRemoteCode = None,
+) -> None:
+    """Write a cleaned, tokenized Arrow dataset.
+
+    Safe fixes are applied. Rows with errors, and duplicates, go to rejects.jsonl with their reasons.
+
+    \b
+    Example:
+      tokcheck prepare data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct -o prepared
+    """
+    arguments = dict(locals())
+    from tokcheck.cli.progress import TerminalObserver
+    from tokcheck.cli.shared import configuration_from, report_and_exit
+    from tokcheck.pipeline import prepare as run
+
+    with TerminalObserver() as observer:
+        outcome = run.prepare(paths, configuration_from(arguments), observer, output, not no_fix, overwrite)
+    report_and_exit(outcome)

@@ -1,0 +1,55 @@
+"""Progress on standard error, only on a terminal and only once the work has proved slow."""
+
+import sys
+import time
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from tokcheck.report.visible import visible
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PATIENCE_SECONDS = 0.5
+
+
+class TerminalObserver(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.monotonic()
+        self._progress: Progress | None = None
+        self._activity, self._total, self._done = "", 0, 0
+
+    def resolving(self, model: str) -> None:
+        if sys.stderr.isatty():
+            self.notice(f"Loading {model} through transformers. Later runs use a cache.")
+
+    def notice(self, message: str) -> None:
+        self._clear()
+        print(visible(message), file=sys.stderr)
+
+    def begin(self, activity: str, total: int) -> None:
+        self._clear()
+        self._activity, self._total, self._done = activity, total, 0
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if self._progress is None:
+            is_slow = time.monotonic() - self._started > _PATIENCE_SECONDS and self._done < self._total
+            if not (is_slow and sys.stderr.isatty()):
+                return
+            self._progress = self._start_bar()
+        self._progress.update(self._progress.task_ids[0], completed=self._done, refresh=True)
+
+    def _start_bar(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import Progress
+
+        # No refresh thread: a process with threads cannot fork safely.
+        progress = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
+        progress.add_task(self._activity, total=self._total)
+        return self.enter_context(progress)
+
+    def _clear(self) -> None:
+        self.close()
+        self._progress = None

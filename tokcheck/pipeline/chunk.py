@@ -1,0 +1,144 @@
+"""The pass over one chunk: a pure function of the plan and the chunk, wherever it runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.dataset import content_digest
+from tokcheck.checks.subjects import ROW_FACTS
+from tokcheck.core.example import Conversation
+from tokcheck.core.paths import FieldPath, format_path
+from tokcheck.core.row import Cause, Row
+from tokcheck.pipeline.examine import Examination, Hits
+from tokcheck.pipeline.findings import Findings, storable
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.read.chunks import Chunk, read_chunk
+from tokcheck.read.columns import Column, survey
+from tokcheck.read.jsonl import parse_lines
+from tokcheck.read.shapes import cleaned_columns
+from tokcheck.vocab.words import WordCounts, count_words
+from tokcheck.write.spool import Reason, spool_row, write_spool
+
+_NO_DIGEST = bytes(16)
+
+
+@dataclass
+class ChunkResult:
+    """Rows and lines count from the start of the chunk."""
+
+    file: int
+    chunk: Chunk
+    lines: int
+    objects: int
+    rows: NDArray[np.void]
+    findings: Findings
+    # Of the records as they were read; in `prepare`, of the cleaned rows that may be kept.
+    columns: Column
+    mistyped: set[FieldPath]
+    words: WordCounts | None
+    has_media: bool
+    has_labels: bool
+    spool: Path | None
+
+
+def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
+    job = plan.files[file]
+    rows, lines = parse_lines(read_chunk(job.source, chunk))
+    objects = [row for row in rows if row.record is not None]
+    # Before shaping, which replaces stringified messages.
+    columns = Column() if plan.spool else survey([row.record or {} for row in objects], objects)
+    examined = Examination(rows, job, plan)
+
+    findings = Findings(plan.cap)
+    for number in sorted(examined.hits):
+        for rule, hit in examined.hits[number]:
+            if rule.id in job.reported:
+                findings.add(rule, hit, job.source.path)
+
+    usable = [row for row in objects if row.example and not (row.faults and row.has(Cause.SURROGATE))]
+    spool = None
+    if plan.spool:
+        spool = plan.spool / f"{file}-{chunk.start}"
+        usable = _spool(spool, rows, usable, examined, job)
+        columns = survey([cleaned_columns(row) for row in usable], usable)
+
+    batch = examined.batch
+    return ChunkResult(
+        file=file,
+        chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
+        lines=lines,
+        objects=len(objects),
+        rows=_row_facts(rows, usable, job),
+        findings=findings,
+        columns=columns,
+        mistyped=_mistyped_paths(objects),
+        words=count_words(batch.text) if "vocab/fragmented-term" in job.reported else None,
+        has_media=any(_has_media(row, conversation) for row, conversation in batch.conversations),
+        has_labels=any(row.tokens and (row.tokens.loss or row.tokens.target is not None) for row in usable),
+        spool=spool,
+    )
+
+
+def _spool(path: Path, rows: list[Row], usable: list[Row], examined: Examination, job: FileJob) -> list[Row]:
+    """Park every row, and return those that no reason rejects."""
+    whole = {
+        row.number for row in usable if not job.setup.model or (row.tokens and not row.has(Cause.NO_SPANS))
+    }
+    spooled = [
+        spool_row(
+            row,
+            _reasons(examined.hits.get(row.number, []), row.number in whole, job),
+            examined.fixes.get(row.number, []),
+        )
+        for row in rows
+    ]
+    write_spool(path, spooled)
+    return [row for row, parked in zip(rows, spooled, strict=True) if not parked.reasons]
+
+
+def _reasons(hits: Hits, is_whole: bool, job: FileJob) -> list[Reason]:
+    """An ignored rule rejects no row, unless the row cannot be written at all."""
+    reasons = [
+        Reason(rule.id, storable(hit.message), storable(format_path(hit.path)) or None)
+        for rule, hit in hits
+        if (hit.severity or rule.severity) == "error" and (rule.id in job.reported or not is_whole)
+    ]
+    assert reasons or is_whole, "a blocking rule explains every row that stops"
+    return reasons
+
+
+def _row_facts(rows: list[Row], usable: list[Row], job: FileJob) -> NDArray[np.void]:
+    facts = np.zeros(len(rows), ROW_FACTS)
+    facts["line"] = [row.line for row in rows]
+    facts["length"] = -1
+    if "dataset/duplicate" in job.reported:
+        digests = b"".join([content_digest(row.example) if row.example else _NO_DIGEST for row in usable])
+        facts["digest"][[row.number - 1 for row in usable]] = np.frombuffer(digests, np.uint64).reshape(-1, 2)
+
+    encoded = [(row.number - 1, row.tokens) for row in usable if row.tokens]
+    at = [index for index, _ in encoded]
+    inputs = np.array([len(tokens.ids) for _, tokens in encoded], int)
+    targets = np.array([0 if tokens.target is None else len(tokens.target) for _, tokens in encoded], int)
+    losses = np.array([sum([end - start for start, end in tokens.loss or ()]) for _, tokens in encoded], int)
+    limit = min(job.setup.limit or 2**31, 2**31)
+    facts["length"][at] = np.maximum(inputs, targets)
+    facts["tokens"][at] = inputs + targets
+    facts["supervised"][at] = losses + targets
+    facts["billed"][at] = np.minimum(inputs, limit) + np.minimum(targets, limit)
+    return facts
+
+
+def _mistyped_paths(rows: list[Row]) -> set[FieldPath]:
+    faults = (
+        fault for row in rows for fault in row.faults if fault.cause in (Cause.WRONG_TYPE, Cause.STRINGIFIED)
+    )
+    return {tuple(0 if isinstance(step, int) else step for step in fault.path) for fault in faults}
+
+
+def _has_media(row: Row, conversation: Conversation) -> bool:
+    record = row.record or {}
+    if len(record) > 1 and any(record.get(key) for key in ("images", "image", "videos", "audios")):
+        return True
+    return not conversation.plain and any(conversation.media_parts())

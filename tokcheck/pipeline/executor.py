@@ -1,0 +1,92 @@
+"""Run the chunks of a plan here or in worker processes, and give their results in input order."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.pipeline.chunk import ChunkResult, run_chunk
+from tokcheck.pipeline.plan import Plan
+from tokcheck.read.chunks import Chunk, cut
+
+# Enough to keep a worker busy while the parent merges, and few enough to bound memory.
+_CHUNKS_AHEAD = 3
+
+_worker_plan: Plan | None = None
+
+
+def results_of(plan: Plan) -> Generator[ChunkResult, None, None]:
+    """Close the generator to stop the workers."""
+    if plan.workers:
+        yield from _in_workers(plan)
+        return
+    if plan.settings.jobs == 1:
+        _use_one_thread()
+    for file, chunk in _chunks(plan):
+        yield run_chunk(plan, file, chunk)
+
+
+def _chunks(plan: Plan) -> Iterator[tuple[int, Chunk]]:
+    return ((file, chunk) for file, job in enumerate(plan.files) for chunk in cut(job.source))
+
+
+def _in_workers(plan: Plan) -> Iterator[ChunkResult]:
+    # Fork spares each worker the imports, but is only safe on Linux. A program's own choice stands.
+    method = multiprocessing.get_start_method(allow_none=True) or (
+        "fork" if sys.platform == "linux" else "spawn"
+    )
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(plan.workers, multiprocessing.get_context(method), _start_worker, (plan,))
+    pending: deque[Future[ChunkResult]] = deque()
+    try:
+        for task in _chunks(plan):
+            pending.append(pool.submit(_work, *task))
+            if len(pending) >= _CHUNKS_AHEAD * plan.workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool:
+        raise TokcheckError(
+            "A worker process was killed, perhaps for lack of memory: try fewer --jobs."
+        ) from None
+    finally:
+        # Workers hold nothing worth keeping, and freeing a tokenizer piece by piece takes time.
+        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+            worker.join()
+
+
+def _start_worker(plan: Plan) -> None:
+    global _worker_plan
+    _worker_plan = plan
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _use_one_thread()
+    # A chunk makes many objects and no cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _use_one_thread() -> None:
+    os.environ.update(TOKENIZERS_PARALLELISM="false", RAYON_NUM_THREADS="1", FASTOKENS_BPE_THREADS="1")
+
+
+def _work(file: int, chunk: Chunk) -> ChunkResult:
+    assert _worker_plan is not None
+    return run_chunk(_worker_plan, file, chunk)

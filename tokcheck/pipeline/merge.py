@@ -1,0 +1,87 @@
+"""Add up chunk results in input order, rebasing their rows and lines."""
+
+import copy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.loading import SCHEMA_BYTES
+from tokcheck.checks.subjects import ROW_FACTS, FileFacts
+from tokcheck.core.paths import FieldPath
+from tokcheck.model.model import Model
+from tokcheck.pipeline.chunk import ChunkResult
+from tokcheck.pipeline.findings import Findings
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.read.columns import Column
+from tokcheck.vocab.words import WordTally
+
+
+@dataclass(frozen=True)
+class Spool:
+    path: Path
+    rows_before: int
+    lines_before: int
+
+
+@dataclass
+class FileTotal:
+    job: FileJob
+    findings: Findings
+    rows: int = 0
+    lines: int = 0
+    objects: int = 0
+    row_facts: list[NDArray[np.void]] = field(default_factory=lambda: [np.zeros(0, ROW_FACTS)])
+    columns: Column = field(default_factory=Column)
+    early_columns: Column | None = None
+    mistyped: set[FieldPath] = field(default_factory=set)
+    damage: str | None = None
+    has_media: bool = False
+    has_labels: bool = False
+    spools: list[Spool] = field(default_factory=list)
+
+    def add(self, result: ChunkResult) -> None:
+        if result.chunk.start >= SCHEMA_BYTES and self.early_columns is None:
+            self.early_columns = copy.deepcopy(self.columns)
+        self.findings.merge(result.findings, self.rows, self.lines)
+        self.columns.merge(result.columns, self.rows, self.lines)
+        result.rows["line"] += self.lines
+        self.row_facts.append(result.rows)
+        if result.spool:
+            self.spools.append(Spool(result.spool, self.rows, self.lines))
+        self.mistyped |= result.mistyped
+        self.damage = result.chunk.damage
+        self.has_media |= result.has_media
+        self.has_labels |= result.has_labels
+        self.rows += len(result.rows)
+        self.lines += result.lines
+        self.objects += result.objects
+
+    def facts(self) -> FileFacts:
+        self.row_facts = [np.concatenate(self.row_facts)]
+        job, early = self.job, self.early_columns or self.columns
+        return FileFacts(
+            job.source,
+            job.setup,
+            job.shape,
+            self.row_facts[0],
+            self.damage,
+            self.columns,
+            early,
+            frozenset(self.mistyped),
+        )
+
+
+class RunTotal:
+    def __init__(self, plan: Plan) -> None:
+        self.files = [FileTotal(job, Findings(plan.cap)) for job in plan.files]
+        # Apart for each model, since each splits words its own way.
+        self.words: dict[Model, WordTally] = {}
+
+    def add(self, result: ChunkResult) -> None:
+        file = self.files[result.file]
+        model = file.job.setup.model
+        if result.words and model:
+            self.words.setdefault(model, WordTally()).add(result.words, result.file, file.rows, file.lines)
+        file.add(result)

@@ -1,0 +1,106 @@
+"""What a run found, ready for any report."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.core.finding import Finding, Severity, Skipped
+from tokcheck.core.settings import Settings
+from tokcheck.cost.estimate import Estimate
+from tokcheck.vocab.terms import Term
+
+
+@dataclass(frozen=True)
+class Lengths:
+    p50: int
+    p90: int
+    p99: int
+    max: int
+    over_limit: int
+
+
+@dataclass(frozen=True)
+class TokenTotals:
+    # The rows that have tokens.
+    rows: int
+    tokens: int
+    supervised: int
+    billed: int
+    lengths: Lengths | None
+
+
+@dataclass(frozen=True)
+class Written:
+    """What `prepare` did."""
+
+    # None when no dataset was written, and then `refusal` says why.
+    folder: Path | None
+    refusal: str | None
+    rejects: Path
+    kept: int
+    rejected: int
+    rejected_by_rule: Counter[str]
+    edits_by_rule: Counter[str]
+    renamed_columns: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    settings: Settings
+    files: list[FileFacts]
+    # In file and row order, and capped for each rule. `counts` is exact.
+    findings: list[Finding]
+    counts: Counter[tuple[str, Severity]]
+    skipped: list[Skipped]
+    terms: list[Term]
+    # None without a model. In `prepare`, of the rows that were kept.
+    totals: TokenTotals | None
+    cost: Estimate | None
+    written: Written | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(len(file.rows) for file in self.files)
+
+    @property
+    def setups(self) -> list[Setup]:
+        """One for each distinct model, limit and loss in the run."""
+        with_model = (file.setup for file in self.files if file.setup.model)
+        return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
+
+    def total(self, severity: Severity) -> int:
+        return sum(number for (_, each), number in self.counts.items() if each == severity)
+
+    @property
+    def failed(self) -> bool:
+        if self.written:
+            return self.written.folder is None
+        failing: dict[str, list[Severity]] = {
+            "error": ["error"],
+            "warning": ["error", "warning"],
+            "never": [],
+        }
+        skipped = self.settings.fail_on_skip and bool(self.skipped)
+        return skipped or any(map(self.total, failing[self.settings.fail_on]))
+
+
+def token_totals(files: list[FileFacts]) -> TokenTotals | None:
+    if not any(file.setup.model for file in files):
+        return None
+
+    def total(name: str) -> int:
+        return sum(int(file.rows[name].sum(dtype=np.int64)) for file in files)
+
+    lengths: NDArray[np.int32] = np.concatenate([file.rows["length"] for file in files])
+    lengths = np.sort(lengths[lengths >= 0])
+    summary = None
+    if len(lengths):
+        # By nearest rank, so each is the length of a real row.
+        p50, p90, p99 = (int(lengths[-(-len(lengths) * percent // 100) - 1]) for percent in (50, 90, 99))
+        over = sum(int((file.rows["length"] > file.setup.limit).sum()) for file in files if file.setup.limit)
+        summary = Lengths(p50, p90, p99, int(lengths[-1]), over)
+    return TokenTotals(len(lengths), total("tokens"), total("supervised"), total("billed"), summary)

@@ -1,0 +1,117 @@
+"""`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tokcheck import __version__
+from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.wording import listed
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.pipeline.plan import make_plan
+from tokcheck.pipeline.run import Observer, Run
+from tokcheck.read.columns import Column
+from tokcheck.write.folder import Manifest, Staging, staged
+from tokcheck.write.rejects import REJECTS, reject_line
+from tokcheck.write.spool import SpooledRow, take_spool
+
+
+def prepare(
+    paths: Sequence[str],
+    configuration: Configuration,
+    observer: Observer,
+    output: Path,
+    fix: bool,
+    overwrite: bool,
+) -> Outcome:
+    plan, uses = make_plan(paths, configuration, preparing=True, on_cold=observer.resolving)
+    if len({job.setup.model for job in plan.files}) > 1:
+        raise TokcheckError(
+            "The files are configured for different models: prepare them apart, or give --model."
+        )
+    with staged(output, paths, overwrite) as staging:
+        run = Run(dataclasses.replace(plan, spool=staging.scratch, fix=fix), uses, observer)
+        return run.outcome(_write(run, staging, observer))
+
+
+class _Ledger:
+    """Sorts parked rows into kept and rejected, and counts both."""
+
+    def __init__(self) -> None:
+        self.kept = self.rejected = 0
+        self.rejected_by_rule: Counter[str] = Counter()
+        self.edits_by_rule: Counter[str] = Counter()
+
+    def sort(
+        self, run: Run, rejects: Path, observer: Observer
+    ) -> Iterator[tuple[str, list[int], list[SpooledRow]]]:
+        """Write the rejects, and yield each chunk's path, kept row numbers and kept rows."""
+        observer.begin("Writing", sum(len(total.spools) for total in run.total.files))
+        with rejects.open("wb") as file:
+            for index, total in enumerate(run.total.files):
+                path = storable(total.job.source.path)
+                for spool in total.spools:
+                    numbers, kept = [], []
+                    for number, row in enumerate(take_spool(spool.path), spool.rows_before + 1):
+                        if reasons := row.reasons or run.dropped.get((index, number)):
+                            row.line, row.reasons = row.line + spool.lines_before, reasons
+                            file.write(reject_line(path, number, row))
+                            self.rejected += 1
+                            self.rejected_by_rule.update({reason.rule for reason in reasons})
+                        else:
+                            numbers.append(number)
+                            kept.append(row)
+                            if row.fixes:
+                                self.edits_by_rule.update(row.fixes)
+                    self.kept += len(kept)
+                    yield path, numbers, kept
+                    observer.advance(1)
+
+
+def _write(run: Run, staging: Staging, observer: Observer) -> Written:
+    from tokcheck.write.dataset import DatasetWriter  # `lint` does without pyarrow.
+
+    run.forget_dropped_rows()
+    setup = run.plan.files[0].setup
+    columns = Column()
+    for total in run.total.files:
+        columns.merge(total.columns, 0, 0)
+    token_columns = ["input_ids"] * bool(setup.model) + ["labels"] * any(
+        each.has_labels for each in run.total.files
+    )
+
+    refusal = _refusal(run)
+    ledger = _Ledger()
+    with DatasetWriter(staging.draft, columns, token_columns) as writer:
+        for chunk in ledger.sort(run, staging.draft / REJECTS, observer):
+            if not refusal:
+                writer.write(*chunk)
+        files = writer.finish()
+
+    counts = ledger.kept, ledger.rejected, ledger.rejected_by_rule, ledger.edits_by_rule
+    if refusal or not ledger.kept:
+        return Written(None, refusal or "no row is left", staging.publish_rejects_only(), *counts)
+    manifest = Manifest(
+        tokcheck=__version__,
+        model=setup.model and setup.model.name,
+        train_on=setup.settings.train_on,
+        max_length=setup.limit,
+        sources=[storable(job.source.path) for job in run.plan.files],
+        rows_read=sum(total.rows for total in run.total.files),
+        rows_kept=ledger.kept,
+        rows_rejected=ledger.rejected,
+        files=[*files, REJECTS],
+    )
+    staging.publish(manifest)
+    return Written(staging.output, None, staging.output / REJECTS, *counts, writer.renamed)
+
+
+def _refusal(run: Run) -> str | None:
+    if run.general_errors:
+        return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
+    if run.plan.settings.fail_on_skip and run.skipped():
+        return "checks were skipped, and --fail-on-skip is set"
+    return None

@@ -1,0 +1,152 @@
+"""A whole run: the pass over every chunk, then the decisions that need the whole dataset."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Protocol
+
+from tokcheck.checks import stages
+from tokcheck.checks.subjects import DatasetFacts, ModelFacts
+from tokcheck.core.config import Configuration
+from tokcheck.core.finding import Finding, Skipped
+from tokcheck.core.rule import Hit, Place
+from tokcheck.cost.estimate import estimate_cost
+from tokcheck.model.engines import FastEngineError
+from tokcheck.pipeline.executor import results_of
+from tokcheck.pipeline.findings import Findings, run_rule, storable
+from tokcheck.pipeline.merge import RunTotal
+from tokcheck.pipeline.outcome import Outcome, Written, token_totals
+from tokcheck.pipeline.plan import FileJob, Plan, make_plan, skipped_rules
+from tokcheck.vocab.terms import Term, fragmented_terms
+from tokcheck.write.spool import Reason
+
+
+class Observer(Protocol):
+    """How a run tells a person what it is doing."""
+
+    def resolving(self, model: str) -> None: ...
+
+    def begin(self, activity: str, total: int) -> None: ...
+
+    def advance(self, amount: int) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+
+def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
+    plan, uses = make_plan(paths, configuration, preparing=False, on_cold=observer.resolving)
+    return Run(plan, uses, observer).outcome()
+
+
+class Run:
+    """Every command makes one. What it collects follows from the plan."""
+
+    def __init__(self, plan: Plan, uses: list[tuple[FileJob, ModelFacts]], observer: Observer) -> None:
+        self.plan = plan
+        # The ids of errors that are about a model or a whole file, and so cannot be left behind with a row.
+        self.general_errors: list[str] = []
+        # Rows that rules of the whole dataset reject, by file and row.
+        self.dropped: dict[tuple[int, int], list[Reason]] = {}
+        self._general = Findings(plan.cap)
+
+        for job, facts in uses:
+            _ = facts.model.reference  # Loaded before the workers start, so that forked ones share it.
+            for rule in job.rules(stages.models):
+                for hit in run_rule(rule, facts):
+                    self._general.add(rule, hit, None)
+        try:
+            self.total = _pass(plan, observer)
+        except FastEngineError:
+            observer.notice("The fast tokenizer failed a spot check. Starting again with the reference.")
+            self.total = _pass(dataclasses.replace(plan, fast=False), observer)
+
+        self.files = [file.facts() for file in self.total.files]
+        self._check_files()
+        self.terms = list(self._terms())
+        self._check_dataset()
+        self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
+
+    def _check_files(self) -> None:
+        for total, facts in zip(self.total.files, self.files, strict=True):
+            total.findings.fold(total.objects)
+            for rule in total.job.rules(stages.files):
+                for hit in run_rule(rule, facts) if rule.id in total.job.reported else ():
+                    if hit.rewritten and self.plan.fix:
+                        continue
+                    total.findings.add(rule, hit, facts.source.path)
+                    if (hit.severity or rule.severity) == "error":
+                        self.general_errors.append(rule.id)
+
+    def _terms(self) -> Iterator[Term]:
+        for model, tally in self.total.words.items():
+            rows = sum(len(file.rows) for file in self.files if file.setup.model is model)
+            yield from fragmented_terms(tally, rows, model)
+
+    def _check_dataset(self) -> None:
+        facts = DatasetFacts(self.files, self.terms)
+        for rule in stages.dataset.rules:
+            if not any(rule.id in job.reported for job in self.plan.files):
+                continue
+            for hit in run_rule(rule, facts):
+                if not isinstance(hit.at, Place):
+                    self._general.add(rule, hit, None)
+                    continue
+                total = self.total.files[hit.at.file]
+                total.findings.add(rule, hit, total.job.source.path)
+                if rule.drops_row and self.plan.spool:
+                    self.dropped.setdefault((hit.at.file, hit.at.row), []).append(_reason(rule.id, hit))
+
+    def forget_dropped_rows(self) -> None:
+        """Leave them out of the totals, which for `prepare` describe what is written."""
+        for file, row in self.dropped:
+            facts = self.files[file].rows[row - 1]
+            facts["length"], facts["tokens"], facts["supervised"], facts["billed"] = -1, 0, 0, 0
+
+    def outcome(self, written: Written | None = None) -> Outcome:
+        merged = Findings(self.plan.cap)
+        for findings in (self._general, *(file.findings for file in self.total.files)):
+            merged.merge(findings)
+        order = {storable(job.source.path): index for index, job in enumerate(self.plan.files)}
+
+        def position(finding: Finding) -> tuple[int, int, str]:
+            return order.get(finding.path or "", -1), finding.row or 0, finding.rule
+
+        totals = token_totals(self.files)
+        return Outcome(
+            settings=self.plan.settings,
+            files=self.files,
+            findings=sorted(
+                (finding for listed in merged.listed.values() for finding in listed), key=position
+            ),
+            counts=merged.counts,
+            skipped=self.skipped(),
+            terms=self.terms,
+            totals=totals,
+            cost=estimate_cost(totals.billed, self.plan.settings) if totals and totals.rows else None,
+            written=written,
+        )
+
+    def skipped(self) -> list[Skipped]:
+        skipped = list(skipped_rules(self.plan))
+        for total in self.total.files:
+            if total.has_media and total.job.setup.model:
+                reason = "media tokens are not counted, so rows with media are longer than reported"
+                skipped += (Skipped(rule, reason) for rule in _LENGTH_RULES if rule in total.job.reported)
+        return list(dict.fromkeys(skipped))
+
+
+_LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
+
+
+def _pass(plan: Plan, observer: Observer) -> RunTotal:
+    total = RunTotal(plan)
+    observer.begin("Checking", sum(job.source.size for job in plan.files))
+    with closing(results_of(plan)) as results:
+        for result in results:
+            total.add(result)
+            observer.advance(result.chunk.weight)
+    return total
+
+
+def _reason(rule: str, hit: Hit) -> Reason:
+    return Reason(rule, storable(hit.message))

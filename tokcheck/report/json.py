@@ -1,0 +1,96 @@
+"""The report for programs. docs/reports.md describes each field."""
+
+import dataclasses
+import json
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.core.finding import Finding
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.report.visible import visible
+
+_VERSION = 1
+
+
+def render_json(outcome: Outcome) -> str:
+    setups, totals = outcome.setups, outcome.totals
+    by_rule: Counter[str] = Counter()
+    for (rule, _), number in sorted(outcome.counts.items()):
+        by_rule[rule] += number
+    document = {
+        "version": _VERSION,
+        "model": _model(setups[0]) if setups else None,
+        "summary": {
+            "rows": outcome.rows,
+            "tokens": totals and totals.tokens,
+            "supervised_tokens": totals and totals.supervised,
+            "errors": outcome.total("error"),
+            "warnings": outcome.total("warning"),
+            "infos": outcome.total("info"),
+            "by_rule": by_rule,
+            "lengths": dataclasses.asdict(totals.lengths) if totals and totals.lengths else None,
+            "cost": msgspec.to_builtins(outcome.cost),
+        },
+        "files": [_file(file) for file in outcome.files],
+        "findings": [_finding(finding) for finding in outcome.findings],
+        "terms": [
+            {
+                "term": term.term,
+                "pieces": term.pieces,
+                "occurrences": term.occurrences,
+                "extra_tokens": term.extra_tokens,
+            }
+            for term in outcome.terms
+        ],
+        "skipped": msgspec.to_builtins(outcome.skipped),
+    }
+    if outcome.written:
+        document["output"] = _output(outcome.written)
+    # ASCII only, so that no row can send an escape sequence to a terminal.
+    return msgspec.json.format(json.dumps(document), indent=2)
+
+
+def _model(setup: Setup) -> dict[str, Any] | None:
+    if setup.model is None:
+        return None
+    return {
+        "name": setup.model.name,
+        "context_window": setup.model.config.context_window,
+        "max_length": setup.limit,
+        "train_on": setup.settings.train_on,
+    }
+
+
+def _file(file: FileFacts) -> dict[str, Any]:
+    return {
+        "path": storable(file.source.path),
+        "shape": file.shape,
+        "rows": len(file.rows),
+        "model": _model(file.setup),
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(finding)
+    if finding.excerpt:
+        fields["excerpt"] = {
+            name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
+        }
+    return fields
+
+
+def _output(written: Written) -> dict[str, Any]:
+    return {
+        "path": written.folder and storable(str(written.folder)),
+        "refusal": written.refusal,
+        "rejects": storable(str(written.rejects)),
+        "rows_kept": written.kept,
+        "rows_rejected": written.rejected,
+        "rejected_by_rule": dict(sorted(written.rejected_by_rule.items())),
+        "edits_by_rule": dict(sorted(written.edits_by_rule.items())),
+        "renamed_columns": written.renamed_columns,
+    }

@@ -1,0 +1,38 @@
+"""Styled lines, and printing them. Text is never parsed as markup."""
+
+import shutil
+import sys
+from collections.abc import Iterable
+
+from tokcheck.report.visible import visible
+
+# Each piece is plain text, or text and a Rich style.
+Line = list[str | tuple[str, str]]
+
+SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+_PIPED_WIDTH = 100
+
+
+def report_width() -> int:
+    # Piped output is the same everywhere, whatever terminal it was started from.
+    return max(60, min(shutil.get_terminal_size().columns, 120)) if sys.stdout.isatty() else _PIPED_WIDTH
+
+
+def plain(line: Line) -> str:
+    return "".join(visible(piece if isinstance(piece, str) else piece[0]) for piece in line).rstrip()
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    if not sys.stdout.isatty():
+        sys.stdout.writelines(f"{plain(line)}\n" for line in lines)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True, highlight=False)
+    for line in lines:
+        pieces = [
+            (visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1])
+            for piece in line
+        ]
+        console.print(Text.assemble(*pieces))

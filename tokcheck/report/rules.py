@@ -1,0 +1,49 @@
+"""The list of rules, and the page for one. Both come from the rules' own declarations."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tokcheck.core.rule import Rule, Sample
+from tokcheck.report.lines import SEVERITY_STYLES, Line
+
+_SAMPLE_WIDTH = 200
+
+
+def rule_table(rules: Iterable[Rule[Any]]) -> Iterator[Line]:
+    listed = list(rules)
+    width = max(len(rule.id) for rule in listed)
+    for rule in listed:
+        severity = f"{rule.severity:<9}", SEVERITY_STYLES[rule.severity]
+        fix = f"{rule.fix} fix" if rule.fix else ""
+        yield [(f"{rule.id:<{width + 2}}", "bold"), severity, (f"{fix:<12}", "green"), rule.summary]
+
+
+def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
+    traits = [f"{rule.fix} fix" if rule.fix else "no fix", *(["needs a model"] if rule.needs else [])]
+    yield [
+        (rule.id, "bold"),
+        " (",
+        (rule.severity, SEVERITY_STYLES[rule.severity]),
+        f", {', '.join(traits)})",
+    ]
+    for paragraph in (rule.summary, *rule.explanation.split("\n\n"), f"What to do: {rule.hint}"):
+        yield []
+        yield from ([line] for line in textwrap.wrap(paragraph, min(width, 100), break_on_hyphens=False))
+    yield from _sample_lines("Fails", rule.failing)
+    yield from _sample_lines("Passes", rule.passing)
+
+
+def rule_record(rule: Rule[Any]) -> dict[str, Any]:
+    names = ("id", "severity", "fix", "summary", "explanation", "hint")
+    return {name: getattr(rule, name) for name in names} | {"needs_model": rule.needs is not None}
+
+
+def _sample_lines(title: str, sample: Sample) -> Iterator[Line]:
+    yield []
+    yield [(title, "bold"), f" with {sample.flags}" if sample.flags else "", ":"]
+    text = sample.data if isinstance(sample.data, str) else repr(sample.data)
+    for line in text.split("\n") if text else ["(an empty file)"]:
+        yield ["  ", line if len(line) <= _SAMPLE_WIDTH else f"{line[:70]} ... {line[-70:]}"]
+    if sample.template:
+        yield [f"  and the chat template {sample.template}"]

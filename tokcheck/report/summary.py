@@ -1,0 +1,161 @@
+"""The end of the text report: totals, lengths, terms, cost, what was skipped, and the verdict."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from tokcheck.checks.catalogue import NO_MODEL, RULES
+from tokcheck.checks.subjects import Setup
+from tokcheck.core.finding import SEVERITIES
+from tokcheck.core.wording import count, listed
+from tokcheck.cost.estimate import Estimate
+from tokcheck.pipeline.outcome import Outcome, TokenTotals, Written
+from tokcheck.report.lines import Line
+
+_LABEL_WIDTH = 10
+_TERMS_SHOWN = 5
+_CHAT_LOSS = {"assistant": "assistant turns", "last": "the last assistant turn", "all": "every turn"}
+
+
+def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[Line]:
+    for label, texts in _entries(outcome):
+        wrapped = (
+            line
+            for text in texts
+            for line in textwrap.wrap(
+                text, width - _LABEL_WIDTH, break_on_hyphens=False, break_long_words=False
+            )
+        )
+        for index, line in enumerate(wrapped):
+            yield [(f"{'' if index else label:<{_LABEL_WIDTH}}", "bold"), line]
+    yield []
+    yield _verdict(outcome)
+    if some_hidden:
+        yield [("--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule.", "dim")]
+
+
+def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
+    files = outcome.files
+    shapes = listed(dict.fromkeys(file.shape for file in files if file.shape))
+    where = files[0].source.path if len(files) == 1 else count(len(files), "file")
+    yield "Rows", [f"{outcome.rows:,} in {where}" + (f", read as {shapes}" if shapes else "")]
+    yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
+    if outcome.totals and outcome.totals.rows:
+        yield "Tokens", [_tokens(outcome, outcome.totals)]
+        yield "Length", [_lengths(outcome.totals, outcome.setups)]
+    yield "Terms", list(_terms(outcome))
+    if outcome.cost:
+        yield "Cost", list(_cost(outcome.cost, outcome.totals))
+    if written := outcome.written:
+        if written.folder:
+            yield "Fixed", [_by_rule(written.edits_by_rule)]
+        if written.rejected:
+            share = f"{count(written.rejected, 'row')} ({written.rejected / outcome.rows:.1%})"
+            yield "Rejected", [f"{share}, saved in {written.rejects}", _by_rule(written.rejected_by_rule)]
+        yield "Renamed", [f'the column "{old}" to "{new}"' for old, new in written.renamed_columns.items()]
+    yield "Skipped", list(_skipped(outcome))
+
+
+def _model(setup: Setup) -> str:
+    assert setup.model is not None
+    window = setup.model.config.context_window
+    text = f"{setup.model.name}, context window {f'{window:,}' if window else 'unknown'}"
+    tokenizer = setup.model.training.reference.name
+    return text if tokenizer == setup.model.name else f"{text}, with the tokenizer of {tokenizer}"
+
+
+def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
+    text = f"{totals.tokens:,}"
+    if totals.rows < outcome.rows:
+        text += (
+            f" in the {count(totals.rows, 'row')} {'kept' if outcome.written else 'that could be encoded'}"
+        )
+    losses = dict.fromkeys(
+        _loss(file.setup, file.shape) for file in outcome.files if file.setup.model and file.shape
+    )
+    share = f" ({totals.supervised / totals.tokens:.0%})" if totals.tokens else ""
+    return f"{text}; {totals.supervised:,} supervised{share}, with loss on {' and '.join(losses)}"
+
+
+def _loss(setup: Setup, shape: str | None) -> str:
+    kind = setup.model and setup.model.config.kind
+    if shape == "prompt/completion" and kind != "encoder":
+        return "the completion"
+    if kind != "causal":
+        return f"nothing (an {kind} model takes no labels from these rows)"
+    return _CHAT_LOSS[setup.settings.train_on] if shape == "messages" else "all of the text"
+
+
+def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
+    lengths = totals.lengths
+    assert lengths is not None
+    text = f"median {lengths.p50:,}, p90 {lengths.p90:,}, p99 {lengths.p99:,}, max {lengths.max:,}"
+    limits = sorted({setup.limit for setup in setups if setup.limit})
+    if not limits:
+        return f"{text}; no limit is known"
+    limit = f"the limit of {' or '.join(f'{each:,}' for each in limits)}"
+    return (
+        f"{text}; {count(lengths.over_limit, 'row')} over {limit}"
+        if lengths.over_limit
+        else f"{text}; all within {limit}"
+    )
+
+
+def _terms(outcome: Outcome) -> Iterator[str]:
+    for term in outcome.terms[:_TERMS_SHOWN]:
+        first = f"{outcome.files[term.first.file].source.path}:{term.first.line}"
+        yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
+
+
+def _cost(cost: Estimate, totals: TokenTotals | None) -> Iterator[str]:
+    amount = f"${cost.usd:,.2f}" if cost.usd >= 0.01 or not cost.usd else "under $0.01"
+    epochs = f"{cost.epochs:g} epoch{'' if cost.epochs == 1 else 's'}"
+    cut = ", after cuts" if totals and totals.billed < totals.tokens else ""
+    price = (
+        f"{cost.price_per_million:,.2f}"
+        if round(cost.price_per_million, 2) == cost.price_per_million
+        else cost.price_per_million
+    )
+    yield f"{amount} for {count(cost.billed_tokens, 'token')} ({epochs}{cut}) at ${price} per million"
+    if cost.assumption:
+        yield f"assumes {cost.assumption}; set --price-per-million"
+
+
+def _by_rule(counts: Counter[str]) -> str:
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    return listed(f"{rule} ({number:,})" for rule, number in ranked)
+
+
+def _skipped(outcome: Outcome) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for skipped in outcome.skipped:
+        by_reason.setdefault(skipped.reason, []).append(skipped.rule)
+    for reason, rules in by_reason.items():
+        if reason == NO_MODEL:
+            families = listed(dict.fromkeys(RULES[rule].family for rule in rules))
+            yield f"{count(len(rules), 'check')} ({families}), token counts and cost: {reason}."
+            yield 'Add --model with a Hub id or a folder, or put model = "..." in tokcheck.toml.'
+        else:
+            yield f"{listed(rules)}: {reason}."
+
+
+def _verdict(outcome: Outcome) -> Line:
+    if outcome.written:
+        return _prepared(outcome.written)
+    nouns = {"error": "error", "warning": "warning", "info": "info"}
+    found = ", ".join(count(outcome.total(each), nouns[each]) for each in SEVERITIES if outcome.total(each))
+    skipped = (
+        f"; {count(len({each.rule for each in outcome.skipped}), 'check')} skipped" if outcome.skipped else ""
+    )
+    word = ("Failed", "bold red") if outcome.failed else ("Passed", "bold green")
+    return [word, f": {found or 'no findings'}{skipped}."]
+
+
+def _prepared(written: Written) -> Line:
+    if written.folder is None:
+        return [("No dataset was written", "bold red"), f": {written.refusal}."]
+    load = f"datasets.load_from_disk({str(written.folder)!r})"
+    return [
+        ("Wrote", "bold green"),
+        f" {count(written.kept, 'row')} to {written.folder}. Open it with {load}.",
+    ]

@@ -1,0 +1,103 @@
+"""The report for people: findings grouped by rule, errors first, then the summary."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from tokcheck.checks.catalogue import RULES
+from tokcheck.core.finding import SEVERITIES, Finding, Severity
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.summary import summary_lines
+from tokcheck.report.visible import clip
+
+# With the summary, about two screens.
+_FINDING_LINES = 66
+_MOST_SHOWN = {"error": 5, "warning": 3, "info": 2}
+# The summary lists these with their pieces.
+_IN_SUMMARY = "vocab/fragmented-term"
+
+
+@dataclass
+class _Group:
+    rule: str
+    severity: Severity
+    total: int
+    findings: list[Finding]
+    # How many are shown in full. With none, the group takes one line.
+    shown: int = 0
+
+
+def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
+    groups = _groups(outcome)
+    if outcome.settings.max_findings is None:
+        _share_the_screen(groups, width)
+    else:
+        for group in groups:
+            group.shown = len(group.findings)
+    for group in groups:
+        yield from _group_lines(group, width)
+    if groups and not groups[-1].shown:
+        yield []
+    yield from summary_lines(outcome, width, some_hidden=any(group.shown < group.total for group in groups))
+
+
+def _groups(outcome: Outcome) -> list[_Group]:
+    groups = {kind: _Group(*kind, total, []) for kind, total in outcome.counts.items()}
+    for finding in outcome.findings:
+        groups[finding.rule, finding.severity].findings.append(finding)
+    if outcome.settings.max_findings is None:
+        groups.pop((_IN_SUMMARY, "info"), None)
+    order = list(RULES)
+    return sorted(
+        groups.values(), key=lambda group: (SEVERITIES.index(group.severity), order.index(group.rule))
+    )
+
+
+def _share_the_screen(groups: list[_Group], width: int) -> None:
+    """Every rule gets a line. Then each gets one finding in full, worst first, then a second, while there is room."""
+    for shown in range(1, max(_MOST_SHOWN.values()) + 1):
+        for group in groups:
+            if shown <= min(len(group.findings), _MOST_SHOWN[group.severity]):
+                group.shown = shown
+                if sum(1 for each in groups for _ in _group_lines(each, width)) > _FINDING_LINES:
+                    group.shown -= 1
+                    return
+
+
+def _group_lines(group: _Group, width: int) -> Iterator[Line]:
+    heading: Line = [(group.severity, SEVERITY_STYLES[group.severity]), " ", (group.rule, "bold")]
+    if group.total > 1:
+        heading.append(f" ({group.total:,})")
+    if not group.shown:
+        yield [*heading, ", first at " if group.total > 1 else " at ", (_place(group.findings[0]), "cyan")]
+        return
+
+    yield [*heading, f": {RULES[group.rule].summary.removesuffix('.')}"]
+    shown = group.findings[: group.shown]
+    for finding in shown:
+        yield from _finding_lines(finding, width)
+    if group.total > len(shown):
+        yield [(f"  and {group.total - len(shown):,} more", "dim")]
+    fixed = " `tokcheck prepare` fixes this." if all(finding.fix == "safe" for finding in shown) else ""
+    for hint in dict.fromkeys(finding.hint for finding in shown):
+        yield ["  ", ("hint:", "green"), f" {hint}{fixed}"]
+    yield []
+
+
+def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
+    field: Line = [" ", (finding.field[:80], "magenta")] if finding.field else []
+    yield ["  ", (_place(finding), "cyan"), *field, f"  {finding.message}"]
+    if finding.excerpt:
+        before, culprit, after = clip(finding.excerpt, width - 8)
+        style = SEVERITY_STYLES[finding.severity]
+        yield [("    | ", "dim"), before, (culprit, style), after]
+        if culprit:
+            yield [("    | ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(culprit)), style)]
+
+
+def _place(finding: Finding) -> str:
+    if finding.path is None:
+        return "model"
+    return f"{finding.path}:{finding.line}" if finding.line else finding.path

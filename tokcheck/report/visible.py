@@ -1,0 +1,46 @@
+"""Make row text safe and legible on a terminal: nothing in it is invisible, and nothing takes effect."""
+
+import unicodedata
+
+from rich.cells import cell_len
+
+from tokcheck.core.finding import Excerpt
+
+_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# Controls, format characters, surrogates, private and unassigned code points, and every separator.
+_INVISIBLE = ("Cc", "Cf", "Cs", "Co", "Cn", "Zs", "Zl", "Zp")
+_ELLIPSIS = "..."
+
+
+def visible(text: str) -> str:
+    return text if text.isprintable() else "".join(map(_show, text))
+
+
+def _show(character: str) -> str:
+    if character != " " and unicodedata.category(character) in _INVISIBLE:
+        return _ESCAPES.get(character) or f"<U+{ord(character):04X}>"
+    return character
+
+
+def clip(excerpt: Excerpt, width: int) -> tuple[str, str, str]:
+    """The three parts made visible, in `width` cells, with the culprit kept in view."""
+    culprit = excerpt.culprit
+    if culprit.strip(" ") != culprit and len(culprit.strip()) <= 1:
+        culprit = culprit.replace(" ", "·")
+    culprit = _fit(culprit, width // 2)
+    room = width - cell_len(culprit)
+    before = _fit(excerpt.before, max(room // 2, room - cell_len(visible(excerpt.after))), from_end=True)
+    return before, culprit, _fit(excerpt.after, room - cell_len(before))
+
+
+def _fit(text: str, width: int, from_end: bool = False) -> str:
+    if cell_len(visible(text)) <= width:
+        return visible(text)
+    pieces = []
+    width -= len(_ELLIPSIS)
+    for piece in map(_show, reversed(text) if from_end else text):
+        width -= cell_len(piece)
+        if width < 0:
+            break
+        pieces.append(piece)
+    return _ELLIPSIS + "".join(reversed(pieces)) if from_end else "".join(pieces) + _ELLIPSIS
