@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import pairwise, product, starmap
 from typing import Any
 
 from tokcheck.checks.protected import MASK, prose_only
@@ -11,7 +10,7 @@ from tokcheck.core.edit import Splice
 from tokcheck.core.example import Example, Field
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
-from tokcheck.core.screen import Screen
+from tokcheck.core.screen import Screen, utf8
 
 # A range of the text, and what belongs there.
 Change = tuple[int, int, str]
@@ -23,9 +22,13 @@ _OFFSET_KEY = re.compile(
     r"(?i)(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$"
     r"|offset|(?:^|_)spans?$|^entities$|^labels?$"
 )
-_WORD = re.compile(r"\w+")
+_NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
+_FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
+_SENTENCE_END = re.compile(r"[.?!] ")
 _INSTRUCTION_END = re.compile(r"[:：\n]")
 _SHORT = 500
+_ALIKE = 0.84
+_LOOSE_WORDS = 6
 
 
 def tidy(screen: Screen, pattern: str, find: Finder, describe: Callable[[str], str]) -> Iterator[Hit]:
@@ -87,26 +90,47 @@ def _is_near_copy(prompt: str, answer: str) -> bool:
     # Either side may add a few sentences, such as an instruction or "Here is the corrected text".
     if abs(len(prompt) - len(answer)) > 300 + len(prompt) // 5:
         return False
-    asked, answered = _WORD.findall(prompt.lower()), _WORD.findall(answer.lower())
-    if len(answered) < 2 or 3 * len(set(asked) & set(answered)) < min(len(set(asked)), len(set(answered))):
+    asked, answered = _words(prompt), _words(answer)
+    shorter, longer = sorted((asked, answered), key=len)
+    known = set(longer).__contains__
+    # Some words may be misspelt or belong to an instruction: in a very short text, all of them.
+    if len(answered) < 2 or sum(map(known, shorter)) < 0.75 * (len(shorter) - _LOOSE_WORDS):
         return False
-    if len(answered) > 40:
-        pairs = set(pairwise(answered))
-        return len(pairs & set(pairwise(asked))) >= 0.7 * len(pairs)
-    copy = " ".join(answered)
-    if copy in " ".join(asked) and 3 * len(answered) >= len(asked):
+    kept_in_order = len(set(pairwise(asked)).intersection(pairwise(answered)))
+    if len(shorter) > 40:
+        return kept_in_order >= 0.6 * len(set(pairwise(shorter)))
+    if kept_in_order < 0.3 * (len(shorter) - _LOOSE_WORDS):
+        return False
+    if b" ".join(answered) in b" ".join(asked) and 3 * len(answered) >= len(asked):
         return True
-    return any(_alike(one, other) for one in _bodies(prompt) for other in _bodies(answer))
+    return any(starmap(_alike, product(_bodies(prompt), _bodies(answer))))
 
 
-def _bodies(text: str) -> set[str]:
+def _words(text: str) -> list[bytes]:
+    if not text.isascii():
+        text = _NOT_IN_WORD.sub(" ", text.lower())
+    return utf8(text).translate(_FOLD).split()
+
+
+def _bodies(text: str) -> set[bytes]:
     """The words of a text, and of what is left of it without an opening or closing instruction."""
-    cuts = [text, _INSTRUCTION_END.split(text, 1)[-1], text.rstrip().rpartition("\n")[0]]
-    cuts.append(re.split(r"(?<=[.?!]) ", text, maxsplit=1)[-1])
-    words = (_WORD.findall(cut.lower()) for cut in cuts)
-    return {" ".join(each)[:_SHORT] for each in words if len(each) > 1}
+    cuts = {text, _INSTRUCTION_END.split(text, 1)[-1], text.rstrip().rpartition("\n")[0]}
+    cuts.add(_SENTENCE_END.split(text, 1)[-1])
+    return {b" ".join(words)[:_SHORT] for words in map(_words, cuts) if len(words) > 1}
 
 
-def _alike(one: str, other: str) -> bool:
-    matcher = SequenceMatcher(None, one, other, autojunk=False)
-    return matcher.real_quick_ratio() >= 0.85 and matcher.quick_ratio() >= 0.85 and matcher.ratio() >= 0.82
+def _alike(one: bytes, other: bytes) -> bool:
+    needed = _ALIKE * (len(one) + len(other)) / 2
+    return min(len(one), len(other)) >= needed and _common_subsequence(one, other) >= needed
+
+
+def _common_subsequence(one: bytes, other: bytes) -> int:
+    """Its length, by the bit-parallel method. difflib takes thirty times as long."""
+    places = [0] * 256
+    for index, byte in enumerate(one):
+        places[byte] |= 1 << index
+    unmatched = everything = (1 << len(one)) - 1
+    for byte in other:
+        matches = unmatched & places[byte]
+        unmatched = ((unmatched + matches) | (unmatched - matches)) & everything
+    return len(one) - unmatched.bit_count()

@@ -11,11 +11,11 @@ from tokcheck.checks.subjects import DatasetFacts
 from tokcheck.core.example import MESSAGE_KEYS, Conversation, Example, Message
 from tokcheck.core.rule import Hit, Place
 
-_encode = msgspec.json.Encoder(order="sorted").encode
+_encode = msgspec.msgpack.Encoder(order="sorted").encode
 
 
 def content_digest(example: Example) -> bytes:
-    """Sixteen bytes that stand for the trained content. Key order, call ids and unused columns do not count."""
+    """Sixteen bytes for the trained content. Key order, call ids and unused columns do not count."""
     if not isinstance(example, Conversation):
         return xxhash.xxh3_128_digest(_encode([field.text for field in example.fields]))
     contents = [message.get("content") or "" for message in example.messages]

@@ -104,7 +104,7 @@ def prose_only(text: str) -> str:
     if not masked.strip(MASK):
         return masked
     encoded = utf8(masked)
-    if _WHOLE.fullmatch(masked) or linear_pattern(_DIFF).search(encoded):
+    if _WHOLE.fullmatch(masked) or (("--" in masked or "@@" in masked) and linear_pattern(_DIFF).search(encoded)):
         return MASK * len(text)
     if linear_pattern(_CODE).search(encoded) or ("<" in masked and _MARKUP_LINE.search(masked)):
         masked = _without_unfenced_code(masked)

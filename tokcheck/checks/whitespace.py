@@ -14,10 +14,11 @@ from tokcheck.core.wording import character_name, count
 
 _ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 _NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
-_SPACE_RUN = re.compile(f"[ {_ODD_SPACES}]++|[\u2028\u2029]")
+_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
+_SPACE_RUN = re.compile(f"[{_ODD_SPACES}][ {_ODD_SPACES}]*+|[\u2028\u2029]")
 _REPEATED = re.compile(r"  (?<=\S  ) *+(?=\S)")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
-_TRAILING = re.compile(r"(?<![ \t])[ \t]++(?=\r?\n)")
+_AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
 _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
 
@@ -49,18 +50,17 @@ def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Chang
     keep_wide = "\u3000" in text and is_cjk_context(field.text, example)
     for run in _SPACE_RUN.finditer(text):
         found = run[0]
-        if not found.strip(" "):
-            continue
         start, end = run.span()
+        while found not in _SEPARATORS and text[start - 1 : start] == " ":
+            start -= 1
+        found = text[start:end]
         before, after = text[max(0, start - 1) : start], text[end : end + 1]
-        if found in "\u2028\u2029":
-            yield start, end, "\n" if found == "\u2028" else "\n\n"
-        elif (keep_wide and "\u3000" in found) or (before in ("", "\n") and len(found) > 1):
-            continue  # CJK spacing, or indentation.
-        elif (len(found) == 1 and found in _NO_BREAK and _binds(before, after, english, start)) or (field.joined_start and not before) or (field.joined_end and not after):
-            continue
-        else:
-            yield start, end, " "
+        is_cjk_spacing = keep_wide and "\u3000" in found
+        is_indentation = before in ("", "\n") and len(found) > 1
+        is_join = (field.joined_start and not before) or (field.joined_end and not after)
+        is_binding = len(found) == 1 and found in _NO_BREAK and _binds(before, after, english, start)
+        if not (is_cjk_spacing or is_indentation or is_join or is_binding):
+            yield start, end, _SEPARATORS.get(found, " ")
 
 
 def _binds(before: str, after: str, english: EnglishTest, position: int) -> bool:
@@ -136,17 +136,18 @@ def edge(batch: Batch) -> Iterator[Hit]:
 
 def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
     first, last = len(text) - len(text.lstrip(" \t\r\n")), len(text.rstrip(" \t\r\n"))
-    indented = _INDENTS.search(text, first) is not None
     if first and not field.joined_start and text[first] != MASK:
         # A first line that is indented like later ones keeps its indentation.
-        keep = len(text[:first].rpartition("\n")[2]) if indented or "\n " in text[first:last] else 0
+        keep = len(text[:first].rpartition("\n")[2]) if _is_indented(text, first, last) else 0
         if first > keep:
             yield 0, first - keep, ""
 
     changes = []
-    for run in _TRAILING.finditer(text, first, last):
-        start, end = run.span()
-        is_hard_break = run[0].endswith("  ") and text[start - 1] != "\n"
+    for newline in _AFTER_TRAILING.finditer(text, first, last):
+        start = end = newline.start() - (text[newline.start() - 1] == "\r")
+        while text[start - 1] in " \t":
+            start -= 1
+        is_hard_break = text.endswith("  ", start, end) and text[start - 1] != "\n"
         next_text = text[end : end + 3].lstrip("\r\n")[:1]
         if (
             not is_hard_break
@@ -154,14 +155,19 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             and not (text[start - 1] == "\n" and next_text == MASK)
         ):
             changes.append((start, end, ""))
-    leading = [] if indented else [run.end() for run in _LEADING.finditer(text, first, last)]
-    # Lines that share a leading space are laid out that way.
-    changes += [(end - 1, end, "") for end in leading if len(leading) == 1]
+    leading = [run.end() for run in _LEADING.finditer(text, first, last)]
+    # Lines that share a leading space, or that lie among indented ones, are laid out that way.
+    if len(leading) == 1 and not _INDENTS.search(text, first, last):
+        changes.append((leading[0] - 1, leading[0], ""))
     yield from sorted(changes)
 
     ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
     if last < len(text) and not field.joined_end and text[last - 1] != MASK and not ends_document:
         yield last, len(text), ""
+
+
+def _is_indented(text: str, first: int, last: int) -> bool:
+    return text.find("\n ", first, last) >= 0 or text.find("\n\t", first, last) >= 0
 
 
 @examples.rule(

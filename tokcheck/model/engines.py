@@ -15,7 +15,7 @@ from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import TokenizerSpec
 
 # A spot check costs twenty times what the same text costs the fast engine.
-_SPOT_CHECK_ROWS = 3
+_SPOT_CHECK_ROWS = 2
 _SPOT_CHECK_CHARACTERS = 20_000
 
 

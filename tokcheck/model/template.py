@@ -10,6 +10,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokcheck.core.errors import first_line
@@ -18,6 +19,8 @@ from tokcheck.core.example import REASONING_KEYS, Message
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # The variable that holds the two strings to put around each generation block, when they are wanted.
 BLOCK_MARKS = "tokcheck_block_marks"
+_DICT_ATTRIBUTES = frozenset(dir({}))
+_LOOP_COUNTERS = frozenset(("first", "last", "index", "index0", "length"))
 
 
 class RenderError(Exception):
@@ -39,14 +42,15 @@ class _GenerationBlocks(Extension):
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja's sandbox, with short cuts for the two look-ups that make up most of a template's work."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # `message.role` is most of what templates do. Jinja gets there by way of an exception.
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if kind is LoopContext and attribute in _LOOP_COUNTERS:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
-
-
-_DICT_ATTRIBUTES = frozenset(dir({}))
 
 
 class Template:

@@ -1,4 +1,4 @@
-"""Parse a chunk of JSON Lines. Ordinary lines take a fast parser; any doubt sends a line to the strict one."""
+"""Parse a chunk of JSON Lines. Any doubt sends a line from the fast parser to the strict one."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ _decode = msgspec.json.Decoder(dict).decode
 _encode = msgspec.json.Encoder().encode
 # An integer that may not fit in 64 bits, or an escaped colon, which would upset the count of colons.
 _DOUBTFUL = r"\d{19}|\\u003[aA]"
+# What is left of a line without these bounds its depth, and holds its colons.
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b"[{:\n")
 
 
 def parse_lines(data: bytes) -> tuple[list[Row], int]:
@@ -20,26 +22,42 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
     lines = data.split(b"\n")  # Not splitlines(): only a line feed ends a record.
     if not lines[-1]:
         lines.pop()
+    skeletons = data.translate(None, _NOT_STRUCTURE).split(b"\n")
+    doubtful = _doubtful_lines(data)
     rows: list[Row] = []
     quick = []
-    for number, line in enumerate(lines, 1):
+    colons = 0
+    for number, (line, skeleton) in enumerate(zip(lines, skeletons, strict=False), 1):
         line = line.removesuffix(b"\r")
         if len(line) > MAX_ROW_BYTES:
             fault = Fault(Cause.TOO_LARGE, f"The row is over {MAX_ROW_BYTES >> 20} MB")
             rows.append(Row(len(rows) + 1, number, line[:1000], None, (fault,), (fault,)))
         elif line and not line.isspace():
-            row = Row(len(rows) + 1, number, line, _parse_quickly(line))
+            row = Row(len(rows) + 1, number, line, None if number in doubtful else _parse_quickly(line))
             rows.append(row)
-            if row.record is None:
+            if row.record is None or (len(skeleton) > MAX_DEPTH and _is_too_deep(row.record)):
                 _parse_again(row)
             else:
                 quick.append(row)
+                colons += skeleton.count(b":")
 
-    if len(quick) < len(rows) or _may_hide_fault(data, [row.record for row in quick]):
+    # The fast parser keeps the last of a repeated key, so writing its result back loses a colon.
+    if _encode([row.record for row in quick]).count(b":") != colons:
         for row in quick:
-            if _may_hide_fault(row.raw, row.record):
+            if _encode(row.record).count(b":") != row.raw.count(b":"):
                 _parse_again(row)
     return rows, len(lines)
+
+
+def _doubtful_lines(data: bytes) -> set[int]:
+    numbers = set()
+    number, position = 1, 0
+    while match := linear_pattern(_DOUBTFUL).search(data, position):
+        number += data.count(b"\n", position, match.start())
+        numbers.add(number)
+        if (position := data.find(b"\n", match.start())) < 0:
+            break
+    return numbers
 
 
 def _parse_quickly(line: bytes) -> dict[str, Any] | None:
@@ -47,7 +65,7 @@ def _parse_quickly(line: bytes) -> dict[str, Any] | None:
         record: dict[str, Any] = _decode(line)
     except (ValueError, RecursionError):
         return None
-    return None if _is_too_deep(record) else record
+    return record
 
 
 def _is_too_deep(record: dict[str, Any]) -> bool:
@@ -62,11 +80,6 @@ def _is_too_deep(record: dict[str, Any]) -> bool:
         if not level:
             return False
     return True
-
-
-def _may_hide_fault(raw: bytes, parsed: Any) -> bool:
-    # The fast parser keeps the last of a repeated key, so writing its result back loses a colon.
-    return raw.count(b":") != _encode(parsed).count(b":") or linear_pattern(_DOUBTFUL).search(raw) is not None
 
 
 def _parse_again(row: Row) -> None:

@@ -1,9 +1,12 @@
 """Find the recurring terms that a tokenizer splits into many pieces."""
 
-from collections import Counter, defaultdict
+import unicodedata
+from collections import Counter
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from tokcheck.core.rule import Place
 from tokcheck.core.screen import linear_pattern
@@ -16,8 +19,8 @@ _MIN_LETTERS, _MAX_LETTERS = 4, 30
 _MIN_OCCURRENCES = 5
 # In a dataset this small twice is recurring, even within one row.
 _FEW_ROWS = 100
-_RUN = r"[\pL\pM\pN./\\@_=+\x{200C}\x{200D}]+"
-_LETTERS = r"[\pL\pM\x{200C}\x{200D}]+"
+_BATCH = 1000
+_JOINERS = "\u200c\u200d"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
 
@@ -34,64 +37,95 @@ class Term(Struct, frozen=True):
 
 def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
     """The terms that cost the most extra tokens, dearest first."""
-    stats = tally.stats()
-    occurrences = stats[:, 0].tolist()
-    groups: dict[str, list[tuple[str, int]]] = defaultdict(list)
-    for slot, word in enumerate(tally.words()):
-        for spelling in _terms_in(word):
-            groups[spelling.lower()].append((spelling, slot))
+    keys, slots = _term_keys(tally.words)
+    ids = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    term_of = np.array([ids[key] for key in keys], np.intp)
+    totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
+    # No term has more pieces than bytes, so most need never be encoded.
+    ceilings = totals * np.array([len(key) for key in ids], np.int64)
+    recurring = np.flatnonzero(totals >= (2 if rows < _FEW_ROWS else _MIN_OCCURRENCES))
+    queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
-    needed = 2 if rows < _FEW_ROWS else _MIN_OCCURRENCES
-    recurring = []
-    for group in groups.values():
-        total = occurrences[group[0][1]] if len(group) == 1 else sum([occurrences[slot] for _, slot in group])
-        if total >= needed:
-            recurring.append((total, group))
-
-    # The fewest pieces of any form count, so the first form's pieces bound what a term can cost.
-    counts = np.diff(
-        model.reference.encode([f" {group[0][0]}" for _, group in recurring], special=False).bounds
-    ).tolist()
-    bounded = [
-        (total * (pieces - 1), total, group)
-        for (total, group), pieces in zip(recurring, counts, strict=True)
-        if pieces >= _MIN_PIECES
-    ]
+    names = list(ids)
     top: list[Term] = []
-    for bound, total, group in sorted(bounded, key=lambda each: -each[0]):
-        if len(top) == TOP_TERMS and bound < top[-1].extra_tokens:
+    for start in range(0, len(queue), _BATCH):
+        batch = queue[start : start + _BATCH]
+        if len(top) == TOP_TERMS and ceilings[batch[0]] < top[-1].extra_tokens:
             break
-        found = stats[[slot for _, slot in group]].tolist()
-        places = sorted({(file, row, line) for _, file, row, line, _ in found})
-        if rows >= _FEW_ROWS and len(places) == 1 and not any(spread for *_, spread in found):
-            continue
-        spellings: Counter[str] = Counter()
-        for spelling, slot in group:
-            spellings[spelling] += occurrences[slot]
-        usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
-        pieces = _fewest_pieces([usual, usual.lower(), usual.capitalize(), group[0][0]], model)
-        if len(pieces) >= _MIN_PIECES:
-            file, row, line = places[0]
-            top.append(Term(usual, pieces, total, Place(row, line, file)))
-            top = sorted(top, key=lambda term: (-term.extra_tokens, term.term))[:TOP_TERMS]
+        # The fewest pieces of any form count, so the lower-case form's are a closer ceiling.
+        encoded = model.reference.encode([f" {names[index].decode()}" for index in batch], special=False)
+        for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
+            floor = top[-1].extra_tokens if len(top) == TOP_TERMS else 0
+            if pieces >= _MIN_PIECES and totals[index] * (pieces - 1) >= floor:
+                term = _describe(names[index], slots[term_of == index], tally, rows, model)
+                if term:
+                    top = sorted([*top, term], key=lambda each: (-each.extra_tokens, each.term))[:TOP_TERMS]
     return top
 
 
+def _term_keys(words: list[bytes]) -> tuple[list[bytes], NDArray[np.intp]]:
+    """Each term in lower case, with the index of the word that it was found in."""
+    keys, slots = [], []
+    for slot, word in enumerate(words):
+        key = word.rstrip(b".").lower()
+        if key.isalpha():  # Most words, which the general case below would treat the same.
+            if _MIN_LETTERS <= len(key) <= _MAX_LETTERS:
+                keys.append(key)
+                slots.append(slot)
+        elif not key.isascii():
+            for spelling in _terms_in(word):
+                keys.append(spelling.lower().encode())
+                slots.append(slot)
+    return keys, np.array(slots, np.intp)
+
+
 def _terms_in(word: bytes) -> list[str]:
-    if word.isascii():
-        word = word.rstrip(b".")
-        return [word.decode()] if word.isalpha() and _MIN_LETTERS <= len(word) <= _MAX_LETTERS else []
+    text = word.decode(errors="replace")
     # Quotation marks and dashes outside ASCII are still attached.
-    runs = (run.strip(b".") for run in linear_pattern(_RUN).findall(word))
-    letters, unspaced = linear_pattern(_LETTERS), linear_pattern(_UNSPACED)
-    terms = (run.decode() for run in runs if letters.fullmatch(run) and not unspaced.search(run))
-    return [term for term in terms if _MIN_LETTERS <= len(term) <= _MAX_LETTERS]
+    runs = [text] if text.isalpha() else "".join(map(_kept_in_word, text)).split()
+    runs = [run.strip(".") for run in runs]
+    return [run for run in runs if _MIN_LETTERS <= len(run) <= _MAX_LETTERS and all(map(_is_letter, run))]
+
+
+@cache
+def _kept_in_word(character: str) -> str:
+    return character if character.isascii() or character.isalnum() or _is_letter(character) else " "
+
+
+@cache
+def _is_letter(character: str) -> bool:
+    if linear_pattern(_UNSPACED).search(character.encode()):
+        return False
+    return unicodedata.category(character)[0] in "LM" or character in _JOINERS
+
+
+def _describe(key: bytes, slots: NDArray[np.intp], tally: WordTally, rows: int, model: Model) -> Term | None:
+    found = tally.stats[slots].tolist()
+    places = {(file, row, line) for _, file, row, line, _ in found}
+    if rows >= _FEW_ROWS and len(places) == 1 and not any(spread for *_, spread in found):
+        return None
+    spellings: Counter[str] = Counter()
+    for slot, (occurrences, *_) in zip(slots.tolist(), found, strict=True):
+        spelling = next(each for each in _terms_in(tally.words[slot]) if each.lower().encode() == key)
+        spellings[spelling] += occurrences
+    usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
+    pieces = _fewest_pieces([usual, usual.lower(), usual.capitalize()], model)
+    file, row, line = min(places)
+    return Term(usual, pieces, spellings.total(), Place(row, line, file)) if len(pieces) >= _MIN_PIECES else None
 
 
 def _fewest_pieces(forms: list[str], model: Model) -> list[str]:
     # With a leading space, as in a sentence. Without one, even common words split.
     engine = model.reference
     ids = min(engine.encode([f" {form}" for form in forms], special=False).rows(), key=len)
-    pieces = [engine.decode([id]).strip().removeprefix("##") for id in ids.tolist()]
+    pieces: list[str] = []
+    pending: list[int] = []
+    for id in ids.tolist():
+        pending.append(id)
+        text = engine.decode(pending)
+        # A token can be part of a character, which only the last of its tokens can show.
+        is_partial = text.endswith("\ufffd")
+        pieces.append("" if is_partial else text.strip().removeprefix("##"))
+        pending = pending if is_partial else []
     # A token that is only the leading space is not a piece of the term.
-    return pieces[1:] if pieces and not pieces[0] else pieces
+    return pieces[1:] if pieces and not engine.decode(ids[:1].tolist()).strip() else pieces

@@ -3,11 +3,14 @@
 A word here is a run of bytes between separators. terms.py decides which words are terms.
 """
 
+import re
+from itertools import compress
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokcheck.core.screen import Screen, linear_pattern
+from tokcheck.core.screen import Screen
 
 _MIN_BYTES, _MAX_BYTES = 4, 96
 _MAX_WORDS = 500_000
@@ -18,31 +21,34 @@ _IN_WORD = bytes(byte > 127 or chr(byte).isalnum() or byte in _GLUE for byte in 
 _MAY_START = np.array(
     [chr(byte).isalpha() if byte < 128 else not 0xE3 <= byte <= 0xE9 for byte in range(256)]
 )
-_LINK = r"(?:://|www\.)[^\s\x00]+"
+_LINK = re.compile(rb"://[^\s\x00]++")
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class WordCounts(Struct):
-    """One chunk's words. For each: occurrences, then the row and line of the first, then the last row."""
+    """One chunk's distinct words, in order of their hashes."""
 
-    words: list[bytes]
+    hashes: NDArray[np.uint64]
+    # Word `i` is `spellings[bounds[i]:bounds[i + 1]]`.
+    spellings: bytes
+    bounds: NDArray[np.intp]
+    # For each: occurrences, then the row and line of the first, then the last row.
     stats: NDArray[np.int64]
 
 
-def count_words(screen: Screen) -> WordCounts:
+def count_words(screen: Screen) -> WordCounts | None:
     buffer = screen.buffer + bytes(8)
     inside = bytearray(buffer.translate(_IN_WORD))
-    if b"://" in buffer or b"www." in buffer:
-        for link in linear_pattern(_LINK).finditer(buffer):
-            inside[link.start() : link.end()] = b"\x01" * (link.end() - link.start())
+    for link in _LINK.finditer(buffer):
+        inside[link.start() : link.end()] = b"\x01" * (link.end() - link.start())
     flags = np.frombuffer(inside, np.bool_)
     edges = np.flatnonzero(flags[1:] != flags[:-1]) + 1
     starts, lengths = edges[::2], edges[1::2] - edges[::2]
     wanted = np.flatnonzero((lengths >= _MIN_BYTES) & (lengths <= _MAX_BYTES))
     wanted = wanted[_MAY_START[np.frombuffer(buffer, np.uint8)[starts[wanted]]]]
     if not len(wanted):
-        return WordCounts([], np.zeros((0, 4), np.int64))
+        return None
     starts, lengths = starts[wanted], lengths[wanted]
 
     hashes = _hash_words(buffer, starts, lengths)
@@ -51,15 +57,19 @@ def count_words(screen: Screen) -> WordCounts:
     groups = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     first, last = np.minimum.reduceat(order, groups), np.maximum.reduceat(order, groups)
 
-    field_starts = np.array(screen.starts)
+    # The field that each wanted word lies in.
+    words_per_field = np.diff(np.searchsorted(starts, screen.starts))
+    fields = np.repeat(np.arange(len(screen.fields)), words_per_field)
     numbers = np.array([row.number for row in screen.rows])
     lines = np.array([row.line for row in screen.rows])
-    first_field = np.searchsorted(field_starts, starts[first]) - 1
-    last_field = np.searchsorted(field_starts, starts[last]) - 1
+    first_field, last_field = fields[first], fields[last]
     occurrences = np.diff(groups, append=len(order))
-    places = zip(starts[first].tolist(), (starts[first] + lengths[first]).tolist(), strict=True)
+    bounds = np.concatenate([[0], np.cumsum(lengths[first])])
+    positions = np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
     return WordCounts(
-        [buffer[start:end] for start, end in places],
+        ordered[groups],
+        np.frombuffer(buffer, np.uint8)[positions].tobytes(),
+        bounds,
         np.stack([occurrences, numbers[first_field], lines[first_field], numbers[last_field]], axis=1),
     )
 
@@ -83,33 +93,43 @@ class WordTally:
     """The words of many chunks, added in input order."""
 
     def __init__(self) -> None:
-        self._slots: dict[bytes, int] = {}
-        # Occurrences; the file, row and line of the first; and whether a second row has the word.
+        self.words: list[bytes] = []
+        # For each word: occurrences; the file, row and line of the first; and whether a second row has it.
         self._stats = np.zeros((0, 5), np.int64)
+        # The words' hashes in order, and the index of the word that each belongs to.
+        self._hashes = np.zeros(0, np.uint64)
+        self._slots = np.zeros(0, np.intp)
+
+    @property
+    def stats(self) -> NDArray[np.int64]:
+        return self._stats[: len(self.words)]
 
     def add(self, counts: WordCounts, file: int, rows_before: int, lines_before: int) -> None:
-        slots, known = self._slots, len(self._slots)
-        at = np.array([slots.setdefault(word, len(slots)) for word in counts.words], np.intp)
-        if len(slots) > len(self._stats):
-            self._stats = np.concatenate([self._stats[:known], np.zeros((len(slots), 5), np.int64)])
-        occurrences, first_row, first_line, last_row = counts.stats.T
-        new = at >= known
-        self._stats[at, 0] += occurrences
-        self._stats[at, 4] = ~new | (first_row != last_row)
-        self._stats[at[new], 1] = file
-        self._stats[at[new], 2] = first_row[new] + rows_before
-        self._stats[at[new], 3] = first_line[new] + lines_before
-        if len(slots) > _MAX_WORDS:
+        at = np.searchsorted(self._hashes, counts.hashes)
+        known = at < len(self._hashes)
+        known[known] = self._hashes[at[known]] == counts.hashes[known]
+        slots = self._slots[at[known]]
+        self._stats[slots, 0] += counts.stats[known, 0]
+        self._stats[slots, 4] = 1
+
+        new = np.flatnonzero(~known)
+        start, end = len(self.words), len(self.words) + len(new)
+        if end > len(self._stats):
+            self._stats = np.concatenate([self.stats, np.zeros((end, 5), np.int64)])
+        occurrences, row, line, last_row = counts.stats[new].T
+        columns = occurrences, np.full(len(new), file), row + rows_before, line + lines_before, row != last_row
+        self._stats[start:end] = np.stack(columns, axis=1)
+        ranges = map(slice, counts.bounds[new].tolist(), counts.bounds[new + 1].tolist())
+        self.words += map(counts.spellings.__getitem__, ranges)
+        self._hashes = np.insert(self._hashes, at[new], counts.hashes[new])
+        self._slots = np.insert(self._slots, at[new], np.arange(start, end))
+        if end > _MAX_WORDS:
             self._keep_commonest(_MAX_WORDS // 2)
 
     def _keep_commonest(self, size: int) -> None:
-        words = self.words()
-        kept = np.sort(np.argsort(-self.stats()[:, 0], kind="stable")[:size])
-        self._slots = {words[old]: new for new, old in enumerate(kept.tolist())}
-        self._stats = self._stats[kept]
-
-    def words(self) -> list[bytes]:
-        return list(self._slots)
-
-    def stats(self) -> NDArray[np.int64]:
-        return self._stats[: len(self._slots)]
+        kept = np.zeros(len(self.words), bool)
+        kept[np.argsort(-self.stats[:, 0], kind="stable")[:size]] = True
+        self._stats = self.stats[kept]
+        self.words = list(compress(self.words, kept.tolist()))
+        self._hashes = self._hashes[kept[self._slots]]
+        self._slots = (np.cumsum(kept) - 1)[self._slots[kept[self._slots]]]

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEV_INSTALLED := .venv/.dev-installed
+
+.PHONY: demo test check benchmark
+
+# The example has errors on purpose, so lint is expected to exit with 1.
+demo: $(INSTALLED)
+	$(BIN)/tokcheck lint examples/support.jsonl || test $$? -eq 1
+	$(BIN)/tokcheck prepare examples/support.jsonl -o build/demo --overwrite
+
+test: $(DEV_INSTALLED)
+	$(BIN)/pytest -q -n auto
+
+check: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/speed.py $(DATA)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# The tests read trl's chat templates and never import it, so they can do without its torch.
+$(DEV_INSTALLED): $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps trl==1.20.0
+	touch $@
