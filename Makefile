@@ -25,6 +25,7 @@ benchmark: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q tokcheck
 	touch $@
 
 # The tests read trl's chat templates and never import it, so they can do without its torch.

@@ -1,6 +1,7 @@
 """Time `lint` and `prepare` beside the baseline, on the same file and cores."""
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -9,6 +10,7 @@ import sys
 import sysconfig
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 BASELINE = Path(__file__).with_name("baseline.py")
@@ -58,6 +60,8 @@ def compare(data: Path, model: str, rounds: int) -> None:
         "tokcheck prepare": [*tokcheck, "prepare", str(data), "-m", model, "-o", "{scratch}/prepared"],
         "tokcheck lint --engine reference": [*lint, "--engine", "reference"],
     }
+    # pip compiles what it installs, but not an editable checkout.
+    compileall.compile_dir(Path(find_spec("tokcheck").origin).parent, quiet=1)
     seconds(lint, offline=False)  # Downloads the tokenizer and fills the caches.
 
     times = {name: [] for name in commands}

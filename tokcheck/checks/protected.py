@@ -5,7 +5,6 @@ could be either prose or code, it is masked. Every pattern here runs in linear t
 """
 
 import re
-from functools import lru_cache
 
 from tokcheck.core.screen import linear_pattern, utf8
 
@@ -97,11 +96,10 @@ def without_quotations(masked: str) -> str:
     return _QUOTED.sub(_blank, masked) if '"' in masked or "'" in masked else masked
 
 
-@lru_cache(maxsize=4096)
 def prose_only(text: str) -> str:
     """The text with everything but its prose masked."""
     masked = without_code(text)
-    if not masked.strip(MASK):
+    if masked.count(MASK) == len(masked):
         return masked
     encoded = utf8(masked)
     if _WHOLE.fullmatch(masked) or (("--" in masked or "@@" in masked) and linear_pattern(_DIFF).search(encoded)):

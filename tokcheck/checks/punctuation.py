@@ -39,7 +39,7 @@ def quotes(batch: Batch) -> Iterator[Hit]:
     Tokenizers know "don't" and split "don’t" into rarer pieces, and a mix teaches both spellings.
     French, CJK and right-to-left text, and other conventions such as „…“ and «…», are left alone.
     """
-    return tidy(batch.non_ascii_text, "[‘’“”]", _curly_quotes, character_name)
+    return tidy(batch.non_ascii_text.matching("[‘’“”]"), _curly_quotes, character_name)
 
 
 def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -73,7 +73,7 @@ def variant(batch: Batch) -> Iterator[Hit]:
     Each has an ASCII form that means the same and that the tokenizer knows better. En and em dashes,
     minus signs and primes mean something else, and are left alone.
     """
-    return tidy(batch.non_ascii_text, f"[{_VARIANTS}]", _variants, character_name)
+    return tidy(batch.non_ascii_text.matching(f"[{_VARIANTS}]"), _variants, character_name)
 
 
 def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -102,7 +102,7 @@ def spacing(batch: Batch) -> Iterator[Hit]:
     It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
     French keeps its space before ? and !, and so does text whose language is unclear.
     """
-    return tidy(batch.text, r"[^\s\x00]  ?(?:[,.]|[?!]+)[\s\x00\"”')]", _spaces_before_marks, _describe_space)
+    return tidy(batch.text.having((b" ", b",?!"), (b" ", b".", b" \t\r\n\0\"')\xe2")), _spaces_before_marks, _describe_space)
 
 
 def _describe_space(found: str) -> str:

@@ -17,6 +17,7 @@ _NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
 _SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
 _SPACE_RUN = re.compile(f"[{_ODD_SPACES}][ {_ODD_SPACES}]*+|[\u2028\u2029]")
 _REPEATED = re.compile(r"  (?<=\S  ) *+(?=\S)")
+_BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
@@ -38,7 +39,7 @@ def unusual_space(batch: Batch) -> Iterator[Hit]:
     These are left alone: a space inside a number or between a number and its unit, French spacing
     around punctuation, and the ideographic space in CJK text.
     """
-    return tidy(batch.non_ascii_text, f"[{_ODD_SPACES}\u2028\u2029]", _unusual_spaces, _name_space)
+    return tidy(batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]"), _unusual_spaces, _name_space)
 
 
 def _name_space(found: str) -> str:
@@ -92,24 +93,23 @@ def repeated(batch: Batch) -> Iterator[Hit]:
     def describe(found: str) -> str:
         return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
 
-    return tidy(batch.text, r"[^\s\x00]  +[^\s\x00]|\n(?:[ \t]*\n){3}", _repeats, describe)
+    suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
+    return tidy(suspects, _repeats, describe)
 
 
 def _repeats(text: str, field: Field, example: Example) -> list[Change]:
-    changes = [(*run.span(), " ") for run in _REPEATED.finditer(without_quotations(text))]
     # The spaces after a list's bullet set the indentation of the item.
-    changes = [change for change in changes if not _follows_bullet(text, change[0])]
-    first, last = len(text) - len(text.lstrip()), len(text.rstrip())
-    for run in _BLANK_LINES.finditer(text):
+    runs = _REPEATED.finditer(without_quotations(text)) if _REPEATED.search(text) else ()
+    changes = [(*run.span(), " ") for run in runs if not _follows_bullet(text, run.start())]
+    for run in _BLANK_LINES.finditer(text, len(text) - len(text.lstrip()), len(text.rstrip())):
         start, end = run.span()
-        if first < start and end < last and not (text[start - 1] == text[end] == MASK):
+        if not text[start - 1] == text[end] == MASK:
             changes.append((start, end, "\n\n"))
     return sorted(changes)
 
 
 def _follows_bullet(text: str, position: int) -> bool:
-    line = text[max(0, position - 12) : position].rpartition("\n")[2]
-    return re.fullmatch(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])", line) is not None
+    return _BULLET.fullmatch(text[max(0, position - 12) : position].rpartition("\n")[2]) is not None
 
 
 @examples.rule(
@@ -131,7 +131,9 @@ def edge(batch: Batch) -> Iterator[Hit]:
     def describe(found: str) -> str:
         return "Stray line break" if "\n" in found else "Stray space"
 
-    return tidy(batch.text, r"\x00[ \t\r\n]|[ \t\r\n]\x00|[^ \t\n][ \t]+\r?\n|\n \pL", _edges, describe)
+    blank = b" \t\r\n"
+    suspects = batch.text.having((b"\0", blank), (blank, b"\0"), (b" \t", b"\r\n"), (b"\n", b" ", b"^ \t\n"))
+    return tidy(suspects, _edges, describe)
 
 
 def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -184,7 +186,7 @@ def line_ending(batch: Batch) -> Iterator[Hit]:
     Windows line ends cost a token each, and the model learns to write them. This is about the text
     inside a row: the file's own lines may end either way.
     """
-    return tidy(batch.text, r"\r", _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR")
+    return tidy(batch.text.matching("\r"), _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR")
 
 
 def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:

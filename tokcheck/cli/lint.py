@@ -32,10 +32,12 @@ def lint(
       tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --max-length 1024
     """
     arguments = dict(locals())
+    from tokcheck.cli.shared import configure, report_and_exit
+
+    configuration = configure(arguments)
     from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_from, report_and_exit
     from tokcheck.pipeline import run
 
     with TerminalObserver() as observer:
-        outcome = run.lint(paths, configuration_from(arguments), observer)
+        outcome = run.lint(paths, configuration, observer)
     report_and_exit(outcome)

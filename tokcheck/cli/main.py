@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, to keep start-up short."""
 
+import atexit
+import contextlib
 import gc
 import io
 import os
@@ -48,21 +50,33 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    status = _run()
+    # Everything is closed by now. Freeing a tokenizer's tables one by one would add a fifth of a second.
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    atexit._run_exitfuncs()
+    os._exit(status)
+
+
+def _run() -> int:
     try:
         app(prog_name="tokcheck")
+    except SystemExit as stop:
+        return int(stop.code or 0)
     except TokcheckError as error:
-        _stop(str(error))
+        return _could_not_run(str(error))
     except Exception as error:
         if os.environ.get("TOKCHECK_TRACEBACK"):
             raise
         # Python's own exit status would be 1, which a script would take for findings.
-        _stop(
-            f"Unexpected {type(error).__name__}: {error}. Set TOKCHECK_TRACEBACK=1 to see where, and please report it."
-        )
+        advice = "Set TOKCHECK_TRACEBACK=1 to see where, and please report it."
+        return _could_not_run(f"Unexpected {type(error).__name__}: {error}. {advice}")
+    return 0
 
 
-def _stop(message: str) -> None:
+def _could_not_run(message: str) -> int:
     from tokcheck.report.visible import visible
 
     print(f"error: {visible(message)}", file=sys.stderr)
-    sys.exit(2)
+    return 2

@@ -41,10 +41,12 @@ def prepare(
       tokcheck prepare data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct -o prepared
     """
     arguments = dict(locals())
+    from tokcheck.cli.shared import configure, report_and_exit
+
+    configuration = configure(arguments)
     from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_from, report_and_exit
     from tokcheck.pipeline import prepare as run
 
     with TerminalObserver() as observer:
-        outcome = run.prepare(paths, configuration_from(arguments), observer, output, not no_fix, overwrite)
+        outcome = run.prepare(paths, configuration, observer, output, not no_fix, overwrite)
     report_and_exit(outcome)

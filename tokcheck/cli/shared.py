@@ -1,24 +1,36 @@
 """What the commands that run the pass have in common."""
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from tokcheck.checks.catalogue import check_name
 from tokcheck.core.config import Configuration
 from tokcheck.core.settings import Settings
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.json import render_json
-from tokcheck.report.lines import print_lines, report_width
-from tokcheck.report.text import text_lines
+from tokcheck.pipeline.head_start import get_a_head_start
+
+if TYPE_CHECKING:
+    from tokcheck.pipeline.outcome import Outcome
 
 
-def configuration_from(arguments: dict[str, Any]) -> Configuration:
+def configure(arguments: dict[str, Any]) -> Configuration:
+    """Call this before importing the pipeline, so that the model loads meanwhile."""
     flags = {name: value for name, value in arguments.items() if name in Settings.__struct_fields__}
-    return Configuration(flags, check_name, arguments["config"])
+    configuration = Configuration(flags, _check_rule_name, arguments["config"])
+    get_a_head_start(arguments["paths"], configuration)
+    return configuration
 
 
-def report_and_exit(outcome: Outcome) -> NoReturn:
+def _check_rule_name(name: str) -> None:
+    from tokcheck.checks.catalogue import check_name
+
+    check_name(name)
+
+
+def report_and_exit(outcome: "Outcome") -> NoReturn:
+    from tokcheck.report.json import render_json
+    from tokcheck.report.lines import print_lines, report_width
+    from tokcheck.report.text import text_lines
+
     if outcome.settings.format == "json":
         print(render_json(outcome))
     else:

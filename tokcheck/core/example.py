@@ -25,6 +25,8 @@ class Field(Struct, gc=False):
     # Whitespace at a joined end separates this text from its neighbour, so it has meaning.
     joined_start: bool = False
     joined_end: bool = False
+    # The text with all but its prose masked, or "" when it has none. The first rule that needs it sets it.
+    prose: str | None = None
 
 
 class Document(Struct, gc=False):

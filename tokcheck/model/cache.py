@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -28,8 +29,8 @@ def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name
         raise TokcheckError(f"{name} is a file: name the folder that holds the model.")
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise TokcheckError(f"There is no folder {name}: check the path of the model.")
-    if (entry := _entry(reference)) and (spec := _read(entry)):
-        return msgspec.structs.replace(spec, reference=reference)
+    if spec := cached_spec(reference):
+        return spec
 
     on_cold(name)
     from tokcheck.model.resolve import resolve
@@ -40,13 +41,24 @@ def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name
     return spec
 
 
+def cached_spec(reference: Reference) -> ModelSpec | None:
+    entry = _entry(reference)
+    spec = _read(entry) if entry else None
+    # The entry may have been written under another name for the same files.
+    return msgspec.structs.replace(spec, reference=reference) if spec else None
+
+
+@cache
+def _versions() -> tuple[str, ...]:
+    return __version__, metadata.version("transformers"), metadata.version("tokenizers")
+
+
 def _entry(reference: Reference) -> Path | None:
     """Named after everything that decides the result, so a stale entry is never found."""
     folder = Path(reference.name) if Path(reference.name).is_dir() else _hub_snapshot(reference)
     if folder is None:
         return None
-    versions = [__version__, metadata.version("transformers"), metadata.version("tokenizers")]
-    digest = xxhash.xxh3_128(repr((_FORMAT, versions, reference.trust_remote_code)).encode())
+    digest = xxhash.xxh3_128(repr((_FORMAT, _versions(), reference.trust_remote_code)).encode())
     try:
         for file in sorted([*folder.iterdir(), *folder.glob("additional_chat_templates/*")]):
             if file.name.endswith(_MODEL_FILES) and file.is_file():

@@ -11,11 +11,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokcheck.core.row import Ids, Span
+from tokcheck.model.preload import fast_tokenizer
 from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import TokenizerSpec
 
 # A spot check costs twenty times what the same text costs the fast engine.
-_SPOT_CHECK_ROWS = 2
 _SPOT_CHECK_CHARACTERS = 20_000
 
 
@@ -128,14 +128,10 @@ class FastEngine:
     @staticmethod
     def load(spec: TokenizerSpec, reference: Engine) -> "FastEngine | None":
         """None where fastokens refuses this tokenizer, or disagrees with the reference on a probe."""
-        if spec.backend is None or spec.unigram or spec.split_special_tokens:
+        fast = fast_tokenizer(spec)
+        if fast is None:
             return None
-        try:
-            import fastokens
-
-            engine = FastEngine(fastokens.Tokenizer.from_json_str(spec.backend), reference)
-        except (ImportError, ValueError):
-            return None
+        engine = FastEngine(fast, reference)
         probes = probe_strings(token.text for token in spec.added_tokens)
         for special in (False, True):
             ours, theirs = engine._encode(probes, special), reference.encode(probes, special)
@@ -166,9 +162,8 @@ class FastEngine:
 
 
 def _spot_check_rows(texts: list[str]) -> list[int]:
-    """Rows spread over the batch, and one that is not ASCII, since engines differ most on those."""
+    """A row from the middle of the batch, and one that is not ASCII, since engines differ most on those."""
     short = [index for index, text in enumerate(texts) if len(text) <= _SPOT_CHECK_CHARACTERS]
     if not short:
         return sorted(range(len(texts)), key=lambda index: len(texts[index]))[:1]
-    unusual = next((index for index in short if not texts[index].isascii()), short[-1])
-    return sorted({*short[:: -(-len(short) // _SPOT_CHECK_ROWS)], unusual})
+    return sorted({short[len(short) // 2], next((index for index in short if not texts[index].isascii()), short[0])})

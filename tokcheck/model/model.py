@@ -17,7 +17,7 @@ from tokcheck.model.cache import load_spec
 from tokcheck.model.chat import ChatFormat
 from tokcheck.model.dialect import TAG
 from tokcheck.model.engines import Engine, ExactEngine, FastEngine, ReferenceEngine, TransformersEngine
-from tokcheck.model.spec import AddedToken, ModelSpec, Reference
+from tokcheck.model.spec import AddedToken, ModelSpec, references
 from tokcheck.model.template import RenderError
 
 
@@ -90,15 +90,14 @@ class Model:
 
 
 def load_model(settings: Settings, now: datetime.datetime, on_cold: Callable[[str], None]) -> Model | None:
-    name = settings.model or settings.tokenizer
-    if not name:
+    named = references(settings)
+    if not named:
         if settings.chat_template:
             raise TokcheckError("--chat-template needs a model to tokenize with: add --model.")
         return None
     template = _read_template(settings.chat_template) if settings.chat_template else None
-    base = training = load_spec(Reference(name, settings.revision, settings.trust_remote_code), on_cold)
-    if settings.tokenizer and settings.tokenizer != name:
-        training = load_spec(Reference(settings.tokenizer, None, settings.trust_remote_code), on_cold)
+    base = load_spec(named[0], on_cold)
+    training = base if named[1] == named[0] else load_spec(named[1], on_cold)
     model = Model(base, training, template, now)
     try:
         _ = model.chat_formats

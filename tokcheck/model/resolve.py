@@ -128,9 +128,8 @@ def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
 
 def _describe_config(reference: Reference, tokenizer: Any) -> ConfigSpec:
     config = _read_json(reference, "config.json")
-    if not config:
-        return ConfigSpec("encoder" if tokenizer.cls_token and tokenizer.mask_token else "causal")
-    return read_config(config, _read_json(reference, "generation_config.json"), _kind(config))
+    generation = _read_json(reference, "generation_config.json") if config else {}
+    return read_config(config, generation, _kind(config, tokenizer))
 
 
 def _read_json(reference: Reference, name: str) -> dict[str, Any]:
@@ -149,16 +148,19 @@ def _read_json(reference: Reference, name: str) -> dict[str, Any]:
     return document
 
 
-def _kind(config: dict[str, Any]) -> Kind:
-    from transformers.models.auto import modeling_auto
+def _kind(config: dict[str, Any], tokenizer: Any) -> Kind:
+    """transformers' own tables of model kinds cannot be imported without torch."""
+    from transformers import CONFIG_MAPPING
 
     model_type = config.get("model_type")
-    seq2seq = modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-    if config.get("is_encoder_decoder", model_type in seq2seq and "text_config" not in config):
+    config_class = CONFIG_MAPPING[model_type] if model_type in CONFIG_MAPPING else None  # noqa: SIM401
+    if config.get("is_encoder_decoder", getattr(config_class, "is_encoder_decoder", False)) is True:
         return "encoder-decoder"
-    generates = any("CausalLM" in name for name in config.get("architectures") or ())
-    masked = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    return "encoder" if masked and not generates and not config.get("is_decoder") else "causal"
+    architectures = " ".join(config.get("architectures") or ())
+    if config.get("is_decoder") or "CausalLM" in architectures or "LMHeadModel" in architectures:
+        return "causal"
+    tokens = tokenizer.special_tokens_map
+    return "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
 
 
 def _explain(reference: Reference, error: Exception) -> TokcheckError:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tokcheck.core.settings import Settings
+
 Kind = Literal["causal", "encoder", "encoder-decoder"]
 
 
@@ -13,6 +15,17 @@ class Reference(Struct, frozen=True):
     name: str
     revision: str | None = None
     trust_remote_code: bool = False
+
+
+def references(settings: Settings) -> tuple[Reference, Reference] | None:
+    """The base model and the tokenizer that training will use, which are usually the same."""
+    name = settings.model or settings.tokenizer
+    if not name:
+        return None
+    base = Reference(name, settings.revision, settings.trust_remote_code)
+    if settings.tokenizer and settings.tokenizer != name:
+        return base, Reference(settings.tokenizer, None, settings.trust_remote_code)
+    return base, base
 
 
 class AddedToken(Struct, frozen=True):

@@ -10,7 +10,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokcheck.core.errors import first_line
@@ -76,11 +76,11 @@ class Template:
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """`messages` must have been through `normalize`, or be plain."""
         # Template.render copies its globals for each call, which costs more than a short template does.
-        context = self._template.new_context(
-            {**self._variables, **variables, "messages": messages}, shared=True
-        )
+        template = self._template
+        visible = {**self._variables, **variables, "messages": messages}
+        context = Context(template.environment, visible, template.name, template.blocks)
         try:
-            return "".join(self._template.root_render_func(context))
+            return "".join(template.root_render_func(context))
         except Exception as error:  # A template is a program, and can raise anything.
             raise RenderError(first_line(error)) from None
 

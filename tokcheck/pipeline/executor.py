@@ -12,6 +12,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.model.preload import finish_loading
 from tokcheck.pipeline.chunk import ChunkResult, run_chunk
 from tokcheck.pipeline.plan import Plan
 from tokcheck.read.chunks import Chunk, cut
@@ -42,6 +43,7 @@ def _in_workers(plan: Plan) -> Iterator[ChunkResult]:
     method = multiprocessing.get_start_method(allow_none=True) or (
         "fork" if sys.platform == "linux" else "spawn"
     )
+    finish_loading()
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(plan.workers, multiprocessing.get_context(method), _start_worker, (plan,))
     pending: deque[Future[ChunkResult]] = deque()

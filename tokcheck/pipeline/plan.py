@@ -15,12 +15,12 @@ from tokcheck.core.rule import Rule, Subject
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import load_target
 from tokcheck.model.model import Model, load_model
+from tokcheck.pipeline.head_start import wants_fast_engine
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes import majority_shape, shape_rows
 from tokcheck.read.source import Source, open_source
 
-# Below these sizes, loading the fast engine or starting workers takes longer than it saves.
-_FAST_ENGINE_BYTES = 1 << 20
+# Below this size, starting workers takes longer than it saves.
 _WORKER_BYTES = 3 << 20
 _GZIP_RATIO = 4
 _LISTED_BY_DEFAULT = {"text": 10, "json": 1000}
@@ -103,9 +103,7 @@ def make_plan(
 
     settings = jobs[0].setup.settings
     cap = _LISTED_BY_DEFAULT[settings.format] if settings.max_findings is None else settings.max_findings
-    fast = settings.engine == "fast" or (
-        settings.engine == "auto" and _content_bytes(jobs) > _FAST_ENGINE_BYTES
-    )
+    fast = wants_fast_engine(settings, _content_bytes(jobs))
     return Plan(tuple(jobs), cap, fast), list(uses.values())
 
 

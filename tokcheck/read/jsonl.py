@@ -1,18 +1,18 @@
 """Parse a chunk of JSON Lines. Any doubt sends a line from the fast parser to the strict one."""
 
+import re
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from tokcheck.core.row import Cause, Fault, Row
-from tokcheck.core.screen import linear_pattern
 from tokcheck.read.chunks import MAX_ROW_BYTES
 from tokcheck.read.strict_json import MAX_DEPTH, parse_strictly
 
 _decode = msgspec.json.Decoder(dict).decode
 _encode = msgspec.json.Encoder().encode
-# An integer that may not fit in 64 bits, or an escaped colon, which would upset the count of colons.
-_DOUBTFUL = r"\d{19}|\\u003[aA]"
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 # What is left of a line without these bounds its depth, and holds its colons.
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b"[{:\n")
 
@@ -50,14 +50,15 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
 
 
 def _doubtful_lines(data: bytes) -> set[int]:
-    numbers = set()
-    number, position = 1, 0
-    while match := linear_pattern(_DOUBTFUL).search(data, position):
-        number += data.count(b"\n", position, match.start())
-        numbers.add(number)
-        if (position := data.find(b"\n", match.start())) < 0:
-            break
-    return numbers
+    """Those with an integer that may not fit in 64 bits, or an escaped colon, which upsets their count."""
+    codes = np.frombuffer(data, np.uint8)
+    run = codes - np.uint8(ord("0")) < 10
+    for step in (1, 2, 4, 8, 3):  # Each lengthens the run of digits that is asked for, up to 19.
+        run = run[:-step] & run[step:]
+    positions = [*np.flatnonzero(run[1:] > run[:-1]).tolist(), *(each.start() for each in _ESCAPED_COLON.finditer(data))]
+    if not positions:
+        return set()
+    return set((np.searchsorted(np.flatnonzero(codes == ord("\n")), positions, "right") + 1).tolist())
 
 
 def _parse_quickly(line: bytes) -> dict[str, Any] | None:

@@ -115,7 +115,7 @@ def _head(path: str, gzipped: bool) -> bytes:
     try:
         for block, _ in _raw_blocks(path, gzipped):
             head += block
-            if len(head) >= _SNIFF_BYTES:
+            if len(head) >= _SNIFF_BYTES or (len(head) >= BLOCK_BYTES and not head.isascii()):
                 break
     except DamagedError:
         return bytes(head)  # The pass meets the same damage, and reports it at its place.

@@ -1,0 +1,74 @@
+"""Tell when an answer is a near-copy of its prompt, as in proofreading, where the flaws are the lesson."""
+
+import re
+from itertools import pairwise, product, starmap
+
+from tokcheck.core.screen import utf8
+
+_NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
+_FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
+_SENTENCE_END = re.compile(r"[.?!] ")
+_INSTRUCTION_END = re.compile(r"[:：\n]")
+_SHORT = 500
+_ALIKE = 0.84
+_LOOSE_WORDS = 6
+
+
+def is_near_copy(prompt: str, answer: str) -> bool:
+    # Either side may add a few sentences, such as an instruction or "Here is the corrected text".
+    if abs(len(prompt) - len(answer)) > 300 + len(prompt) // 5:
+        return False
+    if not _middle_recurs(*sorted((prompt, answer), key=len)):
+        return False
+    asked, answered = _words(prompt), _words(answer)
+    shorter, longer = sorted((asked, answered), key=len)
+    known = set(longer).__contains__
+    # Some words may be misspelt or belong to an instruction: in a very short text, all of them.
+    if len(answered) < 2 or sum(map(known, shorter)) < 0.75 * (len(shorter) - _LOOSE_WORDS):
+        return False
+    kept_in_order = len(set(pairwise(asked)).intersection(pairwise(answered)))
+    if len(shorter) > 40:
+        return kept_in_order >= 0.6 * len(set(pairwise(shorter)))
+    if kept_in_order < 0.3 * (len(shorter) - _LOOSE_WORDS):
+        return False
+    if b" ".join(answered) in b" ".join(asked) and 3 * len(answered) >= len(asked):
+        return True
+    return any(starmap(_alike, product(_bodies(prompt), _bodies(answer))))
+
+
+def _middle_recurs(shorter: str, longer: str) -> bool:
+    """A quick test that nearly every unrelated pair fails, and that a copy with errors passes."""
+    middle = len(shorter) // 2
+    words = shorter[max(0, middle - 90) : middle + 90].lower().split()
+    words = [word for word in words if len(word) > 4 and word.isalpha()]
+    return len(words) < 5 or 2 * sum(map(longer.lower().__contains__, words)) >= len(words)
+
+
+def _words(text: str) -> list[bytes]:
+    if not text.isascii():
+        text = _NOT_IN_WORD.sub(" ", text.lower())
+    return utf8(text).translate(_FOLD).split()
+
+
+def _bodies(text: str) -> set[bytes]:
+    """The words of a text, and of what is left of it without an opening or closing instruction."""
+    cuts = {text, _INSTRUCTION_END.split(text, 1)[-1], text.rstrip().rpartition("\n")[0]}
+    cuts.add(_SENTENCE_END.split(text, 1)[-1])
+    return {b" ".join(words)[:_SHORT] for words in map(_words, cuts) if len(words) > 1}
+
+
+def _alike(one: bytes, other: bytes) -> bool:
+    needed = _ALIKE * (len(one) + len(other)) / 2
+    return min(len(one), len(other)) >= needed and _common_subsequence(one, other) >= needed
+
+
+def _common_subsequence(one: bytes, other: bytes) -> int:
+    """Its length, by the bit-parallel method. difflib takes thirty times as long."""
+    places = [0] * 256
+    for index, byte in enumerate(one):
+        places[byte] |= 1 << index
+    unmatched = everything = (1 << len(one)) - 1
+    for byte in other:
+        matches = unmatched & places[byte]
+        unmatched = ((unmatched + matches) | (unmatched - matches)) & everything
+    return len(one) - unmatched.bit_count()
