@@ -13,7 +13,7 @@ if __name__ == "__main__":
     tokenizer = AutoTokenizer.from_pretrained(model)
     dataset = load_dataset("json", data_files=data, split="train", cache_dir=cache)
     dataset.map(
-        lambda batch: {"input_ids": tokenizer.apply_chat_template(batch["messages"], return_dict=False)},
+        lambda batch: tokenizer.apply_chat_template(batch["messages"]),
         batched=True,
         num_proc=int(processes) if int(processes) > 1 else None,
     )

@@ -51,10 +51,8 @@ def unknown_role(batch: Batch) -> Iterator[Hit]:
     role as it is. The fix corrects letter case and well-known aliases, such as human and gpt.
     """
     for row, conversation in batch.conversations:
-        for message in conversation.messages:
-            if message["role"] not in ROLES:
-                yield from _unknown_roles(row, conversation)
-                break
+        if conversation.misspells_role:
+            yield from _unknown_roles(row, conversation)
 
 
 def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Hit]:

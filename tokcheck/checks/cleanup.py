@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
+from tokcheck.checks.near_copy import is_near_copy
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import Example, Field
 from tokcheck.core.finding import Excerpt
-from tokcheck.core.rule import Hit
 from tokcheck.core.row import Row
-from tokcheck.checks.near_copy import is_near_copy
+from tokcheck.core.rule import Hit
 
 # A range of the text, and what belongs there.
 Change = tuple[int, int, str]
@@ -28,8 +28,9 @@ _OFFSET_KEY = re.compile(
 )
 
 
-
-def tidy(suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable[[str], str]) -> Iterator[Hit]:
+def tidy(
+    suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable[[str], str]
+) -> Iterator[Hit]:
     """One hit for each suspect field that `find` has changes for.
 
     `describe` is given the first stretch of text that is to change.
@@ -40,7 +41,7 @@ def tidy(suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable
             continue
         if field.prose is None:
             masked = prose_only(field.text)
-            field.prose = masked if masked.count(MASK) < len(masked) and not masked.isspace() else ""
+            field.prose = "" if masked == MASK * len(masked) or masked.isspace() else masked
         changes = list(find(field.prose, field, row.example)) if field.prose else []
         if not changes or _flaw_is_the_lesson(field, row.example):
             continue
@@ -85,7 +86,9 @@ def _flaw_is_the_lesson(field: Field, example: Example) -> bool:
         answers = takewhile(lambda other: other.role in _ANSWERING, fields[at + 1 : at + 4])
         return any(is_near_copy(field.text, answer.text) for answer in answers)
     if field.role in _ANSWERING:
-        prompt = next((other for other in reversed(fields[max(0, at - 3) : at]) if other.role in _ASKING), None)
+        prompt = next(
+            (other for other in reversed(fields[max(0, at - 3) : at]) if other.role in _ASKING), None
+        )
         return prompt is not None and is_near_copy(prompt.text, field.text)
     return False
 

@@ -3,7 +3,7 @@
 import re
 
 from tokcheck.core.example import Example
-from tokcheck.core.screen import linear_pattern, utf8
+from tokcheck.core.screen import linear_test, utf8
 
 _CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}]"
 _RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}]"
@@ -11,29 +11,128 @@ _WORD = re.compile(r"[^\W\d_]+")
 _ELISION = re.compile(r"\b(?:[cdjlmns]|qu)['’][aeiouhyéèêà]\w", re.IGNORECASE)
 # Neither list has a word that is common in the other language.
 _FRENCH = frozenset(
-    ["le", "la", "les", "un", "une", "des", "du", "de", "et", "est", "sont", "je", "tu", "il", "elle", "nous", "vous", "ils", "elles", "ce", "cette", "ces", "que", "qui", "quoi", "quel", "quelle", "où", "pourquoi", "combien", "pas", "avec", "dans", "sur", "au", "aux", "mon", "mes", "votre", "très", "bien", "oui", "bonjour", "bonsoir", "salut", "merci", "ça", "voici", "voilà", "être", "à", "vraiment"]
+    [
+        "le",
+        "la",
+        "les",
+        "un",
+        "une",
+        "des",
+        "du",
+        "de",
+        "et",
+        "est",
+        "sont",
+        "je",
+        "tu",
+        "il",
+        "elle",
+        "nous",
+        "vous",
+        "ils",
+        "elles",
+        "ce",
+        "cette",
+        "ces",
+        "que",
+        "qui",
+        "quoi",
+        "quel",
+        "quelle",
+        "où",
+        "pourquoi",
+        "combien",
+        "pas",
+        "avec",
+        "dans",
+        "sur",
+        "au",
+        "aux",
+        "mon",
+        "mes",
+        "votre",
+        "très",
+        "bien",
+        "oui",
+        "bonjour",
+        "bonsoir",
+        "salut",
+        "merci",
+        "ça",
+        "voici",
+        "voilà",
+        "être",
+        "à",
+        "vraiment",
+    ]
 )
 _ENGLISH = frozenset(
-    ["the", "is", "are", "was", "were", "of", "and", "to", "in", "it", "you", "that", "this", "what", "why", "how", "who", "where", "when", "which", "for", "with", "not", "do", "does", "can", "i", "we", "they", "he", "she", "be", "have", "has", "my", "your", "yes", "hello", "hi", "thanks", "please", "there", "really"]
+    [
+        "the",
+        "is",
+        "are",
+        "was",
+        "were",
+        "of",
+        "and",
+        "to",
+        "in",
+        "it",
+        "you",
+        "that",
+        "this",
+        "what",
+        "why",
+        "how",
+        "who",
+        "where",
+        "when",
+        "which",
+        "for",
+        "with",
+        "not",
+        "do",
+        "does",
+        "can",
+        "i",
+        "we",
+        "they",
+        "he",
+        "she",
+        "be",
+        "have",
+        "has",
+        "my",
+        "your",
+        "yes",
+        "hello",
+        "hi",
+        "thanks",
+        "please",
+        "there",
+        "really",
+    ]
 )
 _SAMPLE = 4000
 
 
 def has_cjk(text: str) -> bool:
-    return not text.isascii() and linear_pattern(_CJK).search(utf8(text)) is not None
+    return not text.isascii() and linear_test(_CJK)(utf8(text)) is not None
 
 
 def has_right_to_left(text: str) -> bool:
-    return not text.isascii() and linear_pattern(_RIGHT_TO_LEFT).search(utf8(text)) is not None
+    return not text.isascii() and linear_test(_RIGHT_TO_LEFT)(utf8(text)) is not None
 
 
 def is_cjk_context(text: str, example: Example) -> bool:
     """A field of only digits or marks takes the language of its row."""
-    return has_cjk(text) or (not _scores(text)[1] and any(has_cjk(field.text) for field in example.fields))
+    return has_cjk(text) or (
+        any(has_cjk(field.text) for field in example.fields[:20]) and not _scores(text)[1]
+    )
 
 
 def is_french(text: str) -> bool:
-    french, english = _scores(text)
+    french, english = _scores(text, 300)
     return french > english
 
 

@@ -9,6 +9,7 @@ _NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
 _SENTENCE_END = re.compile(r"[.?!] ")
 _INSTRUCTION_END = re.compile(r"[:：\n]")
+_LONG = 200
 _SHORT = 500
 _ALIKE = 0.84
 _LOOSE_WORDS = 6
@@ -18,18 +19,18 @@ def is_near_copy(prompt: str, answer: str) -> bool:
     # Either side may add a few sentences, such as an instruction or "Here is the corrected text".
     if abs(len(prompt) - len(answer)) > 300 + len(prompt) // 5:
         return False
-    if not _middle_recurs(*sorted((prompt, answer), key=len)):
+    if min(len(prompt), len(answer)) > _LONG and not _middle_recurs(*sorted((prompt, answer), key=len)):
         return False
     asked, answered = _words(prompt), _words(answer)
     shorter, longer = sorted((asked, answered), key=len)
-    known = set(longer).__contains__
+    vocabulary = set(shorter)
     # Some words may be misspelt or belong to an instruction: in a very short text, all of them.
-    if len(answered) < 2 or sum(map(known, shorter)) < 0.75 * (len(shorter) - _LOOSE_WORDS):
+    if len(answered) < 2 or len(vocabulary.intersection(longer)) < 0.75 * (len(vocabulary) - _LOOSE_WORDS):
         return False
     kept_in_order = len(set(pairwise(asked)).intersection(pairwise(answered)))
     if len(shorter) > 40:
-        return kept_in_order >= 0.6 * len(set(pairwise(shorter)))
-    if kept_in_order < 0.3 * (len(shorter) - _LOOSE_WORDS):
+        return kept_in_order >= 0.7 * len(set(pairwise(shorter)))
+    if kept_in_order < 0.5 * (len(shorter) - _LOOSE_WORDS):
         return False
     if b" ".join(answered) in b" ".join(asked) and 3 * len(answered) >= len(asked):
         return True
@@ -37,16 +38,15 @@ def is_near_copy(prompt: str, answer: str) -> bool:
 
 
 def _middle_recurs(shorter: str, longer: str) -> bool:
-    """A quick test that nearly every unrelated pair fails, and that a copy with errors passes."""
+    """A quick test that most unrelated texts fail: some of the longest words in the middle must recur."""
     middle = len(shorter) // 2
-    words = shorter[max(0, middle - 90) : middle + 90].lower().split()
-    words = [word for word in words if len(word) > 4 and word.isalpha()]
-    return len(words) < 5 or 2 * sum(map(longer.lower().__contains__, words)) >= len(words)
+    words = sorted(filter(str.isalpha, shorter[middle - 90 : middle + 90].split()), key=len)[-7:]
+    return len(words) < 7 or sum(map(longer.__contains__, words)) >= 3
 
 
 def _words(text: str) -> list[bytes]:
     if not text.isascii():
-        text = _NOT_IN_WORD.sub(" ", text.lower())
+        text = _NOT_IN_WORD.sub(" ", text).lower()
     return utf8(text).translate(_FOLD).split()
 
 

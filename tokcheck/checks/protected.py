@@ -6,7 +6,7 @@ could be either prose or code, it is masked. Every pattern here runs in linear t
 
 import re
 
-from tokcheck.core.screen import linear_pattern, utf8
+from tokcheck.core.screen import linear_test, utf8
 
 MASK = "\x01"
 
@@ -37,6 +37,8 @@ _INLINE = (
     ("(", re.compile(r"\((?<=[A-Za-z_0-9]\()[^()\n]*+\)")),
     ("<", re.compile(r"<[A-Za-z/|｜][^<>\n]*+>")),
 )
+# Most prose has only these bytes, and so none of the clues above that begin with a symbol.
+_NO_CLUE = bytes(byte for byte in range(256) if byte not in b"/<$\\{(")
 
 _NAME = r"[A-Za-z_$][\w.$]*"
 _CODE_LINES = (
@@ -64,7 +66,6 @@ _CODE_ANYWHERE = (
     r"[\x{2500}-\x{259F}]",
 )
 _CODE = rf"(?m)^[ \t]*(?:{'|'.join(_CODE_LINES)})|{'|'.join(_CODE_ANYWHERE)}"
-_DIFF = r"(?m)^(?:diff --git |@@ -\d|--- \S.*\n\+\+\+ )"
 # Markup or data from end to end. Reasoning and answer tags hold prose.
 _WHOLE = re.compile(
     r"\s*+(?:<(?!think>|thinking>|reasoning>|answer>|s>|image>|\||｜)[A-Za-z?!].*>|\{.*\})\s*+", re.DOTALL
@@ -98,20 +99,25 @@ def without_quotations(masked: str) -> str:
 
 def prose_only(text: str) -> str:
     """The text with everything but its prose masked."""
-    masked = without_code(text)
-    if masked.count(MASK) == len(masked):
-        return masked
-    encoded = utf8(masked)
-    if _WHOLE.fullmatch(masked) or (("--" in masked or "@@" in masked) and linear_pattern(_DIFF).search(encoded)):
+    if text.startswith("```") and text.endswith("\n```") and text.count("```") == 2:
         return MASK * len(text)
-    if linear_pattern(_CODE).search(encoded) or ("<" in masked and _MARKUP_LINE.search(masked)):
+    masked = without_code(text)
+    encoded = utf8(masked)
+    if _WHOLE.fullmatch(masked) or _is_diff(masked):
+        return MASK * len(text)
+    if linear_test(_CODE)(encoded) or ("<" in masked and _MARKUP_LINE.search(masked)):
         masked = _without_unfenced_code(masked)
-    for clue, pattern in (*_BLOCKS, *_INLINE):
-        if clue in masked:
-            masked = pattern.sub(_blank, masked)
+    if encoded.translate(None, _NO_CLUE) or '"""' in masked or "'''" in masked or "www." in masked:
+        for clue, pattern in (*_BLOCKS, *_INLINE):
+            if clue in masked:
+                masked = pattern.sub(_blank, masked)
     if "    " in masked or "\t" in masked or "|" in masked:
         masked = _LAYOUT_LINE.sub(_blank, masked)
     return _without_columns(masked) if "  " in masked and "\n" in masked else masked
+
+
+def _is_diff(text: str) -> bool:
+    return "@@ -" in text or "diff --git " in text or "\n+++ " in text
 
 
 def _without_fences(text: str) -> str:
@@ -139,7 +145,7 @@ def _without_fences(text: str) -> str:
 
 def _without_unfenced_code(text: str) -> str:
     parts = _PARAGRAPH_BREAK.split(text)  # Paragraphs are at the even places.
-    search = linear_pattern(_CODE).search
+    search = linear_test(_CODE)
     paragraphs = range(0, len(parts), 2)
     code = {at for at in paragraphs if search(utf8(parts[at])) or _MARKUP_LINE.search(parts[at])}
     if not code:

@@ -21,7 +21,24 @@ _VARIANT = re.compile(f"[{_VARIANTS}]")
 _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
 # After one of these a mark is being talked about: "ends with a ?".
 _NAMES_A_MARK = frozenset(
-    ["a", "an", "the", "with", "by", "or", "and", "of", "use", "using", "type", "press", "character", "symbol", "operator", "sign"]
+    [
+        "a",
+        "an",
+        "the",
+        "with",
+        "by",
+        "or",
+        "and",
+        "of",
+        "use",
+        "using",
+        "type",
+        "press",
+        "character",
+        "symbol",
+        "operator",
+        "sign",
+    ]
 )
 
 
@@ -47,7 +64,7 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
         return
     if is_cjk_context(field.text, example) or is_french(text):
         return
-    unquoted = without_quotations(text)
+    unquoted = without_quotations(text) if "“" in text or "”" in text else text
     for quote in _CURLY.finditer(text):
         start, end = quote.span()
         before, after = text[start - 1 : start], text[end : end + 1]
@@ -102,7 +119,8 @@ def spacing(batch: Batch) -> Iterator[Hit]:
     It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
     French keeps its space before ? and !, and so does text whose language is unclear.
     """
-    return tidy(batch.text.having((b" ", b",?!"), (b" ", b".", b" \t\r\n\0\"')\xe2")), _spaces_before_marks, _describe_space)
+    suspects = batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]")
+    return tidy(suspects, _spaces_before_marks, _describe_space)
 
 
 def _describe_space(found: str) -> str:
@@ -110,6 +128,8 @@ def _describe_space(found: str) -> str:
 
 
 def _spaces_before_marks(text: str, field: Field, example: Example) -> Iterator[Change]:
+    if not _SPACE_BEFORE_MARK.search(text):
+        return
     english = EnglishTest(text, example)
     unquoted = without_quotations(text)
     for found in _SPACE_BEFORE_MARK.finditer(text):

@@ -89,10 +89,8 @@ class Batch:
 
     @cached_property
     def rows_with_blank_text(self) -> list[Row]:
-        pairs = zip(self.text.rows, self.text.fields, strict=True)
-        return list(
-            {row.number: row for row, field in pairs if not field.text or field.text.isspace()}.values()
-        )
+        blank = [index for index, field in enumerate(self.text.fields) if not field.text.strip()]
+        return list({self.text.rows[index].number: self.text.rows[index] for index in blank}.values())
 
     @cached_property
     def overlong(self) -> list[Row]:

@@ -10,6 +10,7 @@ from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.example import Example, Field
 from tokcheck.core.rule import Hit
+from tokcheck.core.screen import BLANK
 from tokcheck.core.wording import character_name, count
 
 _ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
@@ -131,8 +132,7 @@ def edge(batch: Batch) -> Iterator[Hit]:
     def describe(found: str) -> str:
         return "Stray line break" if "\n" in found else "Stray space"
 
-    blank = b" \t\r\n"
-    suspects = batch.text.having((b"\0", blank), (blank, b"\0"), (b" \t", b"\r\n"), (b"\n", b" ", b"^ \t\n"))
+    suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
     return tidy(suspects, _edges, describe)
 
 
@@ -186,7 +186,9 @@ def line_ending(batch: Batch) -> Iterator[Hit]:
     Windows line ends cost a token each, and the model learns to write them. This is about the text
     inside a row: the file's own lines may end either way.
     """
-    return tidy(batch.text.matching("\r"), _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR")
+    return tidy(
+        batch.text.matching("\r"), _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR"
+    )
 
 
 def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:

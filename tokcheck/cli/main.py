@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import gc
 import io
 import os
 import signal
@@ -16,6 +15,7 @@ from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.memory import tune_memory
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -44,7 +44,7 @@ def _top(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No matrices here, and its idle threads spin.
-    gc.set_threshold(100_000)
+    tune_memory()
     # As an exception, so that workers are stopped and temporary files removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):

@@ -48,6 +48,8 @@ class Conversation(Struct, gc=False):
     roles: tuple[str, ...]
     # Every message is just a role and a string. Most rows are, and they take short cuts.
     plain: bool
+    # Some role is not written as one of ROLES.
+    misspells_role: bool = False
     tools: list[dict[str, Any]] | None = None
     template_kwargs: dict[str, Any] | None = None
 

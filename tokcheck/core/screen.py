@@ -1,10 +1,10 @@
 """Search a whole chunk's text in one pass, so that rules look closely only at what was hit."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import re2
@@ -13,11 +13,23 @@ from numpy.typing import NDArray
 from tokcheck.core.example import Field
 from tokcheck.core.row import Row
 
+# For `Screen.having`: a space, a control character, or a field's edge.
+BLANK = bytes(range(ord(" ") + 1))
+
 
 @cache
 def linear_pattern(pattern: str) -> Any:
     """An RE2 pattern for UTF-8 bytes. RE2 never backtracks, so no input can make it slow."""
     return re2.compile(pattern.encode())
+
+
+@cache
+def linear_test(pattern: str) -> Callable[[bytes], Any]:
+    """Whether an RE2 pattern matches anywhere. A set does not look for where, so it is quicker."""
+    patterns = re2.Set.SearchSet()
+    patterns.Add(pattern.encode())
+    patterns.Compile()
+    return cast(Callable[[bytes], Any], patterns.Match)
 
 
 def utf8(text: str) -> bytes:
@@ -42,21 +54,27 @@ class Screen:
 
         A sequence gives the bytes allowed at each position. After a leading ^, those not allowed.
         """
-        found = []
-        for sequence in sequences:
-            size = max(0, len(self.buffer) - len(sequence) + 1)
-            shifted = (self._is_one_of(allowed)[at : at + size] for at, allowed in enumerate(sequence))
-            found.append(np.flatnonzero(reduce(np.logical_and, shifted)))
-        indexes = np.searchsorted(self._start_array, np.concatenate(found), "right") - 1
-        counts = np.bincount(indexes)[: len(self.fields)]
-        return ((self.rows[index], self.fields[index]) for index in np.flatnonzero(counts).tolist())
+        size = len(self.buffer)
+        found = np.zeros(size, bool)
+        for first, *rest in sequences:
+            here = self._is_one_of(first)[: size - len(rest)].copy() if size > len(rest) else found[:0]
+            for at, allowed in enumerate(rest, 1):
+                here &= self._is_one_of(allowed)[at : at + len(here)]
+            found[: len(here)] |= here
+        hits = np.flatnonzero(np.logical_or.reduceat(found, self._start_array)[:-1])
+        return ((self.rows[index], self.fields[index]) for index in hits.tolist())
 
     def _is_one_of(self, allowed: bytes) -> NDArray[np.bool_]:
-        if allowed.startswith(b"^"):
-            return ~self._is_one_of(allowed[1:])
         if allowed not in self._masks:
-            data = np.frombuffer(self.buffer, np.uint8)
-            self._masks[allowed] = reduce(np.logical_or, (data == byte for byte in allowed))
+            if allowed == BLANK:  # One comparison, at the price of a few false alarms.
+                mask = np.frombuffer(self.buffer, np.uint8) <= ord(" ")
+            elif allowed.startswith(b"^"):
+                mask = ~self._is_one_of(allowed[1:])
+            elif len(allowed) == 1:
+                mask = np.frombuffer(self.buffer, np.uint8) == allowed[0]
+            else:
+                mask = self._is_one_of(allowed[:-1]) | self._is_one_of(allowed[-1:])
+            self._masks[allowed] = mask
         return self._masks[allowed]
 
     def matching(self, pattern: str) -> Iterator[tuple[Row, Field]]:

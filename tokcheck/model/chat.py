@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
@@ -24,7 +25,8 @@ class _Layout(Struct):
     literals: list[str]
     slots: list[int]
     # Each span's two ends, as (index of a literal, offset in it).
-    ends: list[tuple[int, int]]
+    spans: list[tuple[tuple[int, int], tuple[int, int]]]
+    prefills: bool
 
 
 class ChatFormat:
@@ -87,22 +89,21 @@ class ChatFormat:
     def _spans_from_layout(self, conversation: Conversation, text: str) -> list[Span] | None:
         """None unless the text is exactly the layout with this row's content in it."""
         messages = conversation.messages
-        layout = self._layout(tuple([message["role"] for message in messages]), conversation.roles)
+        layout = None if conversation.misspells_role else self._layout(conversation.roles)
         if layout is None:
             return None
         contents = [messages[slot]["content"] for slot in layout.slots]
-        if self.dialect and self.dialect.prefills and any(each.lstrip()[:1] == "<" for each in contents):
+        if layout.prefills and any(content.lstrip().startswith("<") for content in contents):
             return None  # An answer may begin with what the generation prompt pre-fills.
         starts = _literal_starts(layout.literals, contents, text)
         if starts is None:  # The template may trim.
             starts = _literal_starts(layout.literals, [content.strip() for content in contents], text)
         if starts is None:
             return None
-        ends = [starts[literal] + offset for literal, offset in layout.ends]
-        return list(zip(ends[::2], ends[1::2], strict=True))
+        return [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in layout.spans]
 
-    def _build_layout(self, written: tuple[str, ...], roles: tuple[str, ...]) -> _Layout | None:
-        messages = [{"role": role, "content": f"Slot{index}Tols"} for index, role in enumerate(written)]
+    def _build_layout(self, roles: tuple[str, ...]) -> _Layout | None:
+        messages = [{"role": role, "content": f"Slot{index}Tols"} for index, role in enumerate(roles)]
         probe = Conversation([], messages, roles, plain=True)
         try:
             text = self.render(probe)
@@ -110,15 +111,18 @@ class ChatFormat:
         except (RenderError, SpansUnknownError):
             return None
         slots = list(_SLOT.finditer(text))
-        ends = []
-        literal = 0
-        for position in (end for span in spans for end in span):
-            while literal and position < slots[literal - 1].end():
-                literal -= 1
-            while literal < len(slots) and slots[literal].end() <= position:
-                literal += 1
-            ends.append((literal, position - (slots[literal - 1].end() if literal else 0)))
-        return _Layout(_SLOT.split(text)[::2], [int(slot[1]) for slot in slots], ends)
+        starts = [0, *(slot.end() for slot in slots)]
+
+        def locate(position: int) -> tuple[int, int]:
+            literal = bisect_right(starts, position) - 1
+            return literal, position - starts[literal]
+
+        return _Layout(
+            literals=_SLOT.split(text)[::2],
+            slots=[int(slot[1]) for slot in slots],
+            spans=[(locate(start), locate(end)) for start, end in spans],
+            prefills=bool(self.dialect and self.dialect.prefills),
+        )
 
 
 def _joined(blocks: list[Span]) -> list[Span]:

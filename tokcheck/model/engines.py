@@ -16,7 +16,7 @@ from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import TokenizerSpec
 
 # A spot check costs twenty times what the same text costs the fast engine.
-_SPOT_CHECK_CHARACTERS = 20_000
+_SPOT_CHECK_CHARACTERS = 2000
 
 
 class FastEngineError(Exception):
@@ -166,4 +166,6 @@ def _spot_check_rows(texts: list[str]) -> list[int]:
     short = [index for index, text in enumerate(texts) if len(text) <= _SPOT_CHECK_CHARACTERS]
     if not short:
         return sorted(range(len(texts)), key=lambda index: len(texts[index]))[:1]
-    return sorted({short[len(short) // 2], next((index for index in short if not texts[index].isascii()), short[0])})
+    return sorted(
+        {short[len(short) // 2], next((index for index in short if not texts[index].isascii()), short[0])}
+    )

@@ -56,9 +56,9 @@ class Model:
         return (self._fast if fast else None) or self.reference
 
     @cached_property
-    def byte_lengths(self) -> NDArray[np.uint16] | None:
+    def byte_lengths(self) -> NDArray[np.int32] | None:
         table = self.tokenizer.byte_lengths
-        return None if table is None else np.frombuffer(table, np.uint16)
+        return None if table is None else np.frombuffer(table, np.uint16).astype(np.int32)
 
     @cached_property
     def chat_formats(self) -> dict[str, ChatFormat]:

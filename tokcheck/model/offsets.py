@@ -33,8 +33,8 @@ def _by_byte_lengths(
     """The fast engine has no offsets, but a byte-level token's place is the sum of the lengths before it."""
     assert model.byte_lengths is not None
     encoded = engine.encode(texts, special=False)
-    edges = np.zeros(len(encoded.flat) + 1, np.int64)
-    np.cumsum(model.byte_lengths.take(encoded.flat), dtype=np.int64, out=edges[1:])
+    edges = np.zeros(len(encoded.flat) + 1, np.int32)
+    np.cumsum(model.byte_lengths.take(encoded.flat), dtype=np.int32, out=edges[1:])
     row_edges = edges[encoded.bounds].tolist()
 
     positions: list[int] = []
@@ -51,8 +51,9 @@ def _by_byte_lengths(
         usable.append(unchanged and size == row_edges[index + 1] - base)
         positions += [base + end for end in ends]
 
-    firsts = (np.searchsorted(edges, positions[::2], "right") - 1).tolist()
-    lasts = np.searchsorted(edges, positions[1::2], "left").tolist()
+    places = np.array(positions, np.int32)
+    firsts = (np.searchsorted(edges, places[::2], "right") - 1).tolist()
+    lasts = np.searchsorted(edges, places[1::2], "left").tolist()
     found: list[list[Span] | None] = []
     done = 0
     for row_spans, first_token, is_usable in zip(spans, encoded.bounds.tolist(), usable, strict=False):

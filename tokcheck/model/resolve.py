@@ -77,6 +77,9 @@ def _describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
     pipeline = json.loads(serialized)
     # A call that truncated or padded before the tokenizer was saved leaves its settings behind.
     pipeline["truncation"] = pipeline["padding"] = None
+    merges = pipeline["model"].get("merges", [])
+    if all(isinstance(pair, list) and " " not in "".join(pair) for pair in merges) and merges:
+        pipeline["model"]["merges"] = [" ".join(pair) for pair in merges]  # The older form loads faster.
     reproduced = msgspec.structs.replace(
         spec,
         backend=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
@@ -160,7 +163,9 @@ def _kind(config: dict[str, Any], tokenizer: Any) -> Kind:
     if config.get("is_decoder") or "CausalLM" in architectures or "LMHeadModel" in architectures:
         return "causal"
     tokens = tokenizer.special_tokens_map
-    return "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
+    return (
+        "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
+    )
 
 
 def _explain(reference: Reference, error: Exception) -> TokcheckError:

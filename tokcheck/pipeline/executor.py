@@ -12,6 +12,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.memory import tune_memory
 from tokcheck.model.preload import finish_loading
 from tokcheck.pipeline.chunk import ChunkResult, run_chunk
 from tokcheck.pipeline.plan import Plan
@@ -73,9 +74,8 @@ def _start_worker(plan: Plan) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     _use_one_thread()
-    # A chunk makes many objects and no cycles, so frequent collections would find nothing.
     gc.freeze()
-    gc.set_threshold(100_000)
+    tune_memory()
 
 
 def _exit_with_parent() -> None:

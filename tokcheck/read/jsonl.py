@@ -42,7 +42,8 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
                 colons += skeleton.count(b":")
 
     # The fast parser keeps the last of a repeated key, so writing its result back loses a colon.
-    if _encode([row.record for row in quick]).count(b":") != colons:
+    written = np.frombuffer(_encode([row.record for row in quick]), np.uint8)
+    if np.count_nonzero(written == ord(":")) != colons:
         for row in quick:
             if _encode(row.record).count(b":") != row.raw.count(b":"):
                 _parse_again(row)
@@ -55,7 +56,10 @@ def _doubtful_lines(data: bytes) -> set[int]:
     run = codes - np.uint8(ord("0")) < 10
     for step in (1, 2, 4, 8, 3):  # Each lengthens the run of digits that is asked for, up to 19.
         run = run[:-step] & run[step:]
-    positions = [*np.flatnonzero(run[1:] > run[:-1]).tolist(), *(each.start() for each in _ESCAPED_COLON.finditer(data))]
+    positions = [
+        *np.flatnonzero(run[1:] > run[:-1]).tolist(),
+        *(each.start() for each in _ESCAPED_COLON.finditer(data)),
+    ]
     if not positions:
         return set()
     return set((np.searchsorted(np.flatnonzero(codes == ord("\n")), positions, "right") + 1).tolist())

@@ -52,12 +52,14 @@ def build_conversation(record: dict[str, Any], faults: list[Fault]) -> Conversat
     fields: list[Field] = []
     roles = []
     shaped = messages
+    misspelt = False
     for index, message in enumerate(messages):
         if type(message) is not dict:
             raise wrong_type(("messages", index), message, "a message object")
         role, content = message.get("role"), message.get("content")
         if role not in ROLES:
             role = _canonical_role(require_text(message, "role", ("messages", index)))
+            misspelt = True
         roles.append(role)
         if type(content) is str and len(message) == 2:
             fields.append(Field(("messages", index, "content"), role, content))
@@ -66,7 +68,7 @@ def build_conversation(record: dict[str, Any], faults: list[Fault]) -> Conversat
                 shaped = list(messages)
             shaped[index] = _shape_message(message, role, ("messages", index), fields)
 
-    conversation = Conversation(fields, shaped, tuple(roles), plain=shaped is messages)
+    conversation = Conversation(fields, shaped, tuple(roles), shaped is messages, misspelt)
     if len(record) > 1:
         _add_template_arguments(conversation, record)
     if not messages:

@@ -19,7 +19,7 @@ _MIN_LETTERS, _MAX_LETTERS = 4, 30
 _MIN_OCCURRENCES = 5
 # In a dataset this small twice is recurring, even within one row.
 _FEW_ROWS = 100
-_BATCH = 1000
+_BATCH = 250
 _JOINERS = "\u200c\u200d"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
@@ -38,11 +38,11 @@ class Term(Struct, frozen=True):
 def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
     """The terms that cost the most extra tokens, dearest first."""
     keys, slots = _term_keys(tally.words)
-    ids = {key: index for index, key in enumerate(dict.fromkeys(keys))}
-    term_of = np.array([ids[key] for key in keys], np.intp)
+    ids: dict[bytes, int] = {}
+    term_of = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
     totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
     # No term has more pieces than bytes, so most need never be encoded.
-    ceilings = totals * np.array([len(key) for key in ids], np.int64)
+    ceilings = totals * np.fromiter(map(len, ids), np.int64)
     recurring = np.flatnonzero(totals >= (2 if rows < _FEW_ROWS else _MIN_OCCURRENCES))
     queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
@@ -111,7 +111,9 @@ def _describe(key: bytes, slots: NDArray[np.intp], tally: WordTally, rows: int, 
     usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
     pieces = _fewest_pieces([usual, usual.lower(), usual.capitalize()], model)
     file, row, line = min(places)
-    return Term(usual, pieces, spellings.total(), Place(row, line, file)) if len(pieces) >= _MIN_PIECES else None
+    return (
+        Term(usual, pieces, spellings.total(), Place(row, line, file)) if len(pieces) >= _MIN_PIECES else None
+    )
 
 
 def _fewest_pieces(forms: list[str], model: Model) -> list[str]:

@@ -38,8 +38,9 @@ class WordCounts(Struct):
 
 
 def count_words(screen: Screen) -> WordCounts | None:
-    buffer = screen.buffer + bytes(8)
-    inside = bytearray(buffer.translate(_IN_WORD))
+    buffer = bytearray(screen.buffer)
+    buffer += bytes(8)
+    inside = buffer.translate(_IN_WORD)
     for link in _LINK.finditer(buffer):
         inside[link.start() : link.end()] = b"\x01" * (link.end() - link.start())
     flags = np.frombuffer(inside, np.bool_)
@@ -52,10 +53,10 @@ def count_words(screen: Screen) -> WordCounts | None:
     starts, lengths = starts[wanted], lengths[wanted]
 
     hashes = _hash_words(buffer, starts, lengths)
-    order = np.argsort(hashes)
+    order = _stable_order(hashes)
     ordered = hashes[order]
     groups = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-    first, last = np.minimum.reduceat(order, groups), np.maximum.reduceat(order, groups)
+    first, last = order[groups], order[np.append(groups[1:], len(order)) - 1]
 
     # The field that each wanted word lies in.
     words_per_field = np.diff(np.searchsorted(starts, screen.starts))
@@ -74,7 +75,7 @@ def count_words(screen: Screen) -> WordCounts | None:
     )
 
 
-def _hash_words(buffer: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.uint64]:
+def _hash_words(buffer: bytearray, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.uint64]:
     """Eight bytes at a time. Making a Python object of every word takes several times as long."""
     eights = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
     hashes: NDArray[np.uint64] = eights[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
@@ -86,7 +87,17 @@ def _hash_words(buffer: bytes, starts: NDArray[np.intp], lengths: NDArray[np.int
         hashes[longer] = ((mixed ^ (mixed >> np.uint64(29))) * _MULTIPLIER) ^ more
         offset += 8
         longer = longer[lengths[longer] > offset]
-    return hashes
+    return hashes * _MULTIPLIER
+
+
+def _stable_order(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """A stable argsort. Sorting the hashes with each one's position in its low bits is four times as fast."""
+    low = np.uint64((1 << len(hashes).bit_length()) - 1)
+    order: NDArray[np.intp] = (np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64)) & low).astype(
+        np.intp
+    )
+    ordered = hashes[order]
+    return order if (ordered[1:] >= ordered[:-1]).all() else np.argsort(hashes, kind="stable")
 
 
 class WordTally:
@@ -117,7 +128,13 @@ class WordTally:
         if end > len(self._stats):
             self._stats = np.concatenate([self.stats, np.zeros((end, 5), np.int64)])
         occurrences, row, line, last_row = counts.stats[new].T
-        columns = occurrences, np.full(len(new), file), row + rows_before, line + lines_before, row != last_row
+        columns = (
+            occurrences,
+            np.full(len(new), file),
+            row + rows_before,
+            line + lines_before,
+            row != last_row,
+        )
         self._stats[start:end] = np.stack(columns, axis=1)
         ranges = map(slice, counts.bounds[new].tolist(), counts.bounds[new + 1].tolist())
         self.words += map(counts.spellings.__getitem__, ranges)

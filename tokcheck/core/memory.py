@@ -1,0 +1,11 @@
+"""Settings for a process that belongs to tokcheck: the command line, or a worker."""
+
+import gc
+
+
+def tune_memory() -> None:
+    # A chunk makes many objects and no cycles, so frequent collections would find nothing.
+    gc.set_threshold(100_000)
+    # glibc sizes its heap's slack by the largest block freed so far. Without this it hands each chunk's
+    # arrays back to the kernel and faults them in again, which costs 7% of the pass.
+    bytes(31 << 20)
