@@ -70,12 +70,13 @@ def compare(data: Path, model: str, rounds: int) -> None:
         for name, command in commands.items():
             times[name].append(seconds(command))
 
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    best_baseline = min(median for name, median in medians.items() if name.startswith("baseline"))
-    print(f"{data.stat().st_size / 1e6:.1f} MB, {model}, {cores} cores, median of {rounds}")
-    for name, median in medians.items():
+    # Means, not medians: a long run averages over busy spells, and only a mean does so for a short one.
+    means = {name: statistics.mean(each) for name, each in times.items()}
+    best_baseline = min(mean for name, mean in means.items() if name.startswith("baseline"))
+    print(f"{data.stat().st_size / 1e6:.1f} MB, {model}, {cores} cores, mean of {rounds}")
+    for name, mean in means.items():
         spread = f"({min(times[name]):.2f} to {max(times[name]):.2f})"
-        print(f"{name:<34}{median:6.2f} s  {spread:<17}{best_baseline / median:5.1f}x")
+        print(f"{name:<34}{mean:6.2f} s  {spread:<17}{best_baseline / mean:5.1f}x")
 
 
 def main() -> None:

@@ -39,10 +39,10 @@ def invalid_json(batch: Batch) -> Iterator[Hit]:
     blocking=True,
 )
 def unreadable(file: FileFacts) -> Iterator[Hit]:
-    """The file is in a format that tokcheck does not read, or its compression is damaged.
+    """The file cannot be read as JSON Lines.
 
-    Such a file gets this one finding, and not one for each line. The rows before a damaged spot
-    are still checked.
+    It is in another format, or its compression is damaged. It gets this one finding, and not one
+    for each line. The rows before a damaged spot are still checked.
     """
     if file.source.kind == "other":
         yield Hit(f"The file is {file.source.looks_like}, not JSON Lines")

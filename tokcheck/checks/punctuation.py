@@ -20,26 +20,7 @@ _VARIANT = re.compile(f"[{_VARIANTS}]")
 # Not before an ellipsis, a decimal or a file ending, and not after an operator or a blank to fill in.
 _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
 # After one of these a mark is being talked about: "ends with a ?".
-_NAMES_A_MARK = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "with",
-        "by",
-        "or",
-        "and",
-        "of",
-        "use",
-        "using",
-        "type",
-        "press",
-        "character",
-        "symbol",
-        "operator",
-        "sign",
-    ]
-)
+_NAMES_A_MARK = frozenset("a an the with by or and of use using type press character symbol sign".split())
 
 
 @examples.rule(

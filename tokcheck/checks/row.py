@@ -63,7 +63,7 @@ def mixed_shapes(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "row/competing-columns",
     "warning",
-    hint="Remove or rename the column that you do not mean to train on.",
+    hint="Merge the two, or rename the column that you do not mean to train on.",
     failing=rows({"text": "Q: Ping? A: Pong.", "prompt": "Q: Ping? A:", "completion": " Pong."}),
     passing=rows({"text": None, "prompt": "Q: Ping? A:", "completion": " Pong."}),
     once="if every row",

@@ -19,6 +19,7 @@ from tokcheck.model.template import RenderError
 from tokcheck.read.messages import parse_embedded
 
 _CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
+_EARLIER_CAUSES = ("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes")
 
 
 @tokens.rule(
@@ -49,7 +50,8 @@ def missing(batch: Batch) -> Iterator[Hit]:
     failing=rows(chat("user: Tide?", {"role": "assistant", "tool_calls": [_CALL]}), flags=CHAT_MODEL),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     needs="model",
-    follows=("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes"),
+    once="if every row",
+    follows=_EARLIER_CAUSES,
     blocking=True,
 )
 def render_error(batch: Batch) -> Iterator[Hit]:
@@ -79,7 +81,8 @@ def render_error(batch: Batch) -> Iterator[Hit]:
     failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template="{{ messages[-1].content }}"),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     needs="model",
-    follows=("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes"),
+    once="if every row",
+    follows=_EARLIER_CAUSES,
     blocking=True,
 )
 def unknown_spans(batch: Batch) -> Iterator[Hit]:

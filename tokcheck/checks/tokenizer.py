@@ -131,5 +131,6 @@ def _resize_advice(needed: int, available: int | None) -> str:
     if available is None:
         return f"Check that the model has {needed:,} embedding rows, and train the new ones."
     if needed <= available:
-        return "The model has spare embedding rows for them. Train those rows: LoRA alone leaves them as they are."
-    return f"Add {count(needed - available, 'embedding row')} with model.resize_token_embeddings({needed}), and train them."
+        return "The model has spare embedding rows for them. Train those rows, which LoRA alone does not."
+    more = count(needed - available, "embedding row")
+    return f"Add {more} with model.resize_token_embeddings({needed}), and train them."

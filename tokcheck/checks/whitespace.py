@@ -17,7 +17,8 @@ _ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 _NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
 _SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
 _SPACE_RUN = re.compile(f"[{_ODD_SPACES}][ {_ODD_SPACES}]*+|[\u2028\u2029]")
-_REPEATED = re.compile(r"  (?<=\S  ) *+(?=\S)")
+# Not beside the strokes of a drawing.
+_REPEATED = re.compile(r"  (?<=[^\s\\/|_^]  ) *+(?=[^\s\\/|_^])")
 _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")

@@ -22,7 +22,7 @@ class Excerpt(Struct, frozen=True):
     @staticmethod
     def of(text: str, start: int, end: int) -> "Excerpt":
         if end - start > _CONTEXT:
-            return Excerpt(text[max(0, start - _CONTEXT) : start], text[start : start + _CONTEXT], "...")
+            return Excerpt(text[max(0, start - _CONTEXT) : start], text[start : start + _CONTEXT] + "...", "")
         return Excerpt(text[max(0, start - _CONTEXT) : start], text[start:end], text[end : end + _CONTEXT])
 
 

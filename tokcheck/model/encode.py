@@ -100,7 +100,8 @@ def _encode_conversations(
             row.faults += (fault,)
         return
 
-    rendered, texts, spans = [], [], []
+    rendered, spans = [], []
+    texts: list[str] = []
     unknown: dict[int, str] = {}
     for row, example in pairs:
         try:

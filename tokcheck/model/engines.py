@@ -61,7 +61,7 @@ def load_backend(spec: TokenizerSpec) -> Any:
     assert spec.backend is not None
     backend = tokenizers.Tokenizer.from_str(spec.backend)
     if spec.unigram:
-        # The library's JSON parser changes the last digit of some scores, which flips ties. Python's does not.
+        # The library's JSON parser changes the last digit of some scores, which flips ties.
         model = json.loads(spec.backend)["model"]
         pieces = [(piece, score) for piece, score in model["vocab"]]
         backend.model = tokenizers.models.Unigram(pieces, model["unk_id"], model["byte_fallback"])

@@ -25,7 +25,7 @@ class Model:
     def __init__(
         self, base: ModelSpec, training: ModelSpec, template: str | None, now: datetime.datetime
     ) -> None:
-        """`base` gives the config. `training` gives the tokenizer, and is `base` unless --tokenizer is set."""
+        """`base` gives the config. `training` gives the tokenizer: without --tokenizer it is `base`."""
         self.base = base
         self.training = training
         self.template_override = template

@@ -1,4 +1,4 @@
-"""The choices that follow from the size of the input, which can be made before anything heavy is imported."""
+"""Choose the engine from the size of the input, before anything heavy is imported."""
 
 import contextlib
 from collections.abc import Sequence

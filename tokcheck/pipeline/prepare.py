@@ -96,7 +96,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
         return Written(None, refusal or "no row is left", staging.publish_rejects_only(), *counts)
     manifest = Manifest(
         tokcheck=__version__,
-        model=setup.model and setup.model.name,
+        model=setup.model.name if setup.model else None,
         train_on=setup.settings.train_on,
         max_length=setup.limit,
         sources=[storable(job.source.path) for job in run.plan.files],

@@ -100,8 +100,8 @@ def _choose(record: Record, expected: Shape | None, faults: list[Fault]) -> Shap
                 faults.append(Fault(Cause.OTHER_SHAPE, message))
             return shape
     # Nothing fits whole. A shape whose first column is there can say exactly what is missing.
-    for shape in (expected, *SHAPES.values()):
-        if shape and shape.keys[0] in record:
+    for shape in (expected, *SHAPES.values()) if expected else SHAPES.values():
+        if shape.keys[0] in record:
             return shape
     raise ShapeError(Fault(Cause.UNKNOWN_SHAPE, _describe_unknown(record)))
 
@@ -114,6 +114,9 @@ def _competitors(record: Record, used: Shape) -> list[Fault]:
     if "prompt" not in used.keys and record.get("prompt") is not None:
         message = f'A stray "prompt" beside "{used.name}" makes TRL look for "completion", and fail'
         return [Fault(Cause.COMPETING, message, ("prompt",))]
+    if "messages" in used.keys and record.get("system"):
+        message = 'A "system" column is not part of "messages", so it is neither trained on nor counted'
+        return [Fault(Cause.COMPETING, message, ("system",))]
     return []
 
 

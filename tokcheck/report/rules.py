@@ -29,7 +29,8 @@ def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
     ]
     for paragraph in (rule.summary, *rule.explanation.split("\n\n"), f"What to do: {rule.hint}"):
         yield []
-        yield from ([line] for line in textwrap.wrap(paragraph, min(width, 100), break_on_hyphens=False))
+        for line in textwrap.wrap(paragraph, min(width, 100), break_on_hyphens=False):
+            yield [line]
     yield from _sample_lines("Fails", rule.failing)
     yield from _sample_lines("Passes", rule.passing)
 

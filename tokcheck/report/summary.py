@@ -103,7 +103,8 @@ def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
 
 def _terms(outcome: Outcome) -> Iterator[str]:
     for term in outcome.terms[:_TERMS_SHOWN]:
-        first = f"{outcome.files[term.first.file].source.path}:{term.first.line}"
+        path, line = outcome.files[term.first.file].source.path, term.first.line
+        first = f"{path}:{line}" if len(outcome.files) > 1 else f"line {line}"
         yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
 
 

@@ -56,7 +56,7 @@ def _groups(outcome: Outcome) -> list[_Group]:
 
 
 def _share_the_screen(groups: list[_Group], width: int) -> None:
-    """Every rule gets a line. Then each gets one finding in full, worst first, then a second, while there is room."""
+    """Every rule gets a line. While there is room each gets a finding in full, worst first, then another."""
     for shown in range(1, max(_MOST_SHOWN.values()) + 1):
         for group in groups:
             if shown <= min(len(group.findings), _MOST_SHOWN[group.severity]):

@@ -65,7 +65,7 @@ class DatasetWriter(ExitStack):
             with shard.rename(self._folder / name).open("rb") as file:
                 while block := file.read(1 << 20):
                     fingerprint.update(block)
-        state = {
+        state: dict[str, Any] = {
             "_data_files": [{"filename": name} for name in names],
             "_fingerprint": fingerprint.hexdigest(),
             "_format_columns": None,
