@@ -106,8 +106,8 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
     "length/trainer-default",
     "warning",
     hint="Set max_length in the trainer's config, and give the same value to --max-length.",
-    failing=rows(chat(f"user: {'Ping? ' * 400}Well?", "assistant: Pong."), flags=CHAT_MODEL),
-    passing=rows(chat(f"user: {'Ping? ' * 400}Well?", "assistant: Pong."), flags=_limited(2048)),
+    failing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=CHAT_MODEL),
+    passing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=_limited(2048)),
     needs="model",
 )
 def trainer_default(file: FileFacts) -> Iterator[Hit]:

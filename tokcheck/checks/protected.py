@@ -78,6 +78,8 @@ _COMMENT = re.compile(r"\s*+(?:#|//|--)")
 _LAYOUT_LINE = re.compile(
     r"^(?:(?: {4}|[ ]*+\t)[ \t]*+\S|[^|\n]*+\|[^|\n]*+\||[^\t\n]++\t++[^\s])[^\r\n]*+", re.MULTILINE
 )
+# Sums and drawings.
+_LETTERLESS_LINE = re.compile(r"^(?=[^\n]*?\S  )(?:[^\w\n]|\d)++$", re.MULTILINE)
 _GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)")
 _QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)")
 
@@ -174,7 +176,7 @@ def _also_mask(text: str, spans: list[tuple[int, int]]) -> str:
 
 
 def _without_columns(text: str) -> str:
-    parts = _PARAGRAPH_BREAK.split(text)
+    parts = _PARAGRAPH_BREAK.split(_LETTERLESS_LINE.sub(_blank, text))
     return "".join(
         MASK * len(part) if at % 2 == 0 and _is_aligned(part) else part for at, part in enumerate(parts)
     )
@@ -194,8 +196,8 @@ def _is_aligned(paragraph: str) -> bool:
             wide = any(len(gap[0]) > 2 for gap in gaps[index])
             if gaps[other] and (wide or len(gaps[other]) == len(gaps[index]) > 1):
                 return True
-            if len(line.rstrip()) == len(neighbour.rstrip()):  # The last column is aligned on the right.
-                return True
+            if wide and len(line.rstrip()) == len(neighbour.rstrip()):
+                return True  # The last column is aligned on the right.
             for gap in gaps[index]:
                 cell = neighbour[gap.end() - 1 : gap.end() + 1]
                 if len(cell) == 2 and cell[0] == " " and cell[1] != " ":

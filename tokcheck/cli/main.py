@@ -50,7 +50,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    status = _run()
+    status = run()
     # Everything is closed by now. Freeing a tokenizer's tables one by one would add a fifth of a second.
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.flush()
@@ -59,7 +59,8 @@ def main() -> None:
     os._exit(status)
 
 
-def _run() -> int:
+def run() -> int:
+    """Run the command line, and give its exit status."""
     try:
         app(prog_name="tokcheck")
     except SystemExit as stop:

@@ -140,11 +140,7 @@ def _encode_conversations(
 def _sanitized_ids(model: Model, example: Conversation) -> Ids:
     engine = model.reference
     assert isinstance(engine, TransformersEngine)
-    arguments = {
-        "strftime_now": model.now.strftime,
-        "tools": example.tools,
-        **(example.template_kwargs or {}),
-    }
+    arguments = {"tools": example.tools, **(example.template_kwargs or {})}
     ids = engine.tokenizer.apply_chat_template(
         example.messages, chat_template=model.template_override, return_dict=False, **arguments
     )

@@ -46,7 +46,7 @@ class Model:
             return ReferenceEngine(self.tokenizer)
         from tokcheck.model.resolve import load_tokenizer
 
-        return TransformersEngine(load_tokenizer(self.training.reference))
+        return TransformersEngine(load_tokenizer(self.training.reference, offline=True))
 
     @cached_property
     def _fast(self) -> FastEngine | None:

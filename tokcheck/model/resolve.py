@@ -3,48 +3,75 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.core.errors import TokcheckError
 from tokcheck.model.config import read_config
 from tokcheck.model.engines import load_backend
+from tokcheck.model.failures import explain_failure
 from tokcheck.model.probes import probe_strings
-from tokcheck.model.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
+from tokcheck.model.spec import AddedToken, Kind, ModelSpec, Reference, TokenizerSpec
 
 # A class that overrides one of these does something that its backend alone does not.
 _BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_input_mode")
 
 
 def resolve(reference: Reference) -> ModelSpec:
-    tokenizer = load_tokenizer(reference)
+    _quieten()
+    offline = not _can_reach(reference)
+    tokenizer = load_tokenizer(reference, offline)
     try:
-        return ModelSpec(reference, _describe_tokenizer(tokenizer), _describe_config(reference, tokenizer))
+        config = _read_json(reference, "config.json", offline)
+        generation = _read_json(reference, "generation_config.json", offline) if config else {}
+        facts = read_config(config, generation, _kind(config, tokenizer))
+        return ModelSpec(reference, _describe_tokenizer(tokenizer), facts)
     except Exception as error:
-        raise _explain(reference, error) from None
+        raise explain_failure(reference, error) from None
 
 
-def load_tokenizer(reference: Reference) -> Any:
-    # Its advice, such as that torch is missing, is not about the user's data.
+def _quieten() -> None:
+    """The libraries' advice, such as that torch is missing, is not about the user's data."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not os.isatty(2):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def _can_reach(reference: Reference) -> bool:
+    """One request. With no network, transformers would retry for most of a minute before it said so."""
+    if Path(reference.name).is_dir():
+        return True
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(reference.name, "config.json", revision=reference.revision))
+    except (errors.HfHubHTTPError, errors.HFValidationError):
+        return True  # The Hub answered, or was never asked. Loading will name the trouble.
+    except Exception:  # Which transport errors there are depends on the Hub client's version.
+        return False
+    return True
+
+
+def load_tokenizer(reference: Reference, offline: bool) -> Any:
+    _quieten()
     from transformers import AutoTokenizer
 
     try:
         with warnings.catch_warnings(action="ignore"):
             tokenizer = AutoTokenizer.from_pretrained(
-                reference.name, revision=reference.revision, trust_remote_code=reference.trust_remote_code
+                reference.name,
+                revision=reference.revision,
+                trust_remote_code=reference.trust_remote_code,
+                local_files_only=offline,
             )
     except Exception as error:
-        raise _explain(reference, error) from None
+        raise explain_failure(reference, error) from None
     # Given a config and no tokenizer files, transformers builds a tokenizer that knows nothing.
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
         raise TokcheckError(f"{reference.name} has no tokenizer files; save the tokenizer there too.")
@@ -129,23 +156,17 @@ def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
     return table.tobytes()
 
 
-def _describe_config(reference: Reference, tokenizer: Any) -> ConfigSpec:
-    config = _read_json(reference, "config.json")
-    generation = _read_json(reference, "generation_config.json") if config else {}
-    return read_config(config, generation, _kind(config, tokenizer))
-
-
-def _read_json(reference: Reference, name: str) -> dict[str, Any]:
+def _read_json(reference: Reference, name: str, offline: bool) -> dict[str, Any]:
     from transformers.utils import cached_file
 
     file = cached_file(
         reference.name,
         name,
         revision=reference.revision,
+        local_files_only=offline,
         _raise_exceptions_for_missing_entries=False,
-        # Offline, a file that the tokenizer did not need may never have been fetched. Only config.json
-        # is sure to have been.
-        _raise_exceptions_for_connection_errors=False,
+        # Offline, a file that the tokenizer did not need may never have been fetched.
+        _raise_exceptions_for_connection_errors=not offline,
     )
     document: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
     return document
@@ -166,45 +187,3 @@ def _kind(config: dict[str, Any], tokenizer: Any) -> Kind:
     return (
         "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
     )
-
-
-def _explain(reference: Reference, error: Exception) -> TokcheckError:
-    """One sentence on what to do."""
-    from huggingface_hub import errors
-
-    name = reference.name
-    causes = list(_chain(error))
-
-    def caused_by(*kinds: type[BaseException]) -> bool:
-        return any(isinstance(cause, kinds) for cause in causes)
-
-    statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
-    if caused_by(errors.GatedRepoError):
-        advice = f"{name} is gated: accept its terms on the Hugging Face Hub, then run `hf auth login`."
-    elif caused_by(errors.RevisionNotFoundError):
-        advice = f'{name} has no revision "{reference.revision}": check --revision.'
-    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403}:
-        advice = (
-            f"{name} is not a folder here or a Hub model that you can read: "
-            "check the spelling, or run `hf auth login` if it is private."
-        )
-    elif caused_by(errors.HFValidationError):
-        advice = f"{name} is neither a folder nor a valid Hub id: check the path."
-    elif caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, ConnectionError):
-        advice = (
-            f"{name} is not downloaded yet and the Hugging Face Hub cannot be reached: "
-            "run once with a network connection, or name a local folder."
-        )
-    elif "trust_remote_code" in str(error):
-        advice = f"{name} needs to run its own code: read it, then pass --trust-remote-code."
-    elif Path(name).is_dir() and not any(Path(name).glob("*token*")) and not any(Path(name).glob("vocab*")):
-        advice = f"{name} has no tokenizer files; save the tokenizer there too."
-    else:
-        advice = f"{name} does not load ({first_line(error)}): check that its files are whole."
-    return TokcheckError(advice)
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__

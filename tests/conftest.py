@@ -1,0 +1,81 @@
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from helpers import write
+from hypothesis import settings
+
+from tokcheck.cli.main import run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """The tests see neither the user's settings nor the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("TOKCHECK_")]:
+            patch.delenv(name)
+        patch.setenv("TOKCHECK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TOKCHECK_TRACEBACK", "1")
+        yield
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def found(self):
+        return [(finding["rule"], finding["row"]) for finding in self.json["findings"]]
+
+
+@pytest.fixture
+def tokcheck(tmp_path, monkeypatch, capsys):
+    """Run the command line in this process, from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["tokcheck", *map(str, arguments)])
+        status = run()
+        return Result(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def lint(tokcheck):
+    """Lint rows, text or bytes, and report as JSON."""
+
+    def call(data, *flags):
+        return tokcheck("lint", write("data.jsonl", data), "--format", "json", "--max-findings", 0, *flags)
+
+    return call
+
+
+@pytest.fixture
+def prepare(tokcheck):
+    """Prepare rows, text or bytes. Gives the dataset, the rejects and the report."""
+
+    def call(data, *flags):
+        from datasets import load_from_disk
+
+        source = write("data.jsonl", data)
+        result = tokcheck("prepare", source, "-o", "out", "--overwrite", "--format", "json", *flags)
+        assert result.status == 0, result.out + result.err
+        rejects = [json.loads(line) for line in Path("out/rejects.jsonl").read_bytes().split(b"\n") if line]
+        return load_from_disk("out", keep_in_memory=True), rejects, result.json
+
+    return call

@@ -1,0 +1,79 @@
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BASE = "HuggingFaceTB/SmolLM2-135M"
+GPT2 = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
+T5 = "google-t5/t5-small"
+ROBERTA = "FacebookAI/roberta-base"
+
+CHECKOUT = Path(__file__).parent.parent
+TRL_TEMPLATES = Path(distribution("trl").locate_file("trl/chat_templates"))
+
+
+def write(name, data):
+    if isinstance(data, list):
+        data = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in data)
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return path
+
+
+def user(content, **more):
+    return {"role": "user", "content": content, **more}
+
+
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def system(content):
+    return {"role": "system", "content": content}
+
+
+def chat(*contents, **columns):
+    """Alternating turns, the user's first."""
+    return {"messages": [(user, assistant)[at % 2](each) for at, each in enumerate(contents)], **columns}
+
+
+def call(arguments, name="tide"):
+    return {"id": "call00001", "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+@cache
+def auto_tokenizer(name):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name)
+
+
+def supervised_text(row, tokenizer):
+    """The text of each stretch of a prepared row that carries loss."""
+    stretches = [[]]
+    for token, label in zip(row["input_ids"], row["labels"], strict=True):
+        assert label in (token, -100)
+        if label == -100:
+            stretches.append([])
+        else:
+            stretches[-1].append(token)
+    return [tokenizer.decode(stretch) for stretch in stretches if stretch]
+
+
+def in_process_of_its_own(*arguments, before="", environment=None, **options):
+    """`before` is Python to run first."""
+    program = f"{before}\nfrom tokcheck.cli.main import main\nmain()"
+    return subprocess.run(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | (environment or {}),
+        **options,
+    )

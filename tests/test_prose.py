@@ -1,0 +1,155 @@
+"""What the whitespace and punctuation fixes change, and what they must never touch."""
+
+import ast
+import random
+import re
+import sysconfig
+from pathlib import Path
+
+import pytest
+from helpers import assistant, call, chat, user
+
+ONLY = "--select", "whitespace,punctuation"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("  Hello  there ,  world . \n", "Hello there, world."),
+        ("This  line  has   many  gaps.", "This line has many gaps."),
+        ("One.\r\nTwo. \r\n\r\n\r\n\r\n\r\nThree.", "One.\nTwo.\n\nThree."),
+        ("One.\n \n\n\nTwo.", "One.\n\nTwo."),
+        ("Park.\u00a0 Then\u2009go\u3000on.\u2028Done", "Park. Then go on.\nDone"),
+        ("It’s “fine”… well\u2011made，ＯＫ", 'It\'s "fine"... well-made, OK'),
+        ("Is it so ? It is !", "Is it so? It is!"),
+        ("Run  `a  b`  now:\n```\nx  = “y” \n```\nDone .", "Run `a  b` now:\n```\nx  = “y” \n```\nDone."),
+        ("It costs $5  or $6 , and $a  +  b$ is maths.", "It costs $5 or $6, and $a  +  b$ is maths."),
+        ("First line.\n Second line.", "First line.\nSecond line."),
+        ("<think>Two  steps.</think>Done  now.", "<think>Two steps.</think>Done now."),
+    ],
+)
+def test_prose_is_tidied(prepare, before, after):
+    dataset, _, _ = prepare([chat("Tell me.", before)])
+    assert dataset[0]["messages"][1]["content"] == after
+
+
+PROTECTED = [
+    "```python\nx  =  “a” ,\r\n\n\n\n\ny = 1 \n```\n",
+    "~~~\na  b\n~~~",
+    "Unclosed:\n```\na  b ",
+    "Example:\n\n    indented  code ,\n\n\n\n\n    more  code",
+    "    return  x\n",
+    'def f(a,  b):\n    """It’s…\n\nnot  indented ."""\n    return a \n\n\n\n\nx  =  1\n',
+    "greeting = 'two  spaces'",
+    "print(“hi” ,  2)",
+    "for (int i = 0;  i < n ; i++) {\n  total  += i;\n}\n",
+    "SELECT name ,  age FROM people WHERE note = 'it’s' ",
+    "select name ,  age from people;",
+    "diff --git a/x b/x\n@@ -1 +1 @@\n context  line \n\n-old ,\n+new .\n",
+    '{"quote":  "she said “yes” ."}\n',
+    '["a  b",  "…"]',
+    "name:   Owl\nnote:   it’s  late\n",
+    "<note>\n  <to>It’s  me .</to>\n</note>\n",
+    "$$\na  +  b ,\n\n\n\n\nc\n$$",
+    r"So \( a  + b , \) and \[ c  . \] hold.",
+    "\\begin{align}\na  &= b ,\n\\end{align}",
+    "See https://example.com/it’s…here",
+    "| Bird  | Time  |\n|-------|-------|\n| Owl   | night |",
+    "Item      Price\nTea        3.50\nBiscuits  12.00",
+    "Owl\tnight  time",
+    "A hard break  \nfollows.",
+    "-   Item\n    - Nested\n  - Other\n 1. One",
+    "git log  --oneline .",
+    "find . -name  x",
+    "Bonjour ! Comment allez-vous ? Voici\u00a0: «\u00a0oui\u00a0»\u202f; c’est l’été.",
+    "Vraiment ?",
+    "It is 10\u00a0km, or 10\u202f000\u00a0m, at 5\u00a0%.",
+    "他说：“你好！”\u3000然后……（走了）",
+    "Er sagte „gut“ und ‚nein‘.",
+    "Он сказал «да, “конечно”».",
+    "می\u200cخواهم \u200fبروم",
+    "5′10″ tall – or so — at 10² m² in Hawai‘i.",
+    "Use .NET or .5 ... and so on . . . to the end.",
+    'Split "a  b" on spaces, and end with a ? mark.',
+    "  1   4\n+ 2   5\n-------",
+    "<｜User｜>Hello",
+]
+
+
+@pytest.mark.parametrize("text", PROTECTED)
+def test_protected_text_is_never_flagged(lint, text):
+    assert lint([chat("Go", text), {"text": text}], *ONLY).found == []
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "Colour: ", "completion": "  blue \n\n"},
+        {"text": "A document.\n", "note": " not  trained "},
+        {
+            "messages": [
+                user("Go"),
+                assistant("", tool_calls=[call({"q": "a  b ,"})]),
+                {"role": "tool", "content": " c  d "},
+            ]
+        },
+        chat([{"type": "text", "text": "One "}, {"type": "text", "text": " two"}], "Yes."),
+        chat("Translate to French: what a horror, is it not?", "Horrible !"),
+        chat("Fix the punctuation: hello ,  world .", "Hello, world."),
+        chat("Proofread this.\nteh  cat sat on teh mat .", "The cat sat on the mat."),
+        chat(
+            "Correct: " + "the  owl hunts quietly , under pale autumn moonlight . " * 9,
+            "The owl hunts quietly, under pale autumn moonlight. " * 9,
+        ),
+    ],
+)
+def test_rows_whose_spacing_has_a_purpose(lint, row):
+    assert lint([row], *ONLY).found == []
+
+
+def test_an_answer_that_echoes_its_question_is_not_proofreading(prepare):
+    dataset, _, _ = prepare([chat("What  is the capital of France ?", "The capital of France is Paris.")])
+    assert dataset[0]["messages"][0]["content"] == "What is the capital of France?"
+
+
+def test_no_fix_moves_text_that_offsets_point_into(prepare):
+    dataset, _, report = prepare([{"text": "It’s  in Oslo.", "answers": {"answer_start": [9]}}])
+    assert dataset[0]["text"] == "It's  in Oslo."
+    assert [(each["rule"], each["fix"]) for each in report["findings"]] == [("whitespace/repeated", None)]
+
+
+def test_ignoring_punctuation_keeps_typography(prepare):
+    assert prepare([{"text": "It’s  fine…"}], "--ignore", "punctuation")[0][0]["text"] == "It’s fine…"
+
+
+def test_fixing_twice_equals_fixing_once_and_keeps_every_word(prepare):
+    pieces = [
+        *'the owl is a et 5 km ’ “ ” … ， . , ? ` ``` $ " | - ( ) 你'.split(),
+        *" " * 9,
+        *"\n\n\n\r\t\u00a0\u2028\u3000",
+    ]
+    generator = random.Random(0)
+    texts = [f"{''.join(generator.choices(pieces, k=generator.randint(1, 30)))}" for _ in range(4000)]
+    once, _, _ = prepare([{"text": text} for text in texts], *ONLY)
+    assert sum(map(str.__ne__, texts, once["text"])) > 1000
+    for before, after in zip(texts, once["text"], strict=True):
+        assert re.findall(r"\w+", before) == re.findall(r"\w+", after)
+    twice, _, report = prepare([{"text": text} for text in once["text"]], *ONLY)
+    assert report["findings"] == []
+    assert list(twice["text"]) == list(once["text"])
+
+
+def test_unfenced_python_keeps_its_syntax_tree(prepare):
+    sources = []
+    for file in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-h]*.py")):
+        text = file.read_text(encoding="utf-8")
+        lines = text.split("\n")
+        sources += [
+            text,
+            *("\n".join(lines[node.lineno - 1 : node.end_lineno]) for node in ast.parse(text).body[1:]),
+        ]
+    dataset, _, _ = prepare([chat("Show the code.", source) for source in sources], *ONLY)
+    assert len(sources) > 1000
+    for source, messages in zip(sources, dataset["messages"], strict=True):
+        fixed = messages[1]["content"]
+        assert fixed == source or ast.dump(ast.parse(fixed)) == ast.dump(ast.parse(source))

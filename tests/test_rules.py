@@ -1,0 +1,238 @@
+"""Each rule's own samples, the shared cases, and the corners that the samples leave out."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from helpers import BASE, GPT2, INSTRUCT, TRL_TEMPLATES, assistant, call, chat, system, user, write
+
+from tokcheck.checks import stages
+from tokcheck.checks.catalogue import RULES
+
+CASES = Path(__file__).with_name("cases")
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+
+
+def flags_of(sample):
+    template = ["--chat-template", write("template.jinja", sample.template)] if sample.template else []
+    return [*shlex.split(sample.flags), *template]
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_the_failing_sample_has_this_finding_and_no_other(lint, rule):
+    report = lint(rule.failing.data, *flags_of(rule.failing)).json
+    assert {(each["rule"], each["severity"]) for each in report["findings"]} == {(rule.id, rule.severity)}
+    assert not any("The check failed" in each["message"] for each in report["findings"])
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_the_passing_sample_is_clean(lint, rule):
+    assert lint(rule.passing.data, *flags_of(rule.passing)).found == []
+
+
+SAFE = [rule for rule in RULES.values() if rule.fix == "safe" and rule.id != "template/render-error"]
+
+
+@pytest.mark.parametrize("rule", SAFE, ids=lambda rule: rule.id)
+def test_a_safe_fix_leaves_a_clean_row(lint, prepare, rule):
+    flags = flags_of(rule.failing)
+    assert lint(rule.failing.data, *flags).json["findings"][0]["fix"] == "safe"
+    dataset, rejects, _ = prepare(rule.failing.data, *flags)
+    assert rejects == []
+    assert lint(list(dataset.select_columns(dataset.column_names[0])), *flags).found == []
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_every_rule_explains_itself(tokcheck, rule):
+    page = tokcheck("rules", rule.id).out
+    assert rule.explanation
+    assert rule.summary in page
+    assert rule.id in tokcheck("rules").out
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_case(tokcheck, monkeypatch, name):
+    case = EXPECTED[name]
+    monkeypatch.chdir(CASES)
+    result = tokcheck("lint", *case["args"], "--format", "json")
+    report = result.json
+    for rule, row in case.get("expect", []):
+        assert any(found == rule and row in (None, at) for found, at in result.found)
+    quiet = case.get("quiet", [])
+    for finding in report["findings"]:
+        assert finding["severity"] == "info" or not (quiet == "all" or finding["row"] in quiet)
+        assert finding["rule"].split("/")[0] not in case.get("never", [])
+    assert result.status == case.get("exit", result.status)
+    assert case.get("summary", {}).items() <= report["summary"].items()
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ({"messages": [user("Hi"), assistant(None, tool_calls=[call({})])]}, []),
+        ({"messages": [user("Hi"), assistant(None)]}, ["row/wrong-type"]),
+        ({"messages": [user("Hi"), {"content": "Yo"}]}, ["row/wrong-type"]),
+        ({"messages": [user("Hi"), {"role": ["a"], "content": "Yo"}]}, ["row/wrong-type"]),
+        ({"messages": [user("Hi"), assistant([])]}, ["row/empty-answer"]),
+        ({"messages": [user("Hi"), assistant([1])]}, ["row/wrong-type"]),
+        ({"messages": []}, ["chat/no-assistant"]),
+        ({"messages": "Hello"}, ["row/wrong-type"]),
+        ({"messages": None}, ["row/wrong-type"]),
+        ({"messages": [user("Hi"), {"role": "narrator", "content": "Yo"}]}, ["chat/unknown-role"]),
+        ({"messages": [user("Hi"), assistant("Yo", weight=0)]}, ["chat/bad-weight"]),
+        ({"messages": [system("A"), system("B"), user("Hi"), assistant("Yo")]}, ["chat/role-order"]),
+        (chat("Hi", "Yo", tools='[{"name": "tide"}]'), []),
+        (chat("Hi", "Yo", tools="[{"), ["row/wrong-type"]),
+        (chat("Hi", "Yo", prompt="Hi"), ["row/competing-columns"]),
+        (chat("Hi", "Yo", system="Be brief."), ["row/competing-columns"]),
+        (chat("Which tag?", "Write `<think>` first."), []),
+        (chat("Why?", "Because.</think>Yes."), ["chat/unbalanced-think"]),
+        ({"prompt": "Why? <think>", "completion": "Because.</think>Yes."}, []),
+        (chat("What does <image> mean in SVG?", "It embeds a picture."), []),
+        (
+            chat([{"type": "image"}, {"type": "text", "text": "What?"}], "An oak.", images=[]),
+            ["chat/media-count"],
+        ),
+        ({"prompt": "Hi", "completion": None}, ["row/wrong-type"]),
+        ({"text": "\u00a0"}, ["row/empty-answer"]),
+        ({}, ["row/unknown-shape"]),
+    ],
+)
+def test_one_cause_gives_one_finding(lint, row, expected):
+    assert [rule for rule, _ in lint([row], "--ignore", "file").found] == expected
+
+
+def test_a_misspelt_role_is_not_also_blamed_on_the_template(lint):
+    row = {"messages": [{"role": "Human", "content": "Hi"}, assistant("Yo")]}
+    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / "gemma.jinja"
+    assert lint([row], *flags).found == [("chat/unknown-role", 1)]
+    assert lint([row], *flags, "--ignore", "chat").found == [("template/render-error", 1)]
+
+
+def test_what_holds_for_every_row_is_said_once(lint):
+    report = lint([chat("Hi", f"Yo {n}") for n in range(3)], "-m", BASE).json
+    (finding,) = report["findings"]
+    assert (finding["rule"], finding["row"]) == ("template/missing", None)
+    assert "all 3 rows" in finding["message"]
+    assert lint([{"prompt": "A"}, {"prompt": "B"}]).found == [("chat/no-assistant", None)]
+    assert lint([{"q": "A"}, {"q": "B"}]).found == [("row/unknown-shape", None)]
+    assert lint([{"q": "A"}, {"text": "B"}]).found == [("row/unknown-shape", 1)]
+
+
+def test_an_unknown_shape_suggests_the_nearest_key(lint):
+    assert 'Should "Messages" be "messages"?' in lint([{"Messages": []}]).json["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("template", "before", "after"),
+    [
+        ("qwen3_coder", '{"port": "Brest"}', {"port": "Brest"}),
+        ("deepseekv3", {"port": "Brest"}, '{"port": "Brest"}'),
+    ],
+)
+def test_tool_arguments_are_recoded_for_the_template(lint, prepare, template, before, after):
+    rows = [{"messages": [user("Tide?"), assistant("", tool_calls=[call(before)])]}]
+    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / f"{template}.jinja"
+    (finding,) = lint(rows, *flags).json["findings"]
+    assert (finding["rule"], finding["fix"]) == ("template/render-error", "safe")
+    dataset, _, _ = prepare(rows, *flags)
+    assert dataset[0]["messages"][1]["tool_calls"] == [call(after)]
+
+
+def test_a_recoding_that_would_lose_the_call_is_no_fix(lint):
+    rows = [{"messages": [user("Tide?"), assistant(None, tool_calls=[call({"port": "Brest"})])]}]
+    (finding,) = lint(rows, "-m", INSTRUCT).json["findings"]
+    assert (finding["rule"], finding["fix"]) == ("template/render-error", None)
+
+
+@pytest.mark.parametrize(
+    ("row", "fix"),
+    [
+        (chat("Hi", "Yo<|im_end|>\n"), "safe"),
+        (chat("Hi", "Yo<|im_end|><|im_end|>"), None),
+        (chat("Hi<|im_end|>", "Yo"), None),
+        (chat("Hi", "Yo <|endoftext|>"), None),
+        ({"messages": [user("Hi"), assistant("", tool_calls=[call({"a": "<|im_start|>"})])]}, None),
+        ({"text": "Turns end with <|im_end|> in ChatML."}, None),
+    ],
+)
+def test_control_tokens_in_content(lint, row, fix):
+    findings = lint([row], "-m", INSTRUCT, "--select", "token").json["findings"]
+    assert [(each["rule"], each["fix"]) for each in findings] == [("token/special-in-content", fix)]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>\n"},
+        {"prompt": "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", "completion": "Yo<|im_end|>"},
+        {"prompt": "Hi", "completion": " Yo<|im_end|>"},
+    ],
+)
+def test_pre_rendered_text_may_hold_control_tokens(lint, row):
+    assert lint([row], "-m", INSTRUCT).found == []
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"),
+    [
+        (38, []),
+        (37, ["length/too-long"]),
+        (36, ["length/answer-cut"]),
+        (34, ["length/answer-cut"]),
+        (33, ["length/answer-lost"]),
+    ],
+)
+def test_each_limit_has_its_own_verdict(lint, limit, expected):
+    # 33 tokens come before the answer, which has four with its stop token. A newline follows.
+    found = lint([chat("Ping?", "Pong.")], "-m", INSTRUCT, "--max-length", limit).found
+    assert [rule for rule, _ in found] == expected
+
+
+def test_duplicates_are_found_across_files_and_name_the_first(tokcheck):
+    write("a.jsonl", "\n" + json.dumps(chat("Hi", "Yo")))
+    reordered = {"id": 7, "messages": [{"content": "Hi", "role": "user", "at": 1}, assistant("Yo", weight=1)]}
+    write("b.jsonl", [chat("Hi", "yo"), reordered, chat("Hi", "Yo", tools=[{"name": "tide"}])])
+    (finding,) = tokcheck("lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--format", "json").json["findings"]
+    assert (finding["path"], finding["row"], finding["message"]) == ("b.jsonl", 2, "Same as a.jsonl:2")
+
+
+def test_another_tokenizer_is_shown_on_the_data(lint):
+    (finding,) = lint([{"text": "Owls hunt at night."}], "-m", BASE, "--tokenizer", GPT2).json["findings"]
+    assert finding["excerpt"]["after"] == "Owls hunt at night."
+
+
+def test_a_tokenizer_is_judged_by_behaviour(lint):
+    from transformers import AutoTokenizer
+
+    def verdicts():
+        tokenizer.save_pretrained("saved")
+        return lint([chat("Xylotrim?", "Yes.")], "-m", INSTRUCT, "--tokenizer", "saved").json["findings"]
+
+    tokenizer = AutoTokenizer.from_pretrained(INSTRUCT)
+    tokenizer.chat_template += "{# A comment changes nothing. #}"
+    assert verdicts() == []
+
+    tokenizer.add_tokens(["Xylotrim", "Hydrovexa"])
+    (finding,) = verdicts()
+    assert finding["severity"] == "info"
+    assert "Add 2 embedding rows" in finding["hint"]
+
+    tokenizer.chat_template = tokenizer.chat_template.replace("helpful", "surly")
+    (finding,) = verdicts()
+    assert finding["severity"] == "error"
+    assert "chat template" in finding["message"]
+
+
+def test_a_rule_that_raises_fails_its_row_and_spares_the_others(lint, monkeypatch):
+    def fragile(batch):
+        return [1 / 0 for row in batch.rows if row.record["text"] == "Boom."]
+
+    rule = RULES["row/empty-answer"]
+    monkeypatch.setattr(stages.examples, "rules", list(stages.examples.rules))
+    stages.examples.extend(rule)(fragile)
+    result = lint([{"text": "Fine."}, {"text": "Boom."}, {"text": "Two  spaces."}])
+    assert result.status == 1
+    assert result.found == [("row/empty-answer", 2), ("whitespace/repeated", 3)]
+    assert "ZeroDivisionError" in result.json["findings"][0]["message"]

@@ -1,0 +1,91 @@
+import pytest
+from helpers import GPT2, INSTRUCT, auto_tokenizer, write
+
+FLAWED = [{"text": "It’s  so."}, {"text": "It’s  so."}]
+
+
+def rules_of(result):
+    return set(result.json["summary"]["by_rule"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--select", "whitespace, dataset/duplicate"], {"whitespace/repeated", "dataset/duplicate"}),
+        (["--ignore", "whitespace", "--ignore", "dataset"], {"punctuation/quotes"}),
+        (["--select", "punctuation/quotes", "--ignore", "punctuation"], {"punctuation/quotes"}),
+        (["--select", "punctuation", "--ignore", "punctuation/quotes"], set()),
+    ],
+)
+def test_selection(lint, flags, expected):
+    assert rules_of(lint(FLAWED, *flags)) == expected
+
+
+def test_what_fails_the_run(lint):
+    assert lint(FLAWED).status == 0
+    assert lint(FLAWED, "--fail-on", "warning").status == 1
+    assert lint("{", "--fail-on", "never").status == 0
+    assert lint(FLAWED, "--fail-on-skip").status == 1
+    assert lint(FLAWED, "--fail-on-skip", "-m", GPT2).status == 0
+
+
+def test_flags_beat_variables_which_beat_the_config(lint, monkeypatch):
+    write("tokcheck.toml", f'model = "{GPT2}"\nmax-length = 100')
+    assert lint(FLAWED).json["model"]["max_length"] == 100
+    monkeypatch.setenv("TOKCHECK_MAX_LENGTH", "200")
+    assert lint(FLAWED).json["model"]["max_length"] == 200
+    assert lint(FLAWED, "--max-length", 300).json["model"]["max_length"] == 300
+
+
+def test_each_file_takes_the_nearest_config_and_its_overrides(tokcheck):
+    overrides = '[[tool.tokcheck.overrides]]\npaths = ["long/*.jsonl"]\nmax_length = 512'
+    write("pyproject.toml", f'[tool.tokcheck]\nmodel = "{GPT2}"\nmax-length = 64\n{overrides}')
+    write("long/pyproject.toml", '[project]\nname = "unrelated"')
+    write("chat/tokcheck.toml", 'model = "local"')
+    auto_tokenizer(INSTRUCT).save_pretrained("chat/local")
+    paths = [write(path, [{"text": path}]) for path in ("a.jsonl", "long/b.jsonl", "chat/deep/c.jsonl")]
+    files = tokcheck("lint", *paths, "--format", "json").json["files"]
+    assert [(each["model"]["name"], each["model"]["max_length"]) for each in files] == [
+        (GPT2, 64),
+        (GPT2, 512),
+        ("chat/local", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("max-lenght = 5", 'unknown key "max-lenght". Did you mean "max-length"?'),
+        ('ignore = ["whitespace/repeted"]', 'Did you mean "whitespace/repeated"?'),
+        ('ignore = ["duplicate"]', 'Did you mean "dataset/duplicate"?'),
+        ("max-length = 0", "max-length cannot be 0: expected a whole number >= 1"),
+        ('train-on = "user"', "choose from assistant, last, all"),
+        ("trust-remote-code = true", "only accepted on the command line"),
+        ('[[overrides]]\npaths = ["other"]\nmodle = "x"', 'Did you mean "model"?'),
+        ('[[overrides]]\nmodel = "x"', "needs paths"),
+        ("model = ", "not valid TOML"),
+    ],
+)
+def test_a_faulty_config_is_named(lint, config, message):
+    write("tokcheck.toml", config)
+    result = lint(FLAWED)
+    assert result.status == 2
+    assert "tokcheck.toml" in result.err
+    assert message in result.err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--epochs", 0],
+        ["--epochs", "nan"],
+        ["--jobs", 0],
+        ["--select", "nope"],
+        ["--target", "nope"],
+        ["--nope"],
+    ],
+)
+def test_a_faulty_flag_exits_with_2(lint, flags):
+    result = lint(FLAWED, *flags)
+    assert (result.status, result.out) == (2, "")
+    assert flags[0].lstrip("-") in result.err

@@ -1,0 +1,82 @@
+"""The result does not depend on where the chunks run."""
+
+import gzip
+import json
+import random
+from pathlib import Path
+
+import pytest
+from helpers import INSTRUCT, chat, in_process_of_its_own, write
+
+from tokcheck.pipeline import executor
+
+ROWS = 5000
+SPAWN = "import multiprocessing; multiprocessing.set_start_method('spawn')"
+WAYS = {
+    "one job": (["--jobs", 1], ""),
+    "fork": (["--jobs", 2], ""),
+    "spawn": (["--jobs", 3], SPAWN),
+    "reference": (["--jobs", 2, "--engine", "reference"], ""),
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Five chunks, with a fault of some kind in every hundred rows."""
+    generator = random.Random(0)
+    words = "the owl hunts at night over Xylotrim fields café 你好 1999".split()
+    lines = [json.dumps(chat(f"Row {n}?", " ".join(generator.choices(words, k=150)))) for n in range(ROWS)]
+    faults = ["{", lines[0], json.dumps(chat("A  b?", "\x04 c")), json.dumps(chat("Hi", "")), "\n" + lines[1]]
+    for at in range(99, ROWS, 100):
+        lines[at] = faults[at // 100 % len(faults)]
+    return "\n".join(lines).encode()
+
+
+def test_reports_and_prepared_folders_are_the_same_every_way(tokcheck, data):
+    write("data.jsonl", data)
+    outputs = {}
+    for name, (flags, before) in WAYS.items():
+        common = "data.jsonl", "-m", INSTRUCT, "--format", "json", "--max-findings", 7, *flags
+        lint = in_process_of_its_own("lint", *common, before=before)
+        prepare = in_process_of_its_own("prepare", *common, "-o", "out", "--overwrite", before=before)
+        assert (lint.returncode, prepare.returncode, lint.stderr, prepare.stderr) == (1, 0, "", ""), name
+        outputs[name] = (
+            lint.stdout,
+            prepare.stdout,
+            {file.name: file.read_bytes() for file in Path("out").iterdir()},
+        )
+    assert [name for name in WAYS if outputs[name] != outputs["one job"]] == []
+
+    report = json.loads(outputs["fork"][0])
+    assert report["summary"]["rows"] == ROWS
+    assert report["summary"]["by_rule"]["file/invalid-json"] == 10
+    broken = [
+        (each["row"], each["line"]) for each in report["findings"] if each["rule"] == "file/invalid-json"
+    ]
+    assert broken == [(100 + 500 * n, 100 + 501 * n) for n in range(7)]
+
+
+def test_gzip_gives_the_same_report(tokcheck, data):
+    reports = []
+    for content in (data, gzip.compress(data, 0)):
+        reports.append(
+            in_process_of_its_own("lint", write("data.jsonl", content), "-m", INSTRUCT, "--jobs", 2).stdout
+        )
+    assert "Xylotrim" in reports[0]
+    assert reports[0] == reports[1]
+
+
+def test_a_small_file_starts_no_worker(lint, monkeypatch):
+    monkeypatch.setattr(executor, "ProcessPoolExecutor", None)
+    assert lint([{"text": "Owls."}], "--jobs", 8).status == 0
+
+
+def test_a_killed_worker_ends_the_run(tokcheck, data):
+    kill = (
+        "import os, multiprocessing, tokcheck.pipeline.executor as e; multiprocessing.set_start_method('fork')\n"
+        "e.run_chunk = lambda *_: os.kill(os.getpid(), 9)"
+    )
+    run = in_process_of_its_own("prepare", write("data.jsonl", data), "-o", "out", "--jobs", 2, before=kill)
+    assert run.returncode == 2
+    assert "worker process was killed" in run.stderr
+    assert [path.name for path in Path().iterdir()] == ["data.jsonl"]

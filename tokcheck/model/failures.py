@@ -1,0 +1,48 @@
+"""Turn a failure to load a model into one sentence on what to do."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.model.spec import Reference
+
+
+def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
+    from huggingface_hub import errors
+
+    name = reference.name
+    causes = list(_chain(error))
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
+    if caused_by(errors.GatedRepoError):
+        advice = f"{name} is gated: accept its terms on the Hugging Face Hub, then run `hf auth login`."
+    elif caused_by(errors.RevisionNotFoundError):
+        advice = f'{name} has no revision "{reference.revision}": check --revision.'
+    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403}:
+        advice = (
+            f"{name} is not a folder here or a Hub model that you can read: "
+            "check the spelling, or run `hf auth login` if it is private."
+        )
+    elif caused_by(errors.HFValidationError):
+        advice = f"{name} is neither a folder nor a valid Hub id: check the path."
+    elif caused_by(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, ConnectionError):
+        advice = (
+            f"{name} is not downloaded yet and the Hugging Face Hub cannot be reached: "
+            "run once with a network connection, or name a local folder."
+        )
+    elif "trust_remote_code" in str(error):
+        advice = f"{name} needs to run its own code: read it, then pass --trust-remote-code."
+    elif Path(name).is_dir() and not any(Path(name).glob("*token*")) and not any(Path(name).glob("vocab*")):
+        advice = f"{name} has no tokenizer files; save the tokenizer there too."
+    else:
+        advice = f"{name} does not load ({first_line(error)}): check that its files are whole."
+    return TokcheckError(advice)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
