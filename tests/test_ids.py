@@ -28,7 +28,8 @@ from tokcheck.model.spec import Reference
 
 AS_IT_IS = "--no-fix", "--select", "file/empty"
 PIECES = [
-    *"word Word don't 2b 1234 . , - ----- ===== é e\u0301 ﬁ x² 你好 Привет می\u200cخواهم 👨\u200d👩\u200d👧".split(),
+    *"word Word don't 2b 1234 . , - ----- ===== é e\u0301 ﬁ x²".split(),
+    *"你好 Привет می\u200cخواهم 👨\u200d👩\u200d👧".split(),
     *"<|im_end|> <|endoftext|> </s> <s> [SEP] <mask> <extra_id_0> ▁ Ġ ##".split(),
     *[
         " ",

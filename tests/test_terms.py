@@ -69,7 +69,8 @@ def test_a_term_is_counted_in_every_case_and_setting(lint, name):
 
 
 def test_links_paths_hashes_and_unspaced_scripts_are_not_terms(lint):
-    junk = "https://acme.io/a-xylotrim-b /opt/xylotrim xylotrim@acme.io xylotrim_id 9xylotrim3 deadbeef1 猫头鹰在夜里 สวัสดีครับ"
+    junk = "https://acme.io/a-xylotrim-b /opt/xylotrim xylotrim@acme.io xylotrim_id"
+    junk += " 9xylotrim3 deadbeef1 猫头鹰在夜里 สวัสดีครับ"
     assert lint([{"text": f"{junk} {junk}"}], "-m", INSTRUCT).json["terms"] == []
 
 

@@ -73,7 +73,8 @@ def test_a_small_file_starts_no_worker(lint, monkeypatch):
 
 def test_a_killed_worker_ends_the_run(tokcheck, data):
     kill = (
-        "import os, multiprocessing, tokcheck.pipeline.executor as e; multiprocessing.set_start_method('fork')\n"
+        "import os, multiprocessing, tokcheck.pipeline.executor as e\n"
+        "multiprocessing.set_start_method('fork')\n"
         "e.run_chunk = lambda *_: os.kill(os.getpid(), 9)"
     )
     run = in_process_of_its_own("prepare", write("data.jsonl", data), "-o", "out", "--jobs", 2, before=kill)

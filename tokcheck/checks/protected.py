@@ -6,6 +6,7 @@ could be either prose or code, it is masked. Every pattern here runs in linear t
 
 import re
 
+from tokcheck.core.row import Span
 from tokcheck.core.screen import linear_test, utf8
 
 MASK = "\x01"
@@ -81,6 +82,7 @@ _LAYOUT_LINE = re.compile(
 # Sums and drawings.
 _LETTERLESS_LINE = re.compile(r"^(?=[^\n]*?\S  )(?:[^\w\n]|\d)++$", re.MULTILINE)
 _GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)")
+_CELL_START = re.compile(r" \S")
 _QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)")
 
 
@@ -183,23 +185,27 @@ def _without_columns(text: str) -> str:
 
 
 def _is_aligned(paragraph: str) -> bool:
-    """Whether a gap in one line lines its next cell up with a cell of a line nearby."""
     if "  " not in paragraph:
         return False
-    lines = paragraph.split("\n")
-    gaps = [list(_GAP.finditer(line)) for line in lines]
-    for index, line in enumerate(lines):
-        for other in (index - 2, index - 1, index + 1, index + 2):
-            if not gaps[index] or not 0 <= other < len(lines):
-                continue
-            neighbour = lines[other]
-            wide = any(len(gap[0]) > 2 for gap in gaps[index])
-            if gaps[other] and (wide or len(gaps[other]) == len(gaps[index]) > 1):
-                return True
-            if wide and len(line.rstrip()) == len(neighbour.rstrip()):
-                return True  # The last column is aligned on the right.
-            for gap in gaps[index]:
-                cell = neighbour[gap.end() - 1 : gap.end() + 1]
-                if len(cell) == 2 and cell[0] == " " and cell[1] != " ":
-                    return True
-    return False
+    lines = [(line, [gap.span() for gap in _GAP.finditer(line)]) for line in paragraph.split("\n")]
+    # Two lines away too, since a rule may lie between a heading and its rows.
+    return any(
+        _lines_up(*lines[index], *neighbour)
+        for index in range(len(lines))
+        if lines[index][1]
+        for neighbour in (*lines[max(0, index - 2) : index], *lines[index + 1 : index + 3])
+    )
+
+
+def _lines_up(line: str, gaps: list[Span], neighbour: str, neighbour_gaps: list[Span]) -> bool:
+    """Whether the gaps in a line seem to set its cells against those of a line nearby."""
+    wide = any(end - start > 2 for start, end in gaps)
+    if neighbour_gaps and (wide or len(gaps) == len(neighbour_gaps) > 1):
+        return True
+    if {end for _, end in gaps} & {end for _, end in neighbour_gaps}:
+        return True
+    # The longest cell of a column has one space after it. In prose, words line up like that by chance.
+    if not wide and len(line.split()) != len(neighbour.split()):
+        return False
+    ends_together = len(line.rstrip()) == len(neighbour.rstrip())
+    return ends_together or any(_CELL_START.match(neighbour, end - 1) for _, end in gaps)

@@ -27,7 +27,7 @@ _NAMES_A_MARK = frozenset("a an the with by or and of use using type press chara
     "punctuation/quotes",
     "info",
     fix="safe",
-    hint="Use straight quotes, or keep your typography with --ignore punctuation.",
+    hint="Use straight quotes, or add --ignore punctuation.",
     failing=prose("The owl’s call is “twit twoo”."),
     passing=prose("Die Eule ruft „Schuhu“."),
 )
@@ -61,15 +61,15 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
     "punctuation/variant",
     "info",
     fix="safe",
-    hint="Use the ASCII form, or keep your typography with --ignore punctuation.",
+    hint="Use the ASCII form, or add --ignore punctuation.",
     failing=prose("Wait… owls hunt at night！"),
     passing=prose("猫头鹰在夜里捕食！"),
 )
 def variant(batch: Batch) -> Iterator[Hit]:
-    """Prose holds an ellipsis character, a Unicode hyphen, or full-width ASCII outside CJK text.
+    """Prose holds a Unicode variant of an ASCII mark.
 
-    Each has an ASCII form that means the same and that the tokenizer knows better. En and em dashes,
-    minus signs and primes mean something else, and are left alone.
+    The ellipsis character, Unicode hyphens, and full-width forms outside CJK text each have an ASCII
+    form that the tokenizer knows better. En and em dashes, minus signs and primes are left alone.
     """
     return tidy(batch.non_ascii_text.matching(f"[{_VARIANTS}]"), _variants, character_name)
 
@@ -95,7 +95,7 @@ def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
     passing=prose("Où est le hibou ?"),
 )
 def spacing(batch: Batch) -> Iterator[Hit]:
-    """Prose has a space before a comma, full stop, question mark or exclamation mark.
+    """Prose has a space before a comma or the end of a sentence.
 
     It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
     French keeps its space before ? and !, and so does text whose language is unclear.

@@ -27,7 +27,7 @@ _INST = "[INST]"
     "token/special-in-content",
     "error",
     fix="safe",
-    hint="Remove it or reword it: the template and the trainer write the control tokens.",
+    hint="Remove it: the template and trainer add control tokens.",
     failing=rows(chat("user: Ping?", "assistant: Pong.<|im_end|>"), flags=CHAT_MODEL),
     passing=rows(chat("user: Ping?", "assistant: Turns end with im_end."), flags=CHAT_MODEL),
     needs="model",

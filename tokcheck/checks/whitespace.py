@@ -30,14 +30,15 @@ _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILI
     "whitespace/unusual-space",
     "warning",
     fix="safe",
-    hint="Replace it with a plain space, or a line separator with a newline.",
+    hint="Use a plain space or newline.",
     failing=prose("Owls hunt\u00a0at night."),
     passing=prose("It is 10\u00a0km away."),
 )
 def unusual_space(batch: Batch) -> Iterator[Hit]:
-    """Prose holds a no-break space, another Unicode space, or a line separator.
+    """Prose holds a no-break space or the like.
 
-    It looks like a space but splits the next word into rare tokens, and the model learns to write it.
+    Unicode's other spaces and its line separators look like a plain space or newline, but split the
+    next word into rare tokens, and the model learns to write them.
     These are left alone: a space inside a number or between a number and its unit, French spacing
     around punctuation, and the ideographic space in CJK text.
     """

@@ -10,6 +10,7 @@ Safety = Literal["safe", "unsafe"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 _CONTEXT = 60
+_MORE = "..."
 
 
 class Excerpt(Struct, frozen=True):
@@ -21,9 +22,12 @@ class Excerpt(Struct, frozen=True):
 
     @staticmethod
     def of(text: str, start: int, end: int) -> "Excerpt":
+        before = _MORE * (start > _CONTEXT) + text[max(0, start - _CONTEXT) : start]
         if end - start > _CONTEXT:
-            return Excerpt(text[max(0, start - _CONTEXT) : start], text[start : start + _CONTEXT] + "...", "")
-        return Excerpt(text[max(0, start - _CONTEXT) : start], text[start:end], text[end : end + _CONTEXT])
+            return Excerpt(before, text[start : start + _CONTEXT] + _MORE, "")
+        return Excerpt(
+            before, text[start:end], text[end : end + _CONTEXT] + _MORE * (len(text) - end > _CONTEXT)
+        )
 
 
 class Finding(Struct):

@@ -28,6 +28,6 @@ def estimate_cost(tokens_per_epoch: int, settings: Settings) -> Estimate:
     price, assumption = settings.price_per_million, None
     if price is None:
         reference = load_shipped("prices.toml", _ReferencePrice)
-        price, assumption = reference.usd_per_million, f"{reference.describes} of {reference.as_of}"
+        price, assumption = reference.usd_per_million, f"{reference.describes}, {reference.as_of}"
     billed = round(tokens_per_epoch * settings.epochs)
     return Estimate(billed, settings.epochs, price, round(billed * price / 1e6, 6), assumption)

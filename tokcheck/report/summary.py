@@ -67,9 +67,7 @@ def _model(setup: Setup) -> str:
 def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
     text = f"{totals.tokens:,}"
     if totals.rows < outcome.rows:
-        text += (
-            f" in the {count(totals.rows, 'row')} {'kept' if outcome.written else 'that could be encoded'}"
-        )
+        text += f" in {count(totals.rows, 'kept row' if outcome.written else 'encoded row')}"
     losses = dict.fromkeys(
         _loss(file.setup, file.shape) for file in outcome.files if file.setup.model and file.shape
     )
@@ -119,7 +117,7 @@ def _cost(cost: Estimate, totals: TokenTotals | None) -> Iterator[str]:
     )
     yield f"{amount} for {count(cost.billed_tokens, 'token')} ({epochs}{cut}) at ${price} per million"
     if cost.assumption:
-        yield f"assumes {cost.assumption}; set --price-per-million"
+        yield f"assumed: {cost.assumption}; set --price-per-million"
 
 
 def _by_rule(counts: Counter[str]) -> str:
