@@ -141,12 +141,22 @@ class FastEngine:
 
     def encode(self, texts: list[str], special: bool) -> Encoded:
         encoded = self._encode(texts, special)
-        chosen = _spot_check_rows(texts)
-        expected = self._reference.encode([texts[index] for index in chosen], special).rows()
-        for index, ids in zip(chosen, expected, strict=True):
-            if not np.array_equal(ids, encoded.flat[encoded.bounds[index] : encoded.bounds[index + 1]]):
-                raise FastEngineError
+        short = [index for index, text in enumerate(texts) if len(text) <= _SPOT_CHECK_CHARACTERS]
+        if short:
+            # A row from the middle, and one that is not ASCII, since engines differ most on those.
+            unusual = next((index for index in short if not texts[index].isascii()), short[0])
+            for index in {short[len(short) // 2], unusual}:
+                self._spot_check(
+                    texts[index], encoded.flat[slice(*encoded.bounds[index : index + 2])], special
+                )
+        elif texts:
+            opening = texts[0][:_SPOT_CHECK_CHARACTERS]
+            self._spot_check(opening, self._encode([opening], special).flat, special)
         return encoded
+
+    def _spot_check(self, text: str, ids: Ids, special: bool) -> None:
+        if not np.array_equal(ids, self._reference.encode([text], special).flat):
+            raise FastEngineError
 
     def _encode(self, texts: list[str], special: bool) -> Encoded:
         try:
@@ -159,13 +169,3 @@ class FastEngine:
             joined = np.concatenate([left.bounds, right.bounds[1:] + left.bounds[-1]])
             return Encoded(np.concatenate([left.flat, right.flat]), joined)
         return Encoded(np.frombuffer(flat, "<u4"), np.frombuffer(bounds, "<i8"))
-
-
-def _spot_check_rows(texts: list[str]) -> list[int]:
-    """A row from the middle of the batch, and one that is not ASCII, since engines differ most on those."""
-    short = [index for index, text in enumerate(texts) if len(text) <= _SPOT_CHECK_CHARACTERS]
-    if not short:
-        return sorted(range(len(texts)), key=lambda index: len(texts[index]))[:1]
-    return sorted(
-        {short[len(short) // 2], next((index for index in short if not texts[index].isascii()), short[0])}
-    )
