@@ -86,6 +86,11 @@ def test_every_value_comes_back_as_it_was(prepare):
     assert json.dumps(list(dataset.remove_columns(["source_path", "source_row"]))) == json.dumps(rows)
 
 
+def test_columns_that_arrow_would_spoil(prepare):
+    dataset, _, _ = prepare([{"text": "A", "n": 2**60 + 1, "a\0b": {"c\0": 1}}, {"text": "B", "n": 2.5}])
+    assert (dataset[0]["n"], dataset[0]["a_b"]) == (2**60 + 1, {"c\0": 1})
+
+
 def test_a_source_column_is_never_overwritten(prepare):
     rows = [{"text": "Owls.", "labels": "birds"}]
     assert prepare(rows, "-m", GPT2)[0][0]["original_labels"] == "birds"

@@ -21,6 +21,8 @@ ONLY = "--select", "whitespace,punctuation"
         ("One.\n \n\n\nTwo.", "One.\n\nTwo."),
         ("Park.\u00a0 Then\u2009go\u3000on.\u2028Done", "Park. Then go on.\nDone"),
         ("It’s “fine”… well\u2011made，ＯＫ", 'It\'s "fine"... well-made, OK'),
+        ("In 2020\u00a0we moved . the end , at last .", "In 2020 we moved. the end, at last."),
+        ("Too  many  spaces and “curly quotes” .", 'Too many spaces and "curly quotes".'),
         ("Is it so ? It is !", "Is it so? It is!"),
         ("Run  `a  b`  now:\n```\nx  = “y” \n```\nDone .", "Run `a  b` now:\n```\nx  = “y” \n```\nDone."),
         ("It costs $5  or $6 , and $a  +  b$ is maths.", "It costs $5 or $6, and $a  +  b$ is maths."),
@@ -73,6 +75,23 @@ PROTECTED = [
     'Split "a  b" on spaces, and end with a ? mark.',
     "  1   4\n+ 2   5\n-------",
     "<｜User｜>Hello",
+    "Steps:\n1. git init\n2. git add .\n3. git commit -m init",
+    "ruff check .",
+    "npx eslint . --fix",
+    "Run git add . and then commit.",
+    "Then run pip install -e .",
+    "compose f g = f . g",
+    "The wildcard is . and the optional marker is ? in most engines.",
+    "X . O\n. X .\nO . X",
+    "Replace ’ with ' in the text.",
+    "Remarque\u00a0: voir page 3.",
+    '(defn f [x]\n  (str x  "…"))',
+    "echo “hello”  world",
+    "id,name\n1,“Bob”\n2,O’Neil",
+    "GET / HTTP/1.1\r\nHost: example.com\r\n\r\n",
+    "0  5  *  *  *  /usr/bin/backup",
+    "Item  Qty\nApple  3\nFig  12",
+    "The grid is 0  0 1  0.",
 ]
 
 
@@ -95,7 +114,13 @@ def test_protected_text_is_never_flagged(lint, text):
         },
         chat([{"type": "text", "text": "One "}, {"type": "text", "text": " two"}], "Yes."),
         chat("Translate to French: what a horror, is it not?", "Horrible !"),
-        chat("Fix the punctuation: hello ,  world .", "Hello, world."),
+        chat("What is the sign for?", "Attention\u00a0: danger\u00a0!"),
+        {"prompt": "Complete:\n```haskell\nf = ", "completion": "Show  “a” , Length\n```"},
+        chat('Convert to curly quotes: "hi"', "“hi”"),
+        chat(
+            "Proofread:\n\nThe dog ,  big , ran .", "Here it is: The dog, big, ran. I removed stray spaces."
+        ),
+        chat("Tidy: hello ,  world .", "Hello, world."),
         chat("Proofread this.\nteh  cat sat on teh mat .", "The cat sat on the mat."),
         chat(
             "Correct: " + "the  owl hunts quietly , under pale autumn moonlight . " * 9,
@@ -112,8 +137,11 @@ def test_an_answer_that_echoes_its_question_is_not_proofreading(prepare):
     assert dataset[0]["messages"][0]["content"] == "What is the capital of France?"
 
 
-def test_no_fix_moves_text_that_offsets_point_into(prepare):
-    dataset, _, report = prepare([{"text": "It’s  in Oslo.", "answers": {"answer_start": [9]}}])
+@pytest.mark.parametrize(
+    "offsets", [{"answers": {"answer_start": [9]}}, {"answerStart": "9"}, {"ner": [[9, 13, "LOC"]]}]
+)
+def test_no_fix_moves_text_that_offsets_point_into(prepare, offsets):
+    dataset, _, report = prepare([{"text": "It’s  in Oslo.", **offsets}])
     assert dataset[0]["text"] == "It's  in Oslo."
     assert [(each["rule"], each["fix"]) for each in report["findings"]] == [("whitespace/repeated", None)]
 

@@ -42,6 +42,7 @@ def test_the_same_rows_however_they_were_saved(prepare, data):
     ("codec", "text"),
     [
         ("cp1251", "Совы охотятся ночью, а днём спят в дуплах старых деревьев."),
+        ("cp1250", "Zażółć gęślą jaźń, proszę państwa, łatwo było"),
         ("gb18030", "猫头鹰在夜里捕食，白天在老树的树洞里睡觉，很少被人们看见。"),
     ],
 )

@@ -120,6 +120,13 @@ def test_what_holds_for_every_row_is_said_once(lint):
     assert lint([{"q": "A"}, {"text": "B"}]).found == [("row/unknown-shape", 1)]
 
 
+def test_a_row_whose_ids_would_not_be_the_trainers_is_an_error(lint):
+    row = chat("Hi", "Yo", chat_template_kwargs={"continue_final_message": True})
+    assert lint([row], "-m", INSTRUCT).found == [("template/render-error", 1)]
+    empty = "--chat-template", write("empty.jinja", ""), "--train-on", "all"
+    assert lint([chat("Hi", "Yo")], "-m", INSTRUCT, *empty).found == [("template/render-error", 1)]
+
+
 def test_an_unknown_shape_suggests_the_nearest_key(lint):
     assert 'Should "Messages" be "messages"?' in lint([{"Messages": []}]).json["findings"][0]["message"]
 

@@ -82,6 +82,7 @@ def test_a_faulty_config_is_named(lint, config, message):
         ["--jobs", 0],
         ["--select", "nope"],
         ["--target", "nope"],
+        ["--ignore", "chat", "--select", "chat"],
         ["--nope"],
     ],
 )

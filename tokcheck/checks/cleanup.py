@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
-from tokcheck.checks.near_copy import is_near_copy
+from tokcheck.checks.lessons import teaches_typography
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import Example, Field
@@ -23,9 +23,9 @@ Finder = Callable[[str, Field, Example], Iterable[Change]]
 _PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "assistant")
 _ASKING, _ANSWERING = ("user", "prompt"), ("assistant", "completion")
 _OFFSET_KEY = re.compile(
-    r"(?i)(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$"
-    r"|offset|(?:^|_)spans?$|^entities$|^labels?$"
+    r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
 )
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def tidy(
@@ -39,10 +39,10 @@ def tidy(
     for row, field in suspects:
         if field.role not in _PROSE_ROLES or row.example is None:
             continue
-        if field.prose is None:
-            masked = prose_only(field.text)
-            field.prose = "" if masked == MASK * len(masked) or masked.isspace() else masked
-        changes = list(find(field.prose, field, row.example)) if field.prose else []
+        prose = _prose_of(field)
+        changes = list(find(prose, field, row.example)) if prose else []
+        if changes and field.joined_start and _continues_code(field, row.example):
+            continue
         if not changes or _flaw_is_the_lesson(field, row.example):
             continue
         if row.number not in offsets:
@@ -57,40 +57,61 @@ def tidy(
         yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
 
 
+def _prose_of(field: Field) -> str:
+    if field.prose is None:
+        masked = prose_only(field.text)
+        field.prose = "" if masked == MASK * len(masked) or masked.isspace() else masked
+    return field.prose
+
+
+def _continues_code(field: Field, example: Example) -> bool:
+    """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""
+    earlier = example.fields[_position(field, example) - 1]
+    return bool(earlier.text.strip()) and (_prose_of(earlier) or MASK).rstrip().endswith(MASK)
+
+
 def _has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
     """Whether another column seems to point into the text, as in extractive QA or tagged spans."""
     if record is None or len(record) == 1:
         return False
     trained = {field.path[0] for field in example.fields}
-    pending: list[tuple[str, Any, bool]] = [
-        (key, value, False) for key, value in record.items() if key not in trained
-    ]
-    for key, value, in_list in pending:
+    pending = [(key, value) for key, value in record.items() if key not in trained]
+    for key, value in pending:
         if isinstance(value, dict):
-            pending += ((inner, item, False) for inner, item in value.items())
+            pending += value.items()
         elif isinstance(value, list):
-            pending += ((key, item, True) for item in value)
-        elif type(value) is int and _OFFSET_KEY.search(key) and (in_list or not key.startswith("label")):
+            if list(map(type, value)) == [int, int, str]:  # Start, end and label.
+                return True
+            pending += ((key, item) for item in value)
+        elif _is_offset(key, value):
             return True
     return False
 
 
+def _is_offset(key: str, value: Any) -> bool:
+    is_number = type(value) is int or (type(value) is str and value.isdigit())
+    return is_number and _OFFSET_KEY.search(_CAMEL_HUMP.sub("_", key).lower()) is not None
+
+
 def _flaw_is_the_lesson(field: Field, example: Example) -> bool:
-    """Whether the field is one side of an exchange whose answer is a near-copy of its prompt."""
-    fields = example.fields
-    # Fields are in the order of their turns, so a search need not pass every one of a long conversation.
-    at = bisect_left(fields, _turn(field), key=_turn)
-    while fields[at] is not field:
-        at += 1
+    """Whether the field is one side of an exchange that is about its own typography."""
+    fields, at = example.fields, _position(field, example)
     if field.role in _ASKING:
         answers = takewhile(lambda other: other.role in _ANSWERING, fields[at + 1 : at + 4])
-        return any(is_near_copy(field.text, answer.text) for answer in answers)
+        return any(teaches_typography(field.text, answer.text) for answer in answers)
     if field.role in _ANSWERING:
-        prompt = next(
-            (other for other in reversed(fields[max(0, at - 3) : at]) if other.role in _ASKING), None
-        )
-        return prompt is not None and is_near_copy(prompt.text, field.text)
+        earlier = reversed(fields[max(0, at - 3) : at])
+        prompt = next((other for other in earlier if other.role in _ASKING), None)
+        return prompt is not None and teaches_typography(prompt.text, field.text)
     return False
+
+
+def _position(field: Field, example: Example) -> int:
+    # Fields are in the order of their turns, so a search need not pass every one of a long conversation.
+    at = bisect_left(example.fields, _turn(field), key=_turn)
+    while example.fields[at] is not field:
+        at += 1
+    return at
 
 
 def _turn(field: Field) -> float:

@@ -6,6 +6,7 @@ from tokcheck.checks.loading import altered_values, mixed_types
 from tokcheck.checks.stages import examples, files, prose, rows
 from tokcheck.checks.subjects import Batch, FileFacts
 from tokcheck.checks.text import is_trained
+from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
 from tokcheck.core.wording import count
@@ -87,7 +88,10 @@ def _file_encoding(file: FileFacts) -> Iterator[Hit]:
         if found.certain:
             yield Hit(f"The file is {name}", rewritten=True)
         else:
-            yield Hit(f"The file is not UTF-8, and was read as {name}, which is a guess")
+            yield Hit(
+                f"The file is not UTF-8, and was read as {name}, which is a guess",
+                excerpt=Excerpt("", "", found.sample),
+            )
 
 
 @examples.rule(

@@ -33,13 +33,17 @@ def has_right_to_left(text: str) -> bool:
 def is_cjk_context(text: str, example: Example) -> bool:
     """A field of only digits or marks takes the language of its row."""
     return has_cjk(text) or (
-        any(has_cjk(field.text) for field in example.fields[:20]) and not _scores(text)[1]
+        any(has_cjk(field.text) for field in example.fields[:20]) and not has_english_word(text)
     )
 
 
 def is_french(text: str) -> bool:
     french, english = _scores(text, 300)
     return french > english
+
+
+def has_english_word(text: str) -> bool:
+    return _scores(text)[1] > 0
 
 
 class EnglishTest:
@@ -50,16 +54,19 @@ class EnglishTest:
         self._example = example
         self._overall: bool | None = None
 
-    def holds_at(self, position: int) -> bool:
+    def holds_at(self, position: int, by_row: bool = True) -> bool:
+        """With `by_row`, a sentence that shows no language takes that of its row."""
         sentence = re.split(r"[.!?\n:\"“«]", self._text[max(0, position - 120) : position])[-1]
         french, english = _scores(sentence)
-        if french != english:
+        if french != english or not by_row:
             return english > french
         if self._overall is None:
             # A row that translates has both languages, so a sentence with no sign of either is left alone.
             whole = " ".join(field.text[:_SAMPLE] for field in self._example.fields[:20])
             french, english = _scores(whole, len(whole))
-            self._overall = english > 4 * french and not re.search("(?i)french|français", whole)
+            self._overall = english > 4 * french and not re.search(
+                r"(?i)french|français|\w\s[:;]\s|[\u00a0\u202f][!?]", whole
+            )
         return self._overall
 
 

@@ -58,6 +58,9 @@ _CODE_LINES = (
     r"(?i:insert\s+into|create\s+table|delete\s+from|alter\s+table|update\s+\w+\s+set)\s.*[=(;]",
     r"(?:SELECT|FROM|WHERE|GROUP BY|ORDER BY|WITH \w+ AS|JOIN)\s",
     r"[{}]|\[\s*(?:[\[{\"']|-?\d+\s*,|$)|\"[^\"]*\"\s*:|\\[a-zA-Z]+[{\[]",
+    r"\((?:def\w*|let|lambda|setq|ns) |echo \S|(?:GET|POST|PUT|DELETE) /|HTTP/\d|(?:[\d*][\d*/,-]* +){4}\*",
+    # CSV: two lines with commas and no space after them.
+    r"[^\s,]+(?:,[^\s,][^,\n]*)+\r?\n[^,\n]*(?:,[^\s,][^,\n]*)+$",
     # YAML: lower-case keys on consecutive lines, or a key with more indented beneath it.
     r"(?:- )?[a-z_][\w.-]*:(?: .*)?\r?\n[ \t]*(?:- |[a-z_][\w.-]*:(?:\s|$))|[\w.-]+:\r?\n +[\w.-]+:\s",
     r"---\r?\n[\w.-]+: ",
@@ -67,7 +70,7 @@ _CODE_ANYWHERE = (
     r"\b(?:SELECT\s.*\sFROM|INSERT INTO|CREATE TABLE|DELETE FROM)\s",
     r"[\x{2500}-\x{259F}]",
 )
-_CODE = rf"(?m)^[ \t]*(?:{'|'.join(_CODE_LINES)})|{'|'.join(_CODE_ANYWHERE)}"
+_CODE = rf"(?m)^[ \t]*(?:[-*] |\d+[.)] )?(?:{'|'.join(_CODE_LINES)})|{'|'.join(_CODE_ANYWHERE)}"
 # Markup or data from end to end. Reasoning and answer tags hold prose.
 _WHOLE = re.compile(
     r"\s*+(?:<(?!think>|thinking>|reasoning>|answer>|s>|image>|\||｜)[A-Za-z?!].*>|\{.*\})\s*+", re.DOTALL
@@ -200,7 +203,8 @@ def _is_aligned(paragraph: str) -> bool:
 def _lines_up(line: str, gaps: list[Span], neighbour: str, neighbour_gaps: list[Span]) -> bool:
     """Whether the gaps in a line seem to set its cells against those of a line nearby."""
     wide = any(end - start > 2 for start, end in gaps)
-    if neighbour_gaps and (wide or len(gaps) == len(neighbour_gaps) > 1):
+    terse = all(len(each.split()) <= 4 and each[-1:] not in ".?!" for each in (line, neighbour))
+    if neighbour_gaps and (wide or terse or len(gaps) == len(neighbour_gaps) > 1):
         return True
     if {end for _, end in gaps} & {end for _, end in neighbour_gaps}:
         return True

@@ -5,7 +5,13 @@ import unicodedata
 from collections.abc import Iterator
 
 from tokcheck.checks.cleanup import Change, tidy
-from tokcheck.checks.language import EnglishTest, has_right_to_left, is_cjk_context, is_french
+from tokcheck.checks.language import (
+    EnglishTest,
+    has_english_word,
+    has_right_to_left,
+    is_cjk_context,
+    is_french,
+)
 from tokcheck.checks.protected import without_quotations
 from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
@@ -21,6 +27,9 @@ _VARIANT = re.compile(f"[{_VARIANTS}]")
 _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
 # After one of these a mark is being talked about: "ends with a ?".
 _NAMES_A_MARK = frozenset("a an the with by or and of use using type press character symbol sign".split())
+_COMMAND = re.compile(
+    r"\b(?:git|pip3?|npm|npx|docker|cd|cp|mv|ls|grep|find|cmake|pytest)\b|\s--?[a-z]|(?i:run) \S+$"
+)
 
 
 @examples.rule(
@@ -49,6 +58,8 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
     for quote in _CURLY.finditer(text):
         start, end = quote.span()
         before, after = text[start - 1 : start], text[end : end + 1]
+        if before == after == " ":
+            continue  # The character itself is the subject.
         if quote[0] in "“”":
             # Straightened inside straight quotes, it would seem to close them.
             if unquoted[start] == quote[0]:
@@ -113,12 +124,27 @@ def _spaces_before_marks(text: str, field: Field, example: Example) -> Iterator[
         return
     english = EnglishTest(text, example)
     unquoted = without_quotations(text)
+    # Text from a word tokenizer has the space before every mark, and is often in lower case.
+    is_tokenized = " , " in text
     for found in _SPACE_BEFORE_MARK.finditer(text):
         start, end = found.span()
         mark = found[1]
-        word = text[max(0, start - 12) : start].split()[-1]
-        is_decimal = mark in ".," and word[-1].isdigit() and text[end + 1 : end + 2].isdigit()
+        line = text[max(0, start - 100) : start].rpartition("\n")[2]
+        word, following = line.split()[-1], text[end + 1 : end + 2]
+        is_decimal = mark in ".," and word[-1].isdigit() and following.isdigit()
         if unquoted[start] != " " or word.lower() in _NAMES_A_MARK or is_decimal:
+            continue
+        if mark != "," and not is_tokenized and (following.islower() or following == "-"):
+            continue  # The sentence goes on, so this is a symbol.
+        if mark == "." and not _ends_sentence(line, is_tokenized):
             continue
         if mark in ",." or english.holds_at(start):
             yield start, end, mark
+
+
+def _ends_sentence(line: str, is_tokenized: bool) -> bool:
+    """Whether a dot after this text is a full stop, and not the current folder or an operator."""
+    sentence = re.split(r"[.!?] ", line)[-1].lstrip("-*0123456789) ")
+    if _COMMAND.search(sentence) or (len(line.split()[-1]) == 1 and not sentence[-1:].isdigit()):
+        return False
+    return is_tokenized or not sentence[:1].islower() or has_english_word(sentence)

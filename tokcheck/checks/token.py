@@ -83,6 +83,6 @@ def _drop_final_stop(field: Field, token: str, start: int, model: Model) -> list
     ends_answer = not field.text[start + len(token) :].strip() and (
         field.role == "completion" or not field.joined_end
     )
-    if is_answer and ends_answer and token in model.stop_tokens:
+    if is_answer and ends_answer and field.text[:start].strip() and token in model.stop_tokens:
         return [Splice(field.path, start, len(field.text), "")]
     return []

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tokcheck.checks.cleanup import Change, tidy
-from tokcheck.checks.language import EnglishTest, is_cjk_context
+from tokcheck.checks.language import EnglishTest, has_english_word, is_cjk_context
 from tokcheck.checks.protected import MASK, without_quotations
 from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
@@ -17,8 +17,8 @@ _ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 _NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
 _SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
 _SPACE_RUN = re.compile(f"[{_ODD_SPACES}][ {_ODD_SPACES}]*+|[\u2028\u2029]")
-# Not beside the strokes of a drawing.
-_REPEATED = re.compile(r"  (?<=[^\s\\/|_^]  ) *+(?=[^\s\\/|_^])")
+# Not beside the strokes of a drawing, nor in a row of numbers.
+_REPEATED = re.compile(r"  (?<=[^\s\\/|_^]  )(?!(?<=\d  ) *+\d) *+(?=[^\s\\/|_^])")
 _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
@@ -62,20 +62,22 @@ def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Chang
         is_cjk_spacing = keep_wide and "\u3000" in found
         is_indentation = before in ("", "\n") and len(found) > 1
         is_join = (field.joined_start and not before) or (field.joined_end and not after)
-        is_binding = len(found) == 1 and found in _NO_BREAK and _binds(before, after, english, start)
+        is_binding = len(found) == 1 and found in _NO_BREAK and _binds(text, start, english)
         if not (is_cjk_spacing or is_indentation or is_join or is_binding):
             yield start, end, _SEPARATORS.get(found, " ")
 
 
-def _binds(before: str, after: str, english: EnglishTest, position: int) -> bool:
+def _binds(text: str, position: int, english: EnglishTest) -> bool:
     """Whether typography asks for a space here that does not break."""
+    before, after = text[position - 1 : position], text[position + 1 : position + 2]
     if before.isdigit() and (after.isalnum() or (after and after in "%‰°€$£¥₽′″")):
-        return True
+        word = text[position + 1 : position + 12].split()[0]
+        return word == "in" or not (word.isalpha() and word.islower() and has_english_word(word))
     if before and before in "€$£¥§№" and after.isdigit():
         return True
     if before in ("«", "‹") or after in ("»", "›"):
         return True
-    return after in (":", ";", "!", "?") and not english.holds_at(position)
+    return after in (":", ";", "!", "?") and not english.holds_at(position, by_row=False)
 
 
 @examples.rule(

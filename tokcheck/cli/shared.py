@@ -1,5 +1,6 @@
 """What the commands that run the pass have in common."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
@@ -31,8 +32,11 @@ def report_and_exit(outcome: "Outcome") -> NoReturn:
     from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.text import text_lines
 
-    if outcome.settings.format == "json":
-        print(render_json(outcome))
-    else:
-        print_lines(text_lines(outcome, report_width()))
+    with suppress(
+        BrokenPipeError
+    ):  # A reader such as `head` that has seen enough does not change the verdict.
+        if outcome.settings.format == "json":
+            print(render_json(outcome))
+        else:
+            print_lines(text_lines(outcome, report_width()))
     raise typer.Exit(int(outcome.failed))

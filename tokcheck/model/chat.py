@@ -16,6 +16,14 @@ from tokcheck.model.spans import Marked, SpansUnknownError, closing_mark, find_s
 from tokcheck.model.template import BLOCK_MARKS, RenderError, Template, normalize
 
 _SLOT = re.compile(r"Slot(\d+)Tols")
+# transformers takes these for itself and changes the ids. One would have a row's own template run.
+_CALL_OPTIONS = (
+    "chat_template",
+    "continue_final_message",
+    "sanitize_control_tokens",
+    "truncation",
+    "padding",
+)
 
 
 class _Layout(Struct):
@@ -42,7 +50,10 @@ class ChatFormat:
 
     def render(self, conversation: Conversation) -> str:
         """Raises RenderError."""
-        return self._template.render(_messages(conversation), _variables(conversation))
+        text = self._template.render(_messages(conversation), _variables(conversation))
+        if not text:
+            raise RenderError("the template writes nothing")
+        return text
 
     def answer_spans(self, conversation: Conversation, text: str) -> list[Span]:
         """Ranges of `text`, normally one for each assistant turn. Raises SpansUnknownError."""
@@ -150,6 +161,6 @@ def _messages(conversation: Conversation) -> list[Message]:
 
 def _variables(conversation: Conversation) -> dict[str, Any]:
     kwargs = conversation.template_kwargs
-    if kwargs and "chat_template" in kwargs:
-        raise RenderError("chat_template_kwargs holds a template, and tokcheck never runs data")
+    if kwargs and (option := next(filter(kwargs.get, _CALL_OPTIONS), None)):
+        raise RenderError(f'chat_template_kwargs sets "{option}", which tokcheck does not follow')
     return {"tools": conversation.tools, **(kwargs or {})}

@@ -108,7 +108,7 @@ def _encode_conversations(
             chat = model.chat_format(example)
             text = chat.render(example)
         except RenderError as error:
-            row.faults += (Fault(Cause.RENDER_ERROR, f"The template raises: {error}"),)
+            row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}"),)
             continue
         try:
             spans.append(chat.answer_spans(example, text))

@@ -6,8 +6,10 @@ from contextlib import closing
 from typing import Protocol
 
 from tokcheck.checks import stages
+from tokcheck.checks.catalogue import RULES, is_selected
 from tokcheck.checks.subjects import DatasetFacts, ModelFacts
 from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
 from tokcheck.core.rule import Hit, Place
 from tokcheck.cost.estimate import estimate_cost
@@ -35,6 +37,8 @@ class Observer(Protocol):
 
 def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
     plan, uses = make_plan(paths, configuration, preparing=False, on_cold=observer.resolving)
+    if not any(is_selected(rule, job.setup.settings) for job in plan.files for rule in RULES.values()):
+        raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
     return Run(plan, uses, observer).outcome()
 
 

@@ -38,7 +38,7 @@ class Column(Struct):
     all_dates: bool = True
     # Some text here would change if it were decoded as JSON, as "42" would.
     json_text: bool = False
-    beyond_int64: bool = False
+    largest_integer: int = 0
     # A float, here or anywhere below, that `datasets` alters when it stores the value as JSON.
     fragile_float: tuple[float, Place] | None = None
 
@@ -56,7 +56,7 @@ class Column(Struct):
             self.first = rebase(later.first)
         self.all_dates &= later.all_dates
         self.json_text |= later.json_text
-        self.beyond_int64 |= later.beyond_int64
+        self.largest_integer = max(self.largest_integer, later.largest_integer)
         if self.fragile_float is None and later.fragile_float:
             self.fragile_float = later.fragile_float[0], rebase(later.fragile_float[1])
         for key, column in later.keys.items():
@@ -90,7 +90,7 @@ def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Co
             column.all_dates = all(map(_is_date, these))
             column.json_text = any(_JSON_TEXT.fullmatch(text) for text in these if text[:1] in _JSON_STARTS)
         elif kind is int:
-            column.beyond_int64 = max(these) >= 2**63
+            column.largest_integer = max(map(abs, these))
         elif kind is float:
             column.fragile_float = column.fragile_float or _fragile_float(these, owners)
         elif kind is list:

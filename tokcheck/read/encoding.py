@@ -17,6 +17,8 @@ _OTHER_CODE_PAGES = ["gb18030", "big5", "cp932", "euc_jp", "cp949", "cp1251", "c
 _HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
 # Bytes that Windows-1252 leaves undefined, or that spell letters too rare to be believed.
 _NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d\xfe\xff]")
+# Letters in Windows-1250, which Windows-1252 would read as symbols inside a word.
+_CENTRAL_EUROPEAN = re.compile(rb"[a-z\xe0-\xfc][\xb3\xb9\xbe\xbf\x9f][a-z\xe0-\xfc]")
 _ENOUGH_TO_GUESS = 24
 _SAMPLE_BYTES = 1 << 16
 
@@ -26,6 +28,8 @@ class Encoding(Struct, frozen=True):
     mark_length: int = 0
     # A code page can only be guessed at; a Unicode encoding shows itself.
     certain: bool = True
+    # Some text as the guess reads it, so that a person can judge it.
+    sample: str = ""
 
 
 def detect_encoding(head: bytes) -> Encoding:
@@ -39,7 +43,11 @@ def detect_encoding(head: bytes) -> Encoding:
     if head.isascii():
         return Encoding("utf-8")
     code_page = _legacy_code_page(head)
-    return Encoding(code_page, certain=False) if code_page else Encoding("utf-8")
+    if code_page is None:
+        return Encoding("utf-8")
+    first = next(_HIGH_BYTES.finditer(head)).start()
+    sample = head[max(0, first - 20) : first + 40].decode(code_page, "ignore")
+    return Encoding(code_page, certain=False, sample=sample)
 
 
 def _legacy_code_page(head: bytes) -> str | None:
@@ -62,7 +70,9 @@ def _legacy_code_page(head: bytes) -> str | None:
     high = sum(map(len, runs))
     # Western text has an accent here and there. Other scripts fill whole words with high bytes.
     if high <= 2 * len(runs):
-        return "cp1252" if valid == 0 and not _NOT_WESTERN.search(sample) else None
+        if valid or _NOT_WESTERN.search(sample):
+            return None
+        return "cp1250" if _CENTRAL_EUROPEAN.search(sample) else "cp1252"
     if high < _ENOUGH_TO_GUESS:
         return None
     from charset_normalizer import from_bytes

@@ -96,8 +96,7 @@ def _shape_message(message: Message, role: str, path: FieldPath, fields: list[Fi
         fields.append(Field((*path, "content"), role, require_text(message, "content", path)))
 
     calls = message.get("tool_calls")
-    if calls is not None and not _is_list_of_objects(calls):
-        raise wrong_type((*path, "tool_calls"), calls, "a list of calls")
+    _require_objects(calls, (*path, "tool_calls"))
     for key in ("tool_calls", "function_call"):
         if message.get(key):
             fields.append(Field((*path, key), "data", _as_json(message[key])))
@@ -121,8 +120,7 @@ def _add_template_arguments(conversation: Conversation, record: dict[str, Any]) 
     if isinstance(tools, str):
         # TRL takes tools as a JSON string too, which spares them Arrow's typing.
         tools = parse_embedded(tools, fallback=tools) if tools else None
-    if tools is not None and not _is_list_of_objects(tools):
-        raise wrong_type(("tools",), record["tools"], "a list of tools")
+    _require_objects(tools, ("tools",))
     if tools:
         conversation.tools = tools
         conversation.fields.append(Field(("tools",), "data", _as_json(tools)))
@@ -159,6 +157,15 @@ def _parse_python(text: str) -> Any:
             return parse_embedded(json.dumps(ast.literal_eval(text.strip())))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
+
+
+def _require_objects(value: Any, path: FieldPath) -> None:
+    """A list of objects, or null."""
+    if value is not None and not isinstance(value, list):
+        raise wrong_type(path, value, "a list")
+    for index, item in enumerate(value or ()):
+        if not isinstance(item, dict):
+            raise wrong_type((*path, index), item, "an object")
 
 
 def _is_list_of_objects(value: Any) -> bool:

@@ -36,6 +36,11 @@ def _build_document(record: Record, faults: list[Fault]) -> Document:
 
 
 def _build_completion(record: Record, faults: list[Fault]) -> Completion:
+    if all(isinstance(record.get(key), list) for key in ("prompt", "completion")):
+        message = (
+            '"prompt" and "completion" are lists of turns, which are only read when joined as "messages"'
+        )
+        raise ShapeError(Fault(Cause.UNKNOWN_SHAPE, message))
     prompt = require_text(record, "prompt")
     if "completion" not in record:
         message = f'A "prompt" with no "completion"; the keys are {_keys(record)}'

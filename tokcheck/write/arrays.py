@@ -24,15 +24,15 @@ def arrow_type(name: str, column: Column) -> Any:
     kinds = set(column.types)
     if not kinds:
         return pa.null()
-    if kinds == {"integer", "float"}:
+    if kinds == {"integer", "float"} and column.largest_integer <= 2**53:
         return pa.float64()
-    if len(kinds) > 1 or column.ragged or column.beyond_int64:
+    if len(kinds) > 1 or column.ragged or column.largest_integer >= 2**63:
         return pa.json_()
     kind = kinds.pop()
     if kind == "list":
         return pa.list_(arrow_type(name, column.items or Column()))
     if kind == "object":
-        if name in _VERBATIM:
+        if name in _VERBATIM or any("\0" in key for key in column.keys):
             return pa.json_()
         return pa.struct([(key, arrow_type(key, child)) for key, child in column.keys.items()])
     return _SCALARS[kind]

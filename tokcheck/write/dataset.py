@@ -31,7 +31,7 @@ class DatasetWriter(ExitStack):
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
         own = [*token_columns, "source_path", "source_row"]
         # A source column is never lost to one of ours.
-        self.renamed = {key: _free_name(key, columns) for key in own if key in columns.keys}
+        self.renamed = {key: _free_name(key, columns) for key in columns.keys if key in own or "\0" in key}
         self._names = [*(self.renamed.get(key, key) for key in self._types), *own]
         self._shards: list[Path] = []
         self._shard_bytes = _SHARD_BYTES
@@ -82,6 +82,7 @@ class DatasetWriter(ExitStack):
 
 
 def _free_name(key: str, columns: Column) -> str:
+    key = key.replace("\0", "_")  # Arrow ends a name at a NUL.
     while key in columns.keys:
         key = f"original_{key}"
     return key

@@ -1,10 +1,14 @@
-"""Tell when an answer is a near-copy of its prompt, as in proofreading, where the flaws are the lesson."""
+"""Tell when an exchange is about its own flaws, as in proofreading, so that a fix would erase the lesson."""
 
 import re
 from itertools import pairwise, product, starmap
 
-from tokcheck.core.screen import utf8
+from tokcheck.core.screen import linear_test, utf8
 
+_REQUEST = (
+    r"(?i)proof-?read|\b(?:convert|correct|fix|replace|normali[sz]e|rewrite|write)\b[^.:\n]{0,40}"
+    r"(?:punctuation|typography|typos|spacing|whitespace|curly|full.width|ellipsis)"
+)
 _NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
 _SENTENCE_END = re.compile(r"[.?!] ")
@@ -15,7 +19,11 @@ _ALIKE = 0.84
 _LOOSE_WORDS = 6
 
 
-def is_near_copy(prompt: str, answer: str) -> bool:
+def teaches_typography(prompt: str, answer: str) -> bool:
+    return bool(linear_test(_REQUEST)(utf8(prompt[:200]))) or _is_near_copy(prompt, answer)
+
+
+def _is_near_copy(prompt: str, answer: str) -> bool:
     # Either side may add a few sentences, such as an instruction or "Here is the corrected text".
     if abs(len(prompt) - len(answer)) > 300 + len(prompt) // 5:
         return False
