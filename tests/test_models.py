@@ -130,7 +130,8 @@ def lint_against_hub(endpoint, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "code", "advice"), [(401, "GatedRepo", "accept its terms"), (404, "RepoNotFound", "spelling")]
+    ("status", "code", "advice"),
+    [(401, "GatedRepo", "accept its terms"), (404, "RepoNotFound", "spelling"), (404, "", "spelling")],
 )
 def test_a_model_that_the_hub_refuses(tmp_path, status, code, advice):
     class Hub(BaseHTTPRequestHandler):

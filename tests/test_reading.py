@@ -108,6 +108,10 @@ def test_rows_past_the_limits_do_not_stop_the_run(lint, compress):
     assert result.found == [("file/row-too-large", 2), ("file/row-too-large", 3), ("whitespace/repeated", 4)]
 
 
+def test_a_huge_first_row_does_not_make_the_columns_late(lint):
+    assert lint(b'{"text": "' + b"a" * (33 << 20) + b'"}\n{"text": "b"}').found == [("file/row-too-large", 1)]
+
+
 def test_a_cut_off_archive_keeps_its_rows_and_fails(lint):
     whole = gzip.compress("".join(f'{{"text": "Row {n}."}}\n' for n in range(5000)).encode())
     result = lint(whole[: len(whole) // 2])

@@ -84,7 +84,7 @@ _LAYOUT_LINE = re.compile(
 )
 # Sums and drawings.
 _LETTERLESS_LINE = re.compile(r"^(?=[^\n]*?\S  )(?:[^\w\n]|\d)++$", re.MULTILINE)
-_GAP = re.compile(r"(?<=[^\s.!?]) {2,}+(?=\S)")
+_GAP = re.compile(r"  (?<=[^\s.!?]  ) *+(?=\S)")
 _CELL_START = re.compile(r" \S")
 _QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)")
 
@@ -121,7 +121,7 @@ def prose_only(text: str) -> str:
                 masked = pattern.sub(_blank, masked)
     if "    " in masked or "\t" in masked or "|" in masked:
         masked = _LAYOUT_LINE.sub(_blank, masked)
-    return _without_columns(masked) if "  " in masked and "\n" in masked else masked
+    return _without_columns(masked) if "\n" in masked and _GAP.search(masked) else masked
 
 
 def _is_diff(text: str) -> bool:

@@ -16,7 +16,7 @@ from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import TokenizerSpec
 
 # A spot check costs twenty times what the same text costs the fast engine.
-_SPOT_CHECK_CHARACTERS = 2000
+_SPOT_CHECK_CHARACTERS = 1000
 
 
 class FastEngineError(Exception):

@@ -17,11 +17,13 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
         return any(isinstance(cause, kinds) for cause in causes)
 
     statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
+    is_bare_404 = 404 in statuses and caused_by(errors.LocalEntryNotFoundError)
     if caused_by(errors.GatedRepoError):
         advice = f"{name} is gated: accept its terms on the Hugging Face Hub, then run `hf auth login`."
-    elif caused_by(errors.RevisionNotFoundError):
+    # A mirror of the Hub may send only the status.
+    elif caused_by(errors.RevisionNotFoundError) or (reference.revision and is_bare_404):
         advice = f'{name} has no revision "{reference.revision}": check --revision.'
-    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403}:
+    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403} or is_bare_404:
         advice = (
             f"{name} is not a folder here or a Hub model that you can read: "
             "check the spelling, or run `hf auth login` if it is private."

@@ -42,7 +42,7 @@ class FileTotal:
     spools: list[Spool] = field(default_factory=list)
 
     def add(self, result: ChunkResult) -> None:
-        if result.chunk.start >= SCHEMA_BYTES and self.early_columns is None:
+        if result.chunk.start >= SCHEMA_BYTES and self.objects and self.early_columns is None:
             self.early_columns = copy.deepcopy(self.columns)
         self.findings.merge(result.findings, self.rows, self.lines)
         self.columns.merge(result.columns, self.rows, self.lines)

@@ -50,9 +50,12 @@ def _groups(outcome: Outcome) -> list[_Group]:
     if outcome.settings.max_findings is None:
         groups.pop((_IN_SUMMARY, "info"), None)
     order = list(RULES)
-    return sorted(
-        groups.values(), key=lambda group: (SEVERITIES.index(group.severity), order.index(group.rule))
-    )
+
+    def rank(group: _Group) -> tuple[int, bool, int]:
+        # What is wrong with the model comes before the rows that it affects.
+        return SEVERITIES.index(group.severity), group.findings[0].path is not None, order.index(group.rule)
+
+    return sorted(groups.values(), key=rank)
 
 
 def _share_the_screen(groups: list[_Group], width: int) -> None:
