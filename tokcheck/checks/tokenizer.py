@@ -1,5 +1,6 @@
 """tokenizer/*: whether the tokenizer is the one that the model was trained with."""
 
+import os.path
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
 from tokcheck.core.screen import utf8
 from tokcheck.core.wording import count, listed, quoted
+from tokcheck.model.encode import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.probes import probe_strings
 from tokcheck.model.template import RenderError
@@ -72,9 +74,7 @@ def _other_ids(facts: ModelFacts, base: Model, new_ids: list[int]) -> Hit | None
     for text, got, expected in zip(texts, ours, theirs, strict=True):
         # An extension changes the ids of the texts that use its new tokens, and of no others.
         if not np.array_equal(got, expected) and not np.isin(got, new_ids).any():
-            same = next(
-                (at for at, pair in enumerate(zip(got, expected, strict=False)) if pair[0] != pair[1]), 0
-            )
+            same = common_length(got, expected)
             shown = [str(ids[same : same + 4].tolist()) for ids in (got, expected)]
             message = (
                 f"from token {same + 1} of this text it gives {shown[0]} where the model expects {shown[1]}"
@@ -112,9 +112,7 @@ def _other_rendering(conversations: list[Conversation], ours: Model, base: Model
     for conversation in conversations:
         got, expected = _rendered(conversation, ours), _rendered(conversation, base)
         if got != expected:
-            same = next(
-                (at for at, pair in enumerate(zip(got, expected, strict=False)) if pair[0] != pair[1]), 0
-            )
+            same = len(os.path.commonprefix([got, expected]))
             message = f"its chat template writes this where the model's writes {quoted(expected[same:])}"
             return Hit(message, excerpt=Excerpt.of(got, same, min(len(got), same + 40)))
     return None

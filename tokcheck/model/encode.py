@@ -80,11 +80,11 @@ def _encode_completions(pairs: list[tuple[Row, Completion]], model: Model, engin
         return
     for row, ids, prompt in zip(rows, wholes, engine.encode(prompts, special=True).rows(), strict=True):
         # Tokens can merge across the join, so the loss starts where the two stop agreeing.
-        answer = [(_common_length(prompt, ids), len(ids))]
+        answer = [(common_length(prompt, ids), len(ids))]
         row.tokens = Tokens(ids, answer, answer)
 
 
-def _common_length(first: Ids, second: Ids) -> int:
+def common_length(first: Ids, second: Ids) -> int:
     length = min(len(first), len(second))
     if first[:length].tobytes() == second[:length].tobytes():
         return length
