@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tokcheck.checks.subjects import FileFacts
-from tokcheck.core.example import MESSAGE_KEYS
+from tokcheck.core.example import is_message_extra
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import listed
@@ -86,11 +86,9 @@ def _stored_as_json(column: Column) -> bool:
 
 
 def _is_trained(path: FieldPath, file: FileFacts) -> bool:
-    if file.shape is None:
+    if file.shape is None or is_message_extra(path):
         return False
     shape = SHAPES[file.shape]
-    if path[0] == "messages" and len(path) > 2 and path[2] not in MESSAGE_KEYS:
-        return False
     return path[0] in shape.keys + shape.optional
 
 

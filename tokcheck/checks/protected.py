@@ -129,8 +129,7 @@ def _is_diff(text: str) -> bool:
 
 
 def _without_fences(text: str) -> str:
-    pieces = []
-    done = 0
+    spans = []
     opener = None
     for fence in _FENCE.finditer(text):
         start, end = fence.span()
@@ -144,11 +143,11 @@ def _without_fences(text: str) -> str:
             or _LINE_REST.match(text, end)
             or (starts_line and text[end] == " ")
         ):
-            pieces += [text[done : opener.start()], MASK * (end - opener.start())]
-            done, opener = end, None
+            spans.append((opener.start(), end))
+            opener = None
     if opener:
-        return "".join([*pieces, text[done : opener.start()], MASK * (len(text) - opener.start())])
-    return "".join([*pieces, text[done:]])
+        spans.append((opener.start(), len(text)))
+    return _mask_spans(text, spans)
 
 
 def _without_unfenced_code(text: str) -> str:
@@ -168,11 +167,11 @@ def _without_unfenced_code(text: str) -> str:
     # A long string may open in a paragraph that was just masked, so its extent comes from the original.
     for clue, pattern in _BLOCKS:
         if clue in text:
-            masked = _also_mask(masked, [match.span() for match in pattern.finditer(text)])
+            masked = _mask_spans(masked, [match.span() for match in pattern.finditer(text)])
     return masked
 
 
-def _also_mask(text: str, spans: list[tuple[int, int]]) -> str:
+def _mask_spans(text: str, spans: list[Span]) -> str:
     pieces, done = [], 0
     for start, end in spans:
         pieces += [text[done:start], MASK * (end - start)]

@@ -4,11 +4,11 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, TypedDict, Unpack
+from typing import Any, Generic, TypedDict, Unpack
 
 from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, ModelFacts
 from tokcheck.core.finding import Safety, Severity
-from tokcheck.core.rule import Hit, Rule, Sample, Subject
+from tokcheck.core.rule import Hit, Needs, Once, Rule, Sample, Subject
 
 # The model that the rules' samples name.
 CHAT_MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -18,8 +18,8 @@ class _Options(TypedDict, total=False):
     """See Rule."""
 
     fix: Safety
-    needs: Literal["model", "limit", "context window", "base model"]
-    once: Literal["always", "if every row"]
+    needs: Needs
+    once: Once
     follows: tuple[str, ...]
     blocking: bool
     drops_row: bool

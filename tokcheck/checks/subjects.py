@@ -63,17 +63,10 @@ class Batch:
         return self.setup.model
 
     def faults(self, cause: Cause) -> Iterator[Hit]:
-        for row in self._faulty:
+        for row in self.rows:
             for fault in row.faults:
                 if fault.cause is cause:
                     yield Hit(fault.message, row, fault.path, fault.excerpt, fault.edits)
-
-    def note_new_faults(self) -> None:
-        self.__dict__.pop("_faulty", None)
-
-    @cached_property
-    def _faulty(self) -> list[Row]:
-        return [row for row in self.rows if row.faults]
 
     @cached_property
     def conversations(self) -> list[tuple[Row, Conversation]]:

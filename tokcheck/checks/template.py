@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator
-from itertools import combinations
 from typing import Any
 
 import msgspec
@@ -97,8 +96,11 @@ def unknown_spans(batch: Batch) -> Iterator[Hit]:
 def _renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
     if not any(map(calls_tool, conversation.messages)):
         return None
-    recodings = (_with_empty_content, _with_object_arguments, _with_string_arguments)
-    for steps in (*combinations(recodings, 1), *list(combinations(recodings, 2))[:2]):
+    arguments = (_with_object_arguments, _with_string_arguments)
+    # The smallest change first.
+    attempts = [[_with_empty_content], *([each] for each in arguments)]
+    attempts += ([_with_empty_content, each] for each in arguments)
+    for steps in attempts:
         messages = conversation.messages
         for step in steps:
             messages = [step(message) for message in messages]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tokcheck.checks.stages import examples
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import MESSAGE_KEYS
+from tokcheck.core.example import is_message_extra
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Sample
 
@@ -13,11 +13,7 @@ def is_trained(hit: Hit) -> bool:
     """Whether the hit lies in a part of its row that reaches the model."""
     assert isinstance(hit.at, Row)
     path, example = hit.path, hit.at.example
-    if (
-        not path
-        or example is None
-        or (path[0] == "messages" and len(path) > 2 and path[2] not in MESSAGE_KEYS)
-    ):
+    if not path or example is None or is_message_extra(path):
         return False
     return any(field.path[0] == path[0] for field in example.fields)
 

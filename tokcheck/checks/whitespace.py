@@ -53,9 +53,8 @@ def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Chang
     english = EnglishTest(text, example)
     keep_wide = "\u3000" in text and is_cjk_context(field.text, example)
     for run in _SPACE_RUN.finditer(text):
-        found = run[0]
         start, end = run.span()
-        while found not in _SEPARATORS and text[start - 1 : start] == " ":
+        while run[0] not in _SEPARATORS and text[start - 1 : start] == " ":
             start -= 1
         found = text[start:end]
         before, after = text[max(0, start - 1) : start], text[end : end + 1]

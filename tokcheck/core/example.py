@@ -62,6 +62,11 @@ class Conversation(Struct, gc=False):
 Example = Document | Completion | Conversation
 
 
+def is_message_extra(path: FieldPath) -> bool:
+    """Whether the path lies in a key of a message that only travels along."""
+    return len(path) > 2 and path[0] == "messages" and path[2] not in MESSAGE_KEYS
+
+
 def is_text_part(part: dict[str, Any]) -> bool:
     return part.get("type", "text") in ("text", "input_text", "output_text")
 

@@ -12,6 +12,8 @@ from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row
 
 Subject = TypeVar("Subject")
+Needs = Literal["model", "limit", "context window", "base model"]
+Once = Literal["always", "if every row"]
 
 
 class Place(Struct, frozen=True, order=True):
@@ -61,9 +63,9 @@ class Rule(Generic[Subject]):
     check: Callable[[Subject], Iterable[Hit]]
     fix: Safety | None = None
     # What must be known for the check to run. Without it the rule is listed as skipped.
-    needs: Literal["model", "limit", "context window", "base model"] | None = None
+    needs: Needs | None = None
     # Fold a file's findings into one that counts the rows: always, or when every row has one.
-    once: Literal["always", "if every row"] | None = None
+    once: Once | None = None
     # A row that has a finding from one of these is not blamed for this as well.
     follows: tuple[str, ...] = ()
     # Explains why a row stopped. It runs even when ignored, so that every reject has a reason.
@@ -72,6 +74,9 @@ class Rule(Generic[Subject]):
     drops_row: bool = False
     # About how `datasets` would load the source file, which the output of `prepare` bypasses.
     lint_only: bool = False
+
+    def severity_of(self, hit: Hit) -> Severity:
+        return hit.severity or self.severity
 
     @property
     def family(self) -> str:

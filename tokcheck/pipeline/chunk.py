@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from tokcheck.checks.dataset import content_digest
 from tokcheck.checks.subjects import ROW_FACTS
 from tokcheck.core.example import Conversation
-from tokcheck.core.paths import FieldPath, format_path
+from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
 from tokcheck.pipeline.examine import Examination, Hits
-from tokcheck.pipeline.findings import Findings, storable
+from tokcheck.pipeline.findings import Findings, reason_for
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.chunks import Chunk, read_chunk
 from tokcheck.read.columns import Column, survey
@@ -20,8 +20,6 @@ from tokcheck.read.jsonl import parse_lines
 from tokcheck.read.shapes import cleaned_columns
 from tokcheck.vocab.words import WordCounts, count_words
 from tokcheck.write.spool import Reason, spool_row, write_spool
-
-_NO_DIGEST = bytes(16)
 
 
 @dataclass
@@ -101,9 +99,9 @@ def _spool(path: Path, rows: list[Row], usable: list[Row], examined: Examination
 def _reasons(hits: Hits, is_whole: bool, job: FileJob) -> list[Reason]:
     """An ignored rule rejects no row, unless the row cannot be written at all."""
     reasons = [
-        Reason(rule.id, storable(hit.message), storable(format_path(hit.path)) or None)
+        reason_for(rule, hit)
         for rule, hit in hits
-        if (hit.severity or rule.severity) == "error" and (rule.id in job.reported or not is_whole)
+        if rule.severity_of(hit) == "error" and (rule.id in job.reported or not is_whole)
     ]
     assert reasons or is_whole, "a blocking rule explains every row that stops"
     return reasons
@@ -114,7 +112,7 @@ def _row_facts(rows: list[Row], usable: list[Row], job: FileJob) -> NDArray[np.v
     facts["line"] = [row.line for row in rows]
     facts["length"] = -1
     if "dataset/duplicate" in job.reported:
-        digests = b"".join([content_digest(row.example) if row.example else _NO_DIGEST for row in usable])
+        digests = b"".join([content_digest(row.example) for row in usable if row.example])
         facts["digest"][[row.number - 1 for row in usable]] = np.frombuffer(digests, np.uint64).reshape(-1, 2)
 
     encoded = [(row.number - 1, row.tokens) for row in usable if row.tokens]

@@ -51,15 +51,15 @@ class Examination:
     def _check_tokens(self, batch: Batch) -> None:
         model = batch.model
         encode_rows(batch.rows, model, model.engine(self._plan.fast), self._job.setup.settings.train_on)
-        batch.note_new_faults()
         self._run(stages.tokens, batch)
 
     def _run(self, stage: stages.Stage[Batch], batch: Batch) -> None:
         for rule in self._job.rules(stage):
+            causes = self._job.reported.intersection(rule.follows)
             for hit in _hits_of(rule, batch):
                 assert isinstance(hit.at, Row)
                 earlier = self.hits[hit.at.number]
-                if not any(each.id in rule.follows and each.id in self._job.reported for each, _ in earlier):
+                if not causes or causes.isdisjoint(each.id for each, _ in earlier):
                     earlier.append((rule, hit))
 
     def _fix(self, rows: list[Row]) -> list[Row]:

@@ -1,6 +1,5 @@
 """Run rules, and collect their findings so that the counts stay exact while the lists stay short."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,10 +14,9 @@ from tokcheck.core.paths import format_path
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule, Subject
 from tokcheck.core.wording import count
+from tokcheck.write.spool import Reason
 
 Kind = tuple[str, Severity]
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Hit]:
@@ -38,7 +36,11 @@ def crash_hit(error: Exception, row: Row | None = None) -> Hit:
 
 def storable(text: str) -> str:
     """Paths, keys and values can hold lone surrogates, which no output format can."""
-    return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def reason_for(rule: Rule[Any], hit: Hit) -> Reason:
+    return Reason(rule.id, storable(hit.message), storable(format_path(hit.path)) or None)
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Findings:
     listed: dict[Kind, list[Finding]] = field(default_factory=dict)
 
     def add(self, rule: Rule[Any], hit: Hit, path: str | None) -> None:
-        kind = rule.id, hit.severity or rule.severity
+        kind = rule.id, rule.severity_of(hit)
         self.counts[kind] += 1
         listed = self.listed.setdefault(kind, [])
         if self.cap and len(listed) >= self.cap:

@@ -11,11 +11,11 @@ from tokcheck.checks.subjects import DatasetFacts, ModelFacts
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
-from tokcheck.core.rule import Hit, Place
+from tokcheck.core.rule import Place
 from tokcheck.cost.estimate import estimate_cost
 from tokcheck.model.engines import FastEngineError
 from tokcheck.pipeline.executor import results_of
-from tokcheck.pipeline.findings import Findings, run_rule, storable
+from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import FileJob, Plan, make_plan, skipped_rules
@@ -78,7 +78,7 @@ class Run:
                     if hit.rewritten and self.plan.fix:
                         continue
                     total.findings.add(rule, hit, facts.source.path)
-                    if (hit.severity or rule.severity) == "error":
+                    if rule.severity_of(hit) == "error":
                         self.general_errors.append(rule.id)
 
     def _terms(self) -> Iterator[Term]:
@@ -98,7 +98,7 @@ class Run:
                 total = self.total.files[hit.at.file]
                 total.findings.add(rule, hit, total.job.source.path)
                 if rule.drops_row and self.plan.spool:
-                    self.dropped.setdefault((hit.at.file, hit.at.row), []).append(_reason(rule.id, hit))
+                    self.dropped.setdefault((hit.at.file, hit.at.row), []).append(reason_for(rule, hit))
 
     def forget_dropped_rows(self) -> None:
         """Leave them out of the totals, which for `prepare` describe what is written."""
@@ -150,7 +150,3 @@ def _pass(plan: Plan, observer: Observer) -> RunTotal:
             total.add(result)
             observer.advance(result.chunk.weight)
     return total
-
-
-def _reason(rule: str, hit: Hit) -> Reason:
-    return Reason(rule, storable(hit.message))
