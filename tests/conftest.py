@@ -59,8 +59,8 @@ def tokcheck(tmp_path, monkeypatch, capsys):
 def lint(tokcheck):
     """Lint rows, text or bytes, and report as JSON."""
 
-    def call(data, *flags):
-        return tokcheck("lint", write("data.jsonl", data), "--format", "json", "--max-findings", 0, *flags)
+    def call(data, *flags, name="data.jsonl"):
+        return tokcheck("lint", write(name, data), "--format", "json", "--max-findings", 0, *flags)
 
     return call
 
@@ -69,10 +69,10 @@ def lint(tokcheck):
 def prepare(tokcheck):
     """Prepare rows, text or bytes. Gives the dataset, the rejects and the report."""
 
-    def call(data, *flags):
+    def call(data, *flags, name="data.jsonl"):
         from datasets import load_from_disk
 
-        source = write("data.jsonl", data)
+        source = write(name, data)
         result = tokcheck("prepare", source, "-o", "out", "--overwrite", "--format", "json", *flags)
         assert result.status == 0, result.out + result.err
         rejects = [json.loads(line) for line in Path("out/rejects.jsonl").read_bytes().split(b"\n") if line]

@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tokcheck.read import chunks
-from tokcheck.read.jsonl import parse_lines
-from tokcheck.read.source import open_source
+from tokcheck.read.containers.jsonl import JsonLines, read_chunk
+from tokcheck.read.json_records import parse_lines
+from tokcheck.read.stream import open_stream
 from tokcheck.read.strict_json import parse_strictly
 
 TEXTS = ["Café crème.", "Über naïve œuvres."]
@@ -80,6 +81,8 @@ def test_rows_count_records_and_lines_count_lines(lint):
         ('{"text": "say "hi""}', "not escaped"),
         ('{"text": "a", "n": 1e999}', "too large"),
         (f'{{"text": "a", "n": {2**64}}}', "64 bits"),
+        ("// A note", "a comment"),
+        ("```", "code fence"),
         ('rest of a string"}', "rest of the row above"),
     ],
 )
@@ -119,23 +122,6 @@ def test_a_cut_off_archive_keeps_its_rows_and_fails(lint):
     assert 1000 < result.json["summary"]["rows"] < 5000
 
 
-@pytest.mark.parametrize(
-    ("data", "name"),
-    [(json.dumps([{"text": "a"}] * 3, indent=indent), "a JSON array") for indent in (None, 2)]
-    + [(json.dumps({"text": "a"}, indent=2), "pretty-printed"), (b"PAR1\x00\x01", "Parquet")],
-)
-def test_another_format_gets_one_finding(lint, data, name):
-    (finding,) = lint(data).json["findings"]
-    assert name in finding["message"]
-
-
-@pytest.mark.parametrize(("path", "cause"), [("absent.jsonl", "No such file"), (".", "is a folder")])
-def test_a_path_that_cannot_be_read(tokcheck, path, cause):
-    result = tokcheck("lint", path)
-    assert result.status == 2
-    assert cause in result.err
-
-
 @REUSES_FIXTURES
 @given(
     lines=st.lists(st.text("ab \r", max_size=12), max_size=20), size=st.integers(1, 30), packed=st.booleans()
@@ -143,8 +129,8 @@ def test_a_path_that_cannot_be_read(tokcheck, path, cause):
 def test_chunks_hold_every_line_once(tmp_path, monkeypatch, lines, size, packed):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
     data = "\n".join(["{}", "{}", *lines]).encode()
-    source = open_source(str(write(tmp_path / "data.jsonl", gzip.compress(data) if packed else data)))
-    pieces = [piece for chunk in chunks.cut(source) if (piece := chunks.read_chunk(source, chunk))]
+    stream, _ = open_stream(str(write(tmp_path / "data", gzip.compress(data) if packed else data)), "data")
+    pieces = [piece for chunk in JsonLines().cut(stream) if (piece := read_chunk(stream, chunk))]
     assert b"".join(pieces) == data
     assert all(piece.endswith(b"\n") for piece in pieces[:-1])
 

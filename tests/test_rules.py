@@ -85,7 +85,8 @@ def test_case(tokcheck, monkeypatch, name):
         (chat("Hi", "Yo", tools='[{"name": "tide"}]'), []),
         (chat("Hi", "Yo", tools="[{"), ["row/wrong-type"]),
         (chat("Hi", "Yo", prompt="Hi"), ["row/competing-columns"]),
-        (chat("Hi", "Yo", system="Be brief."), ["row/competing-columns"]),
+        (chat("Hi", "Yo", system="Be brief."), []),
+        ({"prompt": "Hi", "completion": " Yo", "system": "Be brief."}, ["row/competing-columns"]),
         (chat("Which tag?", "Write `<think>` first."), []),
         (chat("Why?", "Because.</think>Yes."), ["chat/unbalanced-think"]),
         ({"prompt": "Why? <think>", "completion": "Because.</think>Yes."}, []),
@@ -100,7 +101,7 @@ def test_case(tokcheck, monkeypatch, name):
     ],
 )
 def test_one_cause_gives_one_finding(lint, row, expected):
-    assert [rule for rule, _ in lint([row], "--ignore", "file").found] == expected
+    assert [rule for rule, _ in lint([row], "--ignore", "file,target").found] == expected
 
 
 def test_a_misspelt_role_is_not_also_blamed_on_the_template(lint):
@@ -128,7 +129,7 @@ def test_a_row_whose_ids_would_not_be_the_trainers_is_an_error(lint):
 
 
 def test_an_unknown_shape_suggests_the_nearest_key(lint):
-    assert 'Should "Messages" be "messages"?' in lint([{"Messages": []}]).json["findings"][0]["message"]
+    assert 'Should "mesages" be "messages"?' in lint([{"mesages": []}]).json["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,13 @@ from helpers import INSTRUCT, TRL_TEMPLATES, assistant, auto_tokenizer, call, ch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tokcheck.core.row import Row
 from tokcheck.model.chat import ChatFormat
 from tokcheck.model.spans import SpansUnknownError
 from tokcheck.model.template import RenderError
-from tokcheck.read.messages import build_conversation
+from tokcheck.read.shapes.mapping import Mapping
+from tokcheck.read.shapes.shape import Context
+from tokcheck.read.shapes.shaping import Shaping
 
 NAMES = sorted(path.stem for path in TRL_TEMPLATES.glob("*.jinja"))
 PLAIN = [name for name in NAMES if not name.endswith("_training")]
@@ -78,7 +81,7 @@ def source_of(name):
 
 def rendered_cases(chat_format):
     for label, row in CASES.items():
-        conversation = build_conversation(row, [])
+        conversation = build_conversation(row)
         try:
             yield label, conversation, chat_format.render(conversation)
         except RenderError:
@@ -196,7 +199,7 @@ def test_the_cached_layout_equals_the_search(name):
 
     @given(st.lists(CONTENT.map("A{}".format) | CONTENT.map("{}Z".format), min_size=2, max_size=6))
     def check(contents):
-        conversation = build_conversation(chat(*contents), [])
+        conversation = build_conversation(chat(*contents))
         text = chat_format.render(conversation)
         found, searched = chat_format.answer_spans(conversation, text), chat_format.search(conversation, text)
         assert [text[a:b].rstrip() for a, b in found] == [text[a:b].rstrip() for a, b in searched]
@@ -221,7 +224,7 @@ def test_the_cached_layout_equals_the_search(name):
 )
 def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
     chat_format = ChatFormat(source, SPECIAL, NOW)
-    conversation = build_conversation(chat("A?", "One", "B?", "Two"), [])
+    conversation = build_conversation(chat("A?", "One", "B?", "Two"))
     text = chat_format.render(conversation)
     assert [text[start:end] for start, end in chat_format.answer_spans(conversation, text)] == expected
 
@@ -236,4 +239,10 @@ def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
 )
 def test_templates_run_in_the_sandbox(source):
     with pytest.raises(RenderError, match="unsafe"):
-        ChatFormat(source, SPECIAL, NOW).render(build_conversation(chat("A?", "One"), []))
+        ChatFormat(source, SPECIAL, NOW).render(build_conversation(chat("A?", "One")))
+
+
+def build_conversation(record):
+    row = Row(1, 1, b"", record)
+    Shaping(Mapping(), Context()).shape_rows([row])
+    return row.example

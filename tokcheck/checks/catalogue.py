@@ -21,8 +21,10 @@ FAMILIES = (
     "token",
     "length",
     "tokenizer",
+    "labels",
     "vocab",
     "dataset",
+    "target",
 )
 for _family in FAMILIES:
     importlib.import_module(f"tokcheck.checks.{_family}")
@@ -52,6 +54,8 @@ def check_name(name: str) -> None:
 
 def is_selected(rule: Rule[Any], settings: Settings) -> bool:
     """An id outranks a family, and between equals `ignore` wins."""
+    if rule.essential:
+        return rule.id not in settings.ignore
     for name in (rule.id, rule.family):
         if name in settings.ignore:
             return False

@@ -8,7 +8,7 @@ from tokcheck.checks.stages import GOOD_CHAT, chat, examples, rows
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Replace
 from tokcheck.core.errors import did_you_mean
-from tokcheck.core.example import ROLES, Conversation, is_weighted_out
+from tokcheck.core.example import ROLES, Completion, Conversation, is_weighted_out, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
@@ -33,7 +33,7 @@ def _turns(batch: Batch, find: Callable[[Roles], int | None]) -> Iterator[tuple[
 def _at_turn(message: str, row: Row, conversation: Conversation, index: int) -> Hit:
     content = conversation.messages[index].get("content")
     excerpt = Excerpt.of(content, 0, 0) if isinstance(content, str) and content else None
-    return Hit(message, row, ("messages", index), excerpt)
+    return Hit(message, row, conversation.origin(index).turn, excerpt)
 
 
 @examples.rule(
@@ -61,7 +61,7 @@ def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Hit]:
     meant = {}
     for index, (message, role) in enumerate(zip(conversation.messages, conversation.roles, strict=True)):
         if message["role"] not in ROLES:
-            turns.setdefault(message["role"], []).append(("messages", index, "role"))
+            turns.setdefault(message["role"], []).append(conversation.origin(index).role)
             meant[message["role"]] = role
     for written, paths in turns.items():
         if meant[written] in ROLES:
@@ -117,7 +117,7 @@ def misplaced_system(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "chat/no-assistant",
     "error",
-    hint='Add the answer, as an assistant turn or a "completion".',
+    hint="Add the answer. If it is in a column of another name, give that to --answer.",
     failing=rows(chat("user: Ping?")),
     passing=rows(GOOD_CHAT),
     once="if every row",
@@ -130,8 +130,13 @@ def no_assistant(batch: Batch) -> Iterator[Hit]:
     the file gets one finding: it may be meant for inference or for reinforcement learning.
     """
     yield from batch.faults(Cause.NO_ANSWER)
-    for row, _, _ in _turns(batch, lambda roles: 0 if roles and "assistant" not in roles else None):
-        yield Hit("The conversation has no assistant turn", row, ("messages",))
+    for roles, pairs in batch.by_roles.items():
+        if not roles or not all(role in ROLES for role in roles):
+            continue
+        for row, conversation in pairs:
+            if "assistant" not in roles[conversation.prompt_turns or 0 :]:
+                what = "answer" if "assistant" in roles else "conversation"
+                yield Hit(f"The {what} has no assistant turn", row, conversation.path)
 
 
 @examples.rule(
@@ -174,10 +179,11 @@ def ends_on_user(batch: Batch) -> Iterator[Hit]:
     """
 
     def unanswered(roles: Roles) -> int | None:
-        return len(roles) - 1 if "assistant" in roles and roles[-1] == "user" else None
+        return len(roles) - 1 if roles[-1:] == ("user",) else None
 
     for row, conversation, index in _turns(batch, unanswered):
-        yield _at_turn("The last turn is never answered", row, conversation, index)
+        if "assistant" in conversation.roles[conversation.prompt_turns or 0 :]:
+            yield _at_turn("The last turn is never answered", row, conversation, index)
 
 
 @examples.rule(
@@ -196,12 +202,14 @@ def unbalanced_think(batch: Batch) -> Iterator[Hit]:
     for row, field in batch.text.matching("think>"):
         if field.role not in ("assistant", "completion"):
             continue
+        assert row.example is not None
         text, skip = field.text, 0
-        if isinstance(row.example, Conversation):
-            whole = row.example.messages[int(field.path[1])].get("content")
-            if (field.joined_start or field.joined_end) and isinstance(whole, str):
-                text = whole  # A pair may span parts.
-        elif row.example and row.example.fields[0].text.rstrip().endswith("<think>"):
+        if field.role == "assistant" and (field.joined_start or field.joined_end):
+            # A pair may span the parts of a turn.
+            text = "".join(each.text for each in row.example.fields if each.path[:-2] == field.path[:-2])
+        elif isinstance(side := sides(row.example)[0], Completion) and side.prompt.rstrip().endswith(
+            "<think>"
+        ):
             text, skip = f"<think>{text}", len("<think>")  # The prompt opened the block.
         if tag := _unpaired_tag(text):
             problem = "is never closed" if tag[0] == "<think>" else "closes nothing"
@@ -241,13 +249,16 @@ def bad_weight(batch: Batch) -> Iterator[Hit]:
         for index, message in enumerate(conversation.messages):
             weight = message.get("weight")
             if weight is not None and (isinstance(weight, bool) or weight not in (0, 1)):
-                yield Hit(f"The weight is {weight!r:.40}, not 0 or 1", row, ("messages", index, "weight"))
+                yield Hit(
+                    f"The weight is {weight!r:.40}, not 0 or 1",
+                    row,
+                    (*conversation.origin(index).turn, "weight"),
+                )
                 break
         else:
-            pairs = zip(conversation.messages, conversation.roles, strict=True)
-            answers = [message for message, role in pairs if role == "assistant"]
-            if answers and all(map(is_weighted_out, answers)):
-                yield Hit("Every answer has weight 0", row, ("messages",))
+            answers = "assistant" in conversation.roles[conversation.prompt_turns or 0 :]
+            if answers and not conversation.answer_turns():
+                yield Hit("Every answer has weight 0", row, conversation.path)
 
 
 @examples.rule(
@@ -279,7 +290,7 @@ def media_count(batch: Batch) -> Iterator[Hit]:
         # A tag may stand beside a part, or a column may repeat the parts' own sources.
         if images not in ((bare, len(parts)) if parts else (tags,)):
             found = count(bare if parts else tags, "image placeholder")
-            yield Hit(f"{found} for {count(images, 'image')}", row, ("messages",))
+            yield Hit(f"{found} for {count(images, 'image')}", row, conversation.path)
 
 
 _IMAGE_TYPES = ("image", "image_url", "input_image")

@@ -1,16 +1,14 @@
 """What the whitespace and punctuation rules share: which prose they may touch, and how they report it."""
 
-import math
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
-from tokcheck.checks.lessons import teaches_typography
+from tokcheck.checks.lessons import differ_only_in_typography, teaches_typography
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.core.edit import Splice
-from tokcheck.core.example import Example, Field
+from tokcheck.core.example import Example, Field, Preference, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
@@ -35,24 +33,26 @@ def tidy(
 
     `describe` is given the first stretch of text that is to change.
     """
-    offsets: dict[int, bool] = {}
+    surroundings: dict[int, _Surroundings] = {}
     for row, field in suspects:
         if field.role not in _PROSE_ROLES or row.example is None:
             continue
         prose = _prose_of(field)
         changes = list(find(prose, field, row.example)) if prose else []
-        if changes and field.joined_start and _continues_code(field, row.example):
+        if not changes:
             continue
-        if not changes or _flaw_is_the_lesson(field, row.example):
+        if row.number not in surroundings:
+            surroundings[row.number] = _Surroundings(row, row.example)
+        around = surroundings[row.number]
+        if (field.joined_start and around.continues_code(field)) or around.flaw_is_the_lesson(field):
             continue
-        if row.number not in offsets:
-            offsets[row.number] = _has_offsets(row.record, row.example)
         start, end, _ = changes[0]
         message = describe(field.text[start:end])
         if len(changes) > 1:
             message += f", and {len(changes) - 1:,} more in this field"
-        # Offsets into the text must stay true.
-        held = offsets[row.number] and any(len(text) != end - start for start, end, text in changes)
+        # Offsets into the text must stay true, and two answers must go on beginning alike.
+        held = around.has_offsets and any(len(text) != end - start for start, end, text in changes)
+        held = held or (isinstance(row.example, Preference) and row.example.implicit)
         edits = [] if held else [Splice(field.path, *change) for change in changes]
         yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
 
@@ -64,10 +64,47 @@ def _prose_of(field: Field) -> str:
     return field.prose
 
 
-def _continues_code(field: Field, example: Example) -> bool:
-    """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""
-    earlier = example.fields[_position(field, example) - 1]
-    return bool(earlier.text.strip()) and (_prose_of(earlier) or MASK).rstrip().endswith(MASK)
+class _Surroundings:
+    """What the rest of a row says about changing one of its fields."""
+
+    def __init__(self, row: Row, example: Example) -> None:
+        self.has_offsets = _has_offsets(row.record, example)
+        self._places = {
+            field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
+        }
+        self._pair_is_about_typography = isinstance(example, Preference) and differ_only_in_typography(
+            *(
+                " ".join(each.text for each in side.fields if each.role in _ANSWERING)
+                for side in sides(example)
+            )
+        )
+
+    def continues_code(self, field: Field) -> bool:
+        """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""
+        fields, at = self._places[field.path]
+        earlier = fields[max(0, at - 1)]
+        return at > 0 and bool(earlier.text.strip()) and (_prose_of(earlier) or MASK).rstrip().endswith(MASK)
+
+    def flaw_is_the_lesson(self, field: Field) -> bool:
+        """Whether the field is one side of an exchange that is about its own typography."""
+        if self._pair_is_about_typography and field.role in _ANSWERING:
+            return True
+        fields, at = self._places[field.path]
+        # A request may be several fields, as an instruction and its input are.
+        near, at = fields[max(0, at - 4) : at + 5], min(at, 4)
+        if field.role in _ANSWERING:
+            earlier = dropwhile(lambda other: other.role not in _ASKING, reversed(near[:at]))
+            prompts, answers = _while(earlier, _ASKING), [field]
+        elif field.role in _ASKING:
+            prompts = _while(reversed(near[:at]), _ASKING) + (later := _while(near[at:], _ASKING))
+            answers = _while(near[at + len(later) :], _ANSWERING)
+        else:
+            return False
+        return any(teaches_typography(prompt.text, answer.text) for prompt in prompts for answer in answers)
+
+
+def _while(fields: Iterable[Field], roles: tuple[str, ...]) -> list[Field]:
+    return list(takewhile(lambda field: field.role in roles, fields))
 
 
 def _has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
@@ -75,7 +112,8 @@ def _has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
     if record is None or len(record) == 1:
         return False
     trained = {field.path[0] for field in example.fields}
-    pending = [(key, value) for key, value in record.items() if key not in trained]
+    # SQuAD keeps its offsets in the same object as its answers.
+    pending = [(key, value) for key, value in record.items() if key not in trained or key == "answers"]
     for key, value in pending:
         if isinstance(value, dict):
             pending += value.items()
@@ -91,30 +129,3 @@ def _has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
 def _is_offset(key: str, value: Any) -> bool:
     is_number = type(value) is int or (type(value) is str and value.isdigit())
     return is_number and _OFFSET_KEY.search(_CAMEL_HUMP.sub("_", key).lower()) is not None
-
-
-def _flaw_is_the_lesson(field: Field, example: Example) -> bool:
-    """Whether the field is one side of an exchange that is about its own typography."""
-    fields, at = example.fields, _position(field, example)
-    if field.role in _ASKING:
-        answers = takewhile(lambda other: other.role in _ANSWERING, fields[at + 1 : at + 4])
-        return any(teaches_typography(field.text, answer.text) for answer in answers)
-    if field.role in _ANSWERING:
-        earlier = reversed(fields[max(0, at - 3) : at])
-        prompt = next((other for other in earlier if other.role in _ASKING), None)
-        return prompt is not None and teaches_typography(prompt.text, field.text)
-    return False
-
-
-def _position(field: Field, example: Example) -> int:
-    # Fields are in the order of their turns, so a search need not pass every one of a long conversation.
-    at = bisect_left(example.fields, _turn(field), key=_turn)
-    while example.fields[at] is not field:
-        at += 1
-    return at
-
-
-def _turn(field: Field) -> float:
-    if field.path[0] == "messages":
-        return int(field.path[1])
-    return math.inf if field.role == "data" else 0

@@ -8,7 +8,15 @@ import xxhash
 
 from tokcheck.checks.stages import dataset, rows
 from tokcheck.checks.subjects import DatasetFacts
-from tokcheck.core.example import MESSAGE_KEYS, Conversation, Example, Message
+from tokcheck.core.example import (
+    MESSAGE_KEYS,
+    Completion,
+    Conversation,
+    Document,
+    Example,
+    Message,
+    Preference,
+)
 from tokcheck.core.rule import Hit, Place
 
 _encode = msgspec.msgpack.Encoder(order="sorted").encode
@@ -16,12 +24,22 @@ _encode = msgspec.msgpack.Encoder(order="sorted").encode
 
 def content_digest(example: Example) -> bytes:
     """Sixteen bytes for the trained content. Key order, call ids and unused columns do not count."""
-    if not isinstance(example, Conversation):
-        return xxhash.xxh3_128_digest(_encode([field.text for field in example.fields]))
-    contents = [message.get("content") or "" for message in example.messages]
-    rest = [] if example.plain else [_rest_of(message) for message in example.messages]
-    parts = example.roles, contents, rest if any(rest) else None, example.tools, example.template_kwargs
-    return xxhash.xxh3_128_digest(_encode(parts))
+    return xxhash.xxh3_128_digest(_encode(_trained_content(example)))
+
+
+def _trained_content(example: Example) -> object:
+    if isinstance(example, Conversation):
+        contents = [message.get("content") or "" for message in example.messages]
+        rest = [] if example.plain else [_rest_of(message) for message in example.messages]
+        extras = rest if any(rest) else None, example.tools, example.template_kwargs, example.desirable
+        return example.roles, contents, extras
+    if isinstance(example, Document):
+        return example.text
+    if isinstance(example, Completion):
+        return example.prompt, example.completion, example.desirable
+    if isinstance(example, Preference):
+        return _trained_content(example.chosen), _trained_content(example.rejected)
+    return example.ids, [example.aligned[name] for name in example.loss_from]
 
 
 def _rest_of(message: Message) -> Message:

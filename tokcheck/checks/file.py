@@ -1,4 +1,4 @@
-"""file/*: bytes, JSON, and what `datasets` will make of the file."""
+"""file/*: bytes, records, and what `datasets` will make of the file."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,8 @@ from tokcheck.checks.text import is_trained
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
-from tokcheck.core.wording import count
+from tokcheck.core.wording import count, quoted
+from tokcheck.read.containers.table import Table
 
 _OWLS = '{"text": "Owls hunt at night."}'
 
@@ -17,13 +18,13 @@ _OWLS = '{"text": "Owls hunt at night."}'
 @examples.rule(
     "file/invalid-json",
     "error",
-    hint="Repair or remove the line: one bad line makes the whole file fail to load.",
+    hint="Repair or remove the row: one bad row makes the whole file fail to load.",
     failing=Sample('{"text": "Owls hunt at night.",}'),
     passing=Sample(_OWLS),
     blocking=True,
 )
 def invalid_json(batch: Batch) -> Iterator[Hit]:
-    """A line is not valid JSON.
+    """A row is not valid JSON.
 
     The finding names the column and the likely cause. NaN, Infinity and integers over 64 bits count
     as invalid, because `datasets` refuses them. Blank lines are fine.
@@ -31,25 +32,43 @@ def invalid_json(batch: Batch) -> Iterator[Hit]:
     return batch.faults(Cause.BAD_JSON)
 
 
+@examples.rule(
+    "file/invalid-csv",
+    "error",
+    hint="Repair or remove the row. A spreadsheet or a CSV library writes the quotes correctly.",
+    failing=Sample("prompt,completion\nName an owl., The barn owl, for one."),
+    passing=Sample('prompt,completion\nName an owl.," The barn owl, for one."'),
+    blocking=True,
+)
+def invalid_csv(batch: Batch) -> Iterator[Hit]:
+    """A row of a CSV or TSV file cannot be split into the header's columns.
+
+    It has too many cells, a quote that is never closed, or no end. Other readers shift such a row's
+    cells into the wrong columns, or swallow the rows after it.
+    """
+    return batch.faults(Cause.BAD_CSV)
+
+
 @files.rule(
     "file/unreadable",
     "error",
-    hint="Convert it to JSON Lines, one object on each line. For a JSON array: jq -c '.[]' FILE.",
-    failing=Sample(f"[\n  {_OWLS}\n]"),
-    passing=Sample(_OWLS),
-    blocking=True,
+    hint="Download or export the file again.",
+    failing=Sample(f"[\n  {_OWLS},"),
+    passing=Sample(f"[\n  {_OWLS}\n]"),
+    essential=True,
 )
 def unreadable(file: FileFacts) -> Iterator[Hit]:
-    """The file cannot be read as JSON Lines.
+    """A file cannot be read, or not to its end.
 
-    It is in another format, or its compression is damaged. It gets this one finding, and not one
-    for each line. The rows before a damaged spot are still checked.
+    It is cut off, corrupt, missing, or in a format that tokcheck does not read. The rows before a
+    damaged spot are still checked, and so are the other files.
     """
-    if file.source.kind == "other":
-        yield Hit(f"The file is {file.source.looks_like}, not JSON Lines")
+    problem = file.source.problem
+    if problem and not problem.is_lfs_pointer:
+        yield Hit(problem.message, hint=problem.hint)
     if file.damage:
-        message = f"Only {count(len(file.rows), 'row')} could be read: {file.damage}"
-        yield Hit(message, hint="Download or compress the file again.")
+        read = f"Only {count(len(file.rows), 'row')}" if len(file.rows) else "No row"
+        yield Hit(f"{read} could be read: {file.damage}")
 
 
 @examples.rule(
@@ -82,7 +101,7 @@ def encoding(batch: Batch) -> Iterator[Hit]:
 
 @files.extend(encoding)
 def _file_encoding(file: FileFacts) -> Iterator[Hit]:
-    found = file.source.encoding
+    found = file.source.stream.encoding
     if found.codec != "utf-8":
         name = found.codec.upper().replace("CP125", "Windows-125")
         if found.certain:
@@ -102,11 +121,19 @@ def _file_encoding(file: FileFacts) -> Iterator[Hit]:
     passing=Sample('{"text": "Owls hunt.", "meta": {"text": "Bats hunt."}}'),
 )
 def duplicate_key(batch: Batch) -> Iterator[Hit]:
-    """An object repeats a key.
+    """An object repeats a key, or a header repeats a column that is trained on.
 
     Python's parser silently keeps the last value, and `datasets` refuses the file.
     """
     return batch.faults(Cause.DUPLICATE_KEY)
+
+
+@files.extend(duplicate_key)
+def _duplicate_column(file: FileFacts) -> Iterator[Hit]:
+    table = file.source.container
+    for name in table.header.repeated if isinstance(table, Table) else ():
+        if name in file.shaping.columns:
+            yield Hit(f"The header has two columns named {quoted(name)}, and only the first is checked")
 
 
 @files.rule(
@@ -121,7 +148,7 @@ def empty(file: FileFacts) -> Iterator[Hit]:
 
     A gate that passed an empty file would hide a failed export.
     """
-    if file.source.kind == "jsonl" and not file.damage and not len(file.rows):
+    if not file.source.problem and not file.damage and not len(file.rows):
         yield Hit("The file has no rows")
 
 
@@ -131,21 +158,21 @@ def empty(file: FileFacts) -> Iterator[Hit]:
     hint="Run `git lfs pull`. In GitHub Actions, set `lfs: true` on the checkout step.",
     failing=Sample(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 52428800"),
     passing=prose("version https://git-lfs.github.com/spec/v1"),
-    blocking=True,
+    essential=True,
 )
 def lfs_pointer(file: FileFacts) -> Iterator[Hit]:
     """The file is a Git LFS pointer.
 
     The repository was cloned without its large files, so there is no data here to check.
     """
-    if file.source.kind == "lfs-pointer":
-        yield Hit("The file is a Git LFS pointer, and the data was not fetched")
+    if file.source.problem and file.source.problem.is_lfs_pointer:
+        yield Hit(file.source.problem.message)
 
 
 @examples.rule(
     "file/row-too-large",
     "error",
-    hint="Check that each row is on a line of its own, and split or flatten this one.",
+    hint="Split or flatten it. If it holds many rows, check how they are separated.",
     failing=Sample(f'{{"text": "Deep.", "tree": {"[" * 100}{"]" * 100}}}'),
     passing=Sample('{"text": "Shallow.", "tree": [[[]]]}'),
     blocking=True,
@@ -182,12 +209,19 @@ def mixed(file: FileFacts) -> Iterator[Hit]:
     hint="Train on the output of `tokcheck prepare`, which keeps each value as it is written.",
     failing=rows({"prompt": "When?", "completion": "2024-03-01"}),
     passing=rows({"prompt": "When?", "completion": " On 2024-03-01."}),
+    once="always",
     lint_only=True,
 )
 def loader_changes_value(file: FileFacts) -> Iterator[Hit]:
     """`datasets` would alter a value that is trained on.
 
     A column that holds only dates becomes timestamps. Integers beside floats become floats. Floats
-    in tool calls are rounded or misread, so that 0.3 becomes 0.30000000000000004.
+    in tool calls are rounded or misread, so that 0.3 becomes 0.30000000000000004. In Parquet and
+    Arrow, tools and arguments gain the keys of other rows as nulls; tokcheck takes those out again.
     """
     return altered_values(file)
+
+
+@examples.extend(loader_changes_value)
+def _null_filled(batch: Batch) -> Iterator[Hit]:
+    return batch.faults(Cause.NULL_FILLED)

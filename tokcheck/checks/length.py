@@ -5,12 +5,12 @@ from typing import Literal
 
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, files, models, rows, tokens
 from tokcheck.checks.subjects import Batch, FileFacts, ModelFacts
-from tokcheck.core.example import Completion, Conversation, is_weighted_out
+from tokcheck.core.example import Completion, Conversation, Document, path_of, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Hit
-from tokcheck.core.wording import count
+from tokcheck.core.wording import count, place_in_file
 
 Loss = Literal["all", "part", "none"]
 
@@ -124,9 +124,11 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
     # A row that is over the context window too already has a finding.
     cut = (lengths > default) & (lengths <= (setup.limit or lengths.max(initial=0)))
     if cut.any():
+        first = int(cut.argmax())
+        place = place_in_file(first + 1, file.rows["line"][first])
         yield Hit(
             f"{setup.target.label} cuts at {default:,} tokens by default, and that would cut "
-            f"{count(int(cut.sum()), 'row')} (the first on line {file.rows['line'][cut][0]}, "
+            f"{count(int(cut.sum()), 'row')} (the first is {place}, "
             f"the longest {lengths[cut].max():,} tokens)"
         )
 
@@ -164,14 +166,13 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
 
 def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
     """The first answer that the limit reaches."""
-    example = row.example
+    assert row.example is not None
+    example = sides(row.example)[encoded.side]
     if isinstance(example, Completion):
-        return ("prompt",) if encoded.target is not None and len(encoded.target) <= limit else ("completion",)
+        is_input = encoded.target is not None and len(encoded.target) <= limit
+        return path_of(example, "prompt" if is_input else "completion")
     if not isinstance(example, Conversation):
-        return ("text",)
-    turns = zip(example.roles, example.messages, strict=True)
-    answers = [
-        at for at, (role, message) in enumerate(turns) if role == "assistant" and not is_weighted_out(message)
-    ]
+        return path_of(example, "text") if isinstance(example, Document) else ()
+    answers = example.answer_turns()
     cut = sum(end > limit for _, end in encoded.answers or ())
-    return ("messages", answers[-cut], "content") if 0 < cut <= len(answers) else ("messages",)
+    return example.origin(answers[-cut]).content if 0 < cut <= len(answers) else example.path

@@ -1,6 +1,7 @@
 """Tell when an exchange is about its own flaws, as in proofreading, so that a fix would erase the lesson."""
 
 import re
+import unicodedata
 from itertools import pairwise, product, starmap
 
 from tokcheck.core.screen import linear_test, utf8
@@ -21,6 +22,11 @@ _LOOSE_WORDS = 6
 
 def teaches_typography(prompt: str, answer: str) -> bool:
     return bool(linear_test(_REQUEST)(utf8(prompt[:200]))) or _is_near_copy(prompt, answer)
+
+
+def differ_only_in_typography(one: str, other: str) -> bool:
+    """Then a fix could make the two answers of a preference pair equal."""
+    return _words(unicodedata.normalize("NFKC", one)) == _words(unicodedata.normalize("NFKC", other))
 
 
 def _is_near_copy(prompt: str, answer: str) -> bool:

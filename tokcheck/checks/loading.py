@@ -8,14 +8,15 @@ from tokcheck.core.paths import FieldPath
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import listed
 from tokcheck.read.columns import Column
-from tokcheck.read.shapes import SHAPES
+from tokcheck.read.containers.json_document import JsonDocument
+from tokcheck.read.containers.jsonl import JsonLines
 
 # `datasets` reads this much, and holds the rest of the file to the schema that it found.
 SCHEMA_BYTES = 10 << 20
 
 
 def mixed_types(file: FileFacts) -> Iterator[Hit]:
-    for path, column, early in _paths(file.columns, file.early_columns):
+    for path, column, early in _typed_paths(file):
         if any(path[: len(explained)] == explained for explained in file.mistyped):
             continue
         trained = _is_trained(path, file)
@@ -33,7 +34,7 @@ def mixed_types(file: FileFacts) -> Iterator[Hit]:
 
 
 def altered_values(file: FileFacts) -> Iterator[Hit]:
-    for path, column, early in _paths(file.columns, file.early_columns):
+    for path, column, early in _typed_paths(file):
         if not _is_trained(path, file) or early is None:
             continue
         if column.types.keys() == {"text"} and column.all_dates:
@@ -44,6 +45,15 @@ def altered_values(file: FileFacts) -> Iterator[Hit]:
         elif _stored_as_json(early) and column.fragile_float:
             number, place = column.fragile_float
             yield Hit(f"`datasets` stores {_name(path)} as JSON, which alters the number {number!r}", place)
+
+
+def _typed_paths(file: FileFacts) -> Iterator[tuple[FieldPath, Column, Column | None]]:
+    """Of the layouts that the loader takes as they are. It reads an array whole."""
+    container = file.source.container
+    if isinstance(container, JsonLines):
+        yield from _paths(file.columns, file.early_columns)
+    elif isinstance(container, JsonDocument) and container.layout == "array":
+        yield from _paths(file.columns, file.columns)
 
 
 def _paths(
@@ -86,10 +96,7 @@ def _stored_as_json(column: Column) -> bool:
 
 
 def _is_trained(path: FieldPath, file: FileFacts) -> bool:
-    if file.shape is None or is_message_extra(path):
-        return False
-    shape = SHAPES[file.shape]
-    return path[0] in shape.keys + shape.optional
+    return path[0] in file.shaping.columns and not is_message_extra(path)
 
 
 def _name(path: FieldPath) -> str:

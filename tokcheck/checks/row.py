@@ -4,7 +4,16 @@ from collections.abc import Iterator
 
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, prose, rows
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import Completion, Conversation, Document, calls_tool, is_weighted_out
+from tokcheck.core.example import (
+    Completion,
+    Conversation,
+    Document,
+    Side,
+    calls_tool,
+    is_weighted_out,
+    path_of,
+    sides,
+)
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
@@ -29,7 +38,7 @@ def not_object(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "row/unknown-shape",
     "error",
-    hint='Name the columns "messages", or "prompt" and "completion", or "text".',
+    hint="Say which columns to train on, with --prompt COLUMN --answer COLUMN, or with --text COLUMN.",
     failing=rows({"txt": "Owls hunt at night."}),
     passing=rows({"text": "Owls hunt at night.", "source": "field notes"}),
     once="if every row",
@@ -39,7 +48,7 @@ def unknown_shape(batch: Batch) -> Iterator[Hit]:
     """A row has none of the known shapes.
 
     The finding lists the row's keys and suggests the nearest known one. When no row fits, the
-    file gets one finding.
+    file gets one finding. --system, --prompt, --answer and --text build rows from any columns.
     """
     return batch.faults(Cause.UNKNOWN_SHAPE)
 
@@ -106,7 +115,7 @@ def stringified(batch: Batch) -> Iterator[Hit]:
     """The messages are stored as a JSON or Python string.
 
     A trainer does not parse the string, so it does not see a conversation. This is the usual result
-    of a trip through CSV. The fix stores the parsed list.
+    of a trip through CSV. The fix stores the parsed list. In a CSV file or a sheet itself it is fine.
     """
     return batch.faults(Cause.STRINGIFIED)
 
@@ -149,18 +158,21 @@ def empty_prompt(batch: Batch) -> Iterator[Hit]:
 
 def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:
     for row in batch.rows_with_blank_text:
-        example = row.example
-        if isinstance(example, Document) and speaker == "assistant":
-            yield row, ("text",)
-        elif isinstance(example, Completion):
-            key, text = (
-                ("prompt", example.prompt) if speaker == "user" else ("completion", example.completion)
-            )
-            if not text.strip():
-                yield row, (key,)
-        elif isinstance(example, Conversation):
-            for index, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
-                content = message.get("content")
-                is_blank = isinstance(content, str) and not content.strip()
-                if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
-                    yield row, ("messages", index, "content")
+        assert row.example is not None
+        for side in sides(row.example):
+            yield from ((row, path) for path in _blank_paths(side, speaker))
+
+
+def _blank_paths(example: Side, speaker: str) -> Iterator[FieldPath]:
+    if isinstance(example, Document) and speaker == "assistant" and not example.text.strip():
+        yield path_of(example, "text")
+    elif isinstance(example, Completion):
+        role, text = ("prompt", example.prompt) if speaker == "user" else ("completion", example.completion)
+        if not text.strip():
+            yield path_of(example, role)
+    elif isinstance(example, Conversation):
+        for index, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
+            content = message.get("content")
+            is_blank = isinstance(content, str) and not content.strip()
+            if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
+                yield example.origin(index).content

@@ -24,6 +24,7 @@ class _Options(TypedDict, total=False):
     blocking: bool
     drops_row: bool
     lint_only: bool
+    essential: bool
 
 
 class Stage(Generic[Subject]):

@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.core.example import Conversation, Example
+from tokcheck.core.example import Conversation, Example, Preference, Tokenized, sides
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Place
 from tokcheck.core.screen import Screen
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import Target
+from tokcheck.core.wording import place_in_file, place_in_run
 from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
+from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
 from tokcheck.vocab.terms import Term
 
@@ -66,11 +68,23 @@ class Batch:
         for row in self.rows:
             for fault in row.faults:
                 if fault.cause is cause:
-                    yield Hit(fault.message, row, fault.path, fault.excerpt, fault.edits)
+                    yield Hit(fault.message, row, fault.path, fault.excerpt, fault.edits, hint=fault.hint)
 
     @cached_property
     def conversations(self) -> list[tuple[Row, Conversation]]:
-        return [(row, row.example) for row in self.rows if isinstance(row.example, Conversation)]
+        """A preference pair gives two."""
+        found = []
+        for row in self.rows:
+            example = row.example
+            if isinstance(example, Conversation):
+                found.append((row, example))
+            elif isinstance(example, Preference):
+                found += ((row, side) for side in sides(example) if isinstance(side, Conversation))
+        return found
+
+    @cached_property
+    def tokenized(self) -> list[tuple[Row, Tokenized]]:
+        return [(row, row.example) for row in self.rows if isinstance(row.example, Tokenized)]
 
     @cached_property
     def by_roles(self) -> dict[tuple[str, ...], list[tuple[Row, Conversation]]]:
@@ -108,7 +122,7 @@ class Batch:
 class FileFacts:
     source: Source
     setup: Setup
-    shape: str | None
+    shaping: Shaping
     rows: NDArray[np.void]
     damage: str | None
     # `datasets` fixes its schema from the start of a file, so that part is also kept apart.
@@ -116,6 +130,8 @@ class FileFacts:
     early_columns: Column
     # Paths whose types row/wrong-type has explained, with 0 for every list index.
     mistyped: frozenset[tuple[str | int, ...]]
+    # How many rows a trainer would not take as they stand.
+    reshaped: int
 
 
 @dataclass(frozen=True)
@@ -133,5 +149,5 @@ class DatasetFacts:
 
     def name(self, place: Place, seen_from: int) -> str:
         if place.file == seen_from:
-            return f"line {place.line}"
-        return f"{self.files[place.file].source.path}:{place.line}"
+            return place_in_file(place.row, place.line)
+        return place_in_run(self.files[place.file].source.path, place.row, place.line)

@@ -9,13 +9,13 @@ import msgspec
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, rows, tokens
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Replace
-from tokcheck.core.example import Conversation, Message, calls_tool
+from tokcheck.core.example import Conversation, Message, calls_tool, sides
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
-from tokcheck.read.messages import parse_embedded
+from tokcheck.read.embedded import parse_embedded
 
 _CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
 _EARLIER_CAUSES = ("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes")
@@ -62,9 +62,12 @@ def render_error(batch: Batch) -> Iterator[Hit]:
     """
     for hit in batch.faults(Cause.RENDER_ERROR):
         assert isinstance(hit.at, Row)
-        assert isinstance(hit.at.example, Conversation)
-        conversation = hit.at.example
-        if messages := _renderable_form(conversation, batch.model):
+        assert hit.at.example is not None
+        conversation = sides(hit.at.example)[0]
+        assert isinstance(conversation, Conversation)
+        # The fix writes the messages back, so they must be the row's own.
+        is_own = hit.at.consumed is None and conversation.path == ("messages",)
+        if is_own and (messages := _renderable_form(conversation, batch.model)):
             hit.edits = [Replace(("messages",), messages)]
         elif any(map(calls_tool, conversation.messages)):
             hit.hint = "The row calls a tool. Check that the template supports tool calls."
@@ -147,12 +150,6 @@ def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message
 def _is_intact(message: Message, text: str) -> bool:
     """Whether the content and calls are in the text, and no arguments were encoded twice."""
     expected = [message["content"]] if isinstance(message.get("content"), str) else []
-    if message.get("function_call"):
-        expected += (
-            string
-            for _, string in strings_in(message["function_call"])
-            if string not in ("name", "arguments")
-        )
     for call in message.get("tool_calls") or ():
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = function.get("arguments")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from tokcheck.checks.stages import examples
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import is_message_extra
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Sample
 
@@ -12,10 +11,8 @@ from tokcheck.core.rule import Hit, Sample
 def is_trained(hit: Hit) -> bool:
     """Whether the hit lies in a part of its row that reaches the model."""
     assert isinstance(hit.at, Row)
-    path, example = hit.path, hit.at.example
-    if not path or example is None or is_message_extra(path):
-        return False
-    return any(field.path[0] == path[0] for field in example.fields)
+    fields = hit.at.example.fields if hit.at.example else ()
+    return any(hit.path[: len(field.path)] == field.path for field in fields)
 
 
 @examples.rule(

@@ -9,7 +9,7 @@ import re2
 from tokcheck.checks.stages import CHAT_MODEL, chat, rows, tokens
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Splice
-from tokcheck.core.example import Conversation, Example, Field
+from tokcheck.core.example import REASONING_KEYS, Conversation, Example, Field, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
 from tokcheck.model.model import Model
@@ -71,7 +71,7 @@ def _controls(model: Model) -> dict[str, int]:
 
 def _is_meant(example: Example, model: Model) -> bool:
     """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
-    if isinstance(example, Conversation):
+    if isinstance(sides(example)[0], Conversation):
         return model.tokenizer.sanitizes
     first = example.fields[0].text.strip()
     markers = tuple(_controls(model))
@@ -79,7 +79,9 @@ def _is_meant(example: Example, model: Model) -> bool:
 
 
 def _drop_final_stop(field: Field, token: str, start: int, model: Model) -> list[Splice]:
-    is_answer = field.role == "completion" or (field.role == "assistant" and "content" in field.path)
+    is_answer = field.role == "completion" or (
+        field.role == "assistant" and field.path[-1] not in REASONING_KEYS
+    )
     ends_answer = not field.text[start + len(token) :].strip() and (
         field.role == "completion" or not field.joined_end
     )

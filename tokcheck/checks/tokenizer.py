@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, models, rows
-from tokcheck.checks.subjects import ModelFacts
-from tokcheck.core.example import Conversation
+from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, models, rows, tokens
+from tokcheck.checks.subjects import Batch, ModelFacts
+from tokcheck.core.example import Conversation, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
 from tokcheck.core.screen import utf8
@@ -48,7 +48,8 @@ def mismatch(facts: ModelFacts) -> Iterator[Hit]:
     added = {} if moved else {token: id for token, id in vocabulary.items() if token not in base_vocabulary}
 
     name = ours.training.reference.name
-    conversations = [each for each in facts.sample if isinstance(each, Conversation) and each.messages]
+    examples = (side for example in facts.sample for side in sides(example))
+    conversations = [each for each in examples if isinstance(each, Conversation) and each.messages]
     hit = (
         _other_ids(facts, base, list(added.values()))
         or _moved_tokens(moved, base_vocabulary)
@@ -64,6 +65,31 @@ def mismatch(facts: ModelFacts) -> Iterator[Hit]:
         yield Hit(
             message, severity="info", hint=_resize_advice(max(added.values()) + 1, ours.config.embedding_rows)
         )
+
+
+@tokens.rule(
+    "tokenizer/id-out-of-range",
+    "error",
+    hint="Tokenize the data again with this model's tokenizer.",
+    failing=rows({"input_ids": [10, 128000, 2]}, flags=CHAT_MODEL),
+    passing=rows({"input_ids": [10, 49151, 2]}, flags=CHAT_MODEL),
+    needs="model",
+)
+def id_out_of_range(batch: Batch) -> Iterator[Hit]:
+    """A stored id has no embedding row.
+
+    Training stops at that row with a bare IndexError, or with a device-side assert on a GPU. The ids
+    usually came from another tokenizer.
+    """
+    if not batch.tokenized:
+        return
+    size = batch.model.config.embedding_rows or batch.model.vocabulary_size
+    for row, example in batch.tokenized:
+        for name, ids in (("input_ids", example.ids), ("labels", example.aligned.get("labels", []))):
+            if (highest := max(ids, default=0)) >= size:
+                message = f"Id {highest:,} is past the model's {size:,} embedding rows"
+                yield Hit(message, row, (name, ids.index(highest)))
+                break
 
 
 def _other_ids(facts: ModelFacts, base: Model, new_ids: list[int]) -> Hit | None:

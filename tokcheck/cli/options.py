@@ -5,7 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="JSON Lines files, gzipped or not.")]
+Paths = Annotated[
+    list[str],
+    Argument(
+        metavar="PATH...",
+        help="Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME.",
+    ),
+]
 Model = Annotated[
     str | None, Option("--model", "-m", metavar="NAME", help="Base model: a Hub id or a folder.")
 ]
@@ -24,6 +30,24 @@ Target = Annotated[str | None, Option(metavar="trl", help="The trainer that the 
 TrainOn = Annotated[
     str | None, Option(metavar="assistant|last|all", help="Which turns carry loss. Default: assistant.")
 ]
+System = Annotated[
+    str | None, Option(metavar="COLUMN", help="The system prompt: a column, a pattern, or the text itself.")
+]
+Prompt = Annotated[
+    str | None, Option(metavar="COLUMN", help="The prompt: a column, or a pattern such as 'Q: {question}'.")
+]
+Answer = Annotated[str | None, Option(metavar="COLUMN", help="The answer: a column or a pattern.")]
+Text = Annotated[str | None, Option(metavar="COLUMN", help="Plain text to train on: a column or a pattern.")]
+TextUnit = Annotated[
+    str | None,
+    Option(
+        metavar="line|paragraph|file", help="A row of a text file. Default: line, or paragraph for Markdown."
+    ),
+]
+Split = Annotated[
+    str | None, Option(metavar="NAME", help="One split of a dataset, or one sheet. Default: all.")
+]
+Subset = Annotated[str | None, Option(metavar="NAME", help="The subset (config) of a Hub dataset.")]
 Select = Annotated[
     list[str] | None, Option(metavar="RULES", help="Run only these rule ids or families, comma-separated.")
 ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import typer
 
 from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import Settings
 from tokcheck.pipeline.head_start import get_a_head_start
 
@@ -39,4 +40,6 @@ def report_and_exit(outcome: "Outcome") -> NoReturn:
             print(render_json(outcome))
         else:
             print_lines(text_lines(outcome, report_width()))
+    if outcome.absent:
+        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
     raise typer.Exit(int(outcome.failed))

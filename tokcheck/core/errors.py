@@ -23,3 +23,7 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:200].rstrip(". ") if lines else type(error).__name__
+
+
+def os_cause(error: OSError) -> str:
+    return error.strerror or first_line(error)

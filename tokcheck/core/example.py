@@ -29,6 +29,15 @@ class Field(Struct, gc=False):
     prose: str | None = None
 
 
+class Origin(Struct, frozen=True, gc=False):
+    """Where a message is in its source row, so that findings and fixes speak of the file as it is."""
+
+    turn: FieldPath
+    content: FieldPath
+    # The same as `turn` where the shape implies the role.
+    role: FieldPath
+
+
 class Document(Struct, gc=False):
     fields: list[Field]
     text: str
@@ -38,6 +47,8 @@ class Completion(Struct, gc=False):
     fields: list[Field]
     prompt: str
     completion: str
+    # KTO's verdict on the answer.
+    desirable: bool | None = None
 
 
 class Conversation(Struct, gc=False):
@@ -52,6 +63,29 @@ class Conversation(Struct, gc=False):
     misspells_role: bool = False
     tools: list[dict[str, Any]] | None = None
     template_kwargs: dict[str, Any] | None = None
+    # None when the messages are the row's "messages", one for one.
+    origins: list[Origin] | None = None
+    # Where the row sets a prompt apart from its answer: the turns of the prompt, which carry no loss.
+    prompt_turns: int | None = None
+    desirable: bool | None = None
+
+    @property
+    def path(self) -> FieldPath:
+        """The column that holds the last turn."""
+        return self.origins[-1].turn[:1] if self.origins else ("messages",)
+
+    def origin(self, index: int) -> Origin:
+        if self.origins:
+            return self.origins[index]
+        return Origin(("messages", index), ("messages", index, "content"), ("messages", index, "role"))
+
+    def answer_turns(self) -> list[int]:
+        """The assistant's turns that may carry loss."""
+        return [
+            index
+            for index in range(self.prompt_turns or 0, len(self.roles))
+            if self.roles[index] == "assistant" and not is_weighted_out(self.messages[index])
+        ]
 
     def media_parts(self) -> Iterator[dict[str, Any]]:
         for message in self.messages:
@@ -59,7 +93,38 @@ class Conversation(Struct, gc=False):
                 yield from (part for part in message["content"] if not is_text_part(part))
 
 
-Example = Document | Completion | Conversation
+class Preference(Struct, gc=False):
+    """The prompt with each of two answers."""
+
+    # Those of a shared prompt stand here once.
+    fields: list[Field]
+    chosen: Completion | Conversation
+    rejected: Completion | Conversation
+    # The prompt is whatever the two answers begin with, so a change to one of them could move it.
+    implicit: bool = False
+
+
+class Tokenized(Struct, gc=False):
+    fields: list[Field]
+    ids: list[int]
+    # The stored columns that run beside the ids, by their usual names.
+    aligned: dict[str, list[int]]
+    # Those of them that decide the loss. With none, every token carries loss.
+    loss_from: tuple[str, ...] = ()
+
+
+Side = Document | Completion | Conversation | Tokenized
+Example = Side | Preference
+
+
+def sides(example: Example) -> tuple[Side, ...]:
+    """The sequences that the model sees of an example."""
+    return (example.chosen, example.rejected) if isinstance(example, Preference) else (example,)
+
+
+def path_of(example: Document | Completion, role: str) -> FieldPath:
+    """Where the last text of this role came from."""
+    return next((field.path for field in reversed(example.fields) if field.role == role), ())
 
 
 def is_message_extra(path: FieldPath) -> bool:
@@ -68,7 +133,7 @@ def is_message_extra(path: FieldPath) -> bool:
 
 
 def is_text_part(part: dict[str, Any]) -> bool:
-    return part.get("type", "text") in ("text", "input_text", "output_text")
+    return (part.get("type") or "text") in ("text", "input_text", "output_text")
 
 
 def calls_tool(message: Message) -> bool:

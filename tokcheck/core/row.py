@@ -21,11 +21,13 @@ class Cause(Enum):
 
     # Parsing
     BAD_JSON = auto()
+    BAD_CSV = auto()
     BAD_BYTES = auto()
     TOO_LARGE = auto()
     DUPLICATE_KEY = auto()
     SURROGATE = auto()
     NOT_OBJECT = auto()
+    NULL_FILLED = auto()
     # Shaping
     UNKNOWN_SHAPE = auto()
     OTHER_SHAPE = auto()
@@ -45,6 +47,8 @@ class Fault(Struct, frozen=True):
     path: FieldPath = ()
     excerpt: Excerpt | None = None
     edits: tuple[Edit, ...] = ()
+    # In place of the rule's own.
+    hint: str | None = None
 
 
 class Tokens(Struct, gc=False):
@@ -57,6 +61,11 @@ class Tokens(Struct, gc=False):
     answers: list[Span] | None = None
     # The decoder's ids, for an encoder-decoder model.
     target: Ids | None = None
+    # Labels that the row stores, which need not be its ids.
+    labels: list[int] | None = None
+    # Of a preference pair these are the tokens of the longer side. Then which side that is, and the other's.
+    side: int = 0
+    shorter: "Tokens | None" = None
 
     @property
     def length(self) -> int:
@@ -65,7 +74,7 @@ class Tokens(Struct, gc=False):
 
 
 class Row(Struct, gc=False):
-    # Both count from 1 within the chunk. The merge rebases them.
+    # Both count from 1 within the chunk, and the merge rebases them. A format with no lines gives line 0.
     number: int
     line: int
     raw: bytes
@@ -75,6 +84,8 @@ class Row(Struct, gc=False):
     faults: tuple[Fault, ...] = ()
     example: Example | None = None
     tokens: Tokens | None = None
+    # The columns that `prepare` replaces with the example's own. None when the row can stand as it is.
+    consumed: tuple[str, ...] | None = None
 
     def has(self, cause: Cause) -> bool:
         return any(fault.cause is cause for fault in self.faults)

@@ -20,6 +20,7 @@ class Place(Struct, frozen=True, order=True):
     """A row that is no longer in memory."""
 
     row: int
+    # 0 in a format with no lines.
     line: int
     # Its file's position in the run, for rules that see several.
     file: int = 0
@@ -74,6 +75,8 @@ class Rule(Generic[Subject]):
     drops_row: bool = False
     # About how `datasets` would load the source file, which the output of `prepare` bypasses.
     lint_only: bool = False
+    # It says that data was not checked, so only its own id in `ignore` turns it off.
+    essential: bool = False
 
     def severity_of(self, hit: Hit) -> Severity:
         return hit.severity or self.severity

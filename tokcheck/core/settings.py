@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 TrainOn = Literal["assistant", "last", "all"]
+TextUnit = Literal["line", "paragraph", "file"]
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -17,6 +18,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_length: Annotated[int, Meta(ge=1)] | None = None
     target: str = "trl"
     train_on: TrainOn = "assistant"
+    system: str | None = None
+    prompt: str | None = None
+    answer: str | None = None
+    text: str | None = None
+    text_unit: TextUnit | None = None
+    split: str | None = None
+    subset: str | None = None
     select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     # Read from the command line alone: see config.py.

@@ -1,6 +1,7 @@
 """The data in the top-level rules/ folder."""
 
 import datetime
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,6 +33,7 @@ def load_shipped(name: str, kind: type[Table]) -> Table:
     return msgspec.toml.decode((shipped_folder() / name).read_bytes(), type=kind)
 
 
+@cache
 def load_target(name: str) -> Target:
     known = sorted(file.stem for file in (shipped_folder() / "targets").glob("*.toml"))
     if name not in known:

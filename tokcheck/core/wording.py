@@ -36,3 +36,12 @@ JSON_TYPES: dict[type, str] = {
     list: "a list",
     dict: "an object",
 }
+
+
+def place_in_file(row: int | None, line: int | None) -> str:
+    """The line, where the format has lines."""
+    return f"line {line}" if line else f"row {row}"
+
+
+def place_in_run(path: str, row: int | None, line: int | None) -> str:
+    return f"{path}:{line}" if line else f"{path} row {row}" if row else path

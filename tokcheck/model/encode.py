@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.core.example import Completion, Conversation, Document, is_weighted_out
+from tokcheck.core.example import (
+    Completion,
+    Conversation,
+    Document,
+    Preference,
+    Tokenized,
+    is_weighted_out,
+    sides,
+)
 from tokcheck.core.row import Cause, Fault, Ids, Row, Span, Tokens
 from tokcheck.core.settings import TrainOn
 from tokcheck.model.engines import Encoded, Engine, TransformersEngine
@@ -19,7 +27,7 @@ IGNORED = -100
 
 def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: TrainOn) -> None:
     """Set `tokens` on each row that can be rendered, and a fault on each that the template stops."""
-    documents, completions, conversations = [], [], []
+    documents, completions, conversations, pairs = [], [], [], []
     for row in rows:
         example = row.example
         if row.faults and row.has(Cause.SURROGATE):
@@ -31,6 +39,14 @@ def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: Tra
             completions.append((row, example))
         elif isinstance(example, Document):
             documents.append((row, example))
+        elif isinstance(example, Preference):
+            pairs.append((row, [Row(row.number, row.line, b"", example=side) for side in sides(example)]))
+        elif isinstance(example, Tokenized):
+            row.tokens = _stored_tokens(example, model)
+    if pairs:
+        encode_rows([side for _, both in pairs for side in both], model, engine, train_on)
+        for row, both in pairs:
+            _join_sides(row, both)
     if documents:
         _encode_documents(documents, model, engine)
     if completions:
@@ -39,7 +55,40 @@ def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: Tra
         _encode_conversations(conversations, model, engine, train_on)
 
 
+def _join_sides(row: Row, both: list[Row]) -> None:
+    """The longer side is the one that is held to the limit."""
+    chosen, rejected = both
+    row.faults += chosen.faults or rejected.faults
+    if chosen.tokens and rejected.tokens:
+        side = int(rejected.tokens.length > chosen.tokens.length)
+        row.tokens, shorter = (rejected.tokens, chosen.tokens) if side else (chosen.tokens, rejected.tokens)
+        row.tokens.side, row.tokens.shorter = side, shorter
+
+
+def _stored_tokens(example: Tokenized, model: Model) -> Tokens:
+    tokens = Tokens(np.array(example.ids, np.uint32), labels=example.aligned.get("labels"))
+    if model.config.kind == "encoder-decoder":
+        if tokens.labels is not None:
+            tokens.target = np.array([label for label in tokens.labels if label >= 0], np.uint32)
+    elif model.config.kind == "causal" or tokens.labels is not None:
+        edges = np.flatnonzero(np.diff(stored_loss(example), prepend=False, append=False)).tolist()
+        tokens.loss = list(zip(edges[::2], edges[1::2], strict=True))
+        tokens.answers = tokens.loss if tokens.loss != [(0, len(example.ids))] else None
+    return tokens
+
+
+def stored_loss(example: Tokenized) -> NDArray[np.bool_]:
+    """Which tokens carry loss. A column of the wrong length is labels/invalid, and is not followed."""
+    carries = np.ones(len(example.ids), bool)
+    for name in example.loss_from:
+        if len(values := example.aligned[name]) == len(carries):
+            carries &= np.array(values) != (IGNORED if name == "labels" else 0)
+    return carries
+
+
 def labels_of(tokens: Tokens) -> NDArray[np.int32] | None:
+    if tokens.labels is not None:
+        return np.array(tokens.labels, np.int32)
     if tokens.target is not None:
         return tokens.target.astype(np.int32)
     if tokens.loss is None:
@@ -131,7 +180,8 @@ def _encode_conversations(
                 raise SpansUnknownError(unknown.get(index, "the tokenizer gives no offsets for this row"))
             _assign_loss(tokens, example, answers, train_on)
         except SpansUnknownError as error:
-            if train_on == "all" and not any(map(is_weighted_out, example.messages)):
+            masks_some = example.prompt_turns or any(map(is_weighted_out, example.messages))
+            if train_on == "all" and not masks_some:
                 tokens.loss = [(0, len(ids))]
             else:
                 row.faults += (Fault(Cause.NO_SPANS, f"The assistant's turns cannot be located: {error}"),)
@@ -150,9 +200,9 @@ def _sanitized_ids(model: Model, example: Conversation) -> Ids:
 def _assign_loss(tokens: Tokens, example: Conversation, spans: list[Span], train_on: TrainOn) -> None:
     turns = example.roles.count("assistant")
     wanted = [True] * turns
-    if not example.plain:
-        pairs = zip(example.messages, example.roles, strict=True)
-        wanted = [not is_weighted_out(message) for message, role in pairs if role == "assistant"]
+    if not example.plain or example.prompt_turns:
+        trained = set(example.answer_turns())
+        wanted = [index in trained for index, role in enumerate(example.roles) if role == "assistant"]
     if train_on == "last" and True in wanted:
         last = turns - 1 - wanted[::-1].index(True)
         wanted = [index == last for index in range(turns)]
@@ -168,7 +218,11 @@ def _assign_loss(tokens: Tokens, example: Conversation, spans: list[Span], train
     tokens.answers = spans if len(spans) == 1 else _disjoint(spans)
     if True in wanted and not spans:
         raise SpansUnknownError("the template puts none of them in a generation block")
-    tokens.loss = _without(len(tokens.ids), masked) if train_on == "all" else tokens.answers
+    tokens.loss = tokens.answers
+    if train_on == "all":
+        # A prompt that the row sets apart never carries loss, as in TRL.
+        prompt = [(0, spans[0][0] if spans else len(tokens.ids))] if example.prompt_turns else []
+        tokens.loss = _without(len(tokens.ids), prompt + masked)
 
 
 def _disjoint(spans: list[Span]) -> list[Span]:

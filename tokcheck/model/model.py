@@ -61,6 +61,10 @@ class Model:
         return None if table is None else np.frombuffer(table, np.uint16).astype(np.int32)
 
     @cached_property
+    def vocabulary_size(self) -> int:
+        return max(self.reference.vocabulary().values()) + 1
+
+    @cached_property
     def chat_formats(self) -> dict[str, ChatFormat]:
         special = self.tokenizer.special_tokens
         return {name: ChatFormat(source, special, self.now) for name, source in self.templates.items()}

@@ -10,15 +10,14 @@ from tokcheck.checks.dataset import content_digest
 from tokcheck.checks.subjects import ROW_FACTS
 from tokcheck.core.example import Conversation
 from tokcheck.core.paths import FieldPath
-from tokcheck.core.row import Cause, Row
+from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination, Hits
 from tokcheck.pipeline.findings import Findings, reason_for
 from tokcheck.pipeline.plan import FileJob, Plan
-from tokcheck.read.chunks import Chunk, read_chunk
+from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
-from tokcheck.read.jsonl import parse_lines
-from tokcheck.read.shapes import cleaned_columns
 from tokcheck.vocab.words import WordCounts, count_words
+from tokcheck.write.columns import cleaned_columns
 from tokcheck.write.spool import Reason, spool_row, write_spool
 
 
@@ -30,6 +29,7 @@ class ChunkResult:
     chunk: Chunk
     lines: int
     objects: int
+    reshaped: int
     rows: NDArray[np.void]
     findings: Findings
     # Of the records as they were read; in `prepare`, of the cleaned rows that may be kept.
@@ -43,7 +43,7 @@ class ChunkResult:
 
 def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
     job = plan.files[file]
-    rows, lines = parse_lines(read_chunk(job.source, chunk))
+    rows, lines = job.source.parse(chunk)
     objects = [row for row in rows if row.record is not None]
     # Before shaping, which replaces stringified messages.
     columns = Column() if plan.spool else survey([row.record or {} for row in objects], objects)
@@ -68,13 +68,17 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
         lines=lines,
         objects=len(objects),
+        reshaped=sum([row.consumed is not None for row in usable]),
         rows=_row_facts(rows, usable, job),
         findings=findings,
         columns=columns,
         mistyped=_mistyped_paths(objects),
         words=count_words(batch.text) if "vocab/fragmented-term" in job.reported else None,
         has_media=any(_has_media(row, conversation) for row, conversation in batch.conversations),
-        has_labels=any(row.tokens and (row.tokens.loss or row.tokens.target is not None) for row in usable),
+        has_labels=any(
+            row.tokens and (row.tokens.loss or row.tokens.target is not None or row.tokens.labels)
+            for row in usable
+        ),
         spool=spool,
     )
 
@@ -116,16 +120,22 @@ def _row_facts(rows: list[Row], usable: list[Row], job: FileJob) -> NDArray[np.v
         facts["digest"][[row.number - 1 for row in usable]] = np.frombuffer(digests, np.uint64).reshape(-1, 2)
 
     encoded = [(row.number - 1, row.tokens) for row in usable if row.tokens]
+    limit = min(job.setup.limit or 2**31, 2**31)
+    # The shorter side of a pair counts too, but not toward the row's length.
+    _add_counts(facts, [(at, tokens.shorter) for at, tokens in encoded if tokens.shorter], limit)
+    _add_counts(facts, encoded, limit)
+    return facts
+
+
+def _add_counts(facts: NDArray[np.void], encoded: list[tuple[int, Tokens]], limit: int) -> None:
     at = [index for index, _ in encoded]
     inputs = np.array([len(tokens.ids) for _, tokens in encoded], int)
     targets = np.array([0 if tokens.target is None else len(tokens.target) for _, tokens in encoded], int)
     losses = np.array([sum([end - start for start, end in tokens.loss or ()]) for _, tokens in encoded], int)
-    limit = min(job.setup.limit or 2**31, 2**31)
     facts["length"][at] = np.maximum(inputs, targets)
-    facts["tokens"][at] = inputs + targets
-    facts["supervised"][at] = losses + targets
-    facts["billed"][at] = np.minimum(inputs, limit) + np.minimum(targets, limit)
-    return facts
+    facts["tokens"][at] += inputs + targets
+    facts["supervised"][at] += losses + targets
+    facts["billed"][at] += np.minimum(inputs, limit) + np.minimum(targets, limit)
 
 
 def _mistyped_paths(rows: list[Row]) -> set[FieldPath]:

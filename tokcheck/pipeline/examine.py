@@ -6,12 +6,12 @@ from typing import Any
 from tokcheck.checks import stages
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import apply_edits
+from tokcheck.core.example import Preference
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule
 from tokcheck.model.encode import encode_rows
 from tokcheck.pipeline.findings import crash_hit
 from tokcheck.pipeline.plan import FileJob, Plan
-from tokcheck.read.shapes import shape_rows
 
 Hits = list[tuple[Rule[Any], Hit]]
 
@@ -41,7 +41,7 @@ class Examination:
         while True:
             for row in pending:
                 self.hits.pop(row.number, None)
-            shape_rows(pending, self._job.shape)
+            self._job.shaping.shape_rows(pending)
             batch = Batch(pending, self._job.setup)
             self._run(stages.examples, batch)
             rounds += 1
@@ -59,6 +59,10 @@ class Examination:
             for hit in _hits_of(rule, batch):
                 assert isinstance(hit.at, Row)
                 earlier = self.hits[hit.at.number]
+                if isinstance(hit.at.example, Preference) and any(
+                    _are_alike(hit, each) for _, each in earlier
+                ):
+                    continue  # The two sides share their prompt.
                 if not causes or causes.isdisjoint(each.id for each, _ in earlier):
                     earlier.append((rule, hit))
 
@@ -74,6 +78,10 @@ class Examination:
                     self.fixes[row.number] += applied
                     changed.append(row)
         return changed
+
+
+def _are_alike(one: Hit, other: Hit) -> bool:
+    return (one.message, one.path) == (other.message, other.path)
 
 
 def _hits_of(rule: Rule[Batch], batch: Batch) -> list[Hit]:

@@ -16,7 +16,7 @@ from tokcheck.core.memory import tune_memory
 from tokcheck.model.preload import finish_loading
 from tokcheck.pipeline.chunk import ChunkResult, run_chunk
 from tokcheck.pipeline.plan import Plan
-from tokcheck.read.chunks import Chunk, cut
+from tokcheck.read.chunks import Chunk
 
 # Enough to keep a worker busy while the parent merges, and few enough to bound memory.
 _CHUNKS_AHEAD = 3
@@ -36,7 +36,7 @@ def results_of(plan: Plan) -> Generator[ChunkResult, None, None]:
 
 
 def _chunks(plan: Plan) -> Iterator[tuple[int, Chunk]]:
-    return ((file, chunk) for file, job in enumerate(plan.files) for chunk in cut(job.source))
+    return ((file, chunk) for file, job in enumerate(plan.files) for chunk in job.source.cut())
 
 
 def _in_workers(plan: Plan) -> Iterator[ChunkResult]:

@@ -13,7 +13,7 @@ from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule, Subject
-from tokcheck.core.wording import count
+from tokcheck.core.wording import count, place_in_file
 from tokcheck.write.spool import Reason
 
 Kind = tuple[str, Severity]
@@ -66,7 +66,7 @@ class Findings:
                 *kind,
                 path=path and storable(path),
                 row=row,
-                line=at.line if at else None,
+                line=(at.line or None) if at else None,
                 field=storable(format_path(hit.path)) or None,
                 message=storable(hit.message),
                 hint=hit.hint or rule.hint,
@@ -80,9 +80,8 @@ class Findings:
         for kind, findings in later.listed.items():
             listed = self.listed.setdefault(kind, [])
             for finding in findings[: self.cap - len(listed)] if self.cap else findings:
-                if finding.row and finding.line:
-                    finding.row += rows_before
-                    finding.line += lines_before
+                finding.row = finding.row and finding.row + rows_before
+                finding.line = finding.line and finding.line + lines_before
                 listed.append(finding)
 
     def fold(self, examples: int) -> None:
@@ -92,6 +91,6 @@ class Findings:
             if once == "always" or (once == "if every row" and total == examples > 1):
                 first = self.listed[kind][0]
                 scope = f"all {total:,} rows" if total == examples > 1 else count(total, "row")
-                message = f"{first.message} ({scope}, from line {first.line})"
+                message = f"{first.message} ({scope}, from {place_in_file(first.row, first.line)})"
                 self.listed[kind] = [msgspec.structs.replace(first, row=None, line=None, message=message)]
                 self.counts[kind] = 1

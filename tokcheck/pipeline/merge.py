@@ -32,6 +32,7 @@ class FileTotal:
     rows: int = 0
     lines: int = 0
     objects: int = 0
+    reshaped: int = 0
     row_facts: list[NDArray[np.void]] = field(default_factory=lambda: [np.zeros(0, ROW_FACTS)])
     columns: Column = field(default_factory=Column)
     early_columns: Column | None = None
@@ -57,6 +58,7 @@ class FileTotal:
         self.rows += len(result.rows)
         self.lines += result.lines
         self.objects += result.objects
+        self.reshaped += result.reshaped
 
     def facts(self) -> FileFacts:
         self.row_facts = [np.concatenate(self.row_facts)]
@@ -64,12 +66,13 @@ class FileTotal:
         return FileFacts(
             job.source,
             job.setup,
-            job.shape,
+            job.shaping,
             self.row_facts[0],
             self.damage,
             self.columns,
             early,
             frozenset(self.mistyped),
+            self.reshaped,
         )
 
 

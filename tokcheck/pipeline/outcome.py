@@ -60,6 +60,7 @@ class Outcome:
     # None without a model. In `prepare`, of the rows that were kept.
     totals: TokenTotals | None
     cost: Estimate | None
+    passed_over: tuple[str, ...]
     written: Written | None = None
 
     @property
@@ -72,11 +73,19 @@ class Outcome:
         with_model = (file.setup for file in self.files if file.setup.model)
         return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
 
+    @property
+    def absent(self) -> list[str]:
+        """Why each path that could not be opened could not."""
+        problems = (file.source.problem for file in self.files)
+        return [problem.message for problem in problems if problem and problem.is_absent]
+
     def total(self, severity: Severity) -> int:
         return sum(number for (_, each), number in self.counts.items() if each == severity)
 
     @property
     def failed(self) -> bool:
+        if self.absent:
+            return True
         if self.written:
             return self.written.folder is None
         failing: dict[str, list[Severity]] = {

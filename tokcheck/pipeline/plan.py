@@ -2,7 +2,9 @@
 
 import datetime
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,19 +12,24 @@ from tokcheck.checks.catalogue import RULES, is_selected, why_not_runnable
 from tokcheck.checks.stages import Stage
 from tokcheck.checks.subjects import ModelFacts, Setup
 from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Skipped
+from tokcheck.core.row import Row
 from tokcheck.core.rule import Rule, Subject
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import load_target
 from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.head_start import wants_fast_engine
+from tokcheck.read.containers.table import Table
+from tokcheck.read.inputs import Inputs
 from tokcheck.read.sample import first_rows
-from tokcheck.read.shapes import majority_shape, shape_rows
-from tokcheck.read.source import Source, open_source
+from tokcheck.read.shapes.mapping import Mapping
+from tokcheck.read.shapes.shape import Context
+from tokcheck.read.shapes.shaping import Shaping
+from tokcheck.read.source import Source
 
 # Below this size, starting workers takes longer than it saves.
 _WORKER_BYTES = 3 << 20
-_GZIP_RATIO = 4
 _LISTED_BY_DEFAULT = {"text": 10, "json": 1000}
 
 
@@ -30,7 +37,7 @@ _LISTED_BY_DEFAULT = {"text": 10, "json": 1000}
 class FileJob:
     source: Source
     setup: Setup
-    shape: str | None
+    shaping: Shaping
     # The rules whose findings are reported, and those that run: blocking rules always do.
     reported: frozenset[str]
     running: frozenset[str]
@@ -47,6 +54,8 @@ class Plan:
     # Findings listed for each rule; 0 for all.
     cap: int
     fast: bool
+    # What was met in folders and workbooks, and is not data.
+    passed_over: tuple[str, ...] = ()
     # Set by `prepare`: where to park rows, and whether to apply safe fixes first.
     spool: Path | None = None
     fix: bool = False
@@ -69,17 +78,35 @@ class Plan:
         return jobs if jobs > 1 else 0
 
 
-def make_plan(
+Uses = list[tuple[FileJob, ModelFacts]]
+
+
+@contextmanager
+def planned(
     paths: Sequence[str], configuration: Configuration, preparing: bool, on_cold: Callable[[str], None]
-) -> tuple[Plan, list[tuple[FileJob, ModelFacts]]]:
+) -> Iterator[tuple[Plan, Uses]]:
     """The plan, and each distinct use of a model with the first file that makes it."""
-    sources = [open_source(path) for path in _distinct(paths)]
+    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
+        inputs = Inputs(configuration.settings_for, Path(scratch))
+        sources = inputs.open(paths)
+        absent = [each.problem.message for each, _ in sources if each.problem and each.problem.is_absent]
+        if len(absent) == len(sources):
+            raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
+        jobs, uses = _jobs(sources, preparing, on_cold)
+        settings = jobs[0].setup.settings
+        cap = _LISTED_BY_DEFAULT[settings.format] if settings.max_findings is None else settings.max_findings
+        fast = wants_fast_engine(settings, _content_bytes(jobs))
+        yield Plan(tuple(jobs), cap, fast, tuple(inputs.passed_over)), uses
+
+
+def _jobs(
+    sources: list[tuple[Source, Settings]], preparing: bool, on_cold: Callable[[str], None]
+) -> tuple[list[FileJob], Uses]:
     now = datetime.datetime.now()
     models: dict[tuple[object, ...], Model | None] = {}
     uses: dict[tuple[object, ...], tuple[FileJob, ModelFacts]] = {}
     jobs = []
-    for source in sources:
-        settings = configuration.settings_for(Path(source.path))
+    for source, settings in sources:
         target = load_target(settings.target)
         key = settings.model, settings.revision, settings.tokenizer, settings.chat_template
         if key not in models:
@@ -87,24 +114,36 @@ def make_plan(
         setup = Setup(settings, target, models[key])
 
         sample = first_rows(source)
-        shape = majority_shape(row.record for row in sample if row.record is not None)
+        shaping = _shaping(source, setup, sample)
         runnable = [rule for rule in RULES.values() if not why_not_runnable(rule, setup)]
         reported = frozenset(
             rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
         )
         job = FileJob(
-            source, setup, shape, reported, reported | {rule.id for rule in runnable if rule.blocking}
+            source, setup, shaping, reported, reported | {rule.id for rule in runnable if rule.blocking}
         )
         jobs.append(job)
         if setup.model and (*key, setup.limit) not in uses:
-            shape_rows(sample, shape)
+            shaping.shape_rows(sample)
             examples = [row.example for row in sample if row.example]
             uses[*key, setup.limit] = job, ModelFacts(setup, setup.model, examples)
+    return jobs, list(uses.values())
 
-    settings = jobs[0].setup.settings
-    cap = _LISTED_BY_DEFAULT[settings.format] if settings.max_findings is None else settings.max_findings
-    fast = wants_fast_engine(settings, _content_bytes(jobs))
-    return Plan(tuple(jobs), cap, fast), list(uses.values())
+
+def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
+    container, model = source.container, setup.model
+    context = Context(container.has_cells)
+    if model:
+        specials = tuple(token.text for token in model.control_tokens)
+        context = Context(
+            container.has_cells, bool(model.templates), model.config.kind != "encoder-decoder", specials
+        )
+    records = [row.record for row in sample if row.record is not None]
+    is_headless = isinstance(container, Table) and not container.header.line
+    shaping = Shaping.settle(records, Mapping.of(setup.settings), context, is_headless)
+    if setup.settings.system and shaping.shape and shaping.shape.loss in ("text", "stored"):
+        raise TokcheckError(f"{source.path} is read as {shaping.name}, which has no place for --system.")
+    return shaping
 
 
 def skipped_rules(plan: Plan) -> Iterator[Skipped]:
@@ -115,12 +154,4 @@ def skipped_rules(plan: Plan) -> Iterator[Skipped]:
 
 
 def _content_bytes(jobs: Sequence[FileJob]) -> int:
-    return sum(job.source.size * (_GZIP_RATIO if job.source.gzipped else 1) for job in jobs)
-
-
-def _distinct(paths: Sequence[str]) -> list[str]:
-    """A file named twice is read once, or every row would be its own duplicate."""
-    first: dict[str, str] = {}
-    for path in paths:
-        first.setdefault(os.path.realpath(path), path)
-    return list(first.values())
+    return sum(job.source.content_bytes for job in jobs)

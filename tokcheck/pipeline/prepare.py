@@ -8,14 +8,15 @@ from pathlib import Path
 from tokcheck import __version__
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.layout import REJECTS
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Outcome, Written
-from tokcheck.pipeline.plan import make_plan
+from tokcheck.pipeline.plan import Plan, planned
 from tokcheck.pipeline.run import Observer, Run
 from tokcheck.read.columns import Column
 from tokcheck.write.folder import Manifest, Staging, staged
-from tokcheck.write.rejects import REJECTS, reject_line
+from tokcheck.write.rejects import reject_line
 from tokcheck.write.spool import SpooledRow, take_spool
 
 
@@ -27,14 +28,24 @@ def prepare(
     fix: bool,
     overwrite: bool,
 ) -> Outcome:
-    plan, uses = make_plan(paths, configuration, preparing=True, on_cold=observer.resolving)
+    with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
+        _check_one_dataset(plan, observer)
+        with staged(output, [job.source.stream.file for job in plan.files], overwrite) as staging:
+            run = Run(dataclasses.replace(plan, spool=staging.scratch, fix=fix), uses, observer)
+            return run.outcome(_write(run, staging, observer))
+
+
+def _check_one_dataset(plan: Plan, observer: Observer) -> None:
     if len({job.setup.model for job in plan.files}) > 1:
         raise TokcheckError(
             "The files are configured for different models: prepare them apart, or give --model."
         )
-    with staged(output, paths, overwrite) as staging:
-        run = Run(dataclasses.replace(plan, spool=staging.scratch, fix=fix), uses, observer)
-        return run.outcome(_write(run, staging, observer))
+    by_method = {job.shaping.shape.method: job.source.path for job in plan.files if job.shaping.shape}
+    if len(by_method) > 1:
+        uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
+        raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
+    if len(splits := dict.fromkeys(job.source.split for job in plan.files if job.source.split)) > 1:
+        observer.notice(f"The splits {listed(splits)} are being written as one dataset. --split picks one.")
 
 
 class _Ledger:
@@ -79,9 +90,9 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
     columns = Column()
     for total in run.total.files:
         columns.merge(total.columns, 0, 0)
-    token_columns = ["input_ids"] * bool(setup.model) + ["labels"] * any(
-        each.has_labels for each in run.total.files
-    )
+    is_dpo = any(job.shaping.shape and job.shaping.shape.method == "DPO" for job in run.plan.files)
+    has_labels = any(each.has_labels for each in run.total.files)
+    token_columns = ["input_ids", *["labels"] * has_labels] if setup.model and not is_dpo else []
 
     refusal = _refusal(run)
     ledger = _Ledger()
@@ -110,6 +121,8 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
 
 
 def _refusal(run: Run) -> str | None:
+    if any(file.source.problem and file.source.problem.is_absent for file in run.files):
+        return "a path cannot be read"
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
     if run.plan.settings.fail_on_skip and run.skipped():

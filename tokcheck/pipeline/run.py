@@ -7,7 +7,7 @@ from typing import Protocol
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES, is_selected
-from tokcheck.checks.subjects import DatasetFacts, ModelFacts
+from tokcheck.checks.subjects import DatasetFacts
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
@@ -18,7 +18,7 @@ from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
-from tokcheck.pipeline.plan import FileJob, Plan, make_plan, skipped_rules
+from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
 from tokcheck.vocab.terms import Term, fragmented_terms
 from tokcheck.write.spool import Reason
 
@@ -36,16 +36,18 @@ class Observer(Protocol):
 
 
 def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
-    plan, uses = make_plan(paths, configuration, preparing=False, on_cold=observer.resolving)
-    if not any(is_selected(rule, job.setup.settings) for job in plan.files for rule in RULES.values()):
-        raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
-    return Run(plan, uses, observer).outcome()
+    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, uses):
+        # An essential rule runs unasked, so it counts only when it was selected.
+        rules = [rule for rule in RULES.values() if not rule.essential or rule.id in plan.settings.select]
+        if not any(is_selected(rule, job.setup.settings) for job in plan.files for rule in rules):
+            raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
+        return Run(plan, uses, observer).outcome()
 
 
 class Run:
     """Every command makes one. What it collects follows from the plan."""
 
-    def __init__(self, plan: Plan, uses: list[tuple[FileJob, ModelFacts]], observer: Observer) -> None:
+    def __init__(self, plan: Plan, uses: Uses, observer: Observer) -> None:
         self.plan = plan
         # The ids of errors that are about a model or a whole file, and so cannot be left behind with a row.
         self.general_errors: list[str] = []
@@ -127,6 +129,7 @@ class Run:
             terms=self.terms,
             totals=totals,
             cost=estimate_cost(totals.billed, self.plan.settings) if totals and totals.rows else None,
+            passed_over=self.plan.passed_over,
             written=written,
         )
 
@@ -144,7 +147,7 @@ _LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
 
 def _pass(plan: Plan, observer: Observer) -> RunTotal:
     total = RunTotal(plan)
-    observer.begin("Checking", sum(job.source.size for job in plan.files))
+    observer.begin("Checking", sum(job.source.stream.size for job in plan.files))
     with closing(results_of(plan)) as results:
         for result in results:
             total.add(result)

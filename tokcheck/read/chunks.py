@@ -1,82 +1,89 @@
-"""Cut a file into chunks of whole lines. The bounds depend on the file alone, never on `--jobs`."""
+"""The units of work that a file is cut into. Their bounds depend on the file alone, never on `--jobs`."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
 
-from tokcheck.read.source import DamagedError, Source, unreadable, utf8_blocks
+from tokcheck.core.errors import os_cause
+from tokcheck.core.row import Cause, Fault, Row
+from tokcheck.read.compression import DamagedError
+from tokcheck.read.strict_json import bad_bytes
 
 CHUNK_BYTES = 1 << 20
 MAX_ROW_BYTES = 32 << 20
-# A line is read only this far: enough to see that it is too long, even after a CRLF is taken off.
-_READ_LIMIT = MAX_ROW_BYTES + 3
+TOO_LARGE = Fault(Cause.TOO_LARGE, f"The row is over {MAX_ROW_BYTES >> 20} MB")
+# How much of a row that is too large goes to the rejects.
+KEPT_OF_TOO_LARGE = 1000
+
+
+class Piece(Struct, gc=False):
+    """A record that is cut out and not yet parsed. JSON Lines and Arrow put many in one piece."""
+
+    # Where it begins, or 0 in a format with no lines.
+    line: int
+    raw: bytes
+    # What the cutter had to work out anyway, such as a record's cells.
+    value: Any = None
+    fault: Fault | None = None
+
+    @staticmethod
+    def bounded(line: int, raw: bytes, value: Any = None) -> "Piece":
+        if len(raw) > MAX_ROW_BYTES:
+            return Piece(line, raw[:KEPT_OF_TOO_LARGE], fault=TOO_LARGE)
+        return Piece(line, raw, value)
 
 
 class Chunk(Struct, frozen=True):
-    """The lines that begin in [start, end) of a file's content."""
+    """The records that begin in [start, end) of a file's content."""
 
     start: int
     end: int
     # How many bytes of the file on disk it stands for, to show progress.
     weight: int
-    # The lines themselves, when a worker cannot seek to them.
-    data: bytes | None = None
+    # The records themselves, unless a worker can seek to them.
+    pieces: Sequence[Piece] | None = None
     # Why nothing after this chunk could be read.
     damage: str | None = None
 
 
-def cut(source: Source) -> Iterator[Chunk]:
-    if source.kind != "jsonl":
-        return
-    if source.seekable:
-        for start in range(0, source.size, CHUNK_BYTES):
-            end = min(start + CHUNK_BYTES, source.size)
-            yield Chunk(start, end, end - start)
-        return
-    try:
-        yield from _cut_stream(source)
-    except OSError as error:
-        raise unreadable(source.path, error) from None
+@dataclass
+class Meter:
+    """How many bytes of the file on disk a reader has passed."""
+
+    done: int = 0
 
 
-def read_chunk(source: Source, chunk: Chunk) -> bytes:
-    if chunk.data is not None:
-        return chunk.data
-    try:
-        with Path(source.path).open("rb") as file:
-            if chunk.start == 0:
-                file.seek(source.encoding.mark_length)
-            else:
-                # A line that began earlier belongs to an earlier chunk.
-                file.seek(chunk.start - 1)
-                file.readline(chunk.end - chunk.start + 1)
-            data = file.read(max(0, chunk.end - file.tell()))
-            if data and not data.endswith(b"\n"):
-                data += file.readline(_READ_LIMIT)
-    except OSError as error:
-        raise unreadable(source.path, error) from None
-    return data
-
-
-def _cut_stream(source: Source) -> Iterator[Chunk]:
-    lines = bytearray()  # Whole lines that wait for a chunk.
-    partial = bytearray()  # The line being read.
-    start = reported = 0
+def batched(read: Callable[[Meter], Iterable[Piece]], size: int) -> Iterator[Chunk]:
+    meter = Meter()
+    pieces: list[Piece] = []
+    start = end = reported = 0
     damage = None
     try:
-        for block, position in utf8_blocks(source):
-            whole, newline, rest = block.rpartition(b"\n")
-            if newline:
-                lines += partial + whole + newline
-                partial.clear()
-            if len(partial) < _READ_LIMIT:
-                partial += rest
-            if len(lines) >= CHUNK_BYTES:
-                yield Chunk(start, start + len(lines), position - reported, bytes(lines))
-                start, reported = start + len(lines), position
-                lines.clear()
-        lines += partial
+        for piece in read(meter):
+            pieces.append(piece)
+            end += len(piece.raw) + 1
+            if end - start >= CHUNK_BYTES:
+                yield Chunk(start, end, meter.done - reported, pieces)
+                pieces, start, reported = [], end, meter.done
     except DamagedError as error:
-        damage = str(error)  # The half line before the damage is the same fault, so it is not a row.
-    yield Chunk(start, start + len(lines), source.size - reported, bytes(lines), damage)
+        damage = str(error)
+    except OSError as error:
+        damage = f"reading failed ({os_cause(error)})"
+    yield Chunk(start, end, size - reported, pieces, damage)
+
+
+def text_rows(pieces: Iterable[Piece], build: Callable[[str, Piece], dict[str, Any] | Fault]) -> list[Row]:
+    """A row for each piece. `build` is given those that decode, with their text."""
+    rows = []
+    for number, piece in enumerate(pieces, 1):
+        try:
+            built = piece.fault or build(piece.raw.decode(), piece)
+        except UnicodeDecodeError as error:
+            built = bad_bytes(piece.raw, error)
+        if isinstance(built, Fault):
+            rows.append(Row(number, piece.line, piece.raw, None, (built,), (built,)))
+        else:
+            rows.append(Row(number, piece.line, piece.raw, built))
+    return rows

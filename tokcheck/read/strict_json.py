@@ -1,4 +1,4 @@
-"""The slow, strict parser that says exactly what is wrong with a line."""
+"""The slow, strict parser that says exactly what is wrong with a record."""
 
 import json
 import math
@@ -22,12 +22,17 @@ class _BadNumberError(Exception):
     """Its arguments are the number as written and what is wrong with it."""
 
 
-def parse_strictly(line: bytes) -> tuple[dict[str, Any] | None, tuple[Fault, ...]]:
-    """The record, if there is one, and its faults."""
+def parse_strictly(
+    line: bytes, first_line: int | None = None
+) -> tuple[dict[str, Any] | None, tuple[Fault, ...]]:
+    """The record, if there is one, and its faults.
+
+    `first_line` is given for a record that was cut out of a larger document.
+    """
     try:
         text = line.decode("utf-8")
     except UnicodeDecodeError as error:
-        return None, (_bad_bytes(line, error),)
+        return None, (bad_bytes(line, error),)
     if nests_too_deep(text):
         return None, (Fault(Cause.TOO_LARGE, f"The row is nested more than {MAX_DEPTH} deep"),)
 
@@ -48,12 +53,12 @@ def parse_strictly(line: bytes) -> tuple[dict[str, Any] | None, tuple[Fault, ...
             parse_float=_checked_float,
         )
     except json.JSONDecodeError as error:
-        return None, (_bad_syntax(text, error.pos, *_likely_cause(text, error)),)
+        return None, (_bad_syntax(text, first_line, error.pos, *_likely_cause(text, error)),)
     except _BadNumberError as error:
         literal, cause = error.args
         matches = re.finditer(rf"{_STRING}|({re.escape(literal[:40])})", text, re.DOTALL)
         start = next(match.start() for match in matches if match[1])
-        return None, (_bad_syntax(text, start, cause, start, start + len(literal)),)
+        return None, (_bad_syntax(text, first_line, start, cause, start, start + len(literal)),)
 
     if not isinstance(value, dict):
         excerpt = Excerpt.of(text, 0, 1)
@@ -92,7 +97,7 @@ def _checked_float(literal: str) -> float:
     return float(literal)
 
 
-def _bad_bytes(line: bytes, error: UnicodeDecodeError) -> Fault:
+def bad_bytes(line: bytes, error: UnicodeDecodeError) -> Fault:
     before = line[max(0, error.start - 120) : error.start].decode("utf-8", "ignore")
     culprit = line[error.start : error.end].decode("utf-8", "backslashreplace")
     after = line[error.end : error.end + 120].decode("utf-8", "backslashreplace")
@@ -100,8 +105,15 @@ def _bad_bytes(line: bytes, error: UnicodeDecodeError) -> Fault:
     return Fault(Cause.BAD_BYTES, f"Byte {error.start + 1:,} of the row does not decode", (), excerpt)
 
 
-def _bad_syntax(text: str, position: int, cause: str, start: int, end: int) -> Fault:
-    return Fault(Cause.BAD_JSON, f"Column {position + 1}: {cause}", (), Excerpt.of(text, start, end))
+def _bad_syntax(text: str, first_line: int | None, position: int, cause: str, start: int, end: int) -> Fault:
+    if first_line is None:
+        place = f"Column {position + 1}"
+    elif first_line and (breaks := text.count("\n", 0, position)):
+        column = position - text.rindex("\n", 0, position)
+        place = f"Line {first_line + breaks}, column {column}"
+    else:
+        place = f"Character {position + 1} of the row"
+    return Fault(Cause.BAD_JSON, f"{place}: {cause}", (), Excerpt.of(text, start, end))
 
 
 def _duplicate_key(text: str, key: str) -> Fault:
@@ -121,6 +133,8 @@ def _likely_cause(text: str, error: json.JSONDecodeError) -> tuple[str, int, int
             len(text) - 1,
             len(text),
         )
+    if error.msg.startswith("Invalid control") and here in "\r\n":
+        return "a string is not closed, or has a raw newline", at - 1, at
     if error.msg.startswith("Invalid control"):
         return f"a raw control character ({character_name(here)}) must be escaped", at, at + 1
     if error.msg.startswith("Invalid \\"):
@@ -138,6 +152,10 @@ def _likely_cause(text: str, error: json.JSONDecodeError) -> tuple[str, int, int
         return f"{word[0]} is Python, not JSON; write rows with json.dumps", *word.span()
     if here == "\ufeff":
         return "a byte-order mark, as left by joining files", at, at + 1
+    if text.startswith(("//", "/*", "#"), at):
+        return "a comment, which JSON does not have", at, at + 1
+    if text.startswith("```", at):
+        return "a Markdown code fence, as left by copying from a chat", at, at + 3
     if not text.lstrip().startswith(("{", "[")):
         return "the line does not begin a JSON object; it may be the rest of the row above", at, at + 1
     if error.msg == "Extra data":

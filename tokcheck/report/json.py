@@ -36,6 +36,7 @@ def render_json(outcome: Outcome) -> str:
             "cost": msgspec.to_builtins(outcome.cost),
         },
         "files": [_file(file) for file in outcome.files],
+        "passed_over": list(map(storable, outcome.passed_over)),
         "findings": [_finding(finding) for finding in outcome.findings],
         "terms": [
             {
@@ -68,7 +69,9 @@ def _model(setup: Setup) -> dict[str, Any] | None:
 def _file(file: FileFacts) -> dict[str, Any]:
     return {
         "path": storable(file.source.path),
-        "shape": file.shape,
+        "format": file.source.container.format,
+        "shape": file.shaping.name,
+        "columns": list(map(storable, file.shaping.columns)),
         "rows": len(file.rows),
         "model": _model(file.setup),
     }

@@ -5,16 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokcheck.checks.catalogue import NO_MODEL, RULES
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
-from tokcheck.core.wording import count, listed
+from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.cost.estimate import Estimate
 from tokcheck.pipeline.outcome import Outcome, TokenTotals, Written
+from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.report.lines import Line
 
 _LABEL_WIDTH = 10
 _TERMS_SHOWN = 5
+_READINGS_SHOWN = 8
 _CHAT_LOSS = {"assistant": "assistant turns", "last": "the last assistant turn", "all": "every turn"}
+_OTHER_LOSS = {
+    "text": "all of the text",
+    "completion": "the completion",
+    "answers": "both answers of each pair",
+    "stored": "what the stored labels and masks leave",
+}
 
 
 def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[Line]:
@@ -35,10 +43,8 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
 
 
 def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
-    files = outcome.files
-    shapes = listed(dict.fromkeys(file.shape for file in files if file.shape))
-    where = files[0].source.path if len(files) == 1 else count(len(files), "file")
-    yield "Rows", [f"{outcome.rows:,} in {where}" + (f", read as {shapes}" if shapes else "")]
+    yield "Rows", list(_rows(outcome))
+    yield "Not read", [listed(outcome.passed_over)]
     yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
     if outcome.totals and outcome.totals.rows:
         yield "Tokens", [_tokens(outcome, outcome.totals)]
@@ -56,6 +62,33 @@ def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
     yield "Skipped", list(_skipped(outcome))
 
 
+def _rows(outcome: Outcome) -> Iterator[str]:
+    files = outcome.files
+    if len(files) == 1:
+        yield f"{outcome.rows:,} in {files[0].source.path}{_reading(files[0])}"
+        return
+    by_reading: dict[str, list[FileFacts]] = {}
+    for file in files:
+        by_reading.setdefault(_reading(file), []).append(file)
+    yield f"{outcome.rows:,} in {count(len(files), 'file')}{_reading(files[0]) * (len(by_reading) == 1)}"
+    for reading, alike in list(by_reading.items())[:_READINGS_SHOWN] if len(by_reading) > 1 else ():
+        where = listed((file.source.path for file in alike), 2)
+        yield f"{sum(len(file.rows) for file in alike):,} in {where}{reading}"
+    if len(by_reading) > _READINGS_SHOWN:
+        yield "and others, which --format json lists"
+
+
+def _reading(file: FileFacts) -> str:
+    """How the file was understood, so that a wrong guess shows."""
+    shaping, container = file.shaping, file.source.container
+    form = "" if container.format == "jsonl" else container.describe()
+    if container.format in ("text", "fasta") and shaping.name == "text":
+        return f", read as {form}"
+    columns = "" if shaping.has_usual_names else f" ({listed(shaping.columns)})"
+    parts = [f"as {shaping.name}{columns}" if shaping.name else "", f"from {form}" if form else ""]
+    return f", read {' '.join(filter(None, parts))}" if any(parts) else ""
+
+
 def _model(setup: Setup) -> str:
     assert setup.model is not None
     window = setup.model.config.context_window
@@ -69,19 +102,20 @@ def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
     if totals.rows < outcome.rows:
         text += f" in {count(totals.rows, 'kept row' if outcome.written else 'encoded row')}"
     losses = dict.fromkeys(
-        _loss(file.setup, file.shape) for file in outcome.files if file.setup.model and file.shape
+        _loss(file.setup, file.shaping) for file in outcome.files if file.setup.model and file.shaping.shape
     )
     share = f" ({totals.supervised / totals.tokens:.0%})" if totals.tokens else ""
     return f"{text}; {totals.supervised:,} supervised{share}, with loss on {' and '.join(losses)}"
 
 
-def _loss(setup: Setup, shape: str | None) -> str:
-    kind = setup.model and setup.model.config.kind
-    if shape == "prompt/completion" and kind != "encoder":
-        return "the completion"
-    if kind != "causal":
+def _loss(setup: Setup, shaping: Shaping) -> str:
+    assert shaping.shape is not None
+    kind, loss = setup.model and setup.model.config.kind, shaping.shape.loss
+    if loss == "exchange":
+        loss = "turns" if shaping.context.chat else "completion"
+    if loss != "stored" and (kind == "encoder" or (kind != "causal" and loss in ("text", "turns"))):
         return f"nothing (an {kind} model takes no labels from these rows)"
-    return _CHAT_LOSS[setup.settings.train_on] if shape == "messages" else "all of the text"
+    return _CHAT_LOSS[setup.settings.train_on] if loss == "turns" else _OTHER_LOSS[loss]
 
 
 def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
@@ -101,8 +135,8 @@ def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
 
 def _terms(outcome: Outcome) -> Iterator[str]:
     for term in outcome.terms[:_TERMS_SHOWN]:
-        path, line = outcome.files[term.first.file].source.path, term.first.line
-        first = f"{path}:{line}" if len(outcome.files) > 1 else f"line {line}"
+        path, place = outcome.files[term.first.file].source.path, (term.first.row, term.first.line)
+        first = place_in_run(path, *place) if len(outcome.files) > 1 else place_in_file(*place)
         yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
 
 
@@ -146,7 +180,9 @@ def _verdict(outcome: Outcome) -> Line:
     skipped = (
         f"; {count(len({each.rule for each in outcome.skipped}), 'check')} skipped" if outcome.skipped else ""
     )
-    word = ("Failed", "bold red") if outcome.failed else ("Passed", "bold green")
+    needs_prepare = any(file.reshaped for file in outcome.files)
+    passed = "The data passes after `tokcheck prepare`" if needs_prepare else "Passed"
+    word = ("Failed", "bold red") if outcome.failed else (passed, "bold green")
     return [word, f": {found or 'no findings'}{skipped}."]
 
 

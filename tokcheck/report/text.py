@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from tokcheck.checks.catalogue import RULES
 from tokcheck.core.finding import SEVERITIES, Finding, Severity
+from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report.lines import SEVERITY_STYLES, Line
 from tokcheck.report.summary import summary_lines
@@ -103,4 +104,4 @@ def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
 def _place(finding: Finding) -> str:
     if finding.path is None:
         return "model"
-    return f"{finding.path}:{finding.line}" if finding.line else finding.path
+    return place_in_run(finding.path, finding.row, finding.line)

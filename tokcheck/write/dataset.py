@@ -11,6 +11,7 @@ import xxhash
 from tokcheck.core.errors import TokcheckError
 from tokcheck.read.columns import MAX_COLUMNS, Column
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
+from tokcheck.write.columns import free_name
 from tokcheck.write.spool import SpooledRow
 
 _SHARD_BYTES = 500_000_000
@@ -31,7 +32,11 @@ class DatasetWriter(ExitStack):
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
         own = [*token_columns, "source_path", "source_row"]
         # A source column is never lost to one of ours.
-        self.renamed = {key: _free_name(key, columns) for key in columns.keys if key in own or "\0" in key}
+        self.renamed = {
+            key: free_name(key.replace("\0", "_"), columns.keys)  # Arrow ends a name at a NUL.
+            for key in columns.keys
+            if key in own or "\0" in key
+        }
         self._names = [*(self.renamed.get(key, key) for key in self._types), *own]
         self._shards: list[Path] = []
         self._shard_bytes = _SHARD_BYTES
@@ -79,10 +84,3 @@ class DatasetWriter(ExitStack):
         for name, document in documents.items():
             (self._folder / name).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
         return [*names, *documents]
-
-
-def _free_name(key: str, columns: Column) -> str:
-    key = key.replace("\0", "_")  # Arrow ends a name at a NUL.
-    while key in columns.keys:
-        key = f"original_{key}"
-    return key

@@ -9,10 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from tokcheck.core.errors import TokcheckError, first_line
-from tokcheck.write.rejects import REJECTS
-
-MANIFEST = "tokcheck.json"
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.layout import MANIFEST, REJECTS
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -86,7 +84,7 @@ def staged(output: Path, inputs: Sequence[str], overwrite: bool) -> Iterator[Sta
             staging.draft.mkdir()
             yield staging
     except OSError as error:
-        raise TokcheckError(f"Cannot write {output}: {error.strerror or first_line(error)}.") from None
+        raise TokcheckError(f"Cannot write {output}: {os_cause(error)}.") from None
 
 
 def _check_replaceable(output: Path, destination: Path, inputs: Sequence[str], overwrite: bool) -> None:

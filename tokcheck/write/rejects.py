@@ -7,14 +7,12 @@ import msgspec
 
 from tokcheck.write.spool import SpooledRow
 
-REJECTS = "rejects.jsonl"
-
 
 def reject_line(path: str, number: int, row: SpooledRow) -> bytes:
     entry: dict[str, Any] = {
         "source_path": path,
         "source_row": number,
-        "line": row.line,
+        "line": row.line or None,
         "reasons": row.reasons,
     }
     # As text and not as an object, since the line may not parse, and must come back byte for byte.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tokcheck.core.row import Row
 from tokcheck.model.encode import labels_of
-from tokcheck.read.shapes import cleaned_columns
+from tokcheck.write.columns import cleaned_columns
 
 
 class Reason(Struct):
@@ -35,7 +35,7 @@ def spool_row(row: Row, reasons: list[Reason], fixes: list[str]) -> SpooledRow:
     if reasons:
         return SpooledRow(row.line, row.raw, reasons)
     spooled = SpooledRow(row.line, row.raw, [], cleaned_columns(row), fixes)
-    if row.tokens:
+    if row.tokens and not row.tokens.shorter:  # DPOTrainer takes no ids.
         labels = labels_of(row.tokens)
         spooled.input_ids = row.tokens.ids.view(np.int32).tobytes()
         spooled.labels = None if labels is None else labels.tobytes()

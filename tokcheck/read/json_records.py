@@ -1,13 +1,15 @@
-"""Parse a chunk of JSON Lines. Any doubt sends a line from the fast parser to the strict one."""
+"""Parse JSON records a chunk at a time. Any doubt sends one from the fast parser to the strict one."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tokcheck.core.row import Cause, Fault, Row
-from tokcheck.read.chunks import MAX_ROW_BYTES
+from tokcheck.core.row import Cause, Row
+from tokcheck.read.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Piece
+from tokcheck.read.stream import split_lines
 from tokcheck.read.strict_json import MAX_DEPTH, parse_strictly
 
 _decode = msgspec.json.Decoder(dict).decode
@@ -19,9 +21,7 @@ _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b"[{:\n")
 
 def parse_lines(data: bytes) -> tuple[list[Row], int]:
     """A row for each line that is not blank, and the number of lines."""
-    lines = data.split(b"\n")  # Not splitlines(): only a line feed ends a record.
-    if not lines[-1]:
-        lines.pop()
+    lines = split_lines(data)
     skeletons = data.translate(None, _NOT_STRUCTURE).split(b"\n")
     doubtful = _doubtful_lines(data)
     rows: list[Row] = []
@@ -30,8 +30,8 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
     for number, (line, skeleton) in enumerate(zip(lines, skeletons, strict=False), 1):
         line = line.removesuffix(b"\r")
         if len(line) > MAX_ROW_BYTES:
-            fault = Fault(Cause.TOO_LARGE, f"The row is over {MAX_ROW_BYTES >> 20} MB")
-            rows.append(Row(len(rows) + 1, number, line[:1000], None, (fault,), (fault,)))
+            faults = (TOO_LARGE,)
+            rows.append(Row(len(rows) + 1, number, line[:KEPT_OF_TOO_LARGE], None, faults, faults))
         elif line and not line.isspace():
             row = Row(len(rows) + 1, number, line, None if number in doubtful else _parse_quickly(line))
             rows.append(row)
@@ -48,6 +48,22 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
             if _encode(row.record).count(b":") != row.raw.count(b":"):
                 _parse_again(row)
     return rows, len(lines)
+
+
+def parse_pieces(pieces: Sequence[Piece]) -> list[Row]:
+    """A row for each piece, which holds one JSON value on any number of lines."""
+    # Like a line feed, a carriage return is space between values and an error inside a string.
+    rows, _ = parse_lines(b"\n".join([piece.raw.replace(b"\n", b"\r").strip() or b"?" for piece in pieces]))
+    for row, piece in zip(rows, pieces, strict=True):
+        row.line, row.raw = piece.line, piece.raw[: KEPT_OF_TOO_LARGE if TOO_LARGE in row.faults else None]
+        if piece.fault == TOO_LARGE:
+            row.record, row.parse_faults = None, (TOO_LARGE,)
+        elif row.has(Cause.BAD_JSON):
+            row.record, row.parse_faults = parse_strictly(piece.raw, piece.line)
+        elif piece.fault:
+            row.parse_faults += (piece.fault,)
+        row.faults = row.parse_faults
+    return rows
 
 
 def _doubtful_lines(data: bytes) -> set[int]:

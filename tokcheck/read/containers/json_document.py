@@ -1,0 +1,173 @@
+"""JSON that is not a record to a line: an array, objects one after another, or rows inside an object."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tokcheck.core.row import Cause, Fault, Row
+from tokcheck.core.wording import listed, quoted
+from tokcheck.read.chunks import Meter, Piece
+from tokcheck.read.compression import DamagedError
+from tokcheck.read.containers.json_cursor import Cursor
+from tokcheck.read.json_records import parse_pieces
+from tokcheck.read.source import Container
+from tokcheck.read.stream import Stream
+
+Layout = Literal["array", "objects", "wrapped", "keyed", "columns"]
+
+MEMBER_KEY = re.compile(r'("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:\s*')
+_LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
+_MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")
+_TRAILING_COMMA = Fault(Cause.BAD_JSON, "A trailing comma follows this row")
+_CUT_OFF = "the JSON is cut off before its closing bracket"
+
+
+@dataclass(frozen=True)
+class JsonDocument(Container):
+    layout: Layout
+    # A minified file has one line, which is no help in finding a row.
+    has_lines: bool = True
+    # The keys that lead to the object that holds the rows.
+    under: tuple[str, ...] = ()
+    # Of a wrapping object: the keys known to hold rows, and those known not to. A key that lies past
+    # the head of the file is in neither, and is read if it holds objects, unless `ignored` is None.
+    lists: tuple[str, ...] = ()
+    ignored: frozenset[str] | None = frozenset()
+
+    format = "json"
+
+    def describe(self) -> str:
+        under = listed(quoted(".".join((*self.under, key))) for key in self.lists)
+        return {
+            "array": "a JSON array",
+            "objects": "JSON objects",
+            "wrapped": f"JSON, under {under}",
+            "keyed": "a JSON object keyed by id",
+            "columns": "a JSON object of columns",
+        }[self.layout]
+
+    def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        cursor = Cursor(stream.blocks(meter))
+        for piece in self._top_level(cursor):
+            piece.line *= self.has_lines
+            yield piece
+
+    def rows(self, pieces: Sequence[Piece]) -> list[Row]:
+        rows = parse_pieces([_as_object(piece) for piece in pieces])
+        for row, piece in zip(rows, pieces, strict=True):
+            if self.layout == "keyed" and row.record is not None and piece.value is not None:
+                row.record.setdefault("key" if "id" in row.record else "id", piece.value)
+        return rows
+
+    def _top_level(self, cursor: Cursor) -> Iterator[Piece]:
+        while symbol := cursor.peek():
+            if symbol == "[":
+                yield from _elements(cursor)
+            elif symbol == "{" and self.layout == "columns":
+                yield from _transposed(cursor)
+            elif symbol == "{" and self.layout in ("wrapped", "keyed"):
+                yield from self._inside(cursor, self.under)
+            else:
+                piece = cursor.take()
+                if cursor.skip(",") and not cursor.stumbled:
+                    piece.fault = piece.fault or _TRAILING_COMMA
+                yield piece
+
+    def _inside(self, cursor: Cursor, under: tuple[str, ...]) -> Iterator[Piece]:
+        if not under and self.layout == "keyed":
+            yield from _elements(cursor)
+            return
+        for key in _keys(cursor):
+            if under and key == under[0] and cursor.peek() == "{":
+                yield from self._inside(cursor, under[1:])
+            elif not under and self._holds_rows(key, cursor):
+                yield from _elements(cursor)
+            else:
+                line = cursor.line
+                if cursor.take(keyed=True).fault is None and cursor.stumbled:
+                    raise DamagedError(f"the value of {quoted(key)} on line {line} is not valid JSON")
+
+    def _holds_rows(self, key: str, cursor: Cursor) -> bool:
+        if key in self.lists:
+            return cursor.peek() == "["
+        is_new = self.ignored is not None and key not in self.ignored
+        return is_new and cursor.sees(_LIST_OF_OBJECTS) is not None
+
+
+def _elements(cursor: Cursor) -> Iterator[Piece]:
+    """The values of the array or object at the cursor. Those of an object have their key as `value`."""
+    keyed = cursor.peek() == "{"
+    opener, closer = "{}" if keyed else "[]"
+    cursor.skip(opener)
+    while not cursor.skip(closer):
+        key = _key(cursor) if keyed else None
+        if not cursor.peek():
+            raise DamagedError(_CUT_OFF)
+        piece = cursor.take(keyed)
+        piece.value = key
+        try:
+            comma, following = cursor.skip(","), cursor.peek()
+        except DamagedError:
+            yield piece
+            raise
+        if keyed and key is None:
+            piece.fault = piece.fault or Fault(Cause.BAD_JSON, "The row has no key before it")
+        elif following and not cursor.stumbled and comma == (following == closer):
+            piece.fault = piece.fault or (_TRAILING_COMMA if comma else _MISSING_COMMA)
+        yield piece
+        if not following and cursor.stumbled and piece.fault is None:
+            raise DamagedError(_CUT_OFF)
+
+
+def _keys(cursor: Cursor) -> Iterator[str]:
+    """The keys of the object at the cursor. The caller passes each value before it asks for the next."""
+    cursor.skip("{")
+    more = cursor.peek() != "}"
+    while more:
+        if (key := _key(cursor)) is None or not cursor.peek():
+            raise _lost(cursor)
+        yield key
+        more = cursor.skip(",")
+    if not cursor.skip("}"):
+        raise _lost(cursor)
+
+
+def _lost(cursor: Cursor) -> DamagedError:
+    return DamagedError(
+        f"the JSON around the rows breaks on line {cursor.line}" if cursor.peek() else _CUT_OFF
+    )
+
+
+def _key(cursor: Cursor) -> str | None:
+    match = cursor.skip_over(MEMBER_KEY)
+    if not match:
+        return None
+    key: str = json.loads(match[1].encode("latin-1").decode(errors="replace"), strict=False)
+    return key.encode(errors="replace").decode()  # No output can hold a lone surrogate.
+
+
+def _transposed(cursor: Cursor) -> Iterator[Piece]:
+    """No row is whole until the last column has been read, so this layout alone is held in memory."""
+    rows: dict[object, list[bytes]] = {}
+    faults: dict[object, Fault] = {}
+    for key in _keys(cursor):
+        if cursor.peek() not in "[{":
+            raise DamagedError(f"{quoted(key)} is not a column, as the keys before it are")
+        name = json.dumps(key, ensure_ascii=False).encode()
+        for position, cell in enumerate(_elements(cursor)):
+            index = position if cell.value is None else cell.value
+            rows.setdefault(index, []).append(b"%s: %s" % (name, cell.raw))
+            if cell.fault:
+                faults[index] = cell.fault
+    for index, cells in rows.items():
+        piece = Piece.bounded(0, b"{%s}" % b", ".join(cells))
+        piece.fault = piece.fault or faults.get(index)
+        yield piece
+
+
+def _as_object(piece: Piece) -> Piece:
+    """`datasets` reads an array of strings as a text column."""
+    is_string = len(piece.raw) > 1 and piece.raw.startswith(b'"') and piece.raw.endswith(b'"')
+    return Piece(piece.line, b'{"text": %s}' % piece.raw, piece.value, piece.fault) if is_string else piece

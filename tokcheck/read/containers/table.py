@@ -1,0 +1,114 @@
+"""What CSV and Excel share: finding the header, and making a record of a row's cells."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokcheck.read.chunks import Piece
+from tokcheck.read.shapes.shaping import Recognizer
+from tokcheck.read.source import Container
+
+# How many records are looked at to settle a table's layout.
+SAMPLED = 200
+
+_MAX_TITLE_ROWS = 30
+_NAME = re.compile(r"(?![\d.,+-]+\Z)\S{1,40}(?: \S{1,20}){0,3}(?<![.?!。？！])")
+
+
+@dataclass(frozen=True)
+class Header:
+    # A column with no name has "" here, and is then known by its position.
+    names: tuple[str, ...]
+    # 0 when there is no header.
+    line: int
+    # How many of the names are those of a known shape or of the mapping.
+    known: int = 0
+    # The records above it, which are not data.
+    titles: int = 0
+
+    @property
+    def repeated(self) -> list[str]:
+        return [name for name, times in Counter(self.names).items() if name and times > 1]
+
+    def keys(self) -> list[str]:
+        """A repeated name becomes name.1, as in pandas."""
+        seen: Counter[str] = Counter()
+        keys = []
+        for name in self.names:
+            keys.append(f"{name}.{seen[name]}" if name and seen[name] else name)
+            seen[name] += 1
+        return keys
+
+    def precedes(self, piece: Piece) -> bool:
+        """Whether the piece is a row of data. Joining files leaves the header again further down."""
+        if piece.line <= self.line:
+            return False
+        if not self.line or piece.value is None or piece.value[0].strip("\ufeff ") != self.names[0]:
+            return True
+        return len(self.names) == 1 or names_in(piece.value) != self.names
+
+
+@dataclass(frozen=True)
+class Table(Container):
+    header: Header
+
+    has_cells = True
+
+    def _layout_notes(self) -> str:
+        if not self.header.line:
+            return " with no header"
+        return f" with its header on line {self.header.line}" if self.header.titles else ""
+
+
+def record_of(keys: list[str], cells: Sequence[str]) -> dict[str, str]:
+    if len(cells) == len(keys) and all(keys):
+        return dict(zip(keys, cells, strict=True))
+    record = {}
+    for position, cell in enumerate(cells):
+        if key := keys[position] if position < len(keys) else "":
+            record[key] = cell
+        elif cell:
+            record[_free_key(str(position + 1), keys)] = cell
+    return record
+
+
+def _free_key(key: str, taken: list[str]) -> str:
+    return _free_key(f"_{key}", taken) if key in taken else key
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def names_in(cells: Sequence[str]) -> tuple[str, ...]:
+    # Arrow cannot store a name whose bytes did not decode.
+    return tuple(cell.strip().strip("\ufeff").encode(errors="replace").decode() for cell in cells)
+
+
+def find_header(pieces: Sequence[Piece], known: Recognizer) -> Header:
+    """`pieces` are the first records that parse and are not blank, with their cells as `value`."""
+    filled = [sum(bool(cell.strip()) for cell in piece.value) for piece in pieces]
+    candidates = []
+    for at, piece in enumerate(pieces[:_MAX_TITLE_ROWS]):
+        names = names_in(piece.value)
+        columns = len(known.columns_named(names))
+        # One known word may as well be a cell of data, so then the rows above must look like a title.
+        set_apart = at and (piece.line - pieces[at - 1].line > 1 or filled[at] == 1) and at < 5
+        if columns > 1 or (columns and (set_apart or all(each < filled[at] for each in filled[:at]))):
+            candidates.append(Header(names, piece.line, columns, at))
+    if candidates:
+        return max(candidates, key=lambda header: (header.known, filled[header.titles]))
+
+    width = usual_width(pieces)
+    if pieces and not known.maps_by_position:
+        usual = Counter(filled).most_common(1)[0][0]
+        at = next(at for at, count in enumerate(filled) if count >= usual)
+        names = names_in(pieces[at].value)
+        if at < _MAX_TITLE_ROWS and all(_NAME.fullmatch(name) for name in names if name):
+            return Header(names, pieces[at].line, 0, at)
+    return Header(tuple(str(position + 1) for position in range(width)), 0)
+
+
+def usual_width(pieces: Sequence[Piece]) -> int:
+    return Counter(len(piece.value) for piece in pieces).most_common(1)[0][0] if pieces else 0

@@ -1,0 +1,99 @@
+"""Plain text and Markdown, by line, paragraph or file; and FASTA, by record."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tokcheck.core.row import Row
+from tokcheck.core.settings import TextUnit
+from tokcheck.read.chunks import MAX_ROW_BYTES, Meter, Piece, text_rows
+from tokcheck.read.source import Container
+from tokcheck.read.stream import Stream, numbered_lines
+
+_FENCE = re.compile(rb"[ \t]*(`{3,}(?=[^`]*\Z)|~{3,}(?=[^~]*\Z))")
+_RESIDUES = re.compile(rb"[A-Za-z*.-]+")
+
+# A line's number and text, and whether it begins a row.
+_Marked = Iterator[tuple[int, bytes, bool]]
+
+
+@dataclass(frozen=True)
+class PlainText(Container):
+    unit: TextUnit
+    # Blank lines inside a code fence do not end a paragraph.
+    is_markdown: bool = False
+
+    format = "text"
+
+    def describe(self) -> str:
+        return f"{'Markdown' if self.is_markdown else 'plain text'}, a {self.unit} to a row"
+
+    def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        lines = numbered_lines(stream.blocks(meter))
+        if self.unit == "line":
+            return (Piece.bounded(number, line) for number, line in lines if line.strip())
+        if self.unit == "paragraph":
+            return _gathered(self._paragraphs(lines))
+        return _gathered((number, line, False) for number, line in lines)
+
+    def rows(self, pieces: Sequence[Piece]) -> list[Row]:
+        return text_rows(pieces, lambda text, piece: {"text": text})
+
+    def _paragraphs(self, lines: Iterable[tuple[int, bytes]]) -> _Marked:
+        fence = b""
+        after_gap = True
+        for number, line in lines:
+            if not fence and not line.strip():
+                after_gap = True
+                continue
+            if self.is_markdown and (found := _FENCE.match(line)):
+                closes = fence and found[1].startswith(fence) and line.strip() == found[1]
+                fence = b"" if closes else fence or found[1]
+            yield number, line, after_gap
+            after_gap = False
+
+
+@dataclass(frozen=True)
+class Fasta(Container):
+    format = "fasta"
+
+    def describe(self) -> str:
+        return "FASTA"
+
+    def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        lines = numbered_lines(stream.blocks(meter))
+        return _gathered((number, line, line[:1] == b">") for number, line in lines if line[:1] != b";")
+
+    def rows(self, pieces: Sequence[Piece]) -> list[Row]:
+        def build(text: str, piece: Piece) -> dict[str, str]:
+            header, _, sequence = text.partition("\n") if text.startswith(">") else ("", "", text)
+            name, description = [*header[1:].strip().split(None, 1), "", ""][:2]
+            return {"id": name, "description": description, "text": "".join(sequence.split())}
+
+        return text_rows(pieces, build)
+
+
+def looks_like_fasta(head: bytes, named_fasta: bool) -> bool:
+    """A quotation in Markdown or a mail also begins with >, but prose follows it."""
+    lines = [line for line in map(bytes.strip, head[: 1 << 16].split(b"\n")) if line and line[:1] != b";"]
+    if not lines or not lines[0].startswith(b">"):
+        return False
+    rest = [line for line in lines if not line.startswith(b">")]
+    residues = sum(_RESIDUES.fullmatch(line) is not None for line in rest)
+    return named_fasta or (bool(rest) and residues >= 0.9 * len(rest))
+
+
+def _gathered(lines: _Marked) -> Iterator[Piece]:
+    """Rows of several lines, without the blank lines at their ends."""
+    first, held = 0, bytearray()
+    for number, line, begins in lines:
+        if begins and held:
+            yield Piece.bounded(first, bytes(held).rstrip(b"\n"))
+            held.clear()
+        if not held:
+            first = number
+        if (held or line.strip()) and len(held) <= MAX_ROW_BYTES + 1:
+            held += line
+            held += b"\n"
+    if held:
+        yield Piece.bounded(first, bytes(held).rstrip(b"\n"))

@@ -1,0 +1,124 @@
+"""Learn what a file is. Its content decides, and its name only settles what the content leaves open."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from tokcheck.core.settings import Settings
+from tokcheck.read.chunks import Meter
+from tokcheck.read.compression import DamagedError, inner_suffix
+from tokcheck.read.containers.delimited import sniff_table
+from tokcheck.read.containers.json_layout import json_container
+from tokcheck.read.containers.jsonl import JsonLines
+from tokcheck.read.containers.text import Fasta, PlainText, looks_like_fasta
+from tokcheck.read.shapes.shaping import Recognizer
+from tokcheck.read.source import Container, Unreadable
+from tokcheck.read.stream import Stream, as_text, open_stream
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonlines")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
+MARKDOWN_SUFFIXES = (".md", ".markdown")
+TEXT_SUFFIXES = (".txt", ".text", *MARKDOWN_SUFFIXES)
+FASTA_SUFFIXES = (".fasta", ".fa", ".fna", ".faa", ".ffn", ".frn", ".fas")
+BINARY_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather", ".xlsx", ".xlsm")
+
+DOWNLOAD_AGAIN = "Download or export the file again."
+
+_LFS_POINTERS = (b"version https://git-lfs.github.com/spec/", b"version https://hawser.github.com/spec/")
+_ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
+_EXPORT = "Export the rows as JSON Lines, CSV, Parquet or .xlsx."
+_UNPACK = "Unpack it, and name the folder."
+_NOT_READ = {
+    rb"\xd0\xcf\x11\xe0": ("an old or password-protected Office file", "Save it as .xlsx, with no password."),
+    rb"%PDF-": ("a PDF", "Extract its text first."),
+    rb"SQLite format 3\0": ("an SQLite database", _EXPORT),
+    rb"\x80[\x02-\x05]": ("a Python pickle, which can run code when it is read", _EXPORT),
+    rb"(?s).{257}ustar": ("a tar archive", _UNPACK),
+    rb"7z\xbc\xaf|Rar!\x1a": ("a 7z or RAR archive", _UNPACK),
+}
+_WEB_PAGE = re.compile(rb"\s*<(?:!doctype html|html[\s>])", re.IGNORECASE)
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
+
+
+def detect(
+    file: str, name: str, settings: Settings, known: Recognizer, scratch: Path
+) -> tuple[Stream, dict[str, Container]]:
+    """The file's containers by name: a workbook's sheets, or else one under "". Raises OSError."""
+    stream, head = open_stream(file, name)
+    try:
+        if head.startswith(b"PK\x03\x04"):
+            stream = _unpacked(stream, scratch)
+            return stream, _sheets(stream, known)
+        if head.startswith(_ARROW) or (head.startswith(b"PAR1") and _is_binary(head[:64])):
+            from tokcheck.read.containers.arrow import Arrow, Parquet
+
+            stream = _unpacked(stream, scratch)
+            return stream, {"": Arrow((stream.file,)) if head.startswith(_ARROW) else Parquet()}
+    except DamagedError as error:
+        return stream, {"": Unreadable(f"The file cannot be read: {error}", DOWNLOAD_AGAIN)}
+
+    for magic, (what, hint) in _NOT_READ.items():
+        if re.match(magic, head) and (b"\0" in head[:1024] or magic == rb"%PDF-"):
+            return stream, {"": Unreadable(f"The file is {what}", hint)}
+    text_stream, head = as_text(stream, head)
+    container = _text_container(head, inner_suffix(name), settings, known)
+    return stream if isinstance(container, Unreadable) else text_stream, {"": container}
+
+
+def _text_container(head: bytes, suffix: str, settings: Settings, known: Recognizer) -> Container:
+    if not head.strip():
+        return JsonLines()
+    if head.lstrip().startswith(_LFS_POINTERS):
+        message = "The file is a Git LFS pointer, and the data was not fetched"
+        return Unreadable(message, "", is_lfs_pointer=True)
+    if found := json_container(head, suffix in JSON_SUFFIXES, known, settings.split):
+        return found
+    if _is_binary(head[:8192]):
+        return Unreadable("The file is binary data of no known kind", f"{DOWNLOAD_AGAIN} {_EXPORT}")
+    if _WEB_PAGE.match(head) and suffix not in (*TEXT_SUFFIXES, ".html", ".htm"):
+        return Unreadable("The file is a web page", "A download saved the page in place of the raw file.")
+    if suffix not in MARKDOWN_SUFFIXES and looks_like_fasta(head, suffix in FASTA_SUFFIXES):
+        return Fasta()
+
+    table = sniff_table(head, known, prefers_tabs=suffix in (".tsv", ".tab"))
+    header = table.header
+    if suffix in TABLE_SUFFIXES or table.declares_delimiter or known.maps_by_position:
+        return table
+    # Prose has commas too, so under another name a table must show itself plainly.
+    is_regular = len(header.names) > 1 and table.regularity >= 0.9
+    is_named_text = suffix in TEXT_SUFFIXES or settings.text_unit is not None
+    if header.known and not (suffix in MARKDOWN_SUFFIXES or (is_named_text and header.titles > 3)):
+        if is_regular or header.known > 1 or not (is_named_text or header.titles):
+            return table
+    elif is_regular and header.line and not is_named_text and b"\n" in head.strip():
+        return table
+    if suffix in BINARY_SUFFIXES:
+        return Unreadable(f"The file is named {suffix}, but does not begin as one", DOWNLOAD_AGAIN)
+    if suffix in JSON_SUFFIXES:
+        return JsonLines()
+    is_markdown = suffix in MARKDOWN_SUFFIXES
+    return PlainText(settings.text_unit or ("paragraph" if is_markdown else "line"), is_markdown)
+
+
+def _is_binary(start: bytes) -> bool:
+    """Text may hold a stray control character. One byte in ten of compressed data is one."""
+    controls = len(start) - len(start.translate(None, _CONTROLS))
+    return controls > len(start) / 25 and (controls > 2 or len(start) < 16)
+
+
+def _sheets(stream: Stream, known: Recognizer) -> dict[str, Container]:
+    from tokcheck.read.containers.excel import is_workbook, sheets_of
+
+    if not is_workbook(stream.file):
+        hint = "Unpack an archive, and name the folder. Save another kind of spreadsheet as .xlsx."
+        return {"": Unreadable("The file is a zip archive, and not an .xlsx workbook", hint)}
+    return sheets_of(stream.file, known) or {"": Unreadable("The workbook has no rows", DOWNLOAD_AGAIN)}
+
+
+def _unpacked(stream: Stream, scratch: Path) -> Stream:
+    """These formats are read from their end, so compression around them has to come off first."""
+    if not stream.compression:
+        return stream
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+        copy.writelines(stream.raw_blocks(Meter()))
+        return Stream(copy.name, copy.tell())

@@ -1,0 +1,181 @@
+"""Turn what the user named into sources: files, folders, globs, pipes and Hub datasets."""
+
+import glob
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.layout import MANIFEST
+from tokcheck.core.settings import Settings
+from tokcheck.core.wording import listed
+from tokcheck.read import folders
+from tokcheck.read.compression import DamagedError, inner_suffix
+from tokcheck.read.containers.table import Table
+from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
+from tokcheck.read.hub import HubError, hub_shards
+from tokcheck.read.sample import is_lone_object
+from tokcheck.read.shapes.shaping import Recognizer
+from tokcheck.read.source import Container, Source, Unreadable
+from tokcheck.read.stream import Stream
+
+STANDARD_INPUT = "<stdin>"
+
+Found = Iterator[tuple[Source, Settings]]
+Part = TypeVar("Part")
+
+
+@dataclass
+class Inputs:
+    """`scratch` takes copies of what can be read only once, and must outlive the run."""
+
+    settings_for: Callable[[Path], Settings]
+    scratch: Path
+    # Files, folders and sheets that were met and are not data.
+    passed_over: list[str] = field(default_factory=list)
+    # How often each file has been met.
+    _met: Counter[str] = field(default_factory=Counter)
+
+    def open(self, paths: Sequence[str]) -> list[tuple[Source, Settings]]:
+        """A path that cannot be read gives a source that says why, so that the others are still checked."""
+        return [found for path in paths for found in self._guarded(path, self._named)]
+
+    def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
+        try:
+            yield from open_path(path)
+        except OSError as error:
+            yield Source.absent(path, os_cause(error)), self.settings_for(Path(path))
+        except HubError as error:
+            yield Source.absent(path, str(error)), self.settings_for(Path(path))
+        except DamagedError as error:
+            problem = Unreadable(f"The dataset cannot be read: {error}", DOWNLOAD_AGAIN)
+            yield Source(path, Stream(path, 0), problem), self.settings_for(Path(path))
+
+    def _named(self, path: str) -> Found:
+        if path.startswith("hf://"):
+            yield from self._hub(path)
+        elif path == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise TokcheckError("- stands for standard input, and nothing is piped in.")
+            if self._is_new(path):
+                yield from self._file(STANDARD_INPUT, self._copy(sys.stdin.buffer))
+        elif "://" in path and not os.path.lexists(path):
+            raise OSError(0, "only hf://datasets addresses are fetched; download this one first")
+        elif not os.path.lexists(path) and glob.has_magic(path):
+            matches = map(Path, sorted(glob.glob(path, recursive=True)))  # noqa: PTH207
+            yield from self._some_data(self._unnamed(filter(_is_outside_datasets, matches)), "matches")
+        elif Path(path).is_dir():
+            yield from self._some_data(self._folder(path), "is in this folder")
+        elif self._is_new(path):
+            if stat.S_ISREG(Path(path).stat().st_mode):
+                yield from self._file(path, path)
+            else:
+                with Path(path).open("rb") as pipe:
+                    yield from self._file(path, self._copy(pipe))
+
+    def _some_data(self, found: Found, where: str) -> Found:
+        """A folder or glob with nothing to check must not pass."""
+        met, sources = self._met.total(), list(found)
+        yield from sources
+        if not sources and self._met.total() == met:
+            raise OSError(0, f"no data file {where}")
+
+    def _is_new(self, path: str) -> bool:
+        """A file that is named twice is read once, or every row would be its own duplicate."""
+        identity = os.path.realpath(path)
+        self._met[identity] += 1
+        return self._met[identity] == 1
+
+    def _folder(self, path: str, split: str | None = None) -> Found:
+        folder = Path(path)
+        if folders.is_saved_dataset(folder):
+            if self._is_new(path):
+                yield _arrow(path, folders.shards_of(folder), split), self.settings_for(folder / "data")
+        elif folders.is_dataset_dict(folder):
+            splits = {name: str(folder / name) for name in folders.splits_of(folder)}
+            for name, each in _chosen(splits, self.settings_for(folder / "data"), path, "split").items():
+                if self._is_new(each):
+                    shards = folders.shards_of(Path(each))
+                    yield _arrow(each, shards, name), self.settings_for(Path(each, "data"))
+        else:
+            yield from self._unnamed(folders.entries(folder))
+
+    def _unnamed(self, paths: Iterable[Path]) -> Found:
+        for path in paths:
+            is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
+            is_special = path.exists() and not path.is_dir() and not path.is_file()
+            if is_loop or is_special or not folders.may_be_data(path):
+                self.passed_over.append(str(path))
+            else:
+                yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
+
+    def _found_file(self, path: str) -> Found:
+        found = [] if os.path.realpath(path) in self._met else list(self._file(path, path))
+        if inner_suffix(path) == ".json" and any(is_lone_object(*each) for each in found):
+            self.passed_over.append(path)  # Some program's config.
+        elif self._is_new(path):
+            yield from found
+
+    def _file(self, path: str, file: str) -> Found:
+        settings = self.settings_for(Path(path))
+        try:
+            stream, containers = detect(file, path, settings, Recognizer.of(settings), self.scratch)
+        except TokcheckError as error:
+            raise TokcheckError(f"{path}: {error}.") from None
+        if "" not in containers:
+            containers = self._data_sheets(path, containers, settings)
+        for name, container in containers.items():
+            if len(containers) == 1:
+                yield Source(path, stream, container), settings
+            else:
+                yield Source(f"{path}[{name}]", stream, container, name), settings
+
+    def _data_sheets(
+        self, path: str, sheets: dict[str, Container], settings: Settings
+    ) -> dict[str, Container]:
+        if settings.split and len(sheets) > 1:
+            return _chosen(sheets, settings, path, "sheet")
+        known = [name for name, sheet in sheets.items() if isinstance(sheet, Table) and sheet.header.known]
+        wanted = known or list(sheets)[:1]
+        self.passed_over += (f"{path}[{name}]" for name in sheets if name not in wanted)
+        return {name: sheets[name] for name in wanted}
+
+    def _hub(self, address: str) -> Found:
+        settings = self.settings_for(Path("dataset"))
+        splits = hub_shards(address, settings, self.scratch) if self._is_new(address) else {}
+        for name, shards in splits.items():
+            yield _arrow(address if len(splits) == 1 else f"{address}[{name}]", shards, name), settings
+
+    def _copy(self, pipe: BinaryIO) -> str:
+        """A pipe can be read once, and the head of a file is read before the pass begins."""
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
+            shutil.copyfileobj(pipe, copy)
+            return copy.name
+
+
+def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
+    from tokcheck.read.containers.arrow import Arrow
+
+    size = sum(shard.stat().st_size for shard in shards if shard.is_file())
+    stream = Stream(str(shards[0]) if shards else path, size)
+    return Source(path, stream, Arrow(tuple(map(str, shards))), split)
+
+
+def _chosen(parts: dict[str, Part], settings: Settings, path: str, noun: str) -> dict[str, Part]:
+    if not settings.split:
+        return parts
+    if settings.split not in parts:
+        raise TokcheckError(f'{path} has no {noun} "{settings.split}": choose from {listed(parts)}.')
+    return {settings.split: parts[settings.split]}
+
+
+def _is_outside_datasets(match: Path) -> bool:
+    """`**` reaches into what tokcheck wrote, which a walk would have stopped at."""
+    return match.is_dir() or not (match.parent / MANIFEST).exists()

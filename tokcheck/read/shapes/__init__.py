@@ -1,0 +1,1 @@
+"""The row shapes that tokcheck reads, and how a row becomes an example."""

@@ -1,0 +1,214 @@
+"""Settle a file's shape by majority, and give each row its example."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from tokcheck.core.errors import nearest
+from tokcheck.core.row import Cause, Fault, Row
+from tokcheck.core.settings import Settings
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.read.shapes.catalogue import SHAPES
+from tokcheck.read.shapes.chats import MESSAGES
+from tokcheck.read.shapes.errors import ShapeError
+from tokcheck.read.shapes.mapping import Mapping
+from tokcheck.read.shapes.plain import COMPLETION, TEXT
+from tokcheck.read.shapes.shape import Context, Record, Shape, View, find_key
+
+_USUAL_NAMES = sorted({names[0] for shape in SHAPES for names in shape.columns.values()})
+# More keys than this are data, and not columns.
+_MAX_KEYS = 2000
+_HEADLESS_HINT = "Add a header such as question,answer, or map columns by position: --prompt 1 --answer 2."
+_SYSTEM_HINT = "To train on these rows as conversations with that system prompt, add --system system."
+
+
+@lru_cache(maxsize=4096)
+def _bind(shape: Shape, keys: tuple[str, ...]) -> tuple[dict[str, str], bool] | None:
+    """The key for each part, and whether a trainer would find the parts under those keys."""
+    bound = shape.bind(keys)
+    return None if bound is None else (bound, shape.native and shape.has_usual_names(bound))
+
+
+def _filled(record: Record) -> tuple[str, ...]:
+    # Null counts as absent, because exports of merged datasets fill every missing column with it.
+    if None not in record.values():
+        return tuple(record)[:_MAX_KEYS]
+    return tuple([key for key, value in record.items() if value is not None][:_MAX_KEYS])
+
+
+def _view(shape: Shape, record: Record, keys: tuple[str, ...], context: Context) -> View | None:
+    """None unless the row has this shape."""
+    if (bound := _bind(shape, keys)) is None:
+        return None
+    view = View(record, bound[0], context, [], not bound[1])
+    return view if shape.accepts is None or shape.accepts(view) else None
+
+
+def _first_fit(record: Record, context: Context) -> tuple[Shape, View] | None:
+    keys = _filled(record)
+    return next(((shape, view) for shape in SHAPES if (view := _view(shape, record, keys, context))), None)
+
+
+@dataclass(frozen=True)
+class Recognizer:
+    """What a container asks, to tell its rows and header from what surrounds them."""
+
+    mapping: Mapping
+
+    @staticmethod
+    def of(settings: Settings) -> "Recognizer":
+        return Recognizer(Mapping.of(settings))
+
+    @property
+    def maps_by_position(self) -> bool:
+        columns = [column for pattern in self.mapping.patterns for column in pattern.columns]
+        return bool(columns) and all(map(str.isdigit, columns))
+
+    def columns_of(self, record: Record) -> list[str]:
+        """The keys that make it a row, even a faulty one."""
+        return self.columns_named(tuple(record))
+
+    def columns_named(self, names: Sequence[str]) -> list[str]:
+        if self.mapping.patterns and not self.maps_by_position:
+            return self.mapping.roots(dict.fromkeys(names[:_MAX_KEYS]))
+        bound = next(filter(None, (_bind(shape, tuple(names[:_MAX_KEYS])) for shape in SHAPES)), None)
+        return list(bound[0].values()) if bound else []
+
+    def is_example(self, record: Record) -> bool:
+        row = Row(1, 1, b"", dict(record))
+        Shaping(replace(self.mapping, system=None), Context()).shape_rows([row])
+        return row.example is not None
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """How the rows of one file become examples."""
+
+    mapping: Mapping
+    context: Context
+    # The place of the file's shape in SHAPES, since a shape itself cannot be sent to a worker.
+    index: int | None = None
+    # The file's own names for the parts that most of its rows have, and the shape's name given those.
+    columns: tuple[str, ...] = ()
+    name: str | None = None
+    has_usual_names: bool = True
+    is_headless: bool = False
+
+    @staticmethod
+    def settle(records: Sequence[Record], mapping: Mapping, context: Context, is_headless: bool) -> "Shaping":
+        mapping = mapping.settled(records)
+        context = replace(context, system=mapping.system_prompt if mapping.system else None)
+        unsettled = Shaping(mapping, context, is_headless=is_headless)
+        if shape := mapping.shape:
+            bound = (_bind(shape, _filled(record)) for record in records[:1])
+            columns = [key for record in records[:1] for key in mapping.roots(record)]
+            columns += (key for each in bound if each for key in each[0].values())
+            return replace(
+                unsettled, columns=tuple(dict.fromkeys(columns)), name=shape.name, has_usual_names=False
+            )
+
+        fits = list(filter(None, (_first_fit(record, context) for record in records)))
+        if not fits:
+            return unsettled
+        votes = Counter(shape for shape, _ in fits)
+        shape = max(SHAPES, key=lambda each: votes[each])
+        parts = Counter(item for each, view in fits if each is shape for item in view.keys.items())
+        usual = dict(item for item, times in parts.items() if 2 * times > votes[shape])
+        name = next((name for part, name in shape.variants.items() if part in usual), shape.name)
+        columns = list(dict.fromkeys(key for _, key in parts))
+        return Shaping(
+            mapping, context, SHAPES.index(shape), tuple(columns), name, shape.has_usual_names(usual)
+        )
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.mapping.shape or (None if self.index is None else SHAPES[self.index])
+
+    def shape_rows(self, rows: Iterable[Row]) -> None:
+        """Give each parsed row its example, or the faults that prevent one."""
+        expected, is_mapped = self.shape, bool(self.mapping.patterns)
+        for row in rows:
+            row.example = row.tokens = None
+            if row.record is None:
+                continue
+            faults: list[Fault] = []
+            try:
+                shape, view = self._choose(row.record, expected)
+                faults = view.faults
+                row.example = shape.build(view)
+            except ShapeError as error:
+                faults.append(error.fault)
+            else:
+                # A cell that was parsed in an earlier round of fixes no longer shows it.
+                if view.reshaped or row.consumed is not None:
+                    row.consumed = () if is_mapped else tuple(view.keys.values())
+            row.faults = (*row.parse_faults, *faults)
+
+    def _choose(self, record: Record, expected: Shape | None) -> tuple[Shape, View]:
+        keys = _filled(record)
+        if expected and (view := _view(expected, record, keys, self.context)):
+            if len(keys) > len(view.keys) or "system" in view.keys:
+                view.faults += self._competitors(view, keys, expected)
+            return expected, view
+        if found := _first_fit(record, self.context):
+            if expected:
+                message = f'A "{found[0].name}" row in a file of "{expected.name}" rows'
+                found[1].faults.append(Fault(Cause.OTHER_SHAPE, message))
+            return found
+        # Nothing fits whole. A shape whose columns are there, if only as null, can say what is wrong.
+        keys = tuple(record)[:_MAX_KEYS]
+        for shape in filter(None, (expected, *SHAPES)):
+            bound = _bind(shape, keys)
+            if bound and (shape is expected or _view(shape, record, keys, self.context)):
+                return shape, View(record, bound[0], self.context, [], not bound[1])
+        raise ShapeError(self._lacking(record, expected))
+
+    def _competitors(self, view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
+        """Columns that TRL's SFTTrainer would take in place of those that tokcheck checks, or trip over."""
+        if self.mapping.patterns or used.method == "KTO" or used.loss == "stored":
+            return []
+        is_glued = used.native and view.keys.get("prompt") == "prompt" and not self.context.system
+        is_glued = is_glued and all(isinstance(view.get(part), str) for part in ("prompt", *used.columns))
+        if is_glued and view.record.get("system"):
+            message = 'A "system" column is not part of a plain prompt, so it is not trained on or counted'
+            return [Fault(Cause.COMPETING, message, ("system",), hint=_SYSTEM_HINT)]
+        if used.method == "DPO":
+            return []
+        unused = [key for key in keys if key not in view.keys.values()]
+        for rival in (COMPLETION, MESSAGES, TEXT):
+            names = [names[0] for names in rival.columns.values()]
+            if all(name in unused for name in names):
+                message = f'Both "{used.name}" and "{rival.name}" are present; tokcheck checks "{used.name}"'
+                return [Fault(Cause.COMPETING, message, (names[0],))]
+        if used.native and "prompt" in unused:
+            message = f'A stray "prompt" beside "{used.name}" makes TRL look for "completion", and fail'
+            return [Fault(Cause.COMPETING, message, ("prompt",))]
+        return []
+
+    def _lacking(self, record: Record, expected: Shape | None) -> Fault:
+        keys = listed(map(quoted, record))
+        shape = expected or COMPLETION
+        bound = shape.bind(list(record)[:_MAX_KEYS], partly=True) or {}
+        usual = shape.bind(self.columns, partly=True) or {}
+        missing = [usual.get(part, names[0]) for part, names in shape.columns.items() if part not in bound]
+        if expected and missing and self.context.has_cells and missing[0] not in record:
+            message = f"The row ends after {count(len(record), 'cell')}, before {quoted(missing[0])}"
+            return Fault(Cause.BAD_CSV, message)
+        if "prompt" in bound and "answer" in shape.columns.keys() - bound.keys():
+            message = f"A {quoted(bound['prompt'])} with no {quoted(missing[0])}; the keys are {keys}"
+            return Fault(Cause.NO_ANSWER, message)
+        if expected and missing and record:
+            message = f"The row has {keys}, and not {quoted(missing[0])} as the others do"
+            return Fault(Cause.UNKNOWN_SHAPE, message, hint="Add it, or remove the row.")
+        if self.is_headless:
+            return Fault(
+                Cause.UNKNOWN_SHAPE, "The table has no header to name its columns", hint=_HEADLESS_HINT
+            )
+        if not record:
+            return Fault(Cause.UNKNOWN_SHAPE, "The row has no keys")
+        message = f"No known shape has the keys {keys}"
+        for key in list(record)[:50]:
+            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.75)) and not find_key(record, match):
+                return Fault(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
+        return Fault(Cause.UNKNOWN_SHAPE, message)
