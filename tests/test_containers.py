@@ -136,6 +136,13 @@ def test_a_bad_csv_row_costs_only_itself(lint, line, cause):
     assert report["summary"]["rows"] == 4
 
 
+def test_an_unquoted_line_break_does_not_shift_the_cells(lint):
+    rows = (
+        "question,answer,topic,source\nA?,Yes,x,y\nB?,One\ntwo,x,y\nC?,Yes,x,y\nD?,No,x,y\nE?,No\nF?,No,x,y\n"
+    )
+    assert lint(rows, "--ignore", "target", name="a.csv").found == [("file/invalid-csv", 2)]
+
+
 def test_a_repeated_column_matters_only_when_it_is_trained_on(lint):
     assert lint("text,note,note\nA,1,2\n", name="a.csv").found == []
     assert lint("text,text\nA,B\n", name="a.csv").found == [("file/duplicate-key", None)]

@@ -61,7 +61,11 @@ def test_a_mutated_file_loses_no_row_in_silence(tokcheck, name, mutations):
         data = data[:at] + noise + data[at + length :]
     report = accounted_for(tokcheck, name, data)
     # In plain text a newline more or less is no fault.
-    if not report["summary"]["errors"] and not name.endswith(("txt", "md", "fasta")):
+    # A row that is joined to the header makes a wider header, which is no fault either.
+    may_differ = name.endswith(("txt", "md", "fasta")) or (
+        name.endswith("sv") and data.split(b"\n")[0] != FILES[name].split(b"\n")[0]
+    )
+    if not report["summary"]["errors"] and not may_differ:
         assert report["summary"]["rows"] == (40 if "txt" in name else len(ROWS))
 
 
@@ -76,9 +80,9 @@ JSON_LAYOUTS = [
 def test_a_broken_json_row_costs_only_itself(lint, name, row, broken):
     data = FILES[name].replace(b'"r%d"' % (row - 1), broken.format("x").encode())
     result = lint(data, "--select", "file/invalid-json", name=name)
-    assert result.found[-1] == ("file/invalid-json", row)
-    assert len(result.found) == 1 or row == 8  # The last one may take the closing bracket with it.
-    assert result.json["summary"]["rows"] == 8
+    assert ("file/invalid-json", row) in result.found
+    # The last one may take the closing bracket with it.
+    assert row == 8 or (len(result.found), result.json["summary"]["rows"]) == (1, 8)
 
 
 @pytest.mark.parametrize(

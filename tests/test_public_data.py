@@ -11,20 +11,53 @@ FOLDER = Path(os.environ.get("PUBLIC_DATA_DIR", "")).absolute()
 pytestmark = pytest.mark.public_data
 
 
-@pytest.mark.parametrize(
-    ("name", "rows", "expected"),
-    [
-        ("chat-openai-toy.jsonl", 5, [("chat/no-user", 4)]),
-        ("prompt-completion-ja.jsonl", 202, []),
-        ("template-llama2-inst.jsonl", 108, []),
-        ("text-markdown-code.jsonl", 112, []),
-    ],
-)
-def test_only_the_known_defects_are_warned_of(tokcheck, name, rows, expected):
+def linted(tokcheck, name, *flags):
     if not (FOLDER / name).exists():
         pytest.skip(f"{name} is not in PUBLIC_DATA_DIR")
-    report = tokcheck("lint", FOLDER / name, "-m", INSTRUCT, "--max-length", 8192, "--format", "json").json
-    assert report["summary"]["rows"] == rows
-    assert [
-        (each["rule"], each["row"]) for each in report["findings"] if each["severity"] != "info"
-    ] == expected
+    return tokcheck("lint", FOLDER / name, *flags, "--format", "json").json
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("chat-openai-toy.jsonl", [("chat/no-user", 4)]),
+        ("code-humaneval.jsonl.gz", []),
+        ("context-qa-sql.jsonl", []),
+        ("prompt-completion-ja.jsonl", []),
+        ("system-messages-anthropic.jsonl", []),
+        ("template-llama2-inst.jsonl", []),
+        ("text-markdown-code.jsonl", []),
+    ],
+)
+def test_only_the_known_defects_are_warned_of(tokcheck, name, expected):
+    findings = linted(tokcheck, name, "-m", INSTRUCT, "--max-length", 8192)["findings"]
+    assert [(each["rule"], each["row"]) for each in findings if each["severity"] != "info"] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "shape", "flags"),
+    [
+        ("alpaca-en.json", 999, "Alpaca", []),
+        ("alpaca-zh.json", 1000, "Alpaca", []),
+        ("chat-tools-drone.jsonl", 103, "messages", []),
+        ("code-humaneval.jsonl.gz", 164, "prompt/completion", []),
+        ("context-qa-sql.jsonl", 4000, "question/answer", []),
+        ("dna-6mer-dnabert.tsv", 1000, "mapped text", ["--text", "sequence"]),
+        ("dna-ecoli-k12.fasta.gz", 1, "text", []),
+        ("gemini-contents.jsonl", 1, "Gemini", []),
+        ("kto-en.json", 300, "KTO", []),
+        ("medical-pubmedqa.json", 1000, "question/answer", []),
+        ("multimodal-parts-zh.jsonl", 22, "messages", []),
+        ("nli-persian-tabs.csv", 1537, "mapped text", ["--text", "{premise} {hypothesis}"]),
+        ("preference-sharegpt-en.json", 300, "preference", []),
+        ("qa-gsm8k-train.jsonl", 7473, "question/answer", []),
+        ("sharegpt-tools-glaive.json", 300, "ShareGPT", []),
+        ("smiles-hiv.csv", 41127, "mapped prompt/answer", ["--prompt", "smiles", "--answer", "activity"]),
+        ("system-messages-anthropic.jsonl", 500, "system + messages", []),
+        ("text-small.parquet", 6, "text", []),
+    ],
+)
+def test_every_row_is_read(tokcheck, name, rows, shape, flags):
+    report = linted(tokcheck, name, *flags, "--select", "file,row")
+    (file,) = report["files"]
+    assert (file["rows"], file["shape"], report["summary"]["errors"]) == (rows, shape, 0)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers import INSTRUCT, chat, in_process_of_its_own, write
+from savers import content
 
 from tokcheck.pipeline import executor
 
@@ -81,3 +82,14 @@ def test_a_killed_worker_ends_the_run(tokcheck, data):
     assert run.returncode == 2
     assert "worker process was killed" in run.stderr
     assert [path.name for path in Path().iterdir()] == ["data.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["array.json", "commas.csv", "table.parquet"])
+def test_other_containers_and_a_mapping_reach_the_workers(tokcheck, name):
+    generator = random.Random(0)
+    rows = [{"q": f"Row {n}?", "a": generator.randbytes(500).hex() if n % 900 else ""} for n in range(4000)]
+    flags = write(name, content(name, rows)), "--prompt", "q", "--answer", "a", "--system", "Be brief."
+    spawned = in_process_of_its_own("lint", *flags, "--format", "json", "--jobs", 2, before=SPAWN)
+    here = tokcheck("lint", *flags, "--format", "json", "--jobs", 1)
+    assert (spawned.stdout, spawned.stderr) == (here.out, "")
+    assert here.found[1:] == [("row/empty-answer", n + 1) for n in range(0, 4000, 900)]

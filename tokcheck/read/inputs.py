@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -93,19 +94,20 @@ class Inputs:
         self._met[identity] += 1
         return self._met[identity] == 1
 
-    def _folder(self, path: str, split: str | None = None) -> Found:
+    def _folder(self, path: str) -> Found:
         folder = Path(path)
         if folders.is_saved_dataset(folder):
-            if self._is_new(path):
-                yield _arrow(path, folders.shards_of(folder), split), self.settings_for(folder / "data")
+            yield from self._saved(path)
         elif folders.is_dataset_dict(folder):
             splits = {name: str(folder / name) for name in folders.splits_of(folder)}
             for name, each in _chosen(splits, self.settings_for(folder / "data"), path, "split").items():
-                if self._is_new(each):
-                    shards = folders.shards_of(Path(each))
-                    yield _arrow(each, shards, name), self.settings_for(Path(each, "data"))
+                yield from self._guarded(each, partial(self._saved, split=name))
         else:
             yield from self._unnamed(folders.entries(folder))
+
+    def _saved(self, path: str, split: str | None = None) -> Found:
+        if self._is_new(path):
+            yield _arrow(path, folders.shards_of(Path(path)), split), self.settings_for(Path(path, "data"))
 
     def _unnamed(self, paths: Iterable[Path]) -> Found:
         for path in paths:

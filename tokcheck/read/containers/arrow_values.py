@@ -42,7 +42,7 @@ def json_pieces(batch: Any) -> list[Piece]:
 def _converter(kind: Any, printed: bool, filled: list[str]) -> Convert | None:
     """What a value of this type needs, if anything. It is never given None."""
     if isinstance(kind, pa.JsonType):
-        return lambda text: parse_embedded(text, fallback=text)
+        return lambda text: parse_embedded(text, fallback=msgspec.Raw(text))  # The parser will say why.
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return _text_if_utf8
     if pa.types.is_struct(kind):

@@ -11,6 +11,7 @@ from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.wording import count
 from tokcheck.read.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Meter, Piece, text_rows
+from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.table import SAMPLED, Header, Table, find_header, is_blank, record_of
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.stream import Stream, whole_lines
@@ -37,7 +38,9 @@ class Delimited(Table):
         return _DELIMITERS.get(self.delimiter, "CSV") + self._layout_notes()
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        return filter(self.header.precedes, self.records(stream.blocks(meter)))
+        pieces = filter(self.header.precedes, self.records(stream.blocks(meter)))
+        # Some programs leave out a row's last cells when they are empty, and then short rows are usual.
+        return _with_split_rows_joined(pieces, len(self.header.names)) if self.regularity > 0.5 else pieces
 
     def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
         # bytes.splitlines takes CR, LF and CRLF, and nothing else. Old Excel mixes the first two.
@@ -61,6 +64,32 @@ class Delimited(Table):
             return record_of(keys, cells)
 
         return text_rows(pieces, build)
+
+
+def _with_split_rows_joined(pieces: Iterator[Piece], width: int) -> Iterator[Piece]:
+    """Short rows that add up to a whole one are a row with a line break in an unquoted cell."""
+    short: list[Piece] = []
+    cells = 1
+    try:
+        for piece in pieces:
+            more = len(piece.value) - 1 if piece.value else width
+            if short and (cells + more > width or len(short) >= SAMPLED):
+                yield from short
+                short, cells = [], 1
+            if more + 1 >= width:
+                yield from (*short, piece)
+                short, cells = [], 1
+                continue
+            short.append(piece)
+            cells += more
+            if cells == width:
+                fault = Fault(Cause.BAD_CSV, "A cell with a line break in it must be in quotes")
+                yield Piece(short[0].line, b"\n".join(each.raw for each in short), fault=fault)
+                short, cells = [], 1
+    except DamagedError:
+        yield from short
+        raise
+    yield from short
 
 
 def sniff_table(head: bytes, known: Recognizer, prefers_tabs: bool) -> Delimited:

@@ -121,12 +121,13 @@ class Cursor:
         """A line indented as this record's is or, where it has no line of its own, the same first key."""
         if self._text[self._at] in "/#`":  # A comment or a code fence.
             return re.compile(r"\n")
-        if lead := _LINE_LEAD.search(self._text, max(0, self._at - _MARGIN), self._at):
-            return re.compile(r"\n" + lead[1] + ('"' if keyed else r"\{"))
         self._fill(_MARGIN)
         first_key = _FIRST_KEY.match(self._text, self._at)
         opening = r"\{\s{0,99}" + (re.escape(first_key[1]) if first_key else '"')
-        return re.compile(r",\s{0,99}" + r'"[^"]{0,99}"\s?:\s?' * keyed + opening)
+        run_on = rf"|(?<=\}})(?={opening})"
+        if lead := _LINE_LEAD.search(self._text, max(0, self._at - _MARGIN), self._at):
+            return re.compile(r"\n" + lead[1] + ('"' if keyed else r"\{") + run_on)
+        return re.compile(r",\s{0,99}" + r'"[^"]{0,99}"\s?:\s?' * keyed + opening + run_on)
 
     def _fill(self, wanted: int) -> bool:
         """Try to hold `wanted` characters past the cursor. False when there was nothing more to read."""

@@ -17,8 +17,9 @@ from tokcheck.read.stream import Stream
 
 Layout = Literal["array", "objects", "wrapped", "keyed", "columns"]
 
+SPLIT_NAME = re.compile(r"(?i)(?:train|test|val|dev|eval)\w*")
 MEMBER_KEY = re.compile(r'("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:\s*')
-_LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
+_LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
 _MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")
 _TRAILING_COMMA = Fault(Cause.BAD_JSON, "A trailing comma follows this row")
 _CUT_OFF = "the JSON is cut off before its closing bracket"
@@ -31,10 +32,11 @@ class JsonDocument(Container):
     has_lines: bool = True
     # The keys that lead to the object that holds the rows.
     under: tuple[str, ...] = ()
-    # Of a wrapping object: the keys known to hold rows, and those known not to. A key that lies past
-    # the head of the file is in neither, and is read if it holds objects, unless `ignored` is None.
+    # Of a wrapping object: the keys known to hold rows, and those known not to.
     lists: tuple[str, ...] = ()
-    ignored: frozenset[str] | None = frozenset()
+    ignored: frozenset[str] = frozenset()
+    # A list past the head of the file is in neither. It is read if it begins with one of these columns.
+    columns: tuple[str, ...] = ()
 
     format = "json"
 
@@ -92,8 +94,12 @@ class JsonDocument(Container):
     def _holds_rows(self, key: str, cursor: Cursor) -> bool:
         if key in self.lists:
             return cursor.peek() == "["
-        is_new = self.ignored is not None and key not in self.ignored
-        return is_new and cursor.sees(_LIST_OF_OBJECTS) is not None
+        if key in self.ignored or not self.columns:
+            return False
+        start = cursor.sees(_LIST_OF_OBJECTS)
+        written = (json.dumps(each, ensure_ascii=ascii) for each in self.columns for ascii in (True, False))
+        has_column = start and any(each.encode().decode("latin-1") in start[0] for each in written)
+        return bool(start and (has_column or SPLIT_NAME.fullmatch(key)))
 
 
 def _elements(cursor: Cursor) -> Iterator[Piece]:

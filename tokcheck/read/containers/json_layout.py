@@ -6,13 +6,11 @@ from typing import Any
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import listed
 from tokcheck.read.containers.json_cursor import scan
-from tokcheck.read.containers.json_document import MEMBER_KEY, JsonDocument
+from tokcheck.read.containers.json_document import MEMBER_KEY, SPLIT_NAME, JsonDocument
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.shapes.turns import is_turn
 from tokcheck.read.source import Container
-
-SPLIT_NAME = re.compile(r"(?i)(?:train|test|val|dev|eval)\w*")
 
 _SEPARATORS = re.compile(r"[\s,]*")
 _ARRAY = re.compile(r'\[\s*(?:\{\s*["\'}]|\]\s*\Z)')
@@ -46,7 +44,8 @@ def json_container(head: bytes, named_json: bool, known: Recognizer, split: str 
     found = _find_rows(value, known, has_lines, ())
     if found := found or (_guess_rows(value, known, has_lines) if is_alone else None):
         return _one_split(found, split, is_whole=end is not None)
-    return JsonLines() if is_alone and not has_lines else JsonDocument("objects", has_lines)
+    is_one_line = is_alone and not has_lines and (end is not None or '}{"' not in text)
+    return JsonLines() if is_one_line else JsonDocument("objects", has_lines)
 
 
 def _fills_its_line(text: str) -> bool:
@@ -100,7 +99,11 @@ def _find_rows(
         return JsonDocument("columns", has_lines=False)
     # A faulty row is still a row, unless what looks like its column is a list of rows.
     columns = known.columns_of(holder)
-    lists = {key: rows for key, rows in _lists_of_rows(holder).items() if not columns or key in columns}
+    lists = {
+        key: rows
+        for key, rows in _lists_of_rows(holder).items()
+        if not columns or (key in columns and "content" not in rows[0])
+    }
     if fitting := [key for key, rows in lists.items() if any(map(known.is_example, rows))]:
         return _wrapped(holder, fitting, has_lines, under)
     if columns:
@@ -129,8 +132,9 @@ def _wrapped(
     holder: dict[str, Any], fitting: list[str], has_lines: bool, under: tuple[str, ...]
 ) -> JsonDocument:
     lists = [key for key in _lists_of_rows(holder) if key in fitting or SPLIT_NAME.fullmatch(key)]
+    columns = tuple(_first_objects(holder[fitting[0]])[0])[:_LOOKED_AT]
     ignored = frozenset(holder.keys() - lists)
-    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored)
+    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns)
 
 
 def _one_split(document: JsonDocument, split: str | None, is_whole: bool) -> JsonDocument:
@@ -138,7 +142,7 @@ def _one_split(document: JsonDocument, split: str | None, is_whole: bool) -> Jso
         return document
     if is_whole and split not in document.lists:
         raise TokcheckError(f'there is no split "{split}": choose from {listed(document.lists)}')
-    return JsonDocument("wrapped", document.has_lines, document.under, (split,), None)
+    return JsonDocument("wrapped", document.has_lines, document.under, (split,))
 
 
 def _lists_of_rows(holder: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:

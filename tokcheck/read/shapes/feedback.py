@@ -137,6 +137,7 @@ def with_verdict(shape: Shape) -> Shape:
         example = shape.build(view)
         assert isinstance(example, Completion | Conversation)
         example.desirable = _verdict(view)
+        view.reshaped |= isinstance(view.get("label"), str)
         if example.desirable is None:
             raise wrong_type(view.path("label"), view.get("label"), "true or false")
         if isinstance(example, Conversation) and example.prompt_turns is None:
