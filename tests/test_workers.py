@@ -59,9 +59,9 @@ def test_reports_and_prepared_folders_are_the_same_every_way(tokcheck, data):
 
 def test_gzip_gives_the_same_report(tokcheck, data):
     reports = []
-    for content in (data, gzip.compress(data, 0)):
+    for saved in (data, gzip.compress(data, 0)):
         reports.append(
-            in_process_of_its_own("lint", write("data.jsonl", content), "-m", INSTRUCT, "--jobs", 2).stdout
+            in_process_of_its_own("lint", write("data.jsonl", saved), "-m", INSTRUCT, "--jobs", 2).stdout
         )
     assert "Xylotrim" in reports[0]
     assert reports[0] == reports[1]

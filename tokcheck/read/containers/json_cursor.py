@@ -18,13 +18,15 @@ _FIRST_KEY = re.compile(r'\{\s*("[^"\n]{0,100}")')
 _AFTER_RECORD = re.compile(r'\s*(?:,\s*[{"\]]|[\]{}]|\Z)')
 # How much is kept before the cursor, and looked at past a window.
 _MARGIN = 512
+_HELD = 1 << 14
 
 
 class Cursor:
     """The bytes are held as Latin-1, so that any of them decode and a character is a byte."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
-        self._blocks = iter(blocks)
+        # Small, because each error of the parser counts the lines of all that is held.
+        self._blocks = (block[at : at + _HELD] for block in blocks for at in range(0, len(block), _HELD))
         self._text = "\n"
         self._at = 1
         self._line, self._line_counted_to = 1, 1
@@ -99,8 +101,9 @@ class Cursor:
             text, start = self._text, self._at
             stop = min(len(text), start + window)
             following = next_record.search(text, start + (not raw), stop + _MARGIN)
-            ended = following is not None and following.start() <= stop
-            end = following.start() if following and ended else stop
+            end, ended = stop, False
+            if following and following.start() < stop:
+                end, ended = following.start() + (following[0] == "}"), True
             if brackets and (closed := brackets.closing(text[start:end])):
                 brackets = None  # Unless a record could end here, a stray quote has misled the count.
                 if _AFTER_RECORD.match(text, start + closed):
@@ -124,7 +127,7 @@ class Cursor:
         self._fill(_MARGIN)
         first_key = _FIRST_KEY.match(self._text, self._at)
         opening = r"\{\s{0,99}" + (re.escape(first_key[1]) if first_key else '"')
-        run_on = rf"|(?<=\}})(?={opening})"
+        run_on = rf"|\}}(?={opening})"
         if lead := _LINE_LEAD.search(self._text, max(0, self._at - _MARGIN), self._at):
             return re.compile(r"\n" + lead[1] + ('"' if keyed else r"\{") + run_on)
         return re.compile(r",\s{0,99}" + r'"[^"]{0,99}"\s?:\s?' * keyed + opening + run_on)
@@ -174,7 +177,7 @@ class _Brackets:
         in_string = np.logical_xor.accumulate(codes == ord('"')) ^ self._in_string
         folded = codes | 0x20  # Makes [ and ] into { and }.
         steps = (folded == ord("{")).view(np.int8) - (folded == ord("}")).view(np.int8)
-        depths = self._depth + np.cumsum(steps * ~in_string, dtype=np.int64)
-        self._depth, self._in_string = int(depths[-1]), bool(in_string[-1])
-        closed = depths <= 0
+        depths = np.cumsum(steps * ~in_string, dtype=np.int32)
+        closed = depths <= -self._depth
+        self._depth, self._in_string = self._depth + int(depths[-1]), bool(in_string[-1])
         return int(closed.argmax()) + 1 if closed.any() else None
