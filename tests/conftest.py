@@ -10,6 +10,9 @@ from hypothesis import settings
 
 from tokcheck.cli.main import run
 
+# True of the test model on most rows, so the fixtures leave them out unless they are asked for.
+MODEL_NOTES = "template/injects-text,tokenizer/loader-drift"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -59,8 +62,9 @@ def tokcheck(tmp_path, monkeypatch, capsys):
 def lint(tokcheck):
     """Lint rows, text or bytes, and report as JSON."""
 
-    def call(data, *flags, name="data.jsonl"):
-        return tokcheck("lint", write(name, data), "--format", "json", "--max-findings", 0, *flags)
+    def call(data, *flags, name="data.jsonl", quiet=MODEL_NOTES):
+        listing = "--format", "json", "--max-findings", 0, "--ignore", quiet
+        return tokcheck("lint", write(name, data), *listing, *flags)
 
     return call
 
@@ -73,7 +77,9 @@ def prepare(tokcheck):
         from datasets import load_from_disk
 
         source = write(name, data)
-        result = tokcheck("prepare", source, "-o", "out", "--overwrite", "--format", "json", *flags)
+        result = tokcheck(
+            "prepare", source, "-o", "out", "--overwrite", "--format", "json", "--ignore", MODEL_NOTES, *flags
+        )
         assert result.status == 0, result.out + result.err
         rejects = [json.loads(line) for line in Path("out/rejects.jsonl").read_bytes().split(b"\n") if line]
         return load_from_disk("out", keep_in_memory=True), rejects, result.json

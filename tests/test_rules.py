@@ -16,22 +16,30 @@ EXPECTED = json.loads((CASES / "expected.json").read_text())
 
 def flags_of(sample):
     template = ["--chat-template", write("template.jinja", sample.template)] if sample.template else []
-    return [*shlex.split(sample.flags), *template]
+    held_out = ["--eval", write("held-out.jsonl", sample.held_out)] if sample.held_out else []
+    return [*shlex.split(sample.flags), *template, *held_out]
+
+
+def linted(lint, rule, sample):
+    notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
+    return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_the_failing_sample_has_this_finding_and_no_other(lint, rule):
-    report = lint(rule.failing.data, *flags_of(rule.failing)).json
+    report = linted(lint, rule, rule.failing).json
     assert {(each["rule"], each["severity"]) for each in report["findings"]} == {(rule.id, rule.severity)}
     assert not any("The check failed" in each["message"] for each in report["findings"])
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_the_passing_sample_is_clean(lint, rule):
-    assert lint(rule.passing.data, *flags_of(rule.passing)).found == []
+    assert linted(lint, rule, rule.passing).found == []
 
 
-SAFE = [rule for rule in RULES.values() if rule.fix == "safe" and rule.id != "template/render-error"]
+# Their failing samples show a case that has no fix. Tests of their own cover the ones that have.
+FIXED_ELSEWHERE = ("template/render-error", "token/missing-stop")
+SAFE = [rule for rule in RULES.values() if rule.fix == "safe" and rule.id not in FIXED_ELSEWHERE]
 
 
 @pytest.mark.parametrize("rule", SAFE, ids=lambda rule: rule.id)
@@ -40,7 +48,8 @@ def test_a_safe_fix_leaves_a_clean_row(lint, prepare, rule):
     assert lint(rule.failing.data, *flags).json["findings"][0]["fix"] == "safe"
     dataset, rejects, _ = prepare(rule.failing.data, *flags)
     assert rejects == []
-    assert lint(list(dataset.select_columns(dataset.column_names[0])), *flags).found == []
+    columns = [name for name in ("messages", "text", "prompt", "completion") if name in dataset.column_names]
+    assert lint(list(dataset.select_columns(columns)), *flags).found == []
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
@@ -106,7 +115,7 @@ def test_one_cause_gives_one_finding(lint, row, expected):
 
 def test_a_misspelt_role_is_not_also_blamed_on_the_template(lint):
     row = {"messages": [{"role": "Human", "content": "Hi"}, assistant("Yo")]}
-    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / "gemma.jinja"
+    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / "gemma.jinja", "--ignore", "tokenizer"
     assert lint([row], *flags).found == [("chat/unknown-role", 1)]
     assert lint([row], *flags, "--ignore", "chat").found == [("template/render-error", 1)]
 
@@ -173,7 +182,7 @@ def test_control_tokens_in_content(lint, row, fix):
 @pytest.mark.parametrize(
     "row",
     [
-        {"text": "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>\n"},
+        {"text": "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>"},
         {"prompt": "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", "completion": "Yo<|im_end|>"},
         {"prompt": "Hi", "completion": " Yo<|im_end|>"},
     ],
@@ -202,7 +211,7 @@ def test_duplicates_are_found_across_files_and_name_the_first(tokcheck):
     write("a.jsonl", "\n" + json.dumps(chat("Hi", "Yo")))
     reordered = {"id": 7, "messages": [{"content": "Hi", "role": "user", "at": 1}, assistant("Yo", weight=1)]}
     write("b.jsonl", [chat("Hi", "yo"), reordered, chat("Hi", "Yo", tools=[{"name": "tide"}])])
-    (finding,) = tokcheck("lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--format", "json").json["findings"]
+    (finding,) = tokcheck("lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--select", "dataset/duplicate", "--format", "json").json["findings"]
     assert (finding["path"], finding["row"], finding["message"]) == ("b.jsonl", 2, "Same as a.jsonl:2")
 
 

@@ -359,12 +359,13 @@ def test_an_encoder_decoder_gets_question_and_answer_apart(prepare):
         ({}, [5, 6, 7]),
         ({"labels": [-100, 6, 9], "assistant_masks": [1, 1, 1]}, [-100, 6, 9]),
         ({"assistant_masks": [0, 0, 1]}, [-100, -100, 7]),
-        ({"completion_mask": [0, 0, 1]}, [5, 6, 7]),
-        ({"completion_mask": [0, 0, 1], "prompt": "A", "completion": "B"}, [-100, -100, 7]),
+        ({"completion_mask": [0, 0, 1]}, [-100, -100, 7]),
     ],
 )
-def test_stored_ids_are_taken_as_trl_takes_them(prepare, stored, labels, name):
-    dataset, _, report = prepare(content(name, [{"input_ids": [5, 6, 7], **stored}]), "-m", GPT2, name=name)
+def test_stored_labels_beat_stored_masks(prepare, stored, labels, name):
+    dataset, _, report = prepare(
+        content(name, [{"input_ids": [5, 6, 7], **stored}]), "-m", GPT2, "--ignore", "token", name=name
+    )
     assert (dataset[0]["input_ids"], dataset[0]["labels"]) == ([5, 6, 7], labels)
     assert report["output"]["renamed_columns"] == {}
 

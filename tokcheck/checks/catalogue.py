@@ -1,19 +1,25 @@
 """Every rule, and which of them a file's settings turn on."""
 
 import importlib
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from tokcheck.checks import stages
+from tokcheck.checks.packs import pack_rules
 from tokcheck.checks.subjects import Setup
-from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
 from tokcheck.core.rule import Rule
 from tokcheck.core.settings import Settings
+from tokcheck.core.shipped import shipped_folder
 
-# In the order in which they are listed. Each is a module of this package.
+# In the order in which they are listed. Each is a module of this package, a pack, or both.
 FAMILIES = (
     "file",
     "row",
     "chat",
+    "tool",
+    "preference",
     "text",
     "whitespace",
     "punctuation",
@@ -24,10 +30,14 @@ FAMILIES = (
     "labels",
     "vocab",
     "dataset",
+    "content",
     "target",
 )
 for _family in FAMILIES:
-    importlib.import_module(f"tokcheck.checks.{_family}")
+    if Path(__file__).with_name(f"{_family}.py").exists():
+        importlib.import_module(f"tokcheck.checks.{_family}")
+for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
+    stages.examples.rules += pack_rules(str(_pack), verify=False)  # The tests verify these.
 
 _STAGES: tuple[stages.Stage[Any], ...] = (
     stages.examples,
@@ -44,24 +54,43 @@ RULES: dict[str, Rule[Any]] = {
 NO_MODEL = "no model was named"
 
 
-def check_name(name: str) -> None:
-    if name in RULES or name in FAMILIES:
-        return
-    short = {id.partition("/")[2]: id for id in RULES}
-    suggestion = did_you_mean(short.get(name, name), [*RULES, *FAMILIES])
-    raise TokcheckError(f'unknown rule "{name}".{suggestion or " `tokcheck rules` lists them."}')
+@cache
+def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
+    """Those of the packs that a config names."""
+    rules: dict[str, Rule[Any]] = {}
+    for pack in packs:
+        for rule in pack_rules(pack, verify=True):
+            if rule.id in RULES or rule.id in rules:
+                raise TokcheckError(f'{pack}: the id "{rule.id}" is taken: choose another.')
+            rules[rule.id] = rule
+    return list(rules.values())
+
+
+@cache
+def rules_with(packs: tuple[str, ...]) -> dict[str, Rule[Any]]:
+    return RULES | {rule.id: rule for rule in team_rules(packs)}
+
+
+def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
+    rules = rules_with(packs)
+    names = [*rules, *(rule.family for rule in rules.values())]
+    if name not in names:
+        short = {id.partition("/")[2]: id for id in rules}
+        suggestion = did_you_mean(short.get(name, name), names)
+        raise UnknownRuleError(f'unknown rule "{name}".{suggestion or " `tokcheck rules` lists them."}')
 
 
 def is_selected(rule: Rule[Any], settings: Settings) -> bool:
     """An id outranks a family, and between equals `ignore` wins."""
+    ignored, selected = settings.ignore + settings.extend_ignore, settings.select + settings.extend_select
     if rule.essential:
-        return rule.id not in settings.ignore
-    for name in (rule.id, rule.family):
-        if name in settings.ignore:
+        return rule.id not in ignored
+    for name in (rule.id,) if rule.opt_in else (rule.id, rule.family):
+        if name in ignored:
             return False
-        if name in settings.select:
+        if name in selected:
             return True
-    return not settings.select
+    return not settings.select and not rule.opt_in
 
 
 def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
@@ -74,6 +103,8 @@ def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
         return "the model's context window is unknown; give --max-length"
     if rule.needs == "context window" and setup.settings.max_length and not model.config.context_window:
         return "the model's context window is unknown"
+    if rule.needs == "config" and model.templates and not model.config.stop_ids:
+        return "the model has no config that names its stop tokens"
     if rule.needs == "base model" and not setup.settings.model:
         return "there is no --model to compare --tokenizer with"
     return None

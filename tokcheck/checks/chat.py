@@ -77,7 +77,7 @@ def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Hit]:
     "warning",
     hint="Merge the two turns, or restore the one that is missing between them.",
     failing=rows(chat("user: Ping?", "user: Hello?", "assistant: Pong.")),
-    passing=rows(chat("user: Tides?", "assistant: Asking.", "tool: 06:00", "tool: 18:20", "assistant: Six.")),
+    passing=rows(chat("user: Tides?", "assistant: tides()", "tool: 06:00", "tool: 18:20", "assistant: Six.")),
 )
 def role_order(batch: Batch) -> Iterator[Hit]:
     """The same role speaks twice running.

@@ -27,11 +27,11 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def tidy(
-    suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable[[str], str]
+    suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable[[str], str], fixes: bool = True
 ) -> Iterator[Hit]:
     """One hit for each suspect field that `find` has changes for.
 
-    `describe` is given the first stretch of text that is to change.
+    `describe` is given the first stretch of text that is to change. Without `fixes` no hit has an edit.
     """
     surroundings: dict[int, _Surroundings] = {}
     for row, field in suspects:
@@ -53,7 +53,7 @@ def tidy(
         # Offsets into the text must stay true, and two answers must go on beginning alike.
         held = around.has_offsets and any(len(text) != end - start for start, end, text in changes)
         held = held or (isinstance(row.example, Preference) and row.example.implicit)
-        edits = [] if held else [Splice(field.path, *change) for change in changes]
+        edits = [] if held or not fixes else [Splice(field.path, *change) for change in changes]
         yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
 
 

@@ -1,54 +1,27 @@
 """dataset/*: rows compared with each other, across every file of the run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-import msgspec
 import numpy as np
-import xxhash
+from numpy.typing import NDArray
 
-from tokcheck.checks.stages import dataset, rows
+from tokcheck.checks.similarity import first_alike
+from tokcheck.checks.stages import GOOD_CHAT, chat, dataset, rows
 from tokcheck.checks.subjects import DatasetFacts
-from tokcheck.core.example import (
-    MESSAGE_KEYS,
-    Completion,
-    Conversation,
-    Document,
-    Example,
-    Message,
-    Preference,
-)
-from tokcheck.core.rule import Hit, Place
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import place_in_run
 
-_encode = msgspec.msgpack.Encoder(order="sorted").encode
+_OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds by day."
+# A question that this many rows of one set share is boilerplate, such as "Summarize the text above".
+_BOILERPLATE = 5
 
 
-def content_digest(example: Example) -> bytes:
-    """Sixteen bytes for the trained content. Key order, call ids and unused columns do not count."""
-    return xxhash.xxh3_128_digest(_encode(_trained_content(example)))
-
-
-def _trained_content(example: Example) -> object:
-    if isinstance(example, Conversation):
-        contents = [message.get("content") or "" for message in example.messages]
-        rest = [] if example.plain else [_rest_of(message) for message in example.messages]
-        extras = rest if any(rest) else None, example.tools, example.template_kwargs, example.desirable
-        return example.roles, contents, extras
-    if isinstance(example, Document):
-        return example.text
-    if isinstance(example, Completion):
-        return example.prompt, example.completion, example.desirable
-    if isinstance(example, Preference):
-        return _trained_content(example.chosen), _trained_content(example.rejected)
-    return example.ids, [example.aligned[name] for name in example.loss_from]
-
-
-def _rest_of(message: Message) -> Message:
-    rest = {key: message[key] for key in MESSAGE_KEYS[2:] if message.get(key) not in (None, [])}
-    if rest.get("weight") == 1:
-        del rest["weight"]
-    if "tool_calls" in rest:
-        rest["tool_calls"] = [call.get("function", call) for call in rest["tool_calls"]]
-    return rest
+def _pointing_back(facts: DatasetFacts, earlier: NDArray[np.intp], words: str) -> Iterator[Hit]:
+    """A hit on each row for which `earlier` gives another position than its own."""
+    for position in np.flatnonzero(earlier != np.arange(len(earlier))).tolist():
+        place = facts.place(position)
+        yield Hit(words.format(facts.name(facts.place(int(earlier[position])), place.file)), place)
 
 
 @dataset.rule(
@@ -59,6 +32,7 @@ def _rest_of(message: Message) -> Message:
     failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Owls hunt.", "id": 2}),
     passing=rows({"text": "Owls hunt."}, {"text": "owls hunt."}),
     drops_row=True,
+    gathers=("content",),
 )
 def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     """A row has the same trained content as an earlier one.
@@ -67,26 +41,89 @@ def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
     its rejects.
     """
-    if not facts.files:
-        return
-    digests = np.concatenate([file.rows["digest"] for file in facts.files])
-    lines = np.concatenate([file.rows["line"] for file in facts.files])
-    file_starts = np.cumsum([0, *(len(file.rows) for file in facts.files)])
+    return _pointing_back(facts, facts.originals, "Same as {}")
 
-    compared = np.flatnonzero(digests.any(axis=1))
-    order = compared[np.lexsort(digests[compared].T)]  # Stable, so each group starts with its earliest row.
-    is_copy = np.zeros(len(order), bool)
-    is_copy[1:] = (digests[order[1:]] == digests[order[:-1]]).all(axis=1)
-    originals = order[np.maximum.accumulate(np.where(is_copy, 0, np.arange(len(order))))]
-    by_position = np.argsort(order[is_copy])
 
-    def places(positions: np.ndarray) -> Iterator[Place]:
-        files = np.searchsorted(file_starts, positions, "right") - 1
-        return map(
-            Place, (positions - file_starts[files] + 1).tolist(), lines[positions].tolist(), files.tolist()
+@dataset.rule(
+    "dataset/near-duplicate",
+    "info",
+    hint="Keep both only if the difference is what you want to teach.",
+    failing=rows({"text": _OWLS}, {"text": _OWLS.replace("old sheds", "sheds")}),
+    passing=rows(
+        chat(f"system: {_OWLS}", "user: Who hunts?", "assistant: Owls."),
+        chat(f"system: {_OWLS}", "user: Where do they sleep?", "assistant: In sheds."),
+    ),
+    gathers=("content", "signature"),
+)
+def near_duplicate(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row is nearly the same as an earlier one.
+
+    Rows are near when about three quarters of their pairs of neighbouring words are shared, or when
+    a short row differs by one word. Both the prompts and the answers must be alike. Letter case,
+    punctuation, system prompts and tools do not count, and rows of under six words are left out. The
+    comparison is by MinHash, so a pair near the threshold may fall on either side.
+    """
+    return _pointing_back(facts, facts.near_originals, "Nearly the same as {}")
+
+
+@dataset.rule(
+    "dataset/conflicting-answers",
+    "info",
+    hint="If only one of them is right, remove the other.",
+    failing=rows(GOOD_CHAT, chat("user: Ping?", "assistant: No.")),
+    passing=rows(GOOD_CHAT, chat("system: Refuse.", "user: Ping?", "assistant: No.")),
+    gathers=("content", "prompt"),
+)
+def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row has the same prompt as an earlier one, and another answer.
+
+    That is variety in open-ended writing, and noise where one answer is right. Preference and KTO
+    rows are meant to differ in this way, and are left out.
+    """
+    own = np.arange(len(facts.originals))
+    is_copy = (facts.originals != own) | (facts.near_originals != own)
+    earlier = np.where(is_copy, own, first_alike(facts.column("prompt")))
+    return _pointing_back(facts, earlier, "The same prompt as {}, with another answer")
+
+
+@dataset.rule(
+    "dataset/leakage",
+    "error",
+    fix="unsafe",
+    hint="Remove the row from the training data. `tokcheck prepare` leaves it out.",
+    failing=replace(rows(GOOD_CHAT), held_out='{"question": "ping?"}'),
+    passing=replace(rows(GOOD_CHAT), held_out='{"question": "Pong?"}'),
+    drops_row=True,
+    gathers=("content", "prompt", "question"),
+)
+def leakage(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row, or its prompt, is also in the held-out data that --eval names.
+
+    The evaluation then measures memory. Prompts are compared by what the user says, whatever the
+    shape, system prompt, letter case and spacing, and held-out rows need no answers. Words that five
+    or more training rows share are boilerplate, and then the whole prompt must match.
+    """
+    for file in facts.held_out:
+        questions = facts.column("question")
+        _, groups, sizes = np.unique(questions, return_inverse=True, return_counts=True)
+        distinct = np.bincount(
+            groups, first_alike(facts.column("prompt")) == np.arange(len(groups)), len(sizes)
         )
+        by_question = _found_in(questions * (distinct[groups] < _BOILERPLATE), file.rows["question"])
+        by_prompt = _found_in(facts.column("prompt"), file.rows["prompt"])
+        whole = _found_in(facts.column("digest")[:, 0], file.rows["digest"][:, 0])
+        matches = np.where(whole >= 0, whole, np.where(by_prompt >= 0, by_prompt, by_question))
+        for position in np.flatnonzero(matches >= 0).tolist():
+            index = int(matches[position])
+            other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
+            what = "row" if whole[position] >= 0 else "prompt"
+            yield Hit(f"The {what} is also at {other}", facts.place(position))
 
-    for copy, original in zip(
-        places(order[is_copy][by_position]), places(originals[is_copy][by_position]), strict=True
-    ):
-        yield Hit(f"Same as {facts.name(original, copy.file)}", copy)
+
+def _found_in(keys: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """For each key, the index of the first of `others` that equals it, or -1. Zero equals nothing."""
+    if not len(others):
+        return np.full(len(keys), -1)
+    distinct, firsts = np.unique(others, return_index=True)
+    at = np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1)
+    return np.where((distinct[at] == keys) & (keys != 0), firsts[at], -1)

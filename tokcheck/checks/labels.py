@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tokcheck.checks.stages import examples, rows
+from tokcheck.checks.stages import chat, examples, rows
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import Tokenized
+from tokcheck.core.example import Tokenized, is_weighted_out
 from tokcheck.core.rule import Hit
 from tokcheck.model.encode import IGNORED, stored_loss
 
@@ -68,6 +68,51 @@ def padding_trained(batch: Batch) -> Iterator[Hit]:
     """
     model = batch.setup.model
     for row, example in batch.tokenized if not model or model.config.kind == "causal" else ():
+        if batch.setup.target.masks_padding_by_id and "labels" not in example.aligned:
+            continue
         attended = example.aligned.get("attention_mask", [])
         if len(attended) == len(example.ids) and (stored_loss(example) & (np.array(attended) == 0)).any():
             yield Hit("Tokens that the attention mask leaves out carry loss", row, ("attention_mask",))
+
+
+@examples.rule(
+    "labels/mask-ignored",
+    "warning",
+    hint="Train on the output of `tokcheck prepare`, whose labels follow it, as the counts here do.",
+    failing=rows(
+        chat(
+            "user: Ping?",
+            {"role": "assistant", "content": "No.", "weight": 0},
+            "user: Well?",
+            "assistant: Pong.",
+        )
+    ),
+    passing=rows({"input_ids": [10, 11, 12], "assistant_masks": [0, 1, 1]}),
+    once="always",
+    follows=("chat/bad-weight",),
+    lint_only=True,
+)
+def mask_ignored(batch: Batch) -> Iterator[Hit]:
+    """The target will ignore a stored mask, or a turn's weight.
+
+    It then trains on what you meant to leave out. TRL knows nothing of "weight": 0, and follows a
+    completion_mask only beside "prompt" and "completion" columns.
+    """
+    target = batch.setup.target
+    for row, conversation in batch.conversations:
+        # A row that has to be prepared anyway never reaches the trainer as it is.
+        for index in () if conversation.plain or row.consumed is not None else range(len(conversation.roles)):
+            if conversation.roles[index] == "assistant" and is_weighted_out(conversation.messages[index]):
+                path = (*conversation.origin(index).turn, "weight")
+                yield Hit(
+                    f'{target.label} ignores "weight": 0, and trains on the turn', row, path, cause="weight"
+                )
+                break
+    for row, example in batch.tokenized:
+        has_text = {"prompt", "completion"} <= (row.record or {}).keys()
+        followed = ("labels", *target.masks, *target.masks_beside_text * has_text)
+        for name in example.loss_from:
+            if name not in followed and not all(example.aligned[name]):
+                yield Hit(
+                    f"{target.label} ignores {name}, and trains on every token", row, (name,), cause=name
+                )

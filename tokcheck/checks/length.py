@@ -47,6 +47,7 @@ def answer_lost(batch: Batch) -> Iterator[Hit]:
     failing=rows(GOOD_CHAT, flags=_limited(36)),
     passing=rows(GOOD_CHAT, flags=_limited(38)),
     needs="limit",
+    follows=("preference/identical",),
 )
 def answer_cut(batch: Batch) -> Iterator[Hit]:
     """At the limit, part of an answer is lost, or just its stop token.

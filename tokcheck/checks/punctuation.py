@@ -39,6 +39,7 @@ _COMMAND = re.compile(
     hint="Use straight quotes, or add --ignore punctuation.",
     failing=prose("The owl’s call is “twit twoo”."),
     passing=prose("Die Eule ruft „Schuhu“."),
+    follows=("text/mojibake",),
 )
 def quotes(batch: Batch) -> Iterator[Hit]:
     """English-style prose holds curly quotes or apostrophes.
@@ -75,6 +76,7 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
     hint="Use the ASCII form, or add --ignore punctuation.",
     failing=prose("Wait… owls hunt at night！"),
     passing=prose("猫头鹰在夜里捕食！"),
+    follows=("text/mojibake",),
 )
 def variant(batch: Batch) -> Iterator[Hit]:
     """Prose holds a Unicode variant of an ASCII mark.

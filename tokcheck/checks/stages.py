@@ -8,7 +8,7 @@ from typing import Any, Generic, TypedDict, Unpack
 
 from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, ModelFacts
 from tokcheck.core.finding import Safety, Severity
-from tokcheck.core.rule import Hit, Needs, Once, Rule, Sample, Subject
+from tokcheck.core.rule import Gathered, Hit, Needs, Once, Rule, Sample, Subject
 
 # The model that the rules' samples name.
 CHAT_MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,6 +25,8 @@ class _Options(TypedDict, total=False):
     drops_row: bool
     lint_only: bool
     essential: bool
+    opt_in: bool
+    gathers: tuple[Gathered, ...]
 
 
 class Stage(Generic[Subject]):
@@ -82,8 +84,8 @@ def chat(*turns: str | dict[str, Any], **columns: Any) -> dict[str, Any]:
     return {"messages": messages, **columns}
 
 
-def prose(text: str) -> Sample:
-    return rows({"text": text})
+def prose(text: str, flags: str = "") -> Sample:
+    return rows({"text": text}, flags=flags)
 
 
 GOOD_CHAT = chat("user: Ping?", "assistant: Pong.")

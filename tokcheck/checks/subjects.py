@@ -1,19 +1,24 @@
 """What rules look at: a batch of rows, a file, a model, or the whole dataset."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.core.example import Conversation, Example, Preference, Tokenized, sides
-from tokcheck.core.row import Cause, Row
+from tokcheck.checks.similarity import BINS, first_alike, first_similar
+from tokcheck.core.example import Conversation, Example, Preference, Side, Tokenized, sides
+from tokcheck.core.row import Cause, Ids, Row, Tokens
 from tokcheck.core.rule import Hit, Place
 from tokcheck.core.screen import Screen
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import Target
 from tokcheck.core.wording import place_in_file, place_in_run
+from tokcheck.model.embeddings import Untrained
 from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
 from tokcheck.read.shapes.shaping import Shaping
@@ -26,6 +31,11 @@ ROW_FACTS = np.dtype(
         ("line", np.int64),
         # Of the trained content. All zero for a row that takes no part in the search for duplicates.
         ("digest", np.uint64, 2),
+        # Of all that comes before the last answer, and of the user's words alone. Zero when there is none.
+        ("prompt", np.uint64),
+        ("question", np.uint64),
+        # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
+        ("longer", np.int8),
         # What the limit applies to. Like the next two, -1 or 0 for a row that has no tokens.
         ("length", np.int32),
         ("tokens", np.int32),
@@ -49,6 +59,22 @@ class Setup:
         if self.model is None:
             return None
         return self.settings.max_length or self.model.config.context_window
+
+
+class JoinedIds:
+    """The ids of a batch's sequences in one array, to be searched at once."""
+
+    def __init__(self, sequences: list[Ids]) -> None:
+        self.flat: Ids = np.concatenate([np.zeros(0, np.uint32), *sequences])
+        self.starts = np.cumsum([0, *map(len, sequences)])
+
+    def owners(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The index in `Batch.encoded` of the sequence at each position."""
+        return np.searchsorted(self.starts, positions, "right") - 1
+
+    def sequences_where(self, found: NDArray[np.bool_]) -> list[int]:
+        owners: list[int] = np.unique(self.owners(np.flatnonzero(found))).tolist()
+        return owners
 
 
 class Batch:
@@ -85,6 +111,28 @@ class Batch:
     @cached_property
     def tokenized(self) -> list[tuple[Row, Tokenized]]:
         return [(row, row.example) for row in self.rows if isinstance(row.example, Tokenized)]
+
+    @cached_property
+    def pairs(self) -> list[tuple[Row, Preference]]:
+        return [(row, row.example) for row in self.rows if isinstance(row.example, Preference)]
+
+    @cached_property
+    def encoded(self) -> list[tuple[Row, Side, Tokens]]:
+        """Each sequence that has tokens. Not for rules that run before encoding."""
+        found: list[tuple[Row, Side, Tokens]] = []
+        for row in self.rows:
+            example, tokens = row.example, row.tokens
+            if isinstance(example, Preference):
+                found += (
+                    (row, *each) for each in zip(sides(example), tokens.both if tokens else (), strict=False)
+                )
+            elif example and tokens:
+                found.append((row, example, tokens))
+        return found
+
+    @cached_property
+    def ids(self) -> "JoinedIds":
+        return JoinedIds([tokens.every_id for _, _, tokens in self.encoded])
 
     @cached_property
     def by_roles(self) -> dict[tuple[str, ...], list[tuple[Row, Conversation]]]:
@@ -132,6 +180,8 @@ class FileFacts:
     mistyped: frozenset[tuple[str | int, ...]]
     # How many rows a trainer would not take as they stand.
     reshaped: int
+    # One for each row, where a rule needs them: see similarity.py.
+    signatures: NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -146,6 +196,40 @@ class ModelFacts:
 class DatasetFacts:
     files: list[FileFacts]
     terms: list[Term]
+    # The files of --eval.
+    held_out: list[FileFacts]
+    untrained: list[Untrained]
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One of ROW_FACTS, for the rows of every file in order."""
+        return np.concatenate([file.rows[name] for file in self.files])
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((len(file.rows) for file in self.files), initial=0))
+
+    def place(self, position: int) -> Place:
+        """Of a row by its position in a `column`."""
+        file = bisect_right(self._starts, position) - 1
+        index = position - self._starts[file]
+        return Place(index + 1, int(self.files[file].rows["line"][index]), file)
+
+    @cached_property
+    def originals(self) -> NDArray[np.intp]:
+        """For each row, the position of the first with the same content, which is usually its own."""
+        return first_alike(self.column("digest"))
+
+    @cached_property
+    def near_originals(self) -> NDArray[np.intp]:
+        """The same for rows that are nearly the same, leaving exact copies out."""
+        if not any(len(file.signatures) for file in self.files):
+            return np.arange(len(self.originals))
+        padded = [
+            file.signatures if len(file.signatures) else np.zeros((len(file.rows), BINS), np.uint8)
+            for file in self.files
+        ]
+        signatures = padded[0] if len(padded) == 1 else np.concatenate(padded)
+        return first_similar(signatures, self.originals == np.arange(len(self.originals)))
 
     def name(self, place: Place, seen_from: int) -> str:
         if place.file == seen_from:

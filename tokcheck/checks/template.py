@@ -1,24 +1,36 @@
 """template/*: what the chat template does with a conversation."""
 
-import json
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections.abc import Iterator
+from functools import lru_cache
 
-import msgspec
-
+from tokcheck.checks.protected import MASK, prose_only
+from tokcheck.checks.recoding import misprinted_arguments, recoding_edits
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, rows, tokens
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.edit import Replace
-from tokcheck.core.example import Conversation, Message, calls_tool, sides
-from tokcheck.core.paths import strings_in
+from tokcheck.core.example import Conversation, calls_tool, function_of, sides
+from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
+from tokcheck.core.wording import count, quoted
+from tokcheck.model.dialect import TAG
 from tokcheck.model.model import Model
+from tokcheck.model.survival import Piece, dropped_pieces
 from tokcheck.model.template import RenderError
-from tokcheck.read.embedded import parse_embedded
 
 _CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
 _EARLIER_CAUSES = ("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes")
+_THINKING = chat("user: Is 91 prime?", {"role": "assistant", "reasoning": "7 times 13.", "content": "No."})
+_CALLING = chat("user: Tide?", {"role": "assistant", "content": "", "tool_calls": [_CALL]})
+_PRINTS_ARGUMENTS = (
+    "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}{% for c in m.tool_calls %}"
+    "{{ c.function.name }} {{ c.function.arguments }}{% endfor %}<|im_end|>{% endfor %}"
+)
+_UNMARKED = "{% for m in messages | reverse %}{{ m.content }}<|im_end|>{% endfor %}"
+_EARLIER_REASONING = "the reasoning of earlier turns"
+_WORD = re.compile(r"\w+")
+# A template's own header has a word or two for the role.
+_HEADER_WORDS = 6
 
 
 @tokens.rule(
@@ -50,7 +62,7 @@ def missing(batch: Batch) -> Iterator[Hit]:
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     needs="model",
     once="if every row",
-    follows=_EARLIER_CAUSES,
+    follows=(*_EARLIER_CAUSES, "tool/invalid-arguments", "tool/invalid-definition", "tool/orphan-result"),
     blocking=True,
 )
 def render_error(batch: Batch) -> Iterator[Hit]:
@@ -65,10 +77,8 @@ def render_error(batch: Batch) -> Iterator[Hit]:
         assert hit.at.example is not None
         conversation = sides(hit.at.example)[0]
         assert isinstance(conversation, Conversation)
-        # The fix writes the messages back, so they must be the row's own.
-        is_own = hit.at.consumed is None and conversation.path == ("messages",)
-        if is_own and (messages := _renderable_form(conversation, batch.model)):
-            hit.edits = [Replace(("messages",), messages)]
+        if edits := recoding_edits(hit.at, batch.model):
+            hit.edits = edits
         elif any(map(calls_tool, conversation.messages)):
             hit.hint = "The row calls a tool. Check that the template supports tool calls."
         elif any(conversation.media_parts()):
@@ -77,14 +87,159 @@ def render_error(batch: Batch) -> Iterator[Hit]:
 
 
 @tokens.rule(
+    "template/drops-content",
+    "error",
+    hint="Use a template that writes it, with --chat-template, or move it into a turn that is kept.",
+    failing=rows(_THINKING, flags=CHAT_MODEL),
+    passing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13.</think>No."), flags=CHAT_MODEL),
+    needs="model",
+    once="always",
+    follows=("chat/unknown-role", "row/mixed-shapes", "tool/orphan-result"),
+)
+def drops_content(batch: Batch) -> Iterator[Hit]:
+    """A turn, reasoning, a tool call or a tool's schema never reaches the rendered text.
+
+    The template leaves it out without a word, so the model trains on an empty answer, or on calls of
+    tools that it was never shown. Each piece is marked and the row is rendered again, so this holds
+    for any template. Many templates drop the reasoning of earlier turns on purpose, which is only a
+    note. A schema that is also written into a turn is fine.
+    """
+    for row, side, encoded in batch.encoded:
+        if encoded.has_every_turn or not isinstance(side, Conversation):
+            continue
+        pieces = dropped_pieces(batch.model.chat_format(side), side, encoded.text)
+        lost = {what: piece for piece in reversed(pieces) if (what := _describe(piece, pieces, side))}
+        for what, piece in reversed(lost.items()):
+            is_tool = piece.kind in ("tool", "schema")
+            path = side.fields[-1].path if is_tool else side.origin(piece.index).turn
+            hit = Hit(f"The template drops {what}", row, path, cause=what)
+            if what == _EARLIER_REASONING:
+                hit.severity = "info"
+                hit.hint = "To train on it, make each answer the last turn of a row of its own."
+            yield hit
+
+
+def _describe(piece: Piece, pieces: list[Piece], conversation: Conversation) -> str | None:
+    """None for a piece that goes with a larger one, or that the row also spells out."""
+    if piece.kind in ("tool", "schema"):
+        if Piece("tool", piece.index) not in pieces:
+            return "the descriptions or parameters of tools"
+        name = str(function_of((conversation.tools or [])[piece.index]).get("name"))
+        turns = zip(conversation.roles, conversation.messages, strict=True)
+        preamble = (str(each.get("content")) for role, each in turns if role in ("system", "developer"))
+        return None if any(name in text for text in preamble) else "tool definitions"
+    if piece.kind == "arguments":
+        return None if Piece("call", piece.index, piece.call) in pieces else "the arguments of tool calls"
+    if piece.kind == "call":
+        return "parallel calls after the first" if Piece("call", piece.index) not in pieces else "tool calls"
+    if piece.kind == "reasoning":
+        return _EARLIER_REASONING if "user" in conversation.roles[piece.index :] else "the answer's reasoning"
+    role = conversation.roles[piece.index]
+    if calls_tool(conversation.messages[piece.index]):
+        return "the text beside a tool call"
+    return "tool results" if role == "tool" else f"the text of {quoted(role)} turns"
+
+
+@tokens.rule(
+    "template/mangles-content",
+    "error",
+    fix="safe",
+    hint="Change the row to suit the template, or use a template that takes it.",
+    failing=rows(_CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS),
+    passing=rows(
+        _CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS.replace("ents }}", "ents | tojson }}")
+    ),
+    needs="model",
+    once="if every row",
+)
+def mangles_content(batch: Batch) -> Iterator[Hit]:
+    """The template garbles content.
+
+    It prints a list or object as Python does, encodes arguments twice, or strips code of its
+    indentation, and the model learns to write that. Templates disagree on whether tool arguments
+    are an object or a string. The fix applies when the other encoding renders rightly.
+    """
+    indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
+    for row, side, encoded in batch.encoded:
+        if not isinstance(side, Conversation) or (side.plain and row.number not in indented):
+            continue
+        for index, message in enumerate(side.messages):
+            content, origin = message.get("content"), side.origin(index)
+            if spoilt := misprinted_arguments(message, encoded.text):
+                yield Hit(f"The template {spoilt}", row, origin.turn, edits=recoding_edits(row, batch.model))
+            elif isinstance(content, list) and repr(content) in encoded.text:
+                yield Hit("The template prints the list of parts as Python does", row, origin.content)
+            elif isinstance(content, str) and _loses_indentation(content, encoded.text):
+                excerpt = Excerpt.of(content, 0, len(content) - len(content.lstrip()))
+                yield Hit("The template strips the indentation of this code", row, origin.content, excerpt)
+            else:
+                continue
+            break
+
+
+def _loses_indentation(content: str, text: str) -> bool:
+    body = content.strip()
+    indent = content[: len(content) - len(content.lstrip())].rpartition("\n")[2]
+    if not body or len(indent.expandtabs(4)) < 2 or indent + body in text or body not in text:
+        return False
+    return prose_only(body.partition("\n")[0]).startswith(MASK) or (
+        f"\n{indent}" in body and prose_only(body).startswith(MASK)
+    )
+
+
+@tokens.rule(
+    "template/injects-text",
+    "info",
+    hint="That is fine if the model is served with the same template. A system turn may replace it.",
+    failing=rows(GOOD_CHAT, flags=CHAT_MODEL),
+    passing=rows(chat("system: Be brief.", "user: Ping?", "assistant: Pong."), flags=CHAT_MODEL),
+    needs="model",
+    once="always",
+)
+def injects_text(batch: Batch) -> Iterator[Hit]:
+    """The template adds a system prompt or a date of its own.
+
+    The model trains with that text in every row, and you pay for it. The finding gives its tokens.
+    """
+    groups = sorted(batch.by_roles.items(), key=lambda group: group[1][0][0].number)
+    for roles, pairs in groups if batch.model.templates else ():
+        rendered = list({row.number: row for row, _ in pairs if row.tokens}.values())
+        if rendered and (added := _injected(batch.model, roles[:1] == ("system",))):
+            text, length = added
+            message = f"The template adds {count(length, 'token')} of its own text to each row"
+            yield Hit(
+                message, rendered[0], excerpt=Excerpt.of(text, 0, len(text)), cause=text, rows=len(rendered)
+            )
+
+
+@lru_cache(maxsize=16)
+def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
+    """The text before the user's first words, less its markers and headers, and its length in tokens."""
+    roles = ("system", "user", "assistant")[not has_system :]
+    probe = Conversation(
+        [], [{"role": role, "content": f"\ue000{role}\ue001"} for role in roles], roles, True
+    )
+    try:
+        opening, found, _ = model.chat_format(probe).render(probe).partition("\ue000user")
+    except RenderError:
+        return None
+    pieces = TAG.split(opening.replace("\ue000system\ue001", "<>"))
+    lines = (re.sub(r"(?i)\A\W*(?:system|developer|user)\b\W*|<>", "", piece).strip() for piece in pieces)
+    text = "\n".join(filter(None, lines))
+    if not found or len(_WORD.findall(text)) < _HEADER_WORDS:
+        return None
+    return text, len(model.reference.encode([text], special=False).flat)
+
+
+@tokens.rule(
     "template/unknown-spans",
     "error",
     hint="Mark the answers in the template with {% generation %}, or use --train-on all.",
-    failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template="{{ messages[-1].content }}"),
+    failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_UNMARKED),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     needs="model",
     once="if every row",
-    follows=_EARLIER_CAUSES,
+    follows=(*_EARLIER_CAUSES, "template/drops-content", "tool/orphan-result"),
     blocking=True,
 )
 def unknown_spans(batch: Batch) -> Iterator[Hit]:
@@ -94,72 +249,3 @@ def unknown_spans(batch: Batch) -> Iterator[Hit]:
     drops the turn next to an answer. The row's tokens are still counted.
     """
     return batch.faults(Cause.NO_SPANS)
-
-
-def _renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
-    if not any(map(calls_tool, conversation.messages)):
-        return None
-    arguments = (_with_object_arguments, _with_string_arguments)
-    # The smallest change first.
-    attempts = [[_with_empty_content], *([each] for each in arguments)]
-    attempts += ([_with_empty_content, each] for each in arguments)
-    for steps in attempts:
-        messages = conversation.messages
-        for step in steps:
-            messages = [step(message) for message in messages]
-        candidate = msgspec.structs.replace(conversation, messages=messages)
-        try:
-            text = model.chat_format(candidate).render(candidate)
-        except RenderError:
-            continue
-        if all(_is_intact(message, text) for message in messages):
-            return messages
-    return None
-
-
-def _with_empty_content(message: Message) -> Message:
-    return {**message, "content": ""} if message.get("content") is None else message
-
-
-def _with_object_arguments(message: Message) -> Message:
-    return _recode_arguments(message, _as_object)
-
-
-def _with_string_arguments(message: Message) -> Message:
-    def as_string(arguments: Any) -> Any:
-        return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
-
-    return _recode_arguments(message, as_string)
-
-
-def _as_object(arguments: Any) -> Any:
-    parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
-    return parsed if isinstance(parsed, dict) else arguments
-
-
-def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message:
-    def recoded(call: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(call.get("function"), dict):
-            return {**call, "function": recoded(call["function"])}
-        return {**call, "arguments": recode(call["arguments"])} if "arguments" in call else call
-
-    calls = message.get("tool_calls")
-    return {**message, "tool_calls": [recoded(call) for call in calls]} if calls else message
-
-
-def _is_intact(message: Message, text: str) -> bool:
-    """Whether the content and calls are in the text, and no arguments were encoded twice."""
-    expected = [message["content"]] if isinstance(message.get("content"), str) else []
-    for call in message.get("tool_calls") or ():
-        function = call["function"] if isinstance(call.get("function"), dict) else call
-        arguments = function.get("arguments")
-        if isinstance(arguments, str) and '"' in arguments and arguments not in text:
-            return False
-        expected += (string for _, string in strings_in([function.get("name"), _as_object(arguments)]))
-    return all(
-        any(
-            form in text
-            for form in (string, json.dumps(string)[1:-1], json.dumps(string, ensure_ascii=False)[1:-1])
-        )
-        for string in map(str.strip, expected)
-    )

@@ -1,24 +1,26 @@
 """tokenizer/*: whether the tokenizer is the one that the model was trained with."""
 
-import os.path
 from collections.abc import Iterator
 
 import numpy as np
 
-from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, models, rows, tokens
-from tokcheck.checks.subjects import Batch, ModelFacts
-from tokcheck.core.example import Conversation, sides
+from tokcheck.checks.comparison import differences, sample_texts
+from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, dataset, models, prose, rows, tokens
+from tokcheck.checks.stored import disagreement
+from tokcheck.checks.subjects import Batch, DatasetFacts, ModelFacts
+from tokcheck.core.example import Conversation, Tokenized, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
-from tokcheck.core.screen import utf8
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.encode import common_length
-from tokcheck.model.model import Model
-from tokcheck.model.probes import probe_strings
-from tokcheck.model.template import RenderError
+from tokcheck.model.engines import ReferenceEngine
 
-_PROBE_CHAT = Conversation([], GOOD_CHAT["messages"], ("user", "assistant"), plain=True)
-_SAMPLE_CHARACTERS = 2000
+_BASE_MODEL = "--model HuggingFaceTB/SmolLM2-135M"
+_CHATML = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}"
+_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new rows."
+_UNTRAINED = "--extend-select tokenizer/untrained-token"
+# Comparing two pipelines takes the slow engine twice, and the finding is about the model.
+_DRIFT_CHARACTERS = 100_000
 
 
 @models.rule(
@@ -37,34 +39,7 @@ def mismatch(facts: ModelFacts) -> Iterator[Hit]:
     token and the rendered template. A tokenizer that only adds to the model's gets a note, with the
     number of embedding rows to add.
     """
-    ours = facts.model
-    if ours.training.tokenizer == ours.base.tokenizer and ours.tokenizer.backend is not None:
-        return
-    if ours.training.reference.name == ours.name:
-        return
-    base = Model(ours.base, ours.base, ours.template_override, ours.now)
-    vocabulary, base_vocabulary = ours.reference.vocabulary(), base.reference.vocabulary()
-    moved = [token for token, id in base_vocabulary.items() if vocabulary.get(token) != id]
-    added = {} if moved else {token: id for token, id in vocabulary.items() if token not in base_vocabulary}
-
-    name = ours.training.reference.name
-    examples = (side for example in facts.sample for side in sides(example))
-    conversations = [each for each in examples if isinstance(each, Conversation) and each.messages]
-    hit = (
-        _other_ids(facts, base, list(added.values()))
-        or _moved_tokens(moved, base_vocabulary)
-        or _other_special_tokens(ours, base)
-        or _other_rendering([*conversations, _PROBE_CHAT], ours, base)
-    )
-    if hit:
-        hit.message = f"{name} is not the tokenizer of {ours.name}: {hit.message}"
-        yield hit
-    elif added:
-        tokens = listed(map(quoted, sorted(added, key=added.__getitem__)), 3)
-        message = f"{name} adds {count(len(added), 'token')} to the tokenizer of {ours.name} ({tokens})"
-        yield Hit(
-            message, severity="info", hint=_resize_advice(max(added.values()) + 1, ours.config.embedding_rows)
-        )
+    return differences(facts)
 
 
 @tokens.rule(
@@ -74,87 +49,190 @@ def mismatch(facts: ModelFacts) -> Iterator[Hit]:
     failing=rows({"input_ids": [10, 128000, 2]}, flags=CHAT_MODEL),
     passing=rows({"input_ids": [10, 49151, 2]}, flags=CHAT_MODEL),
     needs="model",
+    once="if every row",
 )
 def id_out_of_range(batch: Batch) -> Iterator[Hit]:
-    """A stored id has no embedding row.
+    """An id in use has no embedding row.
 
-    Training stops at that row with a bare IndexError, or with a device-side assert on a GPU. The ids
-    usually came from another tokenizer.
+    Training stops at that row with a bare IndexError, or with a device-side assert on a GPU. Stored
+    ids usually came from another tokenizer. Otherwise a token, often a new pad token, was added to the
+    tokenizer and not to the model.
     """
-    if not batch.tokenized:
-        return
-    size = batch.model.config.embedding_rows or batch.model.vocabulary_size
+    model = batch.model
+    size = model.config.embedding_rows
+    if not size or model.training is not model.base:
+        # tokenizer/mismatch says how many rows another tokenizer needs. That leaves ids that it lacks too.
+        size = max(size or 0, model.vocabulary_size) if batch.tokenized else 2**32
+    for index in batch.ids.sequences_where(batch.ids.flat >= size) if size < 2**32 else ():
+        row, side, encoded = batch.encoded[index]
+        at = int(np.argmax(encoded.every_id >= size))
+        id = int(encoded.every_id[at])
+        if isinstance(side, Tokenized):
+            yield Hit(f"Id {id:,} is past the model's {size:,} embedding rows", row, ("input_ids", at))
+        else:
+            token = quoted(model.reference.decode([id]))
+            message = f"{token} has id {id:,}, past the model's {size:,} embedding rows"
+            yield Hit(message, row, hint=_RESIZE)
     for row, example in batch.tokenized:
-        for name, ids in (("input_ids", example.ids), ("labels", example.aligned.get("labels", []))):
-            if (highest := max(ids, default=0)) >= size:
-                message = f"Id {highest:,} is past the model's {size:,} embedding rows"
-                yield Hit(message, row, (name, ids.index(highest)))
-                break
+        labels = example.aligned.get("labels", [])
+        if (
+            max(labels, default=0) >= size > max(example.ids, default=0)
+            and row.tokens
+            and row.tokens.target is None
+        ):
+            yield Hit(f"A label is past the model's {size:,} embedding rows", row, ("labels",))
 
 
-def _other_ids(facts: ModelFacts, base: Model, new_ids: list[int]) -> Hit | None:
-    texts = [field.text[:_SAMPLE_CHARACTERS] for example in facts.sample for field in example.fields]
-    texts = [utf8(text).decode("utf-8", "ignore") for text in texts]
-    texts += probe_strings(token.text for token in base.tokenizer.added_tokens)
-    ours, theirs = (model.reference.encode(texts, special=True).rows() for model in (facts.model, base))
-    for text, got, expected in zip(texts, ours, theirs, strict=True):
-        # An extension changes the ids of the texts that use its new tokens, and of no others.
-        if not np.array_equal(got, expected) and not np.isin(got, new_ids).any():
-            same = common_length(got, expected)
-            shown = [str(ids[same : same + 4].tolist()) for ids in (got, expected)]
-            message = (
-                f"from token {same + 1} of this text it gives {shown[0]} where the model expects {shown[1]}"
-            )
-            return Hit(message, excerpt=Excerpt.of(text, 0, 0))
-    return None
+@models.extend(id_out_of_range)
+def _pad_out_of_range(facts: ModelFacts) -> Iterator[Hit]:
+    model = facts.model
+    pad, size = model.tokenizer.special_tokens.get("pad_token"), model.config.embedding_rows
+    if model.training is model.base and size and (model.id_of(pad) or 0) >= size:
+        yield Hit(f"The pad token {pad} is past the {size:,} embedding rows of {model.name}", hint=_RESIZE)
 
 
-def _moved_tokens(moved: list[str], base_vocabulary: dict[str, int]) -> Hit | None:
-    if not moved:
-        return None
-    first = min(moved, key=base_vocabulary.__getitem__)
-    return Hit(f"{len(moved):,} of the model's tokens are missing or have other ids, such as {quoted(first)}")
+@tokens.rule(
+    "tokenizer/ids-mismatch",
+    "error",
+    hint="Tokenize the data again for this model, as `tokcheck prepare` does.",
+    failing=rows({"text": "Owls hunt.", "input_ids": [46, 86, 7278, 12601, 13]}, flags=CHAT_MODEL),
+    passing=rows({"text": "Hello world", "input_ids": [19556, 905]}, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=("tokenizer/id-out-of-range",),
+)
+def ids_mismatch(batch: Batch) -> Iterator[Hit]:
+    """Stored ids came from another tokenizer or template.
+
+    They are a cache that went stale, and nothing crashes. The row's own text or messages are encoded
+    again and compared. Padding, a cut at the end, special tokens at either end, and a script's own
+    wording around plain text are fine. Ids with no text beside them cannot be checked.
+    """
+    for row, example in batch.tokenized:
+        if problem := disagreement(example, batch.model):
+            yield Hit(problem[0], row, ("input_ids",), problem[1])
 
 
-def _other_special_tokens(ours: Model, base: Model) -> Hit | None:
-    # The pad token is masked out, and the unknown token shows in the ids.
-    for key, role in (
-        ("eos_token", "stop"),
-        ("bos_token", "start"),
-        ("sep_token", "separator"),
-        ("mask_token", "mask"),
+@models.rule(
+    "tokenizer/loader-drift",
+    "info",
+    hint="Serve with the tokenizer that the trainer saves, and not with the repository's tokenizer.json.",
+    failing=prose("Steps:\n\n1. Boil the water.", _BASE_MODEL),
+    passing=prose("Steps: boil the water.", _BASE_MODEL),
+    needs="model",
+)
+def loader_drift(facts: ModelFacts) -> Iterator[Hit]:
+    """AutoTokenizer and the repository's tokenizer.json disagree on this data.
+
+    A tokenizer class may rebuild the pipeline and leave out one of the file's steps. Trainers use
+    AutoTokenizer, and so does tokcheck. A server that reads the file will give the model other ids.
+    The two are compared on the first 100,000 characters of the data.
+    """
+    steps, engine = facts.model.tokenizer.file_steps, facts.model.reference
+    if steps is None or not isinstance(engine, ReferenceEngine):
+        return
+    name, budget = facts.model.training.reference.name, _DRIFT_CHARACTERS
+    texts = [text for text in sample_texts(facts) if (budget := budget - len(text)) >= 0]
+    for start in range(0, len(texts), 16):
+        some = texts[start : start + 16]
+        ours, theirs = (engine.encode_with_steps(some, each).rows() for each in (None, steps))
+        for text, got, expected in zip(some, ours, theirs, strict=True):
+            if not np.array_equal(got, expected):
+                at = min(len(engine.decode(got[: common_length(got, expected)].tolist())), len(text))
+                message = (
+                    f"For {name}, AutoTokenizer makes {count(len(got), 'token')} "
+                    f"of this text, and tokenizer.json makes {len(expected):,}, parting here"
+                )
+                yield Hit(message, excerpt=Excerpt.of(text, at, at + 3))
+                return
+
+
+@models.rule(
+    "tokenizer/pad-is-eos",
+    "warning",
+    hint="Pad with another token, or use DataCollatorForSeq2Seq, which masks by position.",
+    failing=prose("Owls hunt.", f"{CHAT_MODEL} --target transformers"),
+    passing=prose("Owls hunt.", f"{CHAT_MODEL} --target trl"),
+    needs="model",
+)
+def pad_is_eos(facts: ModelFacts) -> Iterator[Hit]:
+    """The pad token is a stop token, and the target masks padding by its id.
+
+    Every stop token then drops out of the loss, and the model never learns to stop. A tokenizer with
+    no pad token ends the same way, once the script sets pad_token = eos_token. TRL masks by position,
+    so under it this is harmless and is not reported.
+    """
+    model, target = facts.model, facts.setup.target
+    pad = model.tokenizer.special_tokens.get("pad_token")
+    if (
+        target.masks_padding_by_id
+        and model.config.kind == "causal"
+        and (pad is None or pad in model.stop_tokens)
     ):
-        got, expected = ours.tokenizer.special_tokens.get(key), base.tokenizer.special_tokens.get(key)
-        if expected and got != expected:
-            return Hit(f"its {role} token is {got or 'not set'}, and the model's is {expected}")
-    return None
+        has = f"pads with its stop token {pad}" if pad else "has no pad token, and EOS is the usual stand-in"
+        yield Hit(f"{model.training.reference.name} {has}, which {target.label} leaves out of the loss")
 
 
-def _other_rendering(conversations: list[Conversation], ours: Model, base: Model) -> Hit | None:
-    if not base.templates:
-        return None  # A base model has no format of its own to depart from.
-    if not ours.templates:
-        return Hit("it has no chat template, and the model has one")
-    for conversation in conversations:
-        got, expected = _rendered(conversation, ours), _rendered(conversation, base)
-        if got != expected:
-            same = len(os.path.commonprefix([got, expected]))
-            message = f"its chat template writes this where the model's writes {quoted(expected[same:])}"
-            return Hit(message, excerpt=Excerpt.of(got, same, min(len(got), same + 40)))
-    return None
+@models.rule(
+    "tokenizer/stop-not-configured",
+    "warning",
+    hint="Add its id to eos_token_id in the generation config of the model that you save.",
+    failing=rows(GOOD_CHAT, flags=_BASE_MODEL, template=_CHATML),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_CHATML),
+    needs="config",
+)
+def stop_not_configured(facts: ModelFacts) -> Iterator[Hit]:
+    """The template's end-of-turn token is not a stop id in the model's generation config.
+
+    The model learns to end its turn, and the server goes on generating. TRL repairs the config for
+    raw chat rows, but not for pre-rendered or tokenized ones, such as the output of `prepare`.
+    """
+    model = facts.model
+    dialect = model.chat_formats["default"].dialect if "default" in model.chat_formats else None
+    if (
+        not dialect
+        or not dialect.closes_last_turn
+        or not dialect.end_markers
+        or model.config.kind != "causal"
+    ):
+        return
+    marker = dialect.end_markers[0]
+    id = model.id_of(marker)
+    is_used = any(
+        isinstance(side, Conversation)
+        or (
+            id in side.ids
+            if isinstance(side, Tokenized)
+            else any(marker in each.text for each in side.fields)
+        )
+        for example in facts.sample
+        for side in sides(example)
+    )
+    stops = f"{model.name} stops only at {listed(map(str, model.config.stop_ids))}"
+    if is_used and id is None:
+        hint = "Use the model's own template, or end turns with its EOS token."
+        yield Hit(f"Turns end with {marker}, which is not even a token of its own; {stops}", hint=hint)
+    elif is_used and id not in model.config.stop_ids:
+        yield Hit(f"Turns end with {marker}, which is id {id}, and {stops}")
 
 
-def _rendered(conversation: Conversation, model: Model) -> str:
-    try:
-        return model.chat_format(conversation).render(conversation)
-    except RenderError:
-        return "(an error)"
+@dataset.rule(
+    "tokenizer/untrained-token",
+    "warning",
+    hint="Train the embeddings too (with LoRA, through modules_to_save), or start from the instruct model.",
+    failing=prose("<|im_start|>user\nPing?<|im_end|>", f"{_BASE_MODEL} {_UNTRAINED}"),
+    passing=prose("<|im_start|>user\nPing?<|im_end|>", f"{CHAT_MODEL} {_UNTRAINED}"),
+    needs="model",
+    opt_in=True,
+    gathers=("ids",),
+)
+def untrained_token(facts: DatasetFacts) -> Iterator[Hit]:
+    """A token in use has an embedding that was never trained.
 
-
-def _resize_advice(needed: int, available: int | None) -> str:
-    if available is None:
-        return f"Check that the model has {needed:,} embedding rows, and train the new ones."
-    if needed <= available:
-        return "The model has spare embedding rows for them. Train those rows, which LoRA alone does not."
-    more = count(needed - available, "embedding row")
-    return f"Add {more} with model.resize_token_embeddings({needed}), and train them."
+    It is usually a chat token on a base model. LoRA leaves its row as it is, so the model cannot tell
+    it from the reserved tokens, and writes one of those in place of a stop. A row counts as untrained
+    when it is zero, or points the same way as three others (centred cosine over 0.99). Silence does
+    not prove that a token is trained. This fetches the model's embedding tensors, and no other weights.
+    """
+    for each in facts.untrained:
+        yield Hit(f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}")

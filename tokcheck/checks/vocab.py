@@ -14,6 +14,7 @@ from tokcheck.core.rule import Hit
     failing=rows({"text": "Xylotrim treats migraine. Take Xylotrim with food."}, flags=CHAT_MODEL),
     passing=rows({"text": "Water treats thirst. Take water with food."}, flags=CHAT_MODEL),
     needs="model",
+    gathers=("words",),
 )
 def fragmented_term(facts: DatasetFacts) -> Iterator[Hit]:
     """A recurring term splits into many pieces.

@@ -33,6 +33,7 @@ _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILI
     hint="Use a plain space or newline.",
     failing=prose("Owls hunt\u00a0at night."),
     passing=prose("It is 10\u00a0km away."),
+    follows=("text/mojibake",),
 )
 def unusual_space(batch: Batch) -> Iterator[Hit]:
     """Prose holds a no-break space or the like.

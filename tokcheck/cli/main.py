@@ -14,13 +14,14 @@ from tokcheck import __version__
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
+from tokcheck.cli.show import show
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (lint, prepare, rules):
+for command in (lint, prepare, show, rules):
     app.command()(command)
 
 

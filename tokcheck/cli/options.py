@@ -26,7 +26,9 @@ TrustRemoteCode = Annotated[
 MaxLength = Annotated[
     int | None, Option(metavar="N", help="The trainer's limit in tokens. Default: the context window.")
 ]
-Target = Annotated[str | None, Option(metavar="trl", help="The trainer that the data is for.")]
+Target = Annotated[
+    str | None, Option(metavar="trl|transformers", help="The trainer that the data is for. Default: trl.")
+]
 TrainOn = Annotated[
     str | None, Option(metavar="assistant|last|all", help="Which turns carry loss. Default: assistant.")
 ]
@@ -50,6 +52,12 @@ Split = Annotated[
 Subset = Annotated[str | None, Option(metavar="NAME", help="The subset (config) of a Hub dataset.")]
 Select = Annotated[
     list[str] | None, Option(metavar="RULES", help="Run only these rule ids or families, comma-separated.")
+]
+ExtendSelect = Annotated[
+    list[str] | None, Option(metavar="RULES", help="Run these as well, such as content/personal-data.")
+]
+Eval = Annotated[
+    list[str] | None, Option(metavar="PATH", help="Held-out data to check for leakage; repeatable.")
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Leave out these rule ids or families.")]
 FailOn = Annotated[

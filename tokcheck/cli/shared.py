@@ -14,18 +14,26 @@ if TYPE_CHECKING:
     from tokcheck.pipeline.outcome import Outcome
 
 
+def flags_in(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name in Settings.__struct_fields__}
+
+
+def quiet_pipe() -> suppress:
+    """A reader such as `head` that has seen enough is no failure, and does not change the verdict."""
+    return suppress(BrokenPipeError)
+
+
 def configure(arguments: dict[str, Any]) -> Configuration:
     """Call this before importing the pipeline, so that the model loads meanwhile."""
-    flags = {name: value for name, value in arguments.items() if name in Settings.__struct_fields__}
-    configuration = Configuration(flags, _check_rule_name, arguments["config"])
+    configuration = Configuration(flags_in(arguments), check_rule_name, arguments["config"])
     get_a_head_start(arguments["paths"], configuration)
     return configuration
 
 
-def _check_rule_name(name: str) -> None:
+def check_rule_name(name: str, packs: tuple[str, ...]) -> None:
     from tokcheck.checks.catalogue import check_name
 
-    check_name(name)
+    check_name(name, packs)
 
 
 def report_and_exit(outcome: "Outcome") -> NoReturn:
@@ -33,9 +41,7 @@ def report_and_exit(outcome: "Outcome") -> NoReturn:
     from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.text import text_lines
 
-    with suppress(
-        BrokenPipeError
-    ):  # A reader such as `head` that has seen enough does not change the verdict.
+    with quiet_pipe():
         if outcome.settings.format == "json":
             print(render_json(outcome))
         else:

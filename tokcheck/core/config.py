@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Callable, Mapping
@@ -10,27 +11,34 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.core.errors import TokcheckError, did_you_mean
-from tokcheck.core.settings import Settings
+from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
+from tokcheck.core.settings import RowIgnore, Settings
 
 Values = dict[str, Any]
 
 _TYPES = typing.get_type_hints(Settings, include_extras=True)
 # A config file arrives with a cloned repository, so it must never be able to run code.
 _FLAG_ONLY = "trust_remote_code"
-_KEYS = [name for name in _TYPES if name != _FLAG_ONLY]
+_KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
+_RULE_LISTS = ("select", "extend_select", "ignore", "extend_ignore")
+_PATH_LISTS = ("packs", "eval")
 
 
 class Configuration:
-    """The layers of settings for one run. `check_rule` raises on an unknown rule id or family."""
+    """The layers of settings for one run. `check_rule` raises on a name that no rule or pack has."""
 
     def __init__(
-        self, flags: Mapping[str, Any], check_rule: Callable[[str], None], config: Path | None = None
+        self,
+        flags: Mapping[str, Any],
+        check_rule: Callable[[str, tuple[str, ...]], None],
+        config: Path | None = None,
     ) -> None:
         self._check_rule = check_rule
         self._config = config
         self._tables: dict[Path, Values | None] = {}
         self._explicit: Values = {}
+        # Each rule name and where it was given. They wait, since a pack may be named later than its rules.
+        self._names: list[tuple[str, str]] = []
         for name in _KEYS:
             variable = f"TOKCHECK_{name.upper()}"
             if value := os.environ.get(variable):
@@ -38,13 +46,21 @@ class Configuration:
         for name, value in flags.items():
             if value is not None:
                 self._explicit[name] = self._convert(name, value, f"--{name.replace('_', '-')}")
+        self._explicit_names = len(self._names)
 
     def settings_for(self, data: Path) -> Settings:
         data = _absolute(data)
+        del self._names[self._explicit_names :]
         values = self._from_file(data)
         if self._explicit.get("model", values.get("model")) != values.get("model"):
             values.pop("revision", None)  # It pins the config's model, which is not the one in use.
-        return Settings(**values | self._explicit)
+        settings = Settings(**_layered(values, self._explicit))
+        for name, origin in self._names:
+            try:
+                self._check_rule(name, settings.packs)
+            except UnknownRuleError as error:
+                raise TokcheckError(f"{origin}: {error}") from None
+        return settings
 
     def _from_file(self, data: Path) -> Values:
         names = ("tokcheck.toml", "pyproject.toml")
@@ -65,9 +81,13 @@ class Configuration:
             patterns = override.get("paths")
             if not isinstance(patterns, list) or not all(isinstance(each, str) for each in patterns):
                 raise TokcheckError(f'{_shown(file)}: each [[overrides]] needs paths = ["pattern", ...].')
-            converted = self._convert_table(override, file, "paths")
+            converted = self._convert_table(
+                {key: override[key] for key in override if key != "rows"}, file, "paths"
+            )
+            if "rows" in override:
+                converted = {"row_ignores": _row_ignores(override["rows"], converted, file)}
             if any(_matches(data, file.parent, pattern) for pattern in patterns):
-                values |= converted
+                values = _layered(values, converted)
         return values
 
     def _convert_table(self, table: Values, file: Path, other_key: str) -> Values:
@@ -87,8 +107,10 @@ class Configuration:
         return values
 
     def _convert(self, name: str, value: Any, origin: str) -> Any:
-        if name in ("select", "ignore"):
+        if name in _RULE_LISTS:
             return self._rule_names(value, origin)
+        if name in _PATH_LISTS and isinstance(value, str):
+            value = [value]
         try:
             return msgspec.convert(value, _TYPES[name], strict=False)
         except msgspec.ValidationError as error:
@@ -99,12 +121,31 @@ class Configuration:
         if not isinstance(groups, list | tuple) or not all(isinstance(group, str) for group in groups):
             raise TokcheckError(f"{origin} must be a list of rule ids or families.")
         names = tuple(name.strip() for group in groups for name in group.split(",") if name.strip())
-        for name in names:
-            try:
-                self._check_rule(name)
-            except TokcheckError as error:
-                raise TokcheckError(f"{origin}: {error}") from None
+        self._names += ((name, origin) for name in names)
         return names
+
+
+def _layered(lower: Values, upper: Values) -> Values:
+    """A value replaces the one below it, but for the lists that are there to add."""
+    adding = ("extend_select", "extend_ignore", "row_ignores")
+    return (
+        lower
+        | upper
+        | {name: lower[name] + upper[name] for name in adding if name in lower and name in upper}
+    )
+
+
+def _row_ignores(rows: Any, values: Values, file: Path) -> tuple[RowIgnore, ...]:
+    if not values or values.keys() - {"ignore", "extend_ignore"}:
+        raise TokcheckError(f'{_shown(file)}: an override with "rows" takes "ignore", and nothing else.')
+    names = values.get("ignore", ()) + values.get("extend_ignore", ())
+    ignores = []
+    for each in rows if isinstance(rows, list) else [rows]:
+        span = re.fullmatch(r"([1-9]\d{0,17})(?:-(\d{1,18}))?", str(each))
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise TokcheckError(f'{_shown(file)}: rows cannot hold {each!r}: write rows = [3, "10-20"].')
+        ignores.append(RowIgnore(int(span[1]), int(span[2] or span[1]), names))
+    return tuple(ignores)
 
 
 def _read_table(file: Path) -> Values | None:
@@ -139,6 +180,10 @@ def _expected(name: str, error: msgspec.ValidationError) -> str:
 
 
 def _relative_to_config(name: str, value: Any, file: Path) -> Any:
+    if name in _PATH_LISTS:
+        return tuple(
+            each if "://" in each else _shown(file.parent / Path(each).expanduser()) for each in value
+        )
     if name not in ("model", "tokenizer", "chat_template"):
         return value
     local = file.parent / Path(value).expanduser()

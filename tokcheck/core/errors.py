@@ -8,6 +8,10 @@ class TokcheckError(Exception):
     """The run cannot go on. The message says why and what to do, and the exit status is 2."""
 
 
+class UnknownRuleError(TokcheckError):
+    pass
+
+
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     matches = difflib.get_close_matches(name.strip().lower(), list(choices), n=1, cutoff=cutoff)
     return matches[0] if matches else None

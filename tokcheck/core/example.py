@@ -111,6 +111,8 @@ class Tokenized(Struct, gc=False):
     aligned: dict[str, list[int]]
     # Those of them that decide the loss. With none, every token carries loss.
     loss_from: tuple[str, ...] = ()
+    # What the row's other columns say that the ids were made from.
+    originals: tuple[Document | Completion | Conversation, ...] = ()
 
 
 Side = Document | Completion | Conversation | Tokenized
@@ -134,6 +136,12 @@ def is_message_extra(path: FieldPath) -> bool:
 
 def is_text_part(part: dict[str, Any]) -> bool:
     return (part.get("type") or "text") in ("text", "input_text", "output_text")
+
+
+def function_of(call: dict[str, Any]) -> dict[str, Any]:
+    """A tool call or definition, with or without its {"type": "function"} wrapper."""
+    inner = call.get("function")
+    return inner if isinstance(inner, dict) else call
 
 
 def calls_tool(message: Message) -> bool:

@@ -61,11 +61,26 @@ class Tokens(Struct, gc=False):
     answers: list[Span] | None = None
     # The decoder's ids, for an encoder-decoder model.
     target: Ids | None = None
+    # Of a conversation: its rendered text, and whether that is known to hold every turn.
+    text: str = ""
+    has_every_turn: bool = False
+    # Of a prompt and completion: how many tokens the prompt has alone.
+    prompt_length: int = 0
     # Labels that the row stores, which need not be its ids.
     labels: list[int] | None = None
     # Of a preference pair these are the tokens of the longer side. Then which side that is, and the other's.
     side: int = 0
     shorter: "Tokens | None" = None
+
+    @property
+    def both(self) -> "tuple[Tokens, Tokens]":
+        """Of a pair, the chosen side first."""
+        assert self.shorter is not None
+        return (self.shorter, self) if self.side else (self, self.shorter)
+
+    @property
+    def every_id(self) -> Ids:
+        return self.ids if self.target is None else np.concatenate([self.ids, self.target])
 
     @property
     def length(self) -> int:

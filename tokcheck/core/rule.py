@@ -12,7 +12,9 @@ from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row
 
 Subject = TypeVar("Subject")
-Needs = Literal["model", "limit", "context window", "base model"]
+Needs = Literal["model", "limit", "context window", "base model", "config"]
+# What the pass gathers only when some rule needs it.
+Gathered = Literal["content", "prompt", "question", "signature", "words", "ids"]
 Once = Literal["always", "if every row"]
 
 
@@ -40,6 +42,9 @@ class Hit(Struct):
     # These replace the rule's own.
     severity: Severity | None = None
     hint: str | None = None
+    # For a rule that is reported once: hits of one cause become one finding, and this stands for `rows`.
+    cause: str = ""
+    rows: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Sample:
     flags: str = ""
     # A chat template, to be passed as --chat-template.
     template: str | None = None
+    # Held-out rows, to be passed as --eval.
+    held_out: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +84,9 @@ class Rule(Generic[Subject]):
     lint_only: bool = False
     # It says that data was not checked, so only its own id in `ignore` turns it off.
     essential: bool = False
+    # It runs only when it is selected by its id.
+    opt_in: bool = False
+    gathers: tuple[Gathered, ...] = ()
 
     def severity_of(self, hit: Hit) -> Severity:
         return hit.severity or self.severity

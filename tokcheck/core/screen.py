@@ -15,6 +15,8 @@ from tokcheck.core.row import Row
 
 # For `Screen.having`: a space, a control character, or a field's edge.
 BLANK = bytes(range(ord(" ") + 1))
+_IS_CONTROL = bytes(byte == 127 or (byte < 32 and byte not in b"\t\n\r") for byte in range(256))
+_NOT_CONTROL = bytes(byte for byte in range(256) if not _IS_CONTROL[byte])
 
 
 @cache
@@ -77,9 +79,21 @@ class Screen:
             self._masks[allowed] = mask
         return self._masks[allowed]
 
-    def matching(self, pattern: str) -> Iterator[tuple[Row, Field]]:
-        """Each field in which the RE2 pattern matches, once."""
+    def with_controls(self) -> list[tuple[Row, Field]]:
+        """The fields that hold an ASCII control character other than a tab or a line end."""
+        if len(self.buffer.translate(None, _NOT_CONTROL)) == len(self.fields) + 1:
+            return []
+        found = np.frombuffer(self.buffer.translate(_IS_CONTROL), np.bool_)
+        counts = np.add.reduceat(found, self._start_array, dtype=np.int32)[:-1]
+        return [(self.rows[index], self.fields[index]) for index in np.flatnonzero(counts > 1).tolist()]
+
+    def matching(self, pattern: str, each: bool = False) -> Iterator[tuple[Row, Field]]:
+        """Each field in which the RE2 pattern matches, once. With `each`, ^ and $ mean a field's ends."""
         search = linear_pattern(pattern).search
+        if each:
+            pairs = zip(self.rows, self.fields, strict=True)
+            yield from ((row, field) for row, field in pairs if search(utf8(field.text)))
+            return
         position = 0
         while position < self.starts[-1] and (match := search(self.buffer, position)):
             index = bisect_right(self.starts, match.start()) - 1

@@ -8,6 +8,12 @@ TrainOn = Literal["assistant", "last", "all"]
 TextUnit = Literal["line", "paragraph", "file"]
 
 
+class RowIgnore(Struct, frozen=True):
+    first: int
+    last: int
+    names: tuple[str, ...]
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """The settings for one data file. Those of the run as a whole are taken from its first file."""
 
@@ -26,11 +32,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     split: str | None = None
     subset: str | None = None
     select: tuple[str, ...] = ()
+    extend_select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    extend_ignore: tuple[str, ...] = ()
+    packs: tuple[str, ...] = ()
+    # Filled from the overrides that name rows.
+    row_ignores: tuple[RowIgnore, ...] = ()
     # Read from the command line alone: see config.py.
     trust_remote_code: bool = False
 
     # Of the run as a whole.
+    eval: tuple[str, ...] = ()
     fail_on: Literal["error", "warning", "never"] = "error"
     fail_on_skip: bool = False
     format: Literal["text", "json"] = "text"

@@ -17,6 +17,13 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: str
     as_of: datetime.date
     default_max_length: int | None = None
+    # It ends plain text and completions with the EOS token itself.
+    appends_eos: bool = False
+    # Its collator takes every token that equals the pad token out of the loss.
+    masks_padding_by_id: bool = False
+    # The stored masks that it follows: always, and only beside "prompt" and "completion".
+    masks: tuple[str, ...] = ()
+    masks_beside_text: tuple[str, ...] = ()
 
 
 def shipped_folder() -> Path:

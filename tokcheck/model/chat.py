@@ -35,6 +35,7 @@ class _Layout(Struct):
     # Each span's two ends, as (index of a literal, offset in it).
     spans: list[tuple[tuple[int, int], tuple[int, int]]]
     prefills: bool
+    has_every_turn: bool
 
 
 class ChatFormat:
@@ -57,11 +58,8 @@ class ChatFormat:
 
     def answer_spans(self, conversation: Conversation, text: str) -> list[Span]:
         """Ranges of `text`, normally one for each assistant turn. Raises SpansUnknownError."""
-        if conversation.plain and not conversation.tools and not conversation.template_kwargs:
-            spans = self._spans_from_layout(conversation, text)
-            if spans is not None:
-                return spans
-        return self.search(conversation, text)
+        laid_out = self.spans_from_layout(conversation, text)
+        return laid_out[0] if laid_out else self.search(conversation, text)
 
     def search(self, conversation: Conversation, text: str) -> list[Span]:
         """`answer_spans` with no short cut."""
@@ -97,8 +95,10 @@ class ChatFormat:
         ends = [marked.plain_position(start) for start in marked.starts]
         return [(start, end) for start, end in zip(ends[::2], ends[1::2], strict=True) if start < end]
 
-    def _spans_from_layout(self, conversation: Conversation, text: str) -> list[Span] | None:
-        """None unless the text is exactly the layout with this row's content in it."""
+    def spans_from_layout(self, conversation: Conversation, text: str) -> tuple[list[Span], bool] | None:
+        """The spans, and whether every turn is there. None unless the text is a layout, filled in."""
+        if not conversation.plain or conversation.tools or conversation.template_kwargs:
+            return None
         messages = conversation.messages
         layout = None if conversation.misspells_role else self._layout(conversation.roles)
         if layout is None:
@@ -111,7 +111,8 @@ class ChatFormat:
             starts = _literal_starts(layout.literals, [content.strip() for content in contents], text)
         if starts is None:
             return None
-        return [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in layout.spans]
+        spans = [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in layout.spans]
+        return spans, layout.has_every_turn
 
     def _build_layout(self, roles: tuple[str, ...]) -> _Layout | None:
         messages = [{"role": role, "content": f"Slot{index}Tols"} for index, role in enumerate(roles)]
@@ -133,6 +134,7 @@ class ChatFormat:
             slots=[int(slot[1]) for slot in slots],
             spans=[(locate(start), locate(end)) for start, end in spans],
             prefills=bool(self.dialect and self.dialect.prefills),
+            has_every_turn=len({slot[1] for slot in slots}) == len(roles),
         )
 
 

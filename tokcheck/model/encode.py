@@ -25,7 +25,9 @@ from tokcheck.model.template import RenderError
 IGNORED = -100
 
 
-def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: TrainOn) -> None:
+def encode_rows(
+    rows: Sequence[Row], model: Model, engine: Engine, train_on: TrainOn, appends_eos: bool = True
+) -> None:
     """Set `tokens` on each row that can be rendered, and a fault on each that the template stops."""
     documents, completions, conversations, pairs = [], [], [], []
     for row in rows:
@@ -40,17 +42,20 @@ def encode_rows(rows: Sequence[Row], model: Model, engine: Engine, train_on: Tra
         elif isinstance(example, Document):
             documents.append((row, example))
         elif isinstance(example, Preference):
-            pairs.append((row, [Row(row.number, row.line, b"", example=side) for side in sides(example)]))
+            both = [
+                Row(row.number, row.line, b"", example=side, consumed=row.consumed) for side in sides(example)
+            ]
+            pairs.append((row, both))
         elif isinstance(example, Tokenized):
             row.tokens = _stored_tokens(example, model)
     if pairs:
-        encode_rows([side for _, both in pairs for side in both], model, engine, train_on)
+        encode_rows([side for _, both in pairs for side in both], model, engine, train_on, appends_eos)
         for row, both in pairs:
             _join_sides(row, both)
     if documents:
-        _encode_documents(documents, model, engine)
+        _encode_documents(documents, model, engine, appends_eos)
     if completions:
-        _encode_completions(completions, model, engine)
+        _encode_completions(completions, model, engine, appends_eos)
     if conversations:
         _encode_conversations(conversations, model, engine, train_on)
 
@@ -106,16 +111,27 @@ def _with_eos(text: str, model: Model) -> str:
     return text + model.eos
 
 
-def _encode_documents(pairs: list[tuple[Row, Document]], model: Model, engine: Engine) -> None:
-    encoded = engine.encode([_with_eos(example.text, model) for _, example in pairs], special=True)
+def _encode_documents(
+    pairs: list[tuple[Row, Document]], model: Model, engine: Engine, appends_eos: bool
+) -> None:
+    texts = [_with_eos(example.text, model) if appends_eos else example.text for _, example in pairs]
+    encoded = engine.encode(texts, special=True)
     for (row, _), ids in zip(pairs, encoded.rows(), strict=True):
         row.tokens = Tokens(ids, [(0, len(ids))] if model.config.kind == "causal" else None)
 
 
-def _encode_completions(pairs: list[tuple[Row, Completion]], model: Model, engine: Engine) -> None:
+def _encode_completions(
+    pairs: list[tuple[Row, Completion]], model: Model, engine: Engine, appends_eos: bool
+) -> None:
     rows = [row for row, _ in pairs]
     prompts = [example.prompt for _, example in pairs]
-    answers = [_with_eos(example.completion, model) for _, example in pairs]
+    # A row that tokcheck has put together is tokcheck's to end.
+    answers = [
+        _with_eos(example.completion, model)
+        if appends_eos or row.consumed is not None
+        else example.completion
+        for row, example in pairs
+    ]
     if model.config.kind == "encoder-decoder":
         sides = engine.encode(prompts, special=True).rows(), model.reference.encode_targets(answers).rows()
         for row, ids, target in zip(rows, *sides, strict=True):
@@ -130,7 +146,7 @@ def _encode_completions(pairs: list[tuple[Row, Completion]], model: Model, engin
     for row, ids, prompt in zip(rows, wholes, engine.encode(prompts, special=True).rows(), strict=True):
         # Tokens can merge across the join, so the loss starts where the two stop agreeing.
         answer = [(common_length(prompt, ids), len(ids))]
-        row.tokens = Tokens(ids, answer, answer)
+        row.tokens = Tokens(ids, answer, answer, prompt_length=len(prompt) - len(model.wrapping[1]))
 
 
 def common_length(first: Ids, second: Ids) -> int:
@@ -159,20 +175,21 @@ def _encode_conversations(
         except RenderError as error:
             row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}"),)
             continue
+        laid_out = chat.spans_from_layout(example, text)
         try:
-            spans.append(chat.answer_spans(example, text))
+            spans.append(laid_out[0] if laid_out else chat.search(example, text))
         except SpansUnknownError as error:
             unknown[len(texts)] = str(error)
             spans.append([])
-        rendered.append((row, example))
+        rendered.append((row, example, bool(laid_out and laid_out[1])))
         texts.append(text)
 
     all_ids, token_spans = encode_with_spans(model, engine, texts, spans)
-    for index, (row, example) in enumerate(rendered):
+    for index, (row, example, has_every_turn) in enumerate(rendered):
         ids, answers = all_ids[index], token_spans[index]
         if model.tokenizer.sanitizes and not np.array_equal(ids, sanitized := _sanitized_ids(model, example)):
             ids, answers = sanitized, None
-        row.tokens = tokens = Tokens(ids)
+        row.tokens = tokens = Tokens(ids, text=texts[index], has_every_turn=has_every_turn)
         if model.config.kind != "causal":
             continue
         try:

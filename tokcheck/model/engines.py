@@ -19,6 +19,10 @@ from tokcheck.model.spec import TokenizerSpec
 _SPOT_CHECK_CHARACTERS = 1000
 
 
+# The parts of a pipeline that a tokenizer class may rebuild.
+STEPS = ("normalizer", "pre_tokenizer", "post_processor")
+
+
 class FastEngineError(Exception):
     """The fast engine gave other ids than the reference, so nothing that it gave can be trusted."""
 
@@ -81,6 +85,19 @@ class ReferenceEngine:
 
     def encode_targets(self, texts: list[str]) -> Encoded:
         return self.encode(texts, special=True)
+
+    def encode_with_steps(self, texts: list[str], pipeline: str | None) -> Encoded:
+        """With another pipeline's steps around this vocabulary, which spares loading a second one."""
+        other = tokenizers.Tokenizer.from_str(pipeline) if pipeline else self._backend
+        own = {name: getattr(self._backend, name) for name in STEPS}
+        try:
+            for name in STEPS:
+                setattr(self._backend, name, getattr(other, name))
+            # One by one: a batch would start threads, and workers are yet to be forked.
+            return Encoded.of([self._backend.encode(text).ids for text in texts])
+        finally:
+            for name, step in own.items():
+                setattr(self._backend, name, step)
 
     def encode_with_offsets(self, texts: list[str]) -> tuple[Encoded, list[list[Span]] | None]:
         encodings = self._backend.encode_batch(texts, add_special_tokens=False)

@@ -77,6 +77,17 @@ class Model:
             raise RenderError(f"none of the templates ({', '.join(formats)}) is the default")
         return formats["default"]
 
+    def id_of(self, token: str | None) -> int | None:
+        """Of an added token, which every special token is."""
+        return next((each.id for each in self.tokenizer.added_tokens if each.text == token), None)
+
+    @cached_property
+    def wrapping(self) -> tuple[list[int], list[int]]:
+        """The ids that the tokenizer puts before and after every text."""
+        bare, whole = (self.reference.encode(["a"], special).flat.tolist() for special in (False, True))
+        start = whole.index(bare[0]) if bare and bare[0] in whole else 0
+        return whole[:start], whole[start + len(bare) :]
+
     @cached_property
     def control_tokens(self) -> list[AddedToken]:
         """The special tokens, and the added markers that a template writes."""

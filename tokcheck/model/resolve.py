@@ -11,7 +11,7 @@ import numpy as np
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.model.config import read_config
-from tokcheck.model.engines import load_backend
+from tokcheck.model.engines import STEPS, ReferenceEngine, load_backend
 from tokcheck.model.failures import explain_failure
 from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import AddedToken, Kind, ModelSpec, Reference, TokenizerSpec
@@ -28,7 +28,9 @@ def resolve(reference: Reference) -> ModelSpec:
         config = _read_json(reference, "config.json", offline)
         generation = _read_json(reference, "generation_config.json", offline) if config else {}
         facts = read_config(config, generation, _kind(config, tokenizer))
-        return ModelSpec(reference, _describe_tokenizer(tokenizer), facts)
+        described = _describe_tokenizer(tokenizer)
+        steps = _file_steps(described, _read_json(reference, "tokenizer.json", offline))
+        return ModelSpec(reference, msgspec.structs.replace(described, file_steps=steps), facts)
     except Exception as error:
         raise explain_failure(reference, error) from None
 
@@ -113,6 +115,7 @@ def _describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
         unigram=pipeline["model"]["type"] == "Unigram",
         byte_lengths=_byte_lengths(pipeline),
         composes_accents=pipeline["normalizer"] == {"type": "NFC"},
+        missing_bytes=_missing_bytes(pipeline),
     )
     return reproduced if _reproduces(reproduced, tokenizer) else spec
 
@@ -154,6 +157,25 @@ def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
     table = np.zeros(max(lengths) + 1, np.uint16)
     table[list(lengths)] = list(lengths.values())
     return table.tobytes()
+
+
+def _missing_bytes(pipeline: dict[str, Any]) -> bytes:
+    if pipeline["model"]["type"] != "BPE":
+        return b""
+    # Printable bytes stand for themselves, and the others take the characters from U+0100 on.
+    hidden = [*range(33), *range(127, 161), 173]
+    spelt = (chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256))
+    return bytes(byte for byte, token in enumerate(spelt) if token not in pipeline["model"]["vocab"])
+
+
+def _file_steps(spec: TokenizerSpec, file: dict[str, Any]) -> str | None:
+    if spec.backend is None or not file:
+        return None
+    steps = {name: file.get(name) for name in STEPS}
+    empty = json.dumps({"version": "1.0", **steps, "model": {"type": "BPE", "vocab": {}, "merges": []}})
+    engine, probes = ReferenceEngine(spec), probe_strings(token.text for token in spec.added_tokens)
+    ours, theirs = engine.encode(probes, special=True), engine.encode_with_steps(probes, empty)
+    return None if np.array_equal(ours.flat, theirs.flat) else empty
 
 
 def _read_json(reference: Reference, name: str, offline: bool) -> dict[str, Any]:

@@ -50,6 +50,10 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
     # Each id's length in bytes as uint16, for byte-level vocabularies. It stands in for offsets.
     byte_lengths: bytes | None = None
     composes_accents: bool = False
+    # The bytes that a byte-level vocabulary has no token for.
+    missing_bytes: bytes = b""
+    # tokenizer.json without its vocabulary, when its other steps give other ids than AutoTokenizer's.
+    file_steps: str | None = None
 
 
 class ConfigSpec(Struct, frozen=True):

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.dataset import content_digest
-from tokcheck.checks.subjects import ROW_FACTS
+from tokcheck.checks.digests import MEDIA_COLUMNS, content_digest, prompt_digest, question_digest
+from tokcheck.checks.preference import longer_answer
+from tokcheck.checks.similarity import signatures_of
+from tokcheck.checks.subjects import ROW_FACTS, Batch
 from tokcheck.core.example import Conversation
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
-from tokcheck.pipeline.examine import Examination, Hits
+from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.findings import Findings, reason_for
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.chunks import Chunk
@@ -36,6 +38,8 @@ class ChunkResult:
     columns: Column
     mistyped: set[FieldPath]
     words: WordCounts | None
+    signatures: NDArray[np.uint8] | None
+    used_ids: NDArray[np.intp] | None
     has_media: bool
     has_labels: bool
     spool: Path | None
@@ -47,17 +51,17 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
     objects = [row for row in rows if row.record is not None]
     # Before shaping, which replaces stringified messages.
     columns = Column() if plan.spool else survey([row.record or {} for row in objects], objects)
-    examined = Examination(rows, job, plan)
+    examined = Examination(rows, job, plan, chunk.rows_before)
 
     findings = Findings(plan.cap)
     for number in sorted(examined.hits):
         for rule, hit in examined.hits[number]:
-            if rule.id in job.reported:
+            if examined.is_reported(rule, number):
                 findings.add(rule, hit, job.source.path)
 
     usable = [row for row in objects if row.example and not (row.faults and row.has(Cause.SURROGATE))]
     spool = None
-    if plan.spool:
+    if plan.spool and not job.is_held_out:
         spool = plan.spool / f"{file}-{chunk.start}"
         usable = _spool(spool, rows, usable, examined, job)
         columns = survey([cleaned_columns(row) for row in usable], usable)
@@ -69,11 +73,13 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         lines=lines,
         objects=len(objects),
         reshaped=sum([row.consumed is not None for row in usable]),
-        rows=_row_facts(rows, usable, job),
+        rows=_row_facts(batch, usable, job),
         findings=findings,
         columns=columns,
         mistyped=_mistyped_paths(objects),
-        words=count_words(batch.text) if "vocab/fragmented-term" in job.reported else None,
+        words=count_words(batch.text) if "words" in job.gathers else None,
+        signatures=_signatures(batch, usable) if "signature" in job.gathers else None,
+        used_ids=np.unique(batch.ids.flat).astype(np.intp) if "ids" in job.gathers else None,
         has_media=any(_has_media(row, conversation) for row, conversation in batch.conversations),
         has_labels=any(
             row.tokens and (row.tokens.loss or row.tokens.target is not None or row.tokens.labels)
@@ -91,7 +97,7 @@ def _spool(path: Path, rows: list[Row], usable: list[Row], examined: Examination
     spooled = [
         spool_row(
             row,
-            _reasons(examined.hits.get(row.number, []), row.number in whole, job),
+            _reasons(examined, row.number, row.number in whole),
             examined.fixes.get(row.number, []),
         )
         for row in rows
@@ -100,24 +106,41 @@ def _spool(path: Path, rows: list[Row], usable: list[Row], examined: Examination
     return [row for row, parked in zip(rows, spooled, strict=True) if not parked.reasons]
 
 
-def _reasons(hits: Hits, is_whole: bool, job: FileJob) -> list[Reason]:
+def _reasons(examined: Examination, number: int, is_whole: bool) -> list[Reason]:
     """An ignored rule rejects no row, unless the row cannot be written at all."""
     reasons = [
         reason_for(rule, hit)
-        for rule, hit in hits
-        if rule.severity_of(hit) == "error" and (rule.id in job.reported or not is_whole)
+        for rule, hit in examined.hits.get(number, ())
+        if rule.severity_of(hit) == "error" and (examined.is_reported(rule, number) or not is_whole)
     ]
     assert reasons or is_whole, "a blocking rule explains every row that stops"
     return reasons
 
 
-def _row_facts(rows: list[Row], usable: list[Row], job: FileJob) -> NDArray[np.void]:
-    facts = np.zeros(len(rows), ROW_FACTS)
-    facts["line"] = [row.line for row in rows]
+def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
+    signatures = signatures_of(batch.text, len(batch.rows))
+    unusable = np.ones(len(batch.rows), bool)
+    unusable[[row.number - 1 for row in usable]] = False
+    signatures[unusable] = 0
+    return signatures
+
+
+def _row_facts(batch: Batch, usable: list[Row], job: FileJob) -> NDArray[np.void]:
+    facts = np.zeros(len(batch.rows), ROW_FACTS)
+    facts["line"] = [row.line for row in batch.rows]
     facts["length"] = -1
-    if "dataset/duplicate" in job.reported:
-        digests = b"".join([content_digest(row.example) for row in usable if row.example])
-        facts["digest"][[row.number - 1 for row in usable]] = np.frombuffer(digests, np.uint64).reshape(-1, 2)
+    at = [row.number - 1 for row in usable]
+    if "content" in job.gathers:
+        facts["digest"][at] = np.frombuffer(b"".join(map(content_digest, usable)), np.uint64).reshape(-1, 2)
+    if "prompt" in job.gathers:
+        facts["prompt"][at] = np.fromiter(map(prompt_digest, usable), np.uint64)
+    if "question" in job.gathers:
+        asking = batch.rows if job.is_held_out else usable
+        facts["question"][[row.number - 1 for row in asking]] = np.fromiter(
+            map(question_digest, asking), np.uint64
+        )
+    for row, pair in batch.pairs:
+        facts["longer"][row.number - 1] = longer_answer(pair)
 
     encoded = [(row.number - 1, row.tokens) for row in usable if row.tokens]
     limit = min(job.setup.limit or 2**31, 2**31)
@@ -147,6 +170,6 @@ def _mistyped_paths(rows: list[Row]) -> set[FieldPath]:
 
 def _has_media(row: Row, conversation: Conversation) -> bool:
     record = row.record or {}
-    if len(record) > 1 and any(record.get(key) for key in ("images", "image", "videos", "audios")):
+    if len(record) > 1 and any(record.get(key) for key in MEDIA_COLUMNS):
         return True
     return not conversation.plain and any(conversation.media_parts())

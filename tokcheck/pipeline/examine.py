@@ -22,9 +22,10 @@ _FIX_ROUNDS = 10
 class Examination:
     """What the rules made of a chunk's rows. Both tables are keyed by row number."""
 
-    def __init__(self, rows: list[Row], job: FileJob, plan: Plan) -> None:
+    def __init__(self, rows: list[Row], job: FileJob, plan: Plan, rows_before: int | None = None) -> None:
         self._job = job
         self._plan = plan
+        self._rows_before = rows_before
         self.hits: dict[int, Hits] = defaultdict(list)
         self.fixes: dict[int, list[str]] = defaultdict(list)
 
@@ -35,6 +36,13 @@ class Examination:
             if refixed := self._fix(rows):
                 self._check_tokens(self._check_examples(refixed))
                 self.batch = Batch(rows, job.setup)
+
+    def is_reported(self, rule: Rule[Any], number: int) -> bool:
+        if rule.id not in self._job.reported:
+            return False
+        return self._rows_before is None or self._job.muted(self._rows_before + number).isdisjoint(
+            (rule.id, rule.family)
+        )
 
     def _check_examples(self, rows: list[Row]) -> Batch:
         pending, rounds = rows, 0
@@ -49,8 +57,9 @@ class Examination:
                 return batch if rounds == 1 else Batch(rows, self._job.setup)
 
     def _check_tokens(self, batch: Batch) -> None:
-        model = batch.model
-        encode_rows(batch.rows, model, model.engine(self._plan.fast), self._job.setup.settings.train_on)
+        model, setup = batch.model, self._job.setup
+        engine = model.engine(self._plan.fast)
+        encode_rows(batch.rows, model, engine, setup.settings.train_on, setup.target.appends_eos)
         self._run(stages.tokens, batch)
 
     def _run(self, stage: stages.Stage[Batch], batch: Batch) -> None:
@@ -63,15 +72,23 @@ class Examination:
                     _are_alike(hit, each) for _, each in earlier
                 ):
                     continue  # The two sides share their prompt.
-                if not causes or causes.isdisjoint(each.id for each, _ in earlier):
+                if not causes or not any(
+                    self._explains(*pair, rule) for pair in earlier if pair[0].id in causes
+                ):
                     earlier.append((rule, hit))
+
+    def _explains(self, cause: Rule[Any], hit: Hit, rule: Rule[Any]) -> bool:
+        """Only an error can stand in for a rule that says why its row stopped."""
+        assert isinstance(hit.at, Row)
+        is_enough = not rule.blocking or cause.severity_of(hit) == "error"
+        return is_enough and self.is_reported(cause, hit.at.number)
 
     def _fix(self, rows: list[Row]) -> list[Row]:
         """Apply the safe fixes, and return the rows that changed."""
         changed = []
         for row in rows if self._plan.fix else ():
             if row.number in self.hits and row.record is not None:
-                reported = (pair for pair in self.hits[row.number] if pair[0].id in self._job.reported)
+                reported = (pair for pair in self.hits[row.number] if self.is_reported(pair[0], row.number))
                 if applied := apply_edits(
                     row.record, [(rule.id, edit) for rule, hit in reported for edit in hit.edits]
                 ):
@@ -81,7 +98,7 @@ class Examination:
 
 
 def _are_alike(one: Hit, other: Hit) -> bool:
-    return (one.message, one.path) == (other.message, other.path)
+    return one.message == other.message and (one.path == other.path or bool(one.cause))
 
 
 def _hits_of(rule: Rule[Batch], batch: Batch) -> list[Hit]:

@@ -11,6 +11,8 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+import msgspec
+
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 from tokcheck.model.preload import finish_loading
@@ -36,7 +38,14 @@ def results_of(plan: Plan) -> Generator[ChunkResult, None, None]:
 
 
 def _chunks(plan: Plan) -> Iterator[tuple[int, Chunk]]:
-    return ((file, chunk) for file, job in enumerate(plan.files) for chunk in job.source.cut())
+    for file, job in enumerate(plan.files):
+        last_named = max((each.last for each in job.setup.settings.row_ignores), default=0)
+        rows = 0
+        for chunk in job.source.cut():
+            if rows < last_named:  # A worker cannot know its rows' numbers, so these are parsed twice.
+                chunk = msgspec.structs.replace(chunk, rows_before=rows)
+                rows += len(job.source.parse(chunk)[0])
+            yield file, chunk
 
 
 def _in_workers(plan: Plan) -> Iterator[ChunkResult]:

@@ -1,13 +1,12 @@
 """Run rules, and collect their findings so that the counts stay exact while the lists stay short."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from tokcheck.checks.catalogue import RULES
 from tokcheck.core.errors import first_line
 from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.paths import format_path
@@ -51,46 +50,63 @@ class Findings:
     cap: int
     counts: Counter[Kind] = field(default_factory=Counter)
     listed: dict[Kind, list[Finding]] = field(default_factory=dict)
+    # For the rules that are reported once for each cause: its first finding, and how many rows it touches.
+    causes: dict[tuple[Kind, str], tuple[Finding, int]] = field(default_factory=dict)
 
     def add(self, rule: Rule[Any], hit: Hit, path: str | None) -> None:
         kind = rule.id, rule.severity_of(hit)
+        if rule.once == "always" and isinstance(hit.at, Row):
+            first, rows = self.causes.get((kind, hit.cause)) or (finding_for(rule, hit, path), 0)
+            self.causes[kind, hit.cause] = first, rows + hit.rows
+            return
         self.counts[kind] += 1
         listed = self.listed.setdefault(kind, [])
-        if self.cap and len(listed) >= self.cap:
-            return
-        at = hit.at
-        row = at.number if isinstance(at, Row) else at.row if at else None
-        fixable = hit.edits or hit.rewritten or rule.fix == "unsafe"
-        listed.append(
-            Finding(
-                *kind,
-                path=path and storable(path),
-                row=row,
-                line=(at.line or None) if at else None,
-                field=storable(format_path(hit.path)) or None,
-                message=storable(hit.message),
-                hint=hit.hint or rule.hint,
-                fix=rule.fix if fixable else None,
-                excerpt=hit.excerpt,
-            )
-        )
+        if not self.cap or len(listed) < self.cap:
+            listed.append(finding_for(rule, hit, path))
 
     def merge(self, later: "Findings", rows_before: int = 0, lines_before: int = 0) -> None:
+        def rebased(finding: Finding) -> Finding:
+            finding.row = finding.row and finding.row + rows_before
+            finding.line = finding.line and finding.line + lines_before
+            return finding
+
         self.counts.update(later.counts)
         for kind, findings in later.listed.items():
             listed = self.listed.setdefault(kind, [])
-            for finding in findings[: self.cap - len(listed)] if self.cap else findings:
-                finding.row = finding.row and finding.row + rows_before
-                finding.line = finding.line and finding.line + lines_before
-                listed.append(finding)
+            listed += map(rebased, findings[: max(0, self.cap - len(listed))] if self.cap else findings)
+        for key, (finding, rows) in later.causes.items():
+            first, earlier = self.causes.get(key) or (rebased(finding), 0)
+            self.causes[key] = first, earlier + rows
 
-    def fold(self, examples: int) -> None:
+    def fold(self, examples: int, rules: Mapping[str, Rule[Any]]) -> None:
         """Report once what is true of a whole file. `examples` is its number of rows that are objects."""
+
+        def folded(first: Finding, rows: int) -> Finding:
+            scope = f"all {rows:,} rows" if rows == examples > 1 else count(rows, "row")
+            message = f"{first.message} ({scope}, from {place_in_file(first.row, first.line)})"
+            return msgspec.structs.replace(first, row=None, line=None, message=message)
+
         for kind, total in self.counts.items():
-            once = RULES[kind[0]].once
-            if once == "always" or (once == "if every row" and total == examples > 1):
-                first = self.listed[kind][0]
-                scope = f"all {total:,} rows" if total == examples > 1 else count(total, "row")
-                message = f"{first.message} ({scope}, from {place_in_file(first.row, first.line)})"
-                self.listed[kind] = [msgspec.structs.replace(first, row=None, line=None, message=message)]
-                self.counts[kind] = 1
+            if rules[kind[0]].once and total == examples > 1:
+                self.listed[kind], self.counts[kind] = [folded(self.listed[kind][0], total)], 1
+        for (kind, _), cause in self.causes.items():
+            self.counts[kind] += 1
+            self.listed.setdefault(kind, []).append(folded(*cause))
+        self.causes = {}
+
+
+def finding_for(rule: Rule[Any], hit: Hit, path: str | None) -> Finding:
+    at = hit.at
+    fixable = hit.edits or hit.rewritten or rule.fix == "unsafe"
+    return Finding(
+        rule.id,
+        rule.severity_of(hit),
+        path=path and storable(path),
+        row=at.number if isinstance(at, Row) else at.row if at else None,
+        line=(at.line or None) if at else None,
+        field=storable(format_path(hit.path)) or None,
+        message=storable(hit.message),
+        hint=hit.hint or rule.hint,
+        fix=rule.fix if fixable else None,
+        excerpt=hit.excerpt,
+    )

@@ -3,11 +3,13 @@
 import copy
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks.loading import SCHEMA_BYTES
+from tokcheck.checks.similarity import BINS
 from tokcheck.checks.subjects import ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
 from tokcheck.model.model import Model
@@ -34,6 +36,7 @@ class FileTotal:
     objects: int = 0
     reshaped: int = 0
     row_facts: list[NDArray[np.void]] = field(default_factory=lambda: [np.zeros(0, ROW_FACTS)])
+    signatures: list[NDArray[np.uint8]] = field(default_factory=lambda: [np.zeros((0, BINS), np.uint8)])
     columns: Column = field(default_factory=Column)
     early_columns: Column | None = None
     mistyped: set[FieldPath] = field(default_factory=set)
@@ -49,6 +52,8 @@ class FileTotal:
         self.columns.merge(result.columns, self.rows, self.lines)
         result.rows["line"] += self.lines
         self.row_facts.append(result.rows)
+        if result.signatures is not None:
+            self.signatures.append(result.signatures)
         if result.spool:
             self.spools.append(Spool(result.spool, self.rows, self.lines))
         self.mistyped |= result.mistyped
@@ -61,7 +66,8 @@ class FileTotal:
         self.reshaped += result.reshaped
 
     def facts(self) -> FileFacts:
-        self.row_facts = [np.concatenate(self.row_facts)]
+        self.row_facts = [_drained(self.row_facts)]
+        self.signatures = [_drained(self.signatures)]
         job, early = self.job, self.early_columns or self.columns
         return FileFacts(
             job.source,
@@ -73,7 +79,19 @@ class FileTotal:
             early,
             frozenset(self.mistyped),
             self.reshaped,
+            self.signatures[0],
         )
+
+
+def _drained(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """Joined, each part being freed once it is copied, so that the rows are never held twice."""
+    end = sum(map(len, parts))
+    joined = np.empty((end, *parts[0].shape[1:]), parts[0].dtype)
+    while parts:
+        part = parts.pop()
+        joined[end - len(part) : end] = part
+        end -= len(part)
+    return joined
 
 
 class RunTotal:
@@ -81,10 +99,13 @@ class RunTotal:
         self.files = [FileTotal(job, Findings(plan.cap)) for job in plan.files]
         # Apart for each model, since each splits words its own way.
         self.words: dict[Model, WordTally] = {}
+        self.used_ids: dict[Model, NDArray[np.intp]] = {}
 
     def add(self, result: ChunkResult) -> None:
         file = self.files[result.file]
         model = file.job.setup.model
         if result.words and model:
             self.words.setdefault(model, WordTally()).add(result.words, result.file, file.rows, file.lines)
+        if result.used_ids is not None and model:
+            self.used_ids[model] = np.union1d(self.used_ids.get(model, result.used_ids), result.used_ids)
         file.add(result)

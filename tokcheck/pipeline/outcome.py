@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import Finding, Severity, Skipped
+from tokcheck.core.rule import Rule
 from tokcheck.core.settings import Settings
 from tokcheck.cost.estimate import Estimate
 from tokcheck.vocab.terms import Term
@@ -52,6 +54,8 @@ class Written:
 class Outcome:
     settings: Settings
     files: list[FileFacts]
+    held_out: list[FileFacts]
+    rules: dict[str, Rule[Any]]
     # In file and row order, and capped for each rule. `counts` is exact.
     findings: list[Finding]
     counts: Counter[tuple[str, Severity]]
@@ -76,7 +80,7 @@ class Outcome:
     @property
     def absent(self) -> list[str]:
         """Why each path that could not be opened could not."""
-        problems = (file.source.problem for file in self.files)
+        problems = (file.source.problem for file in self.files + self.held_out)
         return [problem.message for problem in problems if problem and problem.is_absent]
 
     def total(self, severity: Severity) -> int:

@@ -5,17 +5,18 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from tokcheck.checks.catalogue import RULES, is_selected, why_not_runnable
-from tokcheck.checks.stages import Stage
+from tokcheck.checks.catalogue import is_selected, rules_with, team_rules, why_not_runnable
+from tokcheck.checks.stages import Stage, examples
 from tokcheck.checks.subjects import ModelFacts, Setup
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Skipped
 from tokcheck.core.row import Row
-from tokcheck.core.rule import Rule, Subject
+from tokcheck.core.rule import Gathered, Rule, Subject
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import load_target
 from tokcheck.model.model import Model, load_model
@@ -41,9 +42,20 @@ class FileJob:
     # The rules whose findings are reported, and those that run: blocking rules always do.
     reported: frozenset[str]
     running: frozenset[str]
+    gathers: frozenset[Gathered]
+    # It is named by --eval, so it is only compared with, and not checked.
+    is_held_out: bool = False
 
     def rules(self, stage: Stage[Subject]) -> list[Rule[Subject]]:
-        return [rule for rule in stage.rules if rule.id in self.running]
+        rules: list[Rule[Any]] = stage.rules
+        if stage is examples:
+            rules = rules + team_rules(self.setup.settings.packs)
+        return [rule for rule in rules if rule.id in self.running]
+
+    def muted(self, row: int) -> frozenset[str]:
+        """The ids and families that the config ignores for this row of the file."""
+        ignores = self.setup.settings.row_ignores
+        return frozenset(name for each in ignores if each.first <= row <= each.last for name in each.names)
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,16 @@ class Plan:
     def settings(self) -> Settings:
         """Those of the run as a whole."""
         return self.files[0].setup.settings
+
+    @property
+    def checked(self) -> list[FileJob]:
+        """They come before the held-out ones."""
+        return [job for job in self.files if not job.is_held_out]
+
+    @property
+    def rules(self) -> dict[str, Rule[Any]]:
+        packs = dict.fromkeys(job.setup.settings.packs for job in self.files)
+        return {id: rule for each in packs for id, rule in rules_with(each).items()}
 
     @property
     def content_bytes(self) -> int:
@@ -88,11 +110,18 @@ def planned(
     """The plan, and each distinct use of a model with the first file that makes it."""
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
         inputs = Inputs(configuration.settings_for, Path(scratch))
+        # First, so that a held-out file in a folder that is being checked is not taken for training data.
+        held_out = inputs.open(configuration.settings_for(_first_place(paths)).eval)
         sources = inputs.open(paths)
+        if not sources and held_out:
+            raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
         absent = [each.problem.message for each, _ in sources if each.problem and each.problem.is_absent]
         if len(absent) == len(sources):
             raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
         jobs, uses = _jobs(sources, preparing, on_cold)
+        jobs += (_held_out_job(source, settings, jobs[0].setup) for source, settings in held_out)
+        if not held_out:
+            jobs = [replace(job, gathers=job.gathers - {"question"}) for job in jobs]
         settings = jobs[0].setup.settings
         cap = _LISTED_BY_DEFAULT[settings.format] if settings.max_findings is None else settings.max_findings
         fast = wants_fast_engine(settings, _content_bytes(jobs))
@@ -115,19 +144,34 @@ def _jobs(
 
         sample = first_rows(source)
         shaping = _shaping(source, setup, sample)
-        runnable = [rule for rule in RULES.values() if not why_not_runnable(rule, setup)]
+        runnable = [rule for rule in rules_with(settings.packs).values() if not why_not_runnable(rule, setup)]
         reported = frozenset(
             rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
         )
-        job = FileJob(
-            source, setup, shaping, reported, reported | {rule.id for rule in runnable if rule.blocking}
-        )
+        running = reported | {rule.id for rule in runnable if rule.blocking}
+        gathers = frozenset(each for rule in runnable if rule.id in reported for each in rule.gathers)
+        job = FileJob(source, setup, shaping, reported, running, gathers)
         jobs.append(job)
-        if setup.model and (*key, setup.limit) not in uses:
+        if setup.model and (*key, setup.limit, target) not in uses:
             shaping.shape_rows(sample)
             examples = [row.example for row in sample if row.example]
-            uses[*key, setup.limit] = job, ModelFacts(setup, setup.model, examples)
+            uses[*key, setup.limit, target] = job, ModelFacts(setup, setup.model, examples)
     return jobs, list(uses.values())
+
+
+def _first_place(paths: Sequence[str]) -> Path:
+    """Where the settings of the run as a whole are looked for."""
+    first = Path(paths[0])
+    return first / "data" if first.is_dir() else first
+
+
+def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
+    """It is shaped as the training data is, so that rows that are the same have the same digests."""
+    setup = Setup(settings, like.target, like.model)
+    shaping = _shaping(source, setup, first_rows(source))
+    reported = frozenset(("file/unreadable", "file/lfs-pointer", "file/empty"))
+    gathers: frozenset[Gathered] = frozenset(("content", "prompt", "question"))
+    return FileJob(source, replace(setup, model=None), shaping, reported, reported, gathers, is_held_out=True)
 
 
 def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
@@ -147,8 +191,8 @@ def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
 
 
 def skipped_rules(plan: Plan) -> Iterator[Skipped]:
-    for job in plan.files:
-        for rule in RULES.values():
+    for job in plan.checked:
+        for rule in rules_with(job.setup.settings.packs).values():
             if is_selected(rule, job.setup.settings) and (reason := why_not_runnable(rule, job.setup)):
                 yield Skipped(rule.id, reason)
 

@@ -36,15 +36,15 @@ def prepare(
 
 
 def _check_one_dataset(plan: Plan, observer: Observer) -> None:
-    if len({job.setup.model for job in plan.files}) > 1:
+    if len({job.setup.model for job in plan.checked}) > 1:
         raise TokcheckError(
             "The files are configured for different models: prepare them apart, or give --model."
         )
-    by_method = {job.shaping.shape.method: job.source.path for job in plan.files if job.shaping.shape}
+    by_method = {job.shaping.shape.method: job.source.path for job in plan.checked if job.shaping.shape}
     if len(by_method) > 1:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
         raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
-    if len(splits := dict.fromkeys(job.source.split for job in plan.files if job.source.split)) > 1:
+    if len(splits := dict.fromkeys(job.source.split for job in plan.checked if job.source.split)) > 1:
         observer.notice(f"The splits {listed(splits)} are being written as one dataset. --split picks one.")
 
 
@@ -88,9 +88,9 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
     run.forget_dropped_rows()
     setup = run.plan.files[0].setup
     columns = Column()
-    for total in run.total.files:
+    for total in run.total.files[: len(run.files)]:
         columns.merge(total.columns, 0, 0)
-    is_dpo = any(job.shaping.shape and job.shaping.shape.method == "DPO" for job in run.plan.files)
+    is_dpo = any(job.shaping.shape and job.shaping.shape.method == "DPO" for job in run.plan.checked)
     has_labels = any(each.has_labels for each in run.total.files)
     token_columns = ["input_ids", *["labels"] * has_labels] if setup.model and not is_dpo else []
 
@@ -110,8 +110,8 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
         model=setup.model.name if setup.model else None,
         train_on=setup.settings.train_on,
         max_length=setup.limit,
-        sources=[storable(job.source.path) for job in run.plan.files],
-        rows_read=sum(total.rows for total in run.total.files),
+        sources=[storable(job.source.path) for job in run.plan.checked],
+        rows_read=sum(len(file.rows) for file in run.files),
         rows_kept=ledger.kept,
         rows_rejected=ledger.rejected,
         files=[*files, REJECTS],
@@ -121,7 +121,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Written:
 
 
 def _refusal(run: Run) -> str | None:
-    if any(file.source.problem and file.source.problem.is_absent for file in run.files):
+    if any(job.source.problem and job.source.problem.is_absent for job in run.plan.files):
         return "a path cannot be read"
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"

@@ -6,13 +6,16 @@ from contextlib import closing
 from typing import Protocol
 
 from tokcheck.checks import stages
-from tokcheck.checks.catalogue import RULES, is_selected
+from tokcheck.checks.catalogue import is_selected
+from tokcheck.checks.packs import without_secrets
 from tokcheck.checks.subjects import DatasetFacts
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
 from tokcheck.core.rule import Place
+from tokcheck.core.wording import count
 from tokcheck.cost.estimate import estimate_cost
+from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
 from tokcheck.model.engines import FastEngineError
 from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
@@ -38,8 +41,10 @@ class Observer(Protocol):
 def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
     with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, uses):
         # An essential rule runs unasked, so it counts only when it was selected.
-        rules = [rule for rule in RULES.values() if not rule.essential or rule.id in plan.settings.select]
-        if not any(is_selected(rule, job.setup.settings) for job in plan.files for rule in rules):
+        rules = [
+            rule for rule in plan.rules.values() if not rule.essential or rule.id in plan.settings.select
+        ]
+        if not any(is_selected(rule, job.setup.settings) for job in plan.checked for rule in rules):
             raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
         return Run(plan, uses, observer).outcome()
 
@@ -66,15 +71,18 @@ class Run:
             observer.notice("The fast tokenizer failed a spot check. Starting again with the reference.")
             self.total = _pass(dataclasses.replace(plan, fast=False), observer)
 
-        self.files = [file.facts() for file in self.total.files]
+        every = [file.facts() for file in self.total.files]
+        self.files, self._held_out = every[: len(plan.checked)], every[len(plan.checked) :]
+        self._unfinished: list[Skipped] = []
         self._check_files()
         self.terms = list(self._terms())
         self._check_dataset()
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
 
     def _check_files(self) -> None:
-        for total, facts in zip(self.total.files, self.files, strict=True):
-            total.findings.fold(total.objects)
+        rules = self.plan.rules
+        for total, facts in zip(self.total.files, self.files + self._held_out, strict=True):
+            total.findings.fold(total.objects, rules)
             for rule in total.job.rules(stages.files):
                 for hit in run_rule(rule, facts) if rule.id in total.job.reported else ():
                     if hit.rewritten and self.plan.fix:
@@ -88,8 +96,21 @@ class Run:
             rows = sum(len(file.rows) for file in self.files if file.setup.model is model)
             yield from fragmented_terms(tally, rows, model)
 
+    def _untrained(self) -> Iterator[Untrained]:
+        for model, ids in self.total.used_ids.items():
+            try:
+                yield from untrained_tokens(model, ids)
+            except WeightsError as error:
+                self._unfinished.append(Skipped("tokenizer/untrained-token", str(error)))
+
     def _check_dataset(self) -> None:
-        facts = DatasetFacts(self.files, self.terms)
+        for file in self._held_out:
+            if unread := int((file.rows["question"] == 0).sum()):
+                reason = f"no prompt was found in {count(unread, 'row')} of {storable(file.source.path)}"
+                if unread == len(file.rows):
+                    raise TokcheckError(f"--eval cannot be checked: {reason}. Map its columns in the config.")
+                self._unfinished.append(Skipped("dataset/leakage", reason))
+        facts = DatasetFacts(self.files, self.terms, self._held_out, list(self._untrained()))
         for rule in stages.dataset.rules:
             if not any(rule.id in job.reported for job in self.plan.files):
                 continue
@@ -98,6 +119,10 @@ class Run:
                     self._general.add(rule, hit, None)
                     continue
                 total = self.total.files[hit.at.file]
+                if rule.id not in total.job.reported or not total.job.muted(hit.at.row).isdisjoint(
+                    (rule.id, rule.family)
+                ):
+                    continue
                 total.findings.add(rule, hit, total.job.source.path)
                 if rule.drops_row and self.plan.spool:
                     self.dropped.setdefault((hit.at.file, hit.at.row), []).append(reason_for(rule, hit))
@@ -110,20 +135,23 @@ class Run:
 
     def outcome(self, written: Written | None = None) -> Outcome:
         merged = Findings(self.plan.cap)
-        for findings in (self._general, *(file.findings for file in self.total.files)):
-            merged.merge(findings)
+        for part in (self._general, *(file.findings for file in self.total.files)):
+            merged.merge(part)
         order = {storable(job.source.path): index for index, job in enumerate(self.plan.files)}
 
         def position(finding: Finding) -> tuple[int, int, str]:
             return order.get(finding.path or "", -1), finding.row or 0, finding.rule
 
+        findings = sorted((each for listed in merged.listed.values() for each in listed), key=position)
+        for finding in findings:
+            finding.excerpt = finding.excerpt and without_secrets(finding.excerpt)
         totals = token_totals(self.files)
         return Outcome(
             settings=self.plan.settings,
             files=self.files,
-            findings=sorted(
-                (finding for listed in merged.listed.values() for finding in listed), key=position
-            ),
+            held_out=self._held_out,
+            rules=self.plan.rules,
+            findings=findings,
             counts=merged.counts,
             skipped=self.skipped(),
             terms=self.terms,
@@ -134,7 +162,7 @@ class Run:
         )
 
     def skipped(self) -> list[Skipped]:
-        skipped = list(skipped_rules(self.plan))
+        skipped = [*skipped_rules(self.plan), *self._unfinished]
         for total in self.total.files:
             if total.has_media and total.job.setup.model:
                 reason = "media tokens are not counted, so rows with media are longer than reported"

@@ -46,6 +46,8 @@ class Chunk(Struct, frozen=True):
     pieces: Sequence[Piece] | None = None
     # Why nothing after this chunk could be read.
     damage: str | None = None
+    # How many rows of the file come before it. Counted only where the config names rows.
+    rows_before: int | None = None
 
 
 @dataclass

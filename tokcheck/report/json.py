@@ -37,7 +37,7 @@ def render_json(outcome: Outcome) -> str:
         },
         "files": [_file(file) for file in outcome.files],
         "passed_over": list(map(storable, outcome.passed_over)),
-        "findings": [_finding(finding) for finding in outcome.findings],
+        "findings": [finding_record(finding) for finding in outcome.findings],
         "terms": [
             {
                 "term": term.term,
@@ -77,7 +77,7 @@ def _file(file: FileFacts) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def finding_record(finding: Finding) -> dict[str, Any]:
     fields = msgspec.structs.asdict(finding)
     if finding.excerpt:
         fields["excerpt"] = {

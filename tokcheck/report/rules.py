@@ -1,13 +1,15 @@
 """The list of rules, and the page for one. Both come from the rules' own declarations."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokcheck.core.rule import Rule, Sample
-from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.lines import SEVERITY_STYLES, Line, plain
 
-_SAMPLE_WIDTH = 200
+_SAMPLE_WIDTH = 300
+_SAMPLE_LINES = 4
 
 
 def rule_table(rules: Iterable[Rule[Any]]) -> Iterator[Line]:
@@ -20,12 +22,11 @@ def rule_table(rules: Iterable[Rule[Any]]) -> Iterator[Line]:
 
 
 def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
-    traits = [f"{rule.fix} fix" if rule.fix else "no fix", *(["needs a model"] if rule.needs else [])]
     yield [
         (rule.id, "bold"),
         " (",
         (rule.severity, SEVERITY_STYLES[rule.severity]),
-        f", {', '.join(traits)})",
+        f", {_traits(rule)})",
     ]
     for paragraph in (rule.summary, *rule.explanation.split("\n\n"), f"What to do: {rule.hint}"):
         yield []
@@ -40,11 +41,41 @@ def rule_record(rule: Rule[Any]) -> dict[str, Any]:
     return {name: getattr(rule, name) for name in names} | {"needs_model": rule.needs is not None}
 
 
+def rule_reference(rules: list[Rule[Any]]) -> str:
+    """docs/rules.md."""
+    lines = ["# Rules", "", "`make docs` writes this page from the rules themselves.", ""]
+    lines += ["| Rule | Severity | Fires when |", "|---|---|---|"]
+    for rule in rules:
+        link = f"[`{rule.id}`](#{rule.id.replace('/', '')})"
+        lines.append(f"| {link} | {rule.severity} | {_escaped(rule.summary)} |")
+    for rule in rules:
+        lines += ["", f"## {rule.id}", "", f"{_escaped(rule.summary)} ({rule.severity}, {_traits(rule)})"]
+        lines += ["", _escaped(rule.explanation), "", f"What to do: {_escaped(rule.hint)}", "", "````text"]
+        samples = (*_sample_lines("Fails", rule.failing), *_sample_lines("Passes", rule.passing))
+        lines += [*map(plain, samples[1:]), "````"]
+    return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"`[^`]*`|[<|&\\]", lambda match: match[0] if match[0][0] == "`" else f"\\{match[0]}", text)
+
+
+def _traits(rule: Rule[Any]) -> str:
+    traits = [f"{rule.fix} fix" if rule.fix else "no fix"]
+    traits += ["needs a model"] * bool(rule.needs) + ["runs only when selected by its id"] * rule.opt_in
+    return ", ".join(traits)
+
+
 def _sample_lines(title: str, sample: Sample) -> Iterator[Line]:
     yield []
     yield [(title, "bold"), f" with {sample.flags}" if sample.flags else "", ":"]
     text = sample.data if isinstance(sample.data, str) else repr(sample.data)
-    for line in text.split("\n") if text else ["(an empty file)"]:
-        yield ["  ", line if len(line) <= _SAMPLE_WIDTH else f"{line[:70]} ... {line[-70:]}"]
+    lines = text.split("\n") if text else ["(an empty file)"]
+    for line in lines[:_SAMPLE_LINES]:
+        yield ["  ", line if len(line) <= _SAMPLE_WIDTH else f"{line[:110]} ... {line[-110:]}"]
+    if len(lines) > _SAMPLE_LINES:
+        yield [f"  and {len(lines) - _SAMPLE_LINES} more like these"]
     if sample.template:
         yield [f"  and the chat template {sample.template}"]
+    if sample.held_out:
+        yield [f"  and --eval with {sample.held_out}"]

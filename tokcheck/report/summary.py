@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from tokcheck.checks.catalogue import NO_MODEL, RULES
+from tokcheck.checks.catalogue import NO_MODEL
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
@@ -44,6 +44,7 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
 
 def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
     yield "Rows", list(_rows(outcome))
+    yield "Held out", [f"{len(file.rows):,} in {file.source.path}" for file in outcome.held_out]
     yield "Not read", [listed(outcome.passed_over)]
     yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
     if outcome.totals and outcome.totals.rows:
@@ -165,7 +166,7 @@ def _skipped(outcome: Outcome) -> Iterator[str]:
         by_reason.setdefault(skipped.reason, []).append(skipped.rule)
     for reason, rules in by_reason.items():
         if reason == NO_MODEL:
-            families = listed(dict.fromkeys(RULES[rule].family for rule in rules))
+            families = listed(dict.fromkeys(outcome.rules[rule].family for rule in rules))
             yield f"{count(len(rules), 'check')} ({families}), token counts and cost: {reason}."
             yield 'Add --model with a Hub id or a folder, or put model = "..." in tokcheck.toml.'
         else:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from tokcheck.checks.catalogue import RULES
 from tokcheck.core.finding import SEVERITIES, Finding, Severity
 from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
@@ -24,6 +23,7 @@ _IN_SUMMARY = "vocab/fragmented-term"
 class _Group:
     rule: str
     severity: Severity
+    summary: str
     total: int
     findings: list[Finding]
     # How many are shown in full. With none, the group takes one line.
@@ -45,12 +45,15 @@ def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
 
 
 def _groups(outcome: Outcome) -> list[_Group]:
-    groups = {kind: _Group(*kind, total, []) for kind, total in outcome.counts.items()}
+    groups = {
+        kind: _Group(*kind, outcome.rules[kind[0]].summary, total, [])
+        for kind, total in outcome.counts.items()
+    }
     for finding in outcome.findings:
         groups[finding.rule, finding.severity].findings.append(finding)
     if outcome.settings.max_findings is None:
         groups.pop((_IN_SUMMARY, "info"), None)
-    order = list(RULES)
+    order = list(outcome.rules)
 
     def rank(group: _Group) -> tuple[int, bool, int]:
         # What is wrong with the model comes before the rows that it affects.
@@ -78,7 +81,7 @@ def _group_lines(group: _Group, width: int) -> Iterator[Line]:
         yield [*heading, ", first at " if group.total > 1 else " at ", (_place(group.findings[0]), "cyan")]
         return
 
-    yield [*heading, f": {RULES[group.rule].summary.removesuffix('.')}"]
+    yield [*heading, f": {group.summary.removesuffix('.')}"]
     shown = group.findings[: group.shown]
     for finding in shown:
         yield from _finding_lines(finding, width)
@@ -104,4 +107,6 @@ def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
 def _place(finding: Finding) -> str:
     if finding.path is None:
         return "model"
-    return place_in_run(finding.path, finding.row, finding.line)
+    place = place_in_run(finding.path, finding.row, finding.line)
+    # `show` and the config take the row.
+    return f"{place} (row {finding.row})" if finding.line and finding.line != finding.row else place

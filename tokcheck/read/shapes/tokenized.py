@@ -1,7 +1,12 @@
 """Rows that are already ids."""
 
-from tokcheck.core.example import Tokenized
-from tokcheck.read.shapes.errors import wrong_type
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.read.shapes.chats import MESSAGES, SPLIT_CHAT
+from tokcheck.read.shapes.errors import ShapeError, wrong_type
+from tokcheck.read.shapes.plain import COMPLETION, TEXT
 from tokcheck.read.shapes.shape import Shape, View
 
 _ALIGNED = ("labels", "attention_mask", "assistant_masks", "completion_mask")
@@ -33,15 +38,22 @@ def _is_list(value: object) -> bool:
 def _build(view: View) -> Tokenized:
     # One number under "labels" is a class, for a classifier.
     aligned = {part: _integers(view, part, -_INT32) for part in _ALIGNED if _is_list(view.get(part))}
-    # As in TRL: labels beat the masks, and a completion mask counts only beside the text that it came from.
-    masks = [
-        "assistant_masks",
-        *["completion_mask"] * ("prompt" in view.record and "completion" in view.record),
-    ]
-    deciding = ["labels"] if "labels" in aligned else masks
-    return Tokenized(
-        [], _integers(view, "ids", 0), aligned, tuple(each for each in deciding if each in aligned)
-    )
+    masks = [name for name in ("assistant_masks", "completion_mask") if name in aligned]
+    deciding = ("labels",) if "labels" in aligned else tuple(masks)
+    return Tokenized([], _integers(view, "ids", 0), aligned, deciding, tuple(_originals(view)))
+
+
+def _originals(view: View) -> Iterator[Document | Completion | Conversation]:
+    filled = [key for key, value in view.record.items() if value is not None]
+    for shape in (TEXT, COMPLETION, SPLIT_CHAT, MESSAGES) if len(filled) > len(view.keys) else ():
+        keys = shape.bind(filled[:100])
+        other = View(dict(view.record), keys or {}, view.context, [])
+        if keys and shape.has_usual_names(keys) and (shape.accepts is None or shape.accepts(other)):
+            # These columns are not trained on, so a fault in them is nothing to report.
+            with suppress(ShapeError):
+                example = shape.build(other)
+                assert isinstance(example, Document | Completion | Conversation)
+                yield example
 
 
 TOKENIZED = Shape(

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.core.example import Field
+from tokcheck.core.example import Field, function_of
 from tokcheck.core.paths import FieldPath
 from tokcheck.read.embedded import parse_embedded
 from tokcheck.read.shapes.errors import require_text, wrong_type
@@ -35,7 +35,7 @@ def tool_call(call: Any, path: FieldPath) -> dict[str, Any]:
     """Its arguments become an object, which is what most templates want."""
     if not isinstance(call, dict):
         raise wrong_type(path, call, "a tool call")
-    function = call["function"] if isinstance(call.get("function"), dict) else call
+    function = function_of(call)
     keys = ("arguments", "args", "input", "parameters")
     arguments: Any = next((function[key] for key in keys if function.get(key) is not None), {})
     if isinstance(arguments, str) and isinstance(parsed := parse_embedded(arguments), dict):

@@ -1,0 +1,193 @@
+"""Rules that are only patterns and a scope, declared in TOML. docs/packs.md describes the format."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import re2
+from msgspec import Meta, Struct
+
+from tokcheck.checks.protected import without_code
+from tokcheck.checks.stages import CHAT_MODEL
+from tokcheck.checks.subjects import Batch
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.finding import Excerpt, Severity
+from tokcheck.core.rule import Hit, Rule, Sample
+from tokcheck.core.screen import linear_pattern, utf8
+from tokcheck.core.shipped import shipped_folder
+from tokcheck.model.model import Model
+
+Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "completion", "text", "data"]
+Examples = Annotated[list[str], Meta(min_length=1)]
+
+_SHOWN_OF_MASKED = 4
+
+
+class Pattern(Struct, forbid_unknown_fields=True, rename="kebab"):
+    name: str
+    regex: str
+    # A match in which this is found does not count.
+    unless: str | None = None
+    checksum: Literal["luhn"] | None = None
+    # With `unless-model-has`: a model that has this token and no template counts as having the match.
+    native_to: str | None = None
+
+
+class PackRule(Struct, forbid_unknown_fields=True, rename="kebab"):
+    id: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*/[a-z][a-z0-9-]*$")]
+    severity: Severity
+    summary: str
+    hint: str
+    patterns: Annotated[list[Pattern], Meta(min_length=1)]
+    failing: Examples
+    passing: Examples
+    explanation: str = ""
+    roles: list[Role] = []
+    skip_code: bool = False
+    mask: bool = False
+    opt_in: bool = False
+    unless_model_has: bool = False
+
+
+class Pack(Struct, forbid_unknown_fields=True):
+    version: Literal[1]
+    rules: list[PackRule]
+
+
+def read_pack(file: str) -> Pack:
+    try:
+        return msgspec.convert(tomllib.loads(Path(file).read_text(encoding="utf-8-sig")), Pack)
+    except OSError as error:
+        raise TokcheckError(f"Cannot read the pack {file}: {os_cause(error)}.") from None
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).replace("`", '"').partition(" - at ")
+        where = key.strip('"').removeprefix("$.")
+        raise TokcheckError(f"{file}: {f'{where}: ' * bool(where)}{cause}.") from None
+    except ValueError as error:
+        raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
+
+
+def pack_rules(file: str, verify: bool) -> Iterator[Rule[Batch]]:
+    """With `verify`, a pattern that does not compile, or an example that does not hold, is an error."""
+    for index, rule in enumerate(read_pack(file).rules):
+        if verify and (fault := _fault_in(rule)):
+            raise TokcheckError(f"{file}: rules[{index}].{fault}.")
+        yield Rule(
+            rule.id,
+            rule.severity,
+            rule.summary,
+            rule.explanation.strip(),
+            rule.hint,
+            _sample(rule, rule.failing[0]),
+            _sample(rule, rule.passing[0]),
+            partial(_check, rule),
+            needs="model" if rule.unless_model_has else None,
+            once="if every row" if rule.unless_model_has else None,
+            opt_in=rule.opt_in,
+        )
+
+
+def _sample(rule: PackRule, text: str) -> Sample:
+    flags = [CHAT_MODEL] * rule.unless_model_has + [f"--extend-select {rule.id}"] * rule.opt_in
+    return Sample(json.dumps({"text": text}, ensure_ascii=False), " ".join(flags))
+
+
+def _fault_in(rule: PackRule) -> str | None:
+    quiet = re2.Options()
+    quiet.log_errors = False
+    for index, pattern in enumerate(rule.patterns):
+        for key, regex in (("regex", pattern.regex), ("unless", pattern.unless)):
+            try:
+                matches_nothing = regex is not None and re2.compile(regex, quiet).search("") is not None
+            except re2.error as error:
+                cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+                return f"patterns[{index}].{key} is not an RE2 pattern ({cause})"
+            if matches_nothing:
+                return f"patterns[{index}].{key} matches the empty text"
+    for key, examples, expected in (("failing", rule.failing, True), ("passing", rule.passing, False)):
+        for index, example in enumerate(examples):
+            if any(matches(rule, example, None)) != expected:
+                return f"{key}[{index}] {'is not matched' if expected else 'is matched'} by the patterns"
+    return None
+
+
+def _check(rule: PackRule, batch: Batch) -> Iterator[Hit]:
+    reported = 0
+    for row, field in batch.text.matching(_screen_for(rule), each=_is_anchored(rule)):
+        if (rule.roles and field.role not in rule.roles) or (
+            rule.unless_model_has and row.number == reported
+        ):
+            continue
+        found = list(matches(rule, field.text, batch.setup.model))
+        if found:
+            pattern, start, end = min(found, key=lambda each: each[1])
+            text = _masked(field.text, found) if rule.mask else field.text
+            reported = row.number
+            yield Hit(pattern.name, row, field.path, Excerpt.of(text, start, end))
+
+
+def _screen_for(rule: PackRule) -> str:
+    return "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
+
+
+def _is_anchored(rule: PackRule) -> bool:
+    """Then it cannot be looked for in many fields joined together."""
+    return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", _screen_for(rule)) is not None
+
+
+def matches(rule: PackRule, text: str, model: Model | None) -> Iterator[tuple[Pattern, int, int]]:
+    searched = (without_code(text) if rule.skip_code else text).encode(errors="replace").decode()
+    encoded = utf8(searched)
+    for pattern in rule.patterns:
+        if not linear_pattern(pattern.regex).search(encoded):
+            continue
+        for match in re2.finditer(pattern.regex, searched):
+            found = match.group()
+            if pattern.unless and linear_pattern(pattern.unless).search(utf8(found)):
+                continue
+            if pattern.checksum and not _passes_luhn(found):
+                continue
+            if not (rule.unless_model_has and model and _model_has(model, found, pattern)):
+                yield pattern, match.start(), match.end()
+
+
+def _model_has(model: Model, marker: str, pattern: Pattern) -> bool:
+    if model.id_of(marker) is not None or any(marker in source for source in model.templates.values()):
+        return True
+    # A template may put a marker together, as in '<|' + role + '|>'.
+    dialects = (chat.dialect for chat in model.chat_formats.values())
+    if any(marker in dialect.header + "".join(dialect.joints) for dialect in dialects if dialect):
+        return True
+    return not model.templates and model.id_of(pattern.native_to) is not None
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(each) for each in reversed(number) if each.isdecimal()]
+    return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
+
+
+def _masked(text: str, found: list[tuple[Any, int, int]]) -> str:
+    characters = list(text)
+    for _, start, end in found:
+        start += min(_SHOWN_OF_MASKED, (end - start) // 4)
+        characters[start:end] = "*" * (end - start)
+    return "".join(characters)
+
+
+def without_secrets(excerpt: Excerpt) -> Excerpt:
+    """The excerpt of any rule may happen to show one."""
+    text = excerpt.before + excerpt.culprit + excerpt.after
+    text = _masked(text, list(matches(_secret_rule(), text, None)))
+    start, end = len(excerpt.before), len(text) - len(excerpt.after)
+    return Excerpt(text[:start], text[start:end], text[end:])
+
+
+@cache
+def _secret_rule() -> PackRule:
+    rules = read_pack(str(shipped_folder() / "packs/content.toml")).rules
+    return next(rule for rule in rules if rule.id == "content/secret")

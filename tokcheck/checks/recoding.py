@@ -1,0 +1,111 @@
+"""Find another encoding of a row's tool calls that its template renders whole."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.edit import Replace
+from tokcheck.core.example import Conversation, Message, calls_tool, function_of, sides
+from tokcheck.core.paths import strings_in, value_at
+from tokcheck.core.row import Row
+from tokcheck.model.model import Model
+from tokcheck.model.template import RenderError
+from tokcheck.read.embedded import parse_embedded
+
+
+def recoding_edits(row: Row, model: Model) -> list[Replace]:
+    """None unless each change can be made where the row keeps its calls."""
+    assert row.example is not None
+    edits = []
+    for side in sides(row.example):
+        assert isinstance(side, Conversation)
+        for index, recoded in enumerate(_renderable_form(side, model) or ()):
+            turn = side.origin(index).turn
+            for key in ("content", "tool_calls"):
+                if recoded.get(key) != side.messages[index].get(key):
+                    source = value_at(row.record, turn)
+                    if not isinstance(source, dict) or source.get(key) != side.messages[index].get(key):
+                        return []
+                    edits.append(Replace((*turn, key), recoded[key]))
+    return edits
+
+
+def misprinted_arguments(message: Message, text: str) -> str | None:
+    """How the text spoils the arguments of one of this message's calls, if it does."""
+    for call in message.get("tool_calls") or ():
+        arguments = function_of(call).get("arguments")
+        if isinstance(arguments, str) and '"' in arguments and arguments not in text:
+            if any(json.dumps(arguments, ensure_ascii=ascii) in text for ascii in (True, False)):
+                return "encodes a call's arguments twice"
+        elif isinstance(arguments, dict) and arguments and repr(arguments) in text:
+            return "prints a call's arguments as Python does, and not as JSON"
+    return None
+
+
+def _renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
+    if not any(map(calls_tool, conversation.messages)):
+        return None
+    arguments = (_with_object_arguments, _with_string_arguments)
+    # The smallest change first.
+    attempts = [[_with_empty_content], *([each] for each in arguments)]
+    attempts += ([_with_empty_content, each] for each in arguments)
+    for steps in attempts:
+        messages = conversation.messages
+        for step in steps:
+            messages = [step(message) for message in messages]
+        candidate = msgspec.structs.replace(conversation, messages=messages)
+        try:
+            text = model.chat_format(candidate).render(candidate)
+        except RenderError:
+            continue
+        if all(_is_intact(message, text) for message in messages):
+            return messages
+    return None
+
+
+def _with_empty_content(message: Message) -> Message:
+    return {**message, "content": ""} if message.get("content") is None else message
+
+
+def _with_object_arguments(message: Message) -> Message:
+    return _recode_arguments(message, _as_object)
+
+
+def _with_string_arguments(message: Message) -> Message:
+    def as_string(arguments: Any) -> Any:
+        return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
+
+    return _recode_arguments(message, as_string)
+
+
+def _as_object(arguments: Any) -> Any:
+    parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
+    return parsed if isinstance(parsed, dict) else arguments
+
+
+def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message:
+    def recoded(call: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(call.get("function"), dict):
+            return {**call, "function": recoded(call["function"])}
+        return {**call, "arguments": recode(call["arguments"])} if "arguments" in call else call
+
+    calls = message.get("tool_calls")
+    return {**message, "tool_calls": [recoded(call) for call in calls]} if calls else message
+
+
+def _is_intact(message: Message, text: str) -> bool:
+    """Whether the content and calls are in the text, with their arguments printed as JSON."""
+    expected = [message["content"]] if isinstance(message.get("content"), str) else []
+    for call in message.get("tool_calls") or ():
+        function = function_of(call)
+        arguments = function.get("arguments")
+        expected += (string for _, string in strings_in([function.get("name"), _as_object(arguments)]))
+    return not misprinted_arguments(message, text) and all(
+        any(
+            form in text
+            for form in (string, json.dumps(string)[1:-1], json.dumps(string, ensure_ascii=False)[1:-1])
+        )
+        for string in map(str.strip, expected)
+    )

@@ -1,0 +1,131 @@
+"""Find rows that are the same, or nearly, in near-linear time and BINS bytes a row.
+
+A signature is a one-permutation MinHash of a row's pairs of neighbouring words, with letter case and
+punctuation left out. Half of its bins are for the prompt and half for the answer.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.core.screen import Screen
+
+BINS = 128
+
+_HALF = BINS // 2
+# A shared system prompt or tool list makes no two rows alike, so those have no half.
+_HALVES = {"user": 0, "prompt": 0, "assistant": 1, "completion": 1, "text": 2}
+_FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else 0 for byte in range(256)).lower()
+# From this lead byte on, scripts are written without spaces, so each character begins a word.
+_CJK_LEAD = 0xE3
+_ONES, _HIGHS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_EMPTY = np.uint32(0xFFFFFFFF)
+_MIN_WORDS = 6
+_COMPARED_AT_ONCE = 1 << 15
+
+
+def signatures_of(screen: Screen, rows: int) -> NDArray[np.uint8]:
+    """By row number. An empty bin is 0, and a row with too few words to judge has only those."""
+    folded = screen.buffer.translate(_FOLD) + bytes(8)
+    codes = np.frombuffer(folded, np.uint8)
+    in_word = codes != 0
+    begins = in_word[1:] > in_word[:-1]
+    begins |= codes[1:] >= _CJK_LEAD
+    starts = np.flatnonzero(begins)
+    words = np.ndarray((len(folded) - 8,), "<u8", folded, 1, (1,))[starts]
+    zeros = (words - _ONES) & ~words & _HIGHS
+    words &= zeros ^ (zeros - np.uint64(1))  # Up to the first zero byte, which ends the word.
+    words *= _MULTIPLIER
+    words ^= words >> np.uint64(31)
+
+    bounds = np.searchsorted(starts, screen.starts)
+    counts = np.diff(bounds)
+    previous = np.roll(words, 1)
+    previous[bounds[:-1][counts > 0]] = 0
+    hashes = ((words + (previous >> np.uint64(1))) * _MULTIPLIER >> np.uint64(32)).astype(np.uint32)
+
+    halves = np.array([_HALVES.get(field.role, 3) for field in screen.fields], np.uint32)
+    numbers = np.array([row.number - 1 for row in screen.rows], np.uint32)
+    # What has no half goes to a spare row at the end.
+    base = np.where(halves == 3, rows * BINS, numbers * BINS + (halves == 1) * _HALF).astype(np.uint32)
+    mask = np.where(halves == 2, BINS - 1, _HALF - 1).astype(np.uint32)
+    slots = np.repeat(base, counts) + (hashes & np.repeat(mask, counts))
+    minima = np.full((rows + 1) * BINS, _EMPTY)
+    np.minimum.at(minima, slots, hashes)
+    signatures = (np.maximum((minima >> 7).astype(np.uint8), 1) * (minima != _EMPTY)).reshape(-1, BINS)[:rows]
+
+    # Formulas and sequences have few spaces, and their punctuation and case are their meaning.
+    spaced = [
+        min(count, field.text.count(" ", 0, 200) + 1) if field.text.isascii() else count
+        for field, count in zip(screen.fields, counts.tolist(), strict=True)
+    ]
+    signatures[np.bincount(numbers, np.array(spaced) * (halves < 3), rows) < _MIN_WORDS] = 0
+    return signatures  # type: ignore[no-any-return]
+
+
+def first_alike(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """For each key, the position of the first that equals it. A key of zeros equals no other."""
+    keys = keys if keys.ndim == 2 else keys[:, None]
+    firsts = np.arange(len(keys))
+    compared = np.flatnonzero(keys.any(axis=1))
+    order = compared[np.lexsort(keys[compared].T)]  # Stable, so each group starts with its earliest row.
+    firsts[order] = order[_group_starts(keys[order])]
+    return firsts
+
+
+def _group_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return np.maximum.accumulate(np.where(is_new, np.arange(len(ordered)), 0))
+
+
+def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each row, the position of an earlier one that is nearly the same, or else its own."""
+    firsts = np.arange(len(signatures))
+    for keys in _band_keys(signatures):
+        compared = np.flatnonzero(eligible & (keys != 0))
+        order = compared[np.argsort(keys[compared], kind="stable")]
+        starts = _group_starts(keys[order, None])
+        later = np.flatnonzero(starts != np.arange(len(order)))
+        # Each is compared with the first of its bucket and with the one before it, and never with all.
+        for earlier in (starts[later], later - 1):
+            ones, others = order[later], order[earlier]
+            is_open = firsts[ones] == ones
+            ones, others = ones[is_open], others[is_open]
+            for at in range(0, len(ones), _COMPARED_AT_ONCE):
+                one, other = ones[at : at + _COMPARED_AT_ONCE], others[at : at + _COMPARED_AT_ONCE]
+                similar = _are_similar(signatures[one], signatures[other])
+                firsts[one[similar]] = other[similar]
+    return firsts
+
+
+def _band_keys(signatures: NDArray[np.uint8]) -> Iterator[NDArray[np.uint64]]:
+    """Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16 or 32."""
+    eights = signatures.view(np.uint64)
+    filled = np.count_nonzero(signatures, axis=1)
+    widths = np.where(filled > 64, 1, np.where(filled > 24, 2, 4))
+    # A row near a threshold may have its twin on the other side, so each takes the next width too.
+    for width in (1, 2, 4):
+        takes = (widths == width) | (2 * widths == width)
+        for band in range(eights.shape[1] // width) if takes.any() else ():
+            keys = np.zeros(len(eights), np.uint64)
+            for column in range(band, eights.shape[1], eights.shape[1] // width):
+                keys = keys * _MULTIPLIER + eights[:, column]
+            yield keys * takes
+
+
+def _are_similar(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    def by_half(flags: NDArray[np.bool_]) -> NDArray[np.int32]:
+        counts: NDArray[np.int32] = np.bitwise_count(flags.view(np.uint64)).reshape(-1, 2, 8).sum(2, np.int32)
+        return counts
+
+    used, differing = by_half((one | other) != 0), by_half(one != other)
+    all_used, all_differing = used.sum(axis=1), differing.sum(axis=1)
+    # One word more, less or changed alters up to four pairs, which is a large share of a short row.
+    close = (4 * all_differing <= all_used) | ((all_differing <= 4) & (all_used - all_differing >= 8))
+    # The same long prompt with another answer is another example.
+    similar: NDArray[np.bool_] = close & (3 * differing <= 2 * used).all(axis=1)
+    return similar

@@ -1,0 +1,79 @@
+"""Whether stored ids are what this model makes of the text that is stored beside them."""
+
+import numpy as np
+
+from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.core.finding import Excerpt
+from tokcheck.core.screen import utf8
+from tokcheck.model.encode import common_length
+from tokcheck.model.model import Model
+from tokcheck.model.template import RenderError
+
+Problem = tuple[str, Excerpt]
+
+_OPENING = 40
+
+
+def disagreement(example: Tokenized, model: Model) -> Problem | None:
+    """None when any of the row's texts explains its ids."""
+    attended = example.aligned.get("attention_mask", [])
+    ids = example.ids
+    if len(attended) == len(ids):
+        ids = [id for id, kept in zip(ids, attended, strict=True) if kept]
+    problem = None
+    for original in example.originals:
+        if (problem := _compare(ids, original, model)) is None:
+            break
+    return problem
+
+
+def _compare(ids: list[int], original: Document | Completion | Conversation, model: Model) -> Problem | None:
+    engine = model.reference
+    decoded = engine.decode(ids)
+    if not _says(decoded, original, model):
+        return "With this tokenizer the ids read as other text than the row's", Excerpt.of(
+            decoded, 0, len(decoded)
+        )
+    # A template that writes the date gives other ids on another day.
+    if not isinstance(original, Conversation) or any(
+        "strftime_now" in each for each in model.templates.values()
+    ):
+        return None
+    try:
+        text = model.chat_format(original).render(original) if model.templates else ""
+    except RenderError:
+        return None  # The row may have been made for another template, but this one cannot show that.
+    stored = np.array(ids, np.uint32)
+    expected = engine.encode([utf8(text).decode(errors="ignore")], special=False).flat
+    stored = stored[1:] if ids[:1] == model.wrapping[0] and common_length(stored, expected) < 2 else stored
+    same = common_length(stored, expected)
+    if same == len(stored) or not engine.decode(expected[same:].tolist()).strip():
+        return None
+    at = len(engine.decode(stored[:same].tolist()))
+    wanted = engine.decode(expected[same : same + 6].tolist())
+    message = f'From token {same + 1} the ids part with this model\'s template, which writes "{wanted}"'
+    return message, Excerpt.of(engine.decode(stored.tolist()), at, at + 20)
+
+
+def _says(decoded: str, original: Document | Completion | Conversation, model: Model) -> bool:
+    """Whether the opening of the row's text is in what its ids decode to, or they were cut before it."""
+    texts = [
+        field.text for field in original.fields if field.role not in ("data", "system") and field.text.strip()
+    ]
+    opening = utf8(texts[0].strip()[:_OPENING]).decode(errors="ignore") if texts else ""
+    # Through the tokenizer and back, so that what it always changes is changed on both sides.
+    expected = _letters(
+        model.reference.decode(model.reference.encode([opening], special=False).flat.tolist())
+    )
+    found = _letters(decoded)
+    is_cut_early = bool(found) and (expected.startswith(found) or _is_preamble(found, original))
+    return expected in found or is_cut_early
+
+
+def _is_preamble(found: str, original: Document | Completion | Conversation) -> bool:
+    system = next((_letters(field.text) for field in original.fields if field.role == "system"), "")
+    return len(system) > _OPENING and system[:_OPENING] in found
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))

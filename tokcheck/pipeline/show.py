@@ -1,0 +1,80 @@
+"""One row, taken through the same steps as any other, with all that was learnt of it."""
+
+from dataclasses import dataclass, replace
+
+from tokcheck.checks.packs import without_secrets
+from tokcheck.checks.subjects import Setup
+from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import SEVERITIES, Finding
+from tokcheck.core.row import Row
+from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.examine import Examination
+from tokcheck.pipeline.findings import finding_for
+from tokcheck.pipeline.plan import FileJob, Plan, planned
+from tokcheck.pipeline.run import Observer, Run
+
+
+@dataclass(frozen=True)
+class Shown:
+    path: str
+    shape: str | None
+    setup: Setup
+    # Its number and line count from the start of the file.
+    row: Row
+    findings: list[Finding]
+
+
+def show(path: str, number: int, by_line: bool, configuration: Configuration, observer: Observer) -> Shown:
+    with planned([path], configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+        job, *others = plan.checked
+        if others:
+            paths = listed(each.source.path for each in plan.checked)
+            raise TokcheckError(f"{path} holds {paths}: name one of them, or choose with --split.")
+        row = _find(job, number, by_line)
+        examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
+        hits = (pair for pair in examined.hits[row.number] if examined.is_reported(pair[0], row.number))
+        findings = [finding_for(rule, hit, job.source.path) for rule, hit in hits]
+        findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
+    for finding in findings:
+        finding.excerpt = finding.excerpt and without_secrets(finding.excerpt)
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    return Shown(job.source.path, job.shaping.name, job.setup, row, findings)
+
+
+def _find(job: FileJob, number: int, by_line: bool) -> Row:
+    source = job.source
+    rows_before = lines_before = 0
+    on_line = damage = None
+    for chunk in source.cut():
+        rows, lines = source.parse(chunk)
+        for row in rows:
+            row.number, row.line = row.number + rows_before, row.line and row.line + lines_before
+            if number == (row.line if by_line else row.number):
+                return row
+            if by_line and on_line and row.line > number:
+                return on_line  # The line is inside a record that has several.
+            on_line = row if 0 < row.line <= number else on_line
+        rows_before, lines_before, damage = rows_before + len(rows), lines_before + lines, chunk.damage
+    if source.problem or damage:
+        raise TokcheckError(f"{source.path}: {source.problem.message if source.problem else damage}.")
+    if by_line:
+        raise TokcheckError(f"No row of {source.path} begins on line {number}.")
+    advice = f" Line {number} begins row {on_line.number}." if on_line and on_line.line == number else ""
+    raise TokcheckError(f"{source.path} has {count(rows_before, 'row')}.{advice}")
+
+
+def _dataset_findings(plan: Plan, observer: Observer) -> list[Finding]:
+    """These need every row, but no tokens."""
+
+    def narrowed(job: FileJob) -> FileJob:
+        rules = frozenset(id for id in job.reported if id.startswith("dataset/"))
+        gathers = job.gathers - {"words", "ids"}
+        return replace(
+            job, setup=replace(job.setup, model=None), reported=rules, running=rules, gathers=gathers
+        )
+
+    files = tuple(map(narrowed, plan.files))
+    return (
+        Run(replace(plan, files=files, cap=0), [], observer).outcome().findings if files[0].reported else []
+    )

@@ -1,0 +1,156 @@
+"""One row as the model sees it. The gutter and the brackets say all that colour does."""
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from rich.cells import cell_len
+
+from tokcheck.core.paths import format_path
+from tokcheck.core.row import Ids, Span, Tokens
+from tokcheck.core.wording import count
+from tokcheck.model.model import Model
+from tokcheck.model.pieces import TokenText, token_texts
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.show import Shown
+from tokcheck.report.json import finding_record
+from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.visible import clip, visible
+
+_GUTTER = 13
+# What is past the limit is not trained on, and may be a whole genome.
+_SHOWN_PAST_LIMIT = 200
+_SHOWN_CHARACTERS = 20_000
+_STYLES = {"loss": "green", "": "", "cut": "red"}
+
+Sequence = tuple[str, Ids, list[Span]]
+
+
+def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
+    row, model = shown.row, shown.setup.model
+    line = f", line {row.line}" if row.line and row.line != row.number else ""
+    yield [(f"{shown.path} row {row.number}", "cyan"), line, f", read as {shown.shape}" * bool(row.example)]
+    if model and row.tokens:
+        limit = shown.setup.limit
+        for title, ids, loss in _sequences(row.tokens):
+            yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
+    else:
+        yield from _unencoded_lines(shown, width)
+    yield []
+    for finding in shown.findings:
+        field = f" {finding.field}" if finding.field else ""
+        heading: Line = [(finding.severity, SEVERITY_STYLES[finding.severity]), " ", (finding.rule, "bold")]
+        yield [*heading, (field, "magenta"), f": {finding.message}"]
+        if finding.excerpt:
+            before, culprit, after = clip(finding.excerpt, width - 8)
+            yield [("    | ", "dim"), before, (culprit, SEVERITY_STYLES[finding.severity]), after]
+    if not shown.findings:
+        yield ["No findings in this row."]
+
+
+def _sequences(tokens: Tokens) -> Iterator[Sequence]:
+    named = zip(("Chosen", "Rejected"), tokens.both, strict=True) if tokens.shorter else [("", tokens)]
+    for name, each in named:
+        if each.target is None:
+            yield name or "Row", each.ids, each.loss or []
+        else:
+            yield f"{name} input".strip().capitalize(), each.ids, []
+            yield f"{name} target".strip().capitalize(), each.target, [(0, len(each.target))]
+
+
+def _state(token: TokenText, loss: list[Span], limit: int | None) -> str:
+    if limit and token.start >= limit:
+        return "cut"
+    return "loss" if any(start <= token.start < end for start, end in loss) else ""
+
+
+def _sequence_lines(
+    title: str, ids: Ids, loss: list[Span], model: Model, limit: int | None, width: int, with_ids: bool
+) -> Iterator[Line]:
+    cut = f"; the limit of {limit:,} cuts {len(ids) - limit:,}" if limit and len(ids) > limit else ""
+    yield []
+    yield [
+        (f"{title}: ", "bold"),
+        f"{count(len(ids), 'token')}, {sum(b - a for a, b in loss):,} with loss{cut}",
+    ]
+    texts = token_texts(ids, model, 0, (limit or _SHOWN_CHARACTERS) + _SHOWN_PAST_LIMIT)
+    runs = [(state, list(run)) for state, run in groupby(texts, lambda token: _state(token, loss, limit))]
+    hidden = len(ids) - sum(len(token.ids) for token in texts)
+    views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
+    for heading, separator, numbered in views:
+        yield []
+        yield [(heading, "dim")]
+        for state, run in runs:
+            if state == "cut":
+                yield [(f"{'':>{_GUTTER - 2}}✂ the limit of {limit:,} tokens", "bold red")]
+            yield from _run_lines(state, run, separator, numbered, width - _GUTTER)
+        if hidden:
+            yield [(f"{'':>{_GUTTER}}and {count(hidden, 'more token')}", "dim")]
+
+
+def _run_lines(state: str, run: list[TokenText], separator: str, numbered: bool, room: int) -> Iterator[Line]:
+    line: Line = []
+    used = 0
+    for token in run:
+        text = visible(token.text) if separator else visible(token.text).replace("\\n", "↵")
+        text = f"⟦{text}⟧" if token.is_special and separator else text
+        text += f"={'+'.join(map(str, token.ids))}" if numbered else ""
+        # Readable text is wrapped between words, where it has any.
+        if line and used + cell_len(text) + 1 > room - (0 if separator or not text.startswith(" ") else 12):
+            yield line
+            line = []
+        if not line:
+            line, used = [(f"{token.start + 1:>6,} {state:<4}│ ", _STYLES[state] or "dim")], 0
+        line += [(text, f"bold {_STYLES[state]}" if token.is_special else _STYLES[state]), (separator, "dim")]
+        used += cell_len(text) + len(separator)
+        if "\n" in token.text:
+            yield line
+            line = []
+    if line:
+        yield line
+
+
+def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
+    example = shown.row.example
+    texts = [("raw", shown.row.raw.decode(errors="backslashreplace"))]
+    if example and example.fields:
+        texts = [(f"{field.role}: {format_path(field.path)}", field.text) for field in example.fields]
+    for title, text in texts:
+        yield []
+        yield [(title, "magenta")]
+        for line in text[:_SHOWN_CHARACTERS].split("\n"):
+            yield ["  ", line]
+        if len(text) > _SHOWN_CHARACTERS:
+            yield [(f"  and {count(len(text) - _SHOWN_CHARACTERS, 'more character')}", "dim")]
+    if example and not shown.setup.model:
+        yield []
+        yield [("Add --model to see the tokens.", "dim")]
+
+
+def shown_json(shown: Shown) -> str:
+    row, model, limit = shown.row, shown.setup.model, shown.setup.limit
+    sequences: list[dict[str, Any]] = []
+    for title, ids, loss in _sequences(row.tokens) if model and row.tokens else ():
+        assert model is not None
+        tokens = [
+            {
+                "ids": token.ids,
+                "text": token.text,
+                "special": token.is_special,
+                "loss": _state(token, loss, None) == "loss",
+            }
+            for token in token_texts(ids, model, 0, len(ids))
+        ]
+        sequences.append({"name": title.lower(), "input_ids": ids.tolist(), "tokens": tokens})
+    document = {
+        "version": 1,
+        "path": storable(shown.path),
+        "row": row.number,
+        "line": row.line or None,
+        "shape": shown.shape,
+        "max_length": limit,
+        "sequences": sequences,
+        "findings": list(map(finding_record, shown.findings)),
+    }
+    return json.dumps(document)
