@@ -211,7 +211,9 @@ def test_duplicates_are_found_across_files_and_name_the_first(tokcheck):
     write("a.jsonl", "\n" + json.dumps(chat("Hi", "Yo")))
     reordered = {"id": 7, "messages": [{"content": "Hi", "role": "user", "at": 1}, assistant("Yo", weight=1)]}
     write("b.jsonl", [chat("Hi", "yo"), reordered, chat("Hi", "Yo", tools=[{"name": "tide"}])])
-    (finding,) = tokcheck("lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--select", "dataset/duplicate", "--format", "json").json["findings"]
+    (finding,) = tokcheck(
+        "lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--select", "dataset/duplicate", "--format", "json"
+    ).json["findings"]
     assert (finding["path"], finding["row"], finding["message"]) == ("b.jsonl", 2, "Same as a.jsonl:2")
 
 

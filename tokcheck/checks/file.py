@@ -109,6 +109,7 @@ def _file_encoding(file: FileFacts) -> Iterator[Hit]:
         else:
             yield Hit(
                 f"The file is not UTF-8, and was read as {name}, which is a guess",
+                hint="If this text looks wrong, name the encoding with --encoding. Save the file as UTF-8.",
                 excerpt=Excerpt("", "", found.sample),
             )
 

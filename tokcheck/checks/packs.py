@@ -33,6 +33,8 @@ class Pattern(Struct, forbid_unknown_fields=True, rename="kebab"):
     regex: str
     # A match in which this is found does not count.
     unless: str | None = None
+    # Nor does any match in a text in which this is found.
+    unless_text: str | None = None
     checksum: Literal["luhn"] | None = None
     # With `unless-model-has`: a model that has this token and no template counts as having the match.
     native_to: str | None = None
@@ -101,7 +103,11 @@ def _fault_in(rule: PackRule) -> str | None:
     quiet = re2.Options()
     quiet.log_errors = False
     for index, pattern in enumerate(rule.patterns):
-        for key, regex in (("regex", pattern.regex), ("unless", pattern.unless)):
+        for key, regex in (
+            ("regex", pattern.regex),
+            ("unless", pattern.unless),
+            ("unless-text", pattern.unless_text),
+        ):
             try:
                 matches_nothing = regex is not None and re2.compile(regex, quiet).search("") is not None
             except re2.error as error:
@@ -145,6 +151,8 @@ def matches(rule: PackRule, text: str, model: Model | None) -> Iterator[tuple[Pa
     encoded = utf8(searched)
     for pattern in rule.patterns:
         if not linear_pattern(pattern.regex).search(encoded):
+            continue
+        if pattern.unless_text and linear_pattern(pattern.unless_text).search(encoded):
             continue
         for match in re2.finditer(pattern.regex, searched):
             found = match.group()

@@ -78,10 +78,11 @@ def mixed_shapes(batch: Batch) -> Iterator[Hit]:
     once="if every row",
 )
 def competing_columns(batch: Batch) -> Iterator[Hit]:
-    """A row has two shapes at once.
+    """A row has two shapes at once, or a column that its shape leaves out.
 
     In TRL `prompt` beats `messages`, which beats `text`, and the loser is dropped silently. With
     `text` beside a completion, the stop token is appended to the column that is not trained on.
+    This also reports choices, a context or a second answer that the shape leaves out.
     """
     return batch.faults(Cause.COMPETING)
 
@@ -89,7 +90,7 @@ def competing_columns(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "row/wrong-type",
     "error",
-    hint="Correct the value or remove the row. Write a number as text, in quotes.",
+    hint="Correct the value or remove the row. To train on numbers or nested values, map them with --answer.",
     failing=rows({"prompt": "Two plus two?", "completion": 4}),
     passing=rows({"prompt": "Two plus two?", "completion": " 4"}),
     blocking=True,

@@ -228,7 +228,11 @@ def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
     text = "\n".join(filter(None, lines))
     if not found or len(_WORD.findall(text)) < _HEADER_WORDS:
         return None
-    return text, len(model.reference.encode([text], special=False).flat)
+    dialect = model.chat_format(probe).dialect
+    # Where it takes a turn of its own, that turn's markers are part of the cost.
+    marker = dialect.end_markers[0] if dialect and dialect.end_markers and not has_system else None
+    turn = re.match(rf"(?s).*{re.escape(marker)}\s*", opening) if marker else None
+    return text, len(model.reference.encode([turn[0] if turn and text in turn[0] else text], False).flat)
 
 
 @tokens.rule(

@@ -46,6 +46,9 @@ TextUnit = Annotated[
         metavar="line|paragraph|file", help="A row of a text file. Default: line, or paragraph for Markdown."
     ),
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of a text file, such as cp1250. Default: detected.")
+]
 Split = Annotated[
     str | None, Option(metavar="NAME", help="One split of a dataset, or one sheet. Default: all.")
 ]

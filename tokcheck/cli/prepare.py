@@ -25,6 +25,7 @@ def prepare(
     answer: options.Answer = None,
     text: options.Text = None,
     text_unit: options.TextUnit = None,
+    encoding: options.Encoding = None,
     split: options.Split = None,
     subset: options.Subset = None,
     eval: options.Eval = None,

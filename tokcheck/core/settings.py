@@ -29,6 +29,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     answer: str | None = None
     text: str | None = None
     text_unit: TextUnit | None = None
+    encoding: str | None = None
     split: str | None = None
     subset: str | None = None
     select: tuple[str, ...] = ()

@@ -111,7 +111,7 @@ def planned(
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
         inputs = Inputs(configuration.settings_for, Path(scratch))
         # First, so that a held-out file in a folder that is being checked is not taken for training data.
-        held_out = inputs.open(configuration.settings_for(_first_place(paths)).eval)
+        held_out = inputs.open(configuration.settings_for(_first_place(paths)).eval, takes_split=False)
         sources = inputs.open(paths)
         if not sources and held_out:
             raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")

@@ -60,7 +60,7 @@ def detect(
     for magic, (what, hint) in _NOT_READ.items():
         if re.match(magic, head) and (b"\0" in head[:1024] or magic == rb"%PDF-"):
             return stream, {"": Unreadable(f"The file is {what}", hint)}
-    text_stream, head = as_text(stream, head)
+    text_stream, head = as_text(stream, head, settings.encoding)
     container = _text_container(head, inner_suffix(name), settings, known)
     return stream if isinstance(container, Unreadable) else text_stream, {"": container}
 
@@ -73,7 +73,7 @@ def _text_container(head: bytes, suffix: str, settings: Settings, known: Recogni
         return Unreadable(message, "", is_lfs_pointer=True)
     if found := json_container(head, suffix in JSON_SUFFIXES, known, settings.split):
         return found
-    if _is_binary(head[:8192]):
+    if _is_binary(head[:8192].rstrip(b"\0") or head[:8192]):
         return Unreadable("The file is binary data of no known kind", f"{DOWNLOAD_AGAIN} {_EXPORT}")
     if _WEB_PAGE.match(head) and suffix not in (*TEXT_SUFFIXES, ".html", ".htm"):
         return Unreadable("The file is a web page", "A download saved the page in place of the raw file.")
@@ -88,7 +88,8 @@ def _text_container(head: bytes, suffix: str, settings: Settings, known: Recogni
     is_regular = len(header.names) > 1 and table.regularity >= 0.9
     is_named_text = suffix in TEXT_SUFFIXES or settings.text_unit is not None
     if header.known and not (suffix in MARKDOWN_SUFFIXES or (is_named_text and header.titles > 3)):
-        if is_regular or header.known > 1 or not (is_named_text or header.titles):
+        is_drawn = table.delimiter == "|" and not header.names[0]  # A Markdown table.
+        if (is_regular and not is_drawn) or (not is_named_text and (header.known > 1 or not header.titles)):
             return table
     elif is_regular and header.line and not is_named_text and b"\n" in head.strip():
         return table

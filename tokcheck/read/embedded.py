@@ -1,7 +1,8 @@
-"""Lists and objects that are held in a string, as JSON or as Python prints them."""
+"""Lists and objects that are held in a string, as JSON or as Python or NumPy prints them."""
 
 import ast
 import json
+import re
 import warnings
 from typing import Any
 
@@ -9,6 +10,12 @@ from tokcheck.read.strict_json import parse_strictly
 
 # Python's parser needs about a hundred times the memory of what it reads.
 _MAX_LITERAL = 1 << 20
+# pandas and `datasets` write lists as NumPy prints them: with no commas, or as array([...], dtype=object).
+# Python would take two strings with no comma between for one.
+_NUMPY = re.compile(
+    r"""(?P<value>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\]})]|\d|True|False)(?P<gap>\s++(?=['"\[{\w-]))?"""
+    r"|array\(|\bnan\b|,\s*+(?:shape=\([\d, ]*\),\s*+)?dtype=(?:\w+|'[^']{0,20}')"
+)
 
 
 def parse_embedded(text: str, fallback: Any = None) -> Any:
@@ -30,12 +37,14 @@ def parse_structure(text: str) -> tuple[list[Any] | dict[str, Any], str] | None:
 def _parse_python(text: str) -> Any:
     if len(text) > _MAX_LITERAL:
         return None
-    # pandas writes a list that came from Parquet as NumPy prints it: a line for each item, and no commas.
-    # A repr has no raw newline inside a string.
-    for candidate in (text, text.replace("}\n {", "}, {")):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return parse_embedded(json.dumps(ast.literal_eval(candidate)))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_embedded(json.dumps(ast.literal_eval(_NUMPY.sub(_as_python, text))))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _as_python(token: re.Match[str]) -> str:
+    if token["value"]:
+        return token["value"] + "," * bool(token["gap"])
+    return {"array(": "(", "nan": "None"}.get(token[0], "")

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import stat
 import sys
@@ -13,13 +14,15 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+import msgspec
+
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import MANIFEST
 from tokcheck.core.settings import Settings
 from tokcheck.core.wording import listed
 from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
-from tokcheck.read.containers.table import Table
+from tokcheck.read.containers.excel import Sheet
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
 from tokcheck.read.sample import is_lone_object
@@ -29,6 +32,8 @@ from tokcheck.read.stream import Stream
 
 STANDARD_INPUT = "<stdin>"
 
+_WITH_SPLIT = re.compile(r"([^\[]+)\[(.+)\]")
+
 Found = Iterator[tuple[Source, Settings]]
 Part = TypeVar("Part")
 
@@ -37,16 +42,32 @@ Part = TypeVar("Part")
 class Inputs:
     """`scratch` takes copies of what can be read only once, and must outlive the run."""
 
-    settings_for: Callable[[Path], Settings]
+    configured: Callable[[Path], Settings]
     scratch: Path
     # Files, folders and sheets that were met and are not data.
     passed_over: list[str] = field(default_factory=list)
     # How often each file has been met.
     _met: Counter[str] = field(default_factory=Counter)
 
-    def open(self, paths: Sequence[str]) -> list[tuple[Source, Settings]]:
+    # For the path being opened: whether --split applies to it, and the split that it names itself.
+    _takes_split: bool = True
+    _own_split: str | None = None
+
+    def settings_for(self, path: Path) -> Settings:
+        settings = self.configured(path)
+        split = self._own_split or (settings.split if self._takes_split else None)
+        return settings if split == settings.split else msgspec.structs.replace(settings, split=split)
+
+    def open(self, paths: Sequence[str], takes_split: bool = True) -> list[tuple[Source, Settings]]:
         """A path that cannot be read gives a source that says why, so that the others are still checked."""
-        return [found for path in paths for found in self._guarded(path, self._named)]
+        self._takes_split = takes_split
+        found: list[tuple[Source, Settings]] = []
+        for path in paths:
+            named = _WITH_SPLIT.fullmatch(path)
+            is_split = named and not os.path.lexists(path) and (os.path.lexists(named[1]) or "://" in path)
+            path, self._own_split = (named[1], named[2]) if named and is_split else (path, None)
+            found += self._guarded(path, self._named)
+        return found
 
     def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
         try:
@@ -73,13 +94,28 @@ class Inputs:
             matches = map(Path, sorted(glob.glob(path, recursive=True)))  # noqa: PTH207
             yield from self._some_data(self._unnamed(filter(_is_outside_datasets, matches)), "matches")
         elif Path(path).is_dir():
-            yield from self._some_data(self._folder(path), "is in this folder")
+            yield from self._some_data(self._of_split(path, self._folder(path)), "is in this folder")
         elif self._is_new(path):
             if stat.S_ISREG(Path(path).stat().st_mode):
                 yield from self._file(path, path)
             else:
                 with Path(path).open("rb") as pipe:
                     yield from self._file(path, self._copy(pipe))
+
+    def _of_split(self, folder: str, found: Found) -> Found:
+        """As `datasets` does, take the files that have the split's name in theirs, or in their folder's."""
+        split = self.settings_for(Path(folder, "data")).split
+        sources = list(found)
+        if split and not folders.is_saved_dataset(Path(folder)):
+            word = re.compile(rf"(?<![a-z]){re.escape(split)}(?![a-z])", re.IGNORECASE)
+            others = [each.path for each, _ in sources if not word.search(os.path.relpath(each.path, folder))]
+            if sources and len(others) == len(sources):
+                raise TokcheckError(
+                    f'No file in {folder} has "{split}" in its name, so there is no such split.'
+                )
+            self.passed_over += others
+            sources = [pair for pair in sources if pair[0].path not in others]
+        yield from sources
 
     def _some_data(self, found: Found, where: str) -> Found:
         """A folder or glob with nothing to check must not pass."""
@@ -88,9 +124,14 @@ class Inputs:
         if not sources and self._met.total() == met:
             raise OSError(0, f"no data file {where}")
 
+    def _identity(self, path: str) -> str:
+        return os.path.realpath(path) + (
+            f"[{self._own_split}]" if self._own_split and not Path(path).is_dir() else ""
+        )
+
     def _is_new(self, path: str) -> bool:
         """A file that is named twice is read once, or every row would be its own duplicate."""
-        identity = os.path.realpath(path)
+        identity = self._identity(path)
         self._met[identity] += 1
         return self._met[identity] == 1
 
@@ -119,7 +160,7 @@ class Inputs:
                 yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
 
     def _found_file(self, path: str) -> Found:
-        found = [] if os.path.realpath(path) in self._met else list(self._file(path, path))
+        found = [] if self._identity(path) in self._met else list(self._file(path, path))
         if inner_suffix(path) == ".json" and any(is_lone_object(*each) for each in found):
             self.passed_over.append(path)  # Some program's config.
         elif self._is_new(path):
@@ -144,7 +185,11 @@ class Inputs:
     ) -> dict[str, Container]:
         if settings.split and len(sheets) > 1:
             return _chosen(sheets, settings, path, "sheet")
-        known = [name for name, sheet in sheets.items() if isinstance(sheet, Table) and sheet.header.known]
+        known = [
+            name
+            for name, sheet in sheets.items()
+            if isinstance(sheet, Sheet) and sheet.header.known and not sheet.is_hidden
+        ]
         wanted = known or list(sheets)[:1]
         self.passed_over += (f"{path}[{name}]" for name in sheets if name not in wanted)
         return {name: sheets[name] for name in wanted}

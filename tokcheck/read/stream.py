@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tokcheck.core.errors import TokcheckError
 from tokcheck.read.chunks import MAX_ROW_BYTES, Meter
 from tokcheck.read.compression import BLOCK_BYTES, DamagedError, detect_compression, unpacked_blocks
 from tokcheck.read.encoding import Encoding, detect_encoding
@@ -68,9 +69,17 @@ def open_stream(file: str, name: str) -> tuple[Stream, bytes]:
     return stream, bytes(head)
 
 
-def as_text(stream: Stream, head: bytes) -> tuple[Stream, bytes]:
+def as_text(stream: Stream, head: bytes, codec: str | None) -> tuple[Stream, bytes]:
     """The stream with its encoding and line ends settled, and its head as UTF-8."""
     encoding = detect_encoding(head)
+    if codec and not encoding.mark_length:
+        try:
+            b"a".decode(codec, "replace")
+        except LookupError:
+            raise TokcheckError(
+                f'"{codec}" is not an encoding: name one such as cp1252 or mac-roman'
+            ) from None
+        encoding = Encoding(codecs.lookup(codec).name)
     start = head[encoding.mark_length : BLOCK_BYTES].decode(encoding.codec, "replace").strip()
     old_mac = "\r" in start and "\n" not in start
     stream = Stream(stream.file, stream.size, stream.compression, encoding, old_mac)
@@ -90,6 +99,8 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
             partial.clear()
         if len(partial) < LINE_LIMIT:
             partial += rest
+    if partial.endswith(bytes(16)):
+        raise DamagedError("the file ends in NUL bytes, as an interrupted write leaves it")
     if partial:
         yield bytes(partial)
 

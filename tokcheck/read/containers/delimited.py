@@ -38,7 +38,7 @@ class Delimited(Table):
         return _DELIMITERS.get(self.delimiter, "CSV") + self._layout_notes()
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        pieces = filter(self.header.precedes, self.records(stream.blocks(meter)))
+        pieces = self.header.data(self.records(stream.blocks(meter)))
         # Some programs leave out a row's last cells when they are empty, and then short rows are usual.
         return _with_split_rows_joined(pieces, len(self.header.names)) if self.regularity > 0.5 else pieces
 
@@ -166,7 +166,10 @@ class _Records:
             )
             try:
                 for cells in reader:
-                    if len(self._held) > 1 and all(map(self._as_plain_tsv, self._held)):
+                    # Lines that are each a full row were not meant as one quoted cell.
+                    if len(self._held) > 1 and all(
+                        all(self._as_plain_tsv(each) or [""]) for each in self._held
+                    ):
                         yield self._broken("")
                     elif is_blank(cells):
                         self._release()

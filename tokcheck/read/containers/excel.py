@@ -25,7 +25,9 @@ from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream
 
-_PLAIN_FORMAT = re.compile(r'"?([$€£¥]?)"?(#,##)?(0+)(?:\.(0+))?(%?)')
+_PLAIN_FORMAT = re.compile(r"([$€£¥]?)(#,##)?(0+)(?:\.(0+))?(%?| ?[$€£¥])")
+# Padding, fill, quotes and the brackets around a currency do not show as text.
+_DECORATION = re.compile(r'[_*].|["\\]|\[\$(?=[$€£¥])|(?<=[$€£¥])(?:-\w+)?\]')
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 # A workbook's text is loaded whole, and a small archive can claim any amount.
 _MAX_TEXT_BYTES = 1 << 30
@@ -34,6 +36,7 @@ _MAX_TEXT_BYTES = 1 << 30
 @dataclass(frozen=True)
 class Sheet(Table):
     name: str = ""
+    is_hidden: bool = False
 
     format = "xlsx"
     compresses_itself = True
@@ -45,7 +48,7 @@ class Sheet(Table):
         keys = self.header.keys()
         with _workbook(stream.file) as book:
             last = book[self.name].max_row or 1
-            for piece in filter(self.header.precedes, _records(book[self.name])):
+            for piece in self.header.data(_records(book[self.name])):
                 meter.done = min(stream.size, stream.size * piece.line // last)
                 # A sheet does not store the empty cells at the end of a row.
                 cells = piece.value + [""] * (len(keys) - len(piece.value))
@@ -67,7 +70,9 @@ def sheets_of(file: str, known: Recognizer) -> dict[str, Container]:
     with _workbook(file) as book:
         for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
             if pieces := list(islice(_records(sheet), SAMPLED)):
-                sheets[sheet.title] = Sheet(find_header(pieces, known), sheet.title)
+                sheets[sheet.title] = Sheet(
+                    find_header(pieces, known), sheet.title, sheet.sheet_state != "visible"
+                )
     return sheets
 
 
@@ -126,11 +131,11 @@ def _shown(value: Any, cell: Any) -> str:
 
 
 def _shown_number(number: float, format: str) -> str:
-    plain = _PLAIN_FORMAT.fullmatch(format.partition(";")[0])
+    plain = _PLAIN_FORMAT.fullmatch(_DECORATION.sub("", format.partition(";")[0]).strip())
     if not plain or not abs(number) < 1e15:
         return str(number) if isinstance(number, int) else f"{number:.15g}"
-    currency, grouped, digits, decimals, percent = plain.groups("")
-    exact = abs(Decimal(f"{number:.15g}")) * (100 if percent else 1)
+    currency, grouped, digits, decimals, unit = plain.groups("")
+    exact = abs(Decimal(f"{number:.15g}")) * (100 if unit == "%" else 1)
     rounded = exact.quantize(Decimal(1).scaleb(-min(len(decimals), 10)), ROUND_HALF_UP)
     whole, point, fraction = f"{rounded:{',' * bool(grouped)}f}".partition(".")
-    return f"{'-' * (number < 0)}{currency}{whole.zfill(len(digits))}{point}{fraction}{percent}"
+    return f"{'-' * (number < 0)}{currency}{whole.zfill(len(digits))}{point}{fraction}{unit}"

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Literal
 
 from tokcheck.core.row import Cause, Fault, Row
@@ -12,6 +13,7 @@ from tokcheck.read.chunks import Meter, Piece
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.json_cursor import Cursor
 from tokcheck.read.json_records import parse_pieces
+from tokcheck.read.shapes.turns import is_turns
 from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream
 
@@ -22,6 +24,7 @@ MEMBER_KEY = re.compile(r'("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
 _MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")
 _TRAILING_COMMA = Fault(Cause.BAD_JSON, "A trailing comma follows this row")
+_OPENERS: dict[type, bytes] = {str: b'"', list: b"["}
 _CUT_OFF = "the JSON is cut off before its closing bracket"
 
 
@@ -32,20 +35,26 @@ class JsonDocument(Container):
     has_lines: bool = True
     # The keys that lead to the object that holds the rows.
     under: tuple[str, ...] = ()
-    # Of a wrapping object: the keys known to hold rows, and those known not to.
+    # Of a wrapping object: the keys known to hold rows, and those of other lists of objects.
     lists: tuple[str, ...] = ()
     ignored: frozenset[str] = frozenset()
     # A list past the head of the file is in neither. It is read if it begins with one of these columns.
     columns: tuple[str, ...] = ()
+    # The wrapper's own system prompt, instruction or context, which each row takes unless it has one.
+    shared: tuple[tuple[str, str], ...] = ()
+    # What most of the rows are. Lists are turns, or else cells under `names` or their positions.
+    elements: type = dict
+    names: tuple[str, ...] = ()
 
     format = "json"
 
     def describe(self) -> str:
         under = listed(quoted(".".join((*self.under, key))) for key in self.lists)
+        left_out = listed(map(quoted, sorted(self.ignored)))
         return {
             "array": "a JSON array",
             "objects": "JSON objects",
-            "wrapped": f"JSON, under {under}",
+            "wrapped": f"JSON, under {under}" + f", without {left_out}" * bool(left_out),
             "keyed": "a JSON object keyed by id",
             "columns": "a JSON object of columns",
         }[self.layout]
@@ -57,10 +66,25 @@ class JsonDocument(Container):
             yield piece
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
-        rows = parse_pieces([_as_object(piece) for piece in pieces])
+        rows = parse_pieces(
+            [_wrapped(piece) if piece.raw[:1] == _OPENERS.get(self.elements) else piece for piece in pieces]
+        )
         for row, piece in zip(rows, pieces, strict=True):
-            if self.layout == "keyed" and row.record is not None and piece.value is not None:
+            if row.record is None:
+                continue
+            if piece.raw[:1] == b"[":
+                cells = row.record["text"]
+                row.record = (
+                    {"messages": cells}
+                    if is_turns(cells)
+                    else dict(
+                        zip(chain(self.names, map(str, count(len(self.names) + 1))), cells, strict=False)
+                    )
+                )
+            if self.layout == "keyed" and piece.value is not None:
                 row.record.setdefault("key" if "id" in row.record else "id", piece.value)
+            for key, value in self.shared:
+                row.record.setdefault(key, value)
         return rows
 
     def _top_level(self, cursor: Cursor) -> Iterator[Piece]:
@@ -173,7 +197,6 @@ def _transposed(cursor: Cursor) -> Iterator[Piece]:
         yield piece
 
 
-def _as_object(piece: Piece) -> Piece:
-    """`datasets` reads an array of strings as a text column."""
-    is_string = len(piece.raw) > 1 and piece.raw.startswith(b'"') and piece.raw.endswith(b'"')
-    return Piece(piece.line, b'{"text": %s}' % piece.raw, piece.value, piece.fault) if is_string else piece
+def _wrapped(piece: Piece) -> Piece:
+    """The parser takes only objects. `datasets` too reads an array of strings as a text column."""
+    return Piece(piece.line, b'{"text": %s}' % piece.raw, piece.value, piece.fault)

@@ -1,6 +1,8 @@
 """Tell from the head of a file whether it is JSON, and where its rows are."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from tokcheck.core.errors import TokcheckError
@@ -9,13 +11,14 @@ from tokcheck.read.containers.json_cursor import scan
 from tokcheck.read.containers.json_document import MEMBER_KEY, SPLIT_NAME, JsonDocument
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.shapes.shaping import Recognizer
-from tokcheck.read.shapes.turns import is_turn
+from tokcheck.read.shapes.turns import SYSTEM, is_turn
 from tokcheck.read.source import Container
 
 _SEPARATORS = re.compile(r"[\s,]*")
-_ARRAY = re.compile(r'\[\s*(?:\{\s*["\'}]|\]\s*\Z)')
+_ARRAY = re.compile(r'\[\s*(?:\[?\s*\{\s*["\'}]|\]\s*\Z)')
 _OBJECT = re.compile(r"""\{\s*(?:["'][^\n]{0,200}["']\s*:|\})""")
 _PREAMBLE = re.compile(r"\A(?:(?://|/\*|#|```)[^\n]*\s*)+")
+_SHARED = (*SYSTEM["system"], "instruction", "context")
 _LOOKED_AT = 20
 _MAX_NESTING = 3
 
@@ -39,7 +42,7 @@ def json_container(head: bytes, named_json: bool, known: Recognizer, split: str 
     if has_lines and end is None and _mostly_whole_lines(text, is_array=bool(is_array)):
         return JsonLines()
     if is_array:
-        return JsonDocument("array", has_lines)
+        return JsonDocument("array", has_lines, elements=_usual_type(value))
     is_alone = end is None or not text[end:].strip()
     found = _find_rows(value, known, has_lines, ())
     if found := found or (_guess_rows(value, known, has_lines) if is_alone else None):
@@ -93,8 +96,20 @@ def _find_rows(
     holder: Any, known: Recognizer, has_lines: bool, under: tuple[str, ...]
 ) -> JsonDocument | None:
     """Where rows of a known shape are, unless `holder` is itself one."""
-    if not isinstance(holder, dict) or not holder or known.is_example(holder):
+    if not isinstance(holder, dict) or not holder:
         return None
+    if known.is_example(holder):
+        # A wrapper may describe itself under "text".
+        inner = [key for key, rows in _lists_of_rows(holder).items() if len(known.columns_of(rows[0])) > 1]
+        is_wrapper = (
+            inner
+            and len(known.columns_of(holder)) == 1
+            and isinstance(holder[known.columns_of(holder)[0]], str)
+        )
+        return _wrapped(holder, inner, has_lines, under) if is_wrapper else None
+    if isinstance(holder.get("columns"), list) and _usual_type(holder.get("data")) is list:
+        names = tuple(map(str, holder["columns"]))  # pandas' orient="split".
+        return JsonDocument("wrapped", has_lines, under, ("data",), elements=list, names=names)
     if not under and _is_columns(holder, known):
         return JsonDocument("columns", has_lines=False)
     # A faulty row is still a row, unless what looks like its column is a list of rows.
@@ -104,8 +119,11 @@ def _find_rows(
         for key, rows in _lists_of_rows(holder).items()
         if not columns or (key in columns and "content" not in rows[0])
     }
-    if fitting := [key for key, rows in lists.items() if any(map(known.is_example, rows))]:
-        return _wrapped(holder, fitting, has_lines, under)
+    if any(known.is_example(row) for rows in lists.values() for row in rows):
+        # A list whose rows have the right columns and fail is data too, and must not go unreported.
+        return _wrapped(
+            holder, [key for key, rows in lists.items() if any(map(known.columns_of, rows))], has_lines, under
+        )
     if columns:
         return None
     if _mostly_objects(holder) and any(map(known.is_example, _first_objects(holder.values()))):
@@ -133,8 +151,11 @@ def _wrapped(
 ) -> JsonDocument:
     lists = [key for key in _lists_of_rows(holder) if key in fitting or SPLIT_NAME.fullmatch(key)]
     columns = tuple(_first_objects(holder[fitting[0]])[0])[:_LOOKED_AT]
-    ignored = frozenset(holder.keys() - lists)
-    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns)
+    ignored = frozenset(_lists_of_rows(holder).keys() - lists)
+    shared = tuple(
+        (key, value) for key, value in holder.items() if key.lower() in _SHARED and isinstance(value, str)
+    )
+    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns, shared)
 
 
 def _one_split(document: JsonDocument, split: str | None, is_whole: bool) -> JsonDocument:
@@ -142,12 +163,17 @@ def _one_split(document: JsonDocument, split: str | None, is_whole: bool) -> Jso
         return document
     if is_whole and split not in document.lists:
         raise TokcheckError(f'there is no split "{split}": choose from {listed(document.lists)}')
-    return JsonDocument("wrapped", document.has_lines, document.under, (split,))
+    return replace(document, lists=(split,), ignored=frozenset(), columns=())
 
 
 def _lists_of_rows(holder: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     lists = {key: _first_objects(value) for key, value in holder.items() if isinstance(value, list)}
     return {key: rows for key, rows in lists.items() if rows and not any(map(is_turn, rows))}
+
+
+def _usual_type(values: Any) -> type:
+    kinds = Counter(map(type, values[:_LOOKED_AT])) if isinstance(values, list) else None
+    return kinds.most_common(1)[0][0] if kinds and dict not in kinds else dict
 
 
 def _first_objects(values: Any) -> list[dict[str, Any]]:
@@ -163,6 +189,9 @@ def _is_columns(holder: dict[str, Any], known: Recognizer) -> bool:
     columns = list(holder.values())
     if all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in columns):
         return not any(isinstance(cell, dict) and known.is_example(cell) for cell in columns[0].values())
+    if all(isinstance(column, dict) and column for column in columns) and len(set(map(tuple, columns))) == 1:
+        first = {key: next(iter(column.values())) for key, column in holder.items()}
+        return known.is_example(first) and not known.columns_of(columns[0])
     if not all(isinstance(column, list) and column and len(column) == len(columns[0]) for column in columns):
         return False
     return known.is_example({key: column[0] for key, column in holder.items()})

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tokcheck.read.chunks import Piece
+from tokcheck.read.compression import DamagedError
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container
 
@@ -40,13 +41,22 @@ class Header:
             seen[name] += 1
         return keys
 
-    def precedes(self, piece: Piece) -> bool:
-        """Whether the piece is a row of data. Joining files leaves the header again further down."""
-        if piece.line <= self.line:
-            return False
-        if not self.line or piece.value is None or piece.value[0].strip("\ufeff ") != self.names[0]:
-            return True
-        return len(self.names) == 1 or names_in(piece.value) != self.names
+    def data(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """Without the header, and without its copies, which joining files leaves further down."""
+        names = [name.casefold() for name in self.names]
+        openers = set(names) if self.line and len(names) > 1 else ()
+        for piece in pieces:
+            if piece.line <= self.line:
+                continue
+            if piece.value and piece.value[0].strip("\ufeff ").casefold() in openers:
+                again = [name.casefold() for name in names_in(piece.value)]
+                if again == names:
+                    continue
+                if sorted(again) == sorted(names):
+                    raise DamagedError(
+                        f"line {piece.line} is a second header, with the columns in another order"
+                    )
+            yield piece
 
 
 @dataclass(frozen=True)
@@ -93,12 +103,12 @@ def find_header(pieces: Sequence[Piece], known: Recognizer) -> Header:
     for at, piece in enumerate(pieces[:_MAX_TITLE_ROWS]):
         names = names_in(piece.value)
         columns = len(known.columns_named(names))
-        # One known word may as well be a cell of data, so then the rows above must look like a title.
-        set_apart = at and (piece.line - pieces[at - 1].line > 1 or filled[at] == 1) and at < 5
-        if columns > 1 or (columns and (set_apart or all(each < filled[at] for each in filled[:at]))):
+        # Known words may as well be cells of data, so the rows above must look like a title.
+        set_apart = 0 < at < 5 and (piece.line - pieces[at - 1].line > 1 or filled[at] in (1, columns))
+        if columns and (set_apart or all(each < filled[at] for each in filled[:at])):
             candidates.append(Header(names, piece.line, columns, at))
     if candidates:
-        return max(candidates, key=lambda header: (header.known, filled[header.titles]))
+        return max(candidates, key=lambda header: filled[header.titles])
 
     width = usual_width(pieces)
     if pieces and not known.maps_by_position:

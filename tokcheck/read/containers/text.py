@@ -11,7 +11,7 @@ from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream, numbered_lines
 
 _FENCE = re.compile(rb"[ \t]*(`{3,}(?=[^`]*\Z)|~{3,}(?=[^~]*\Z))")
-_RESIDUES = re.compile(rb"[A-Za-z*.-]+")
+_RESIDUES = re.compile(rb"[A-Z*.-]+|[ACGTUNacgtun.-]+")
 
 # A line's number and text, and whether it begins a row.
 _Marked = Iterator[tuple[int, bytes, bool]]

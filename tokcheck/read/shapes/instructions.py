@@ -9,14 +9,25 @@ from tokcheck.read.shapes.errors import wrong_type
 from tokcheck.read.shapes.shape import Columns, Passage, Shape, View
 from tokcheck.read.shapes.turns import CHAT_EXTRAS, Chat, is_turns, system_prompt
 
-QUESTIONS = ("question", "query", "prompt", "problem", "user", "human", "input", "inputs", "input_text")
+QUESTIONS = (
+    "question",
+    "query",
+    "prompt",
+    "problem",
+    "user",
+    "human",
+    "input",
+    "inputs",
+    "input_text",
+    "questions",
+)
 ANSWERS = (
     *("response", "output", "solution", "long_answer", "answer", "completion", "assistant", "reply"),
     *("target", "targets", "outputs", "output_text", "target_text", "answers"),
 )
 # What joins the request, in this order.
 ADDITIONS: Columns = {
-    "input": ("input", "question"),
+    "input": ("input", "question", "query"),
     "context": ("context", "contexts", "passage"),
 }
 EXCHANGE_EXTRAS: Columns = {**ADDITIONS, "history": ("history",), **CHAT_EXTRAS}
@@ -25,6 +36,9 @@ EXCHANGE_EXTRAS: Columns = {**ADDITIONS, "history": ("history",), **CHAT_EXTRAS}
 def exchange(view: View, prompt: Passage, answer: Passage) -> Conversation | Completion:
     """A conversation for a model that has a template. Otherwise prompt, newline, answer."""
     view.reshaped = True
+    # A spreadsheet may well have a column of prose under one of these names.
+    prose = [part for part in ("history", "tools", "functions") if _is_prose(view.get(part))]
+    view.keys = {part: key for part, key in view.keys.items() if part not in prose} if prose else view.keys
     history = view.structure("history")
     if view.context.chat or is_turns(history):
         chat = Chat(view)
@@ -53,6 +67,10 @@ def exchange(view: View, prompt: Passage, answer: Passage) -> Conversation | Com
     return Completion(fields + answering, text, answer.text)
 
 
+def _is_prose(value: Any) -> bool:
+    return isinstance(value, str) and value.lstrip()[:1] not in ("", "[", "{")
+
+
 def _pairs(view: View, history: Any) -> list[Passage]:
     """Alpaca's earlier exchanges, as [request, answer] pairs."""
     if history is None or history == "":
@@ -67,6 +85,8 @@ def _pairs(view: View, history: Any) -> list[Passage]:
 
 
 def request(view: View) -> Passage:
+    if view.context.has_cells:  # An `input` that looks like a list may be the very thing to work on.
+        view.structure("context", lambda value: isinstance(value, list) and set(map(type, value)) == {str})
     additions = (texts(view.get(part), view.path(part)) for part in ADDITIONS if part in view.keys)
     return Passage.joined([view.passage("prompt"), *additions])
 

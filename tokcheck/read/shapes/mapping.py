@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tokcheck.core.errors import TokcheckError, nearest
-from tokcheck.core.example import Document, Example
+from tokcheck.core.example import Document, Example, Field
 from tokcheck.core.paths import FieldPath, format_path
 from tokcheck.core.row import Cause, Fault
 from tokcheck.core.settings import Settings
@@ -104,7 +104,11 @@ class Pattern:
         text, parts = self.literals[0], []
         for at, column in enumerate(self.columns):
             path, value = self.locate(view, column)
-            passage = texts(json.dumps(value) if isinstance(value, int | float) else value, path)
+            if isinstance(value, int | float) or (not self.is_bare and isinstance(value, dict)):
+                written = json.dumps(value, ensure_ascii=False)
+                passage = Passage(written, [Field(path, "data" * isinstance(value, dict), written)])
+            else:
+                passage = texts(value, path)
             after = self.literals[at + 1]
             for part in passage.parts:  # With no space beside it, its own may be all that parts two words.
                 part.joined_start = bool(text[-1:].strip())

@@ -28,7 +28,7 @@ class Passage(Struct, gc=False):
     """Text for one turn, made of any number of a row's values."""
 
     text: str
-    # Their roles are set by `fields_as`.
+    # Their roles are set by `fields_as`, but for those that are "data", which no fix may touch.
     parts: list[Field]
 
     @staticmethod
@@ -44,7 +44,16 @@ class Passage(Struct, gc=False):
         )
 
     def fields_as(self, role: str) -> list[Field]:
-        return [Field(part.path, role, part.text, part.joined_start, part.joined_end) for part in self.parts]
+        return [
+            Field(
+                part.path,
+                "data" if part.role == "data" else role,
+                part.text,
+                part.joined_start,
+                part.joined_end,
+            )
+            for part in self.parts
+        ]
 
 
 @dataclass(frozen=True)

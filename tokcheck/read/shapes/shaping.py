@@ -10,17 +10,19 @@ from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.settings import Settings
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.read.shapes.catalogue import SHAPES
-from tokcheck.read.shapes.chats import MESSAGES
+from tokcheck.read.shapes.competitors import competitors
 from tokcheck.read.shapes.errors import ShapeError
 from tokcheck.read.shapes.mapping import Mapping
-from tokcheck.read.shapes.plain import COMPLETION, TEXT
-from tokcheck.read.shapes.shape import Context, Record, Shape, View, find_key
+from tokcheck.read.shapes.plain import COMPLETION
+from tokcheck.read.shapes.shape import Context, Record, Shape, View
 
 _USUAL_NAMES = sorted({names[0] for shape in SHAPES for names in shape.columns.values()})
+_EVERY_NAME = {
+    name for shape in SHAPES for names in (shape.columns | shape.optional).values() for name in names
+}
 # More keys than this are data, and not columns.
 _MAX_KEYS = 2000
 _HEADLESS_HINT = "Add a header such as question,answer, or map columns by position: --prompt 1 --answer 2."
-_SYSTEM_HINT = "To train on these rows as conversations with that system prompt, add --system system."
 
 
 @lru_cache(maxsize=4096)
@@ -148,8 +150,8 @@ class Shaping:
     def _choose(self, record: Record, expected: Shape | None) -> tuple[Shape, View]:
         keys = _filled(record)
         if expected and (view := _view(expected, record, keys, self.context)):
-            if len(keys) > len(view.keys) or "system" in view.keys:
-                view.faults += self._competitors(view, keys, expected)
+            if (len(keys) > len(view.keys) or "system" in view.keys) and not self.mapping.patterns:
+                view.faults += competitors(view, keys, expected)
             return expected, view
         if found := _first_fit(record, self.context):
             if expected:
@@ -163,28 +165,6 @@ class Shaping:
             if bound and (shape is expected or _view(shape, record, keys, self.context)):
                 return shape, View(record, bound[0], self.context, [], not bound[1])
         raise ShapeError(self._lacking(record, expected))
-
-    def _competitors(self, view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
-        """Columns that TRL's SFTTrainer would take in place of those that tokcheck checks, or trip over."""
-        if self.mapping.patterns or used.method == "KTO" or used.loss == "stored":
-            return []
-        is_glued = used.native and view.keys.get("prompt") == "prompt" and not self.context.system
-        is_glued = is_glued and all(isinstance(view.get(part), str) for part in ("prompt", *used.columns))
-        if is_glued and view.record.get("system"):
-            message = 'A "system" column is not part of a plain prompt, so it is not trained on or counted'
-            return [Fault(Cause.COMPETING, message, ("system",), hint=_SYSTEM_HINT)]
-        if used.method == "DPO":
-            return []
-        unused = [key for key in keys if key not in view.keys.values()]
-        for rival in (COMPLETION, MESSAGES, TEXT):
-            names = [names[0] for names in rival.columns.values()]
-            if all(name in unused for name in names):
-                message = f'Both "{used.name}" and "{rival.name}" are present; tokcheck checks "{used.name}"'
-                return [Fault(Cause.COMPETING, message, (names[0],))]
-        if used.native and "prompt" in unused:
-            message = f'A stray "prompt" beside "{used.name}" makes TRL look for "completion", and fail'
-            return [Fault(Cause.COMPETING, message, ("prompt",))]
-        return []
 
     def _lacking(self, record: Record, expected: Shape | None) -> Fault:
         keys = listed(map(quoted, record))
@@ -209,6 +189,6 @@ class Shaping:
             return Fault(Cause.UNKNOWN_SHAPE, "The row has no keys")
         message = f"No known shape has the keys {keys}"
         for key in list(record)[:50]:
-            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.75)) and not find_key(record, match):
+            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in _EVERY_NAME:
                 return Fault(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
         return Fault(Cause.UNKNOWN_SHAPE, message)

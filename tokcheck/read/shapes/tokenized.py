@@ -14,10 +14,6 @@ _INT32 = 2**31
 
 
 def _integers(view: View, part: str, lowest: int) -> list[int]:
-    value = view.get(part)
-    if isinstance(value, str) and view.context.has_cells and "," not in value and "." not in value:
-        # As NumPy prints an array.
-        view.record[view.keys[part]] = f"[{','.join(value.strip('[] ').split())}]"
     values = view.structure(part)
     if not isinstance(values, list):
         raise wrong_type(view.path(part), values, "a list of integers")

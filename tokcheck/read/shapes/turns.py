@@ -78,6 +78,10 @@ class Chat:
             return
         if not isinstance(turns, list):
             raise wrong_type(path, turns, "a list of messages")
+        if path[-1] == "conversations" and set(map(type, turns)) == {str}:  # LIMA's turns have no roles.
+            for index, text in enumerate(turns):
+                self.add_text(("user", "assistant")[index % 2], Passage.of((*path, index), text))
+            return
         for index, turn in enumerate(turns):
             self._add_turn(turn, (*path, index))
 
