@@ -207,6 +207,43 @@ def test_the_cached_layout_equals_the_search(name):
     check()
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
+    chat_format = ChatFormat(source_of(name), SPECIAL, NOW)
+    is_used = chat_format.lay_out(build_conversation(chat("A?", "One"))) is not None
+    assert is_used or name != "smollm2"
+
+    @given(st.lists(CONTENT | st.text(max_size=5), min_size=2, max_size=5), st.booleans())
+    def check(contents, has_system):
+        conversation = build_conversation(chat(*contents, system="Be brief." * has_system))
+        if whole := chat_format.lay_out(conversation):
+            text = chat_format.render(conversation)
+            assert whole == (text, *chat_format.spans_from_layout(conversation, text))
+
+    if is_used:
+        check()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{{ m.content | trim }}",
+        "{{ m.content[:50] }}",
+        "{{ m.content }}{% if m.content == 'x' %}!{% endif %}",
+        "{{ m.content }}{% if 'x' in m['content'] %}!{% endif %}",
+        "{{ m.content }}{% if m == messages[-1] %}!{% endif %}",
+        "{% set c = m.content %}{{ c }}",
+        "{{ m.content }}{% for key in m %}{% if m[key] == 'x' %}!{% endif %}{% endfor %}",
+        "{{ m.content }}{% if ('%(content)s' % m) == 'x' %}!{% endif %}",
+        "{{ m.content or 'nothing' }}",
+        "{{ m }}",
+    ],
+)
+def test_a_template_that_may_look_at_content_is_always_rendered(body):
+    source = "{% for m in messages %}<|{{ m.role }}|>" + body + "</s>{% endfor %}"
+    assert ChatFormat(source, SPECIAL, NOW).lay_out(build_conversation(chat("A?", "One"))) is None
+
+
 @pytest.mark.parametrize(
     ("source", "expected"),
     [

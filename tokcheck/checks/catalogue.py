@@ -37,7 +37,7 @@ for _family in FAMILIES:
     if Path(__file__).with_name(f"{_family}.py").exists():
         importlib.import_module(f"tokcheck.checks.{_family}")
 for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
-    stages.examples.rules += pack_rules(str(_pack), verify=False)  # The tests verify these.
+    stages.examples.rules += pack_rules(str(_pack), is_shipped=True)
 
 _STAGES: tuple[stages.Stage[Any], ...] = (
     stages.examples,
@@ -59,7 +59,7 @@ def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
     """Those of the packs that a config names."""
     rules: dict[str, Rule[Any]] = {}
     for pack in packs:
-        for rule in pack_rules(pack, verify=True):
+        for rule in pack_rules(pack, is_shipped=False):
             if rule.id in RULES or rule.id in rules:
                 raise TokcheckError(f'{pack}: the id "{rule.id}" is taken: choose another.')
             rules[rule.id] = rule

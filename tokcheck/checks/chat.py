@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from tokcheck.checks.protected import without_code
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, rows
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.edit import Replace
 from tokcheck.core.errors import did_you_mean
 from tokcheck.core.example import ROLES, Completion, Conversation, is_weighted_out, sides
@@ -18,6 +18,7 @@ from tokcheck.core.wording import count, quoted
 Roles = tuple[str, ...]
 
 _PREAMBLE = ("system", "developer")
+_THINK_SCREEN = rare("think>")
 _THINK_TAG = re.compile("</?think>")
 _IMAGE_PLACEHOLDER = re.compile(r"<image>|<\|image\|>|<\|image_pad\|>|<start_of_image>|<IMG_CONTEXT>")
 
@@ -199,7 +200,7 @@ def unbalanced_think(batch: Batch) -> Iterator[Hit]:
     Templates split the answer at these tags, and the model learns never to stop thinking. Tags
     inside code do not count.
     """
-    for row, field in batch.text.matching("think>"):
+    for row, field in batch.rare_text.matching(_THINK_SCREEN):
         if field.role not in ("assistant", "completion"):
             continue
         assert row.example is not None

@@ -27,7 +27,11 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def tidy(
-    suspects: Iterable[tuple[Row, Field]], find: Finder, describe: Callable[[str], str], fixes: bool = True, is_damage: bool = False
+    suspects: Iterable[tuple[Row, Field]],
+    find: Finder,
+    describe: Callable[[str], str],
+    fixes: bool = True,
+    is_damage: bool = False,
 ) -> Iterator[Hit]:
     """One hit for each suspect field that `find` has changes for.
 
@@ -47,8 +51,9 @@ def tidy(
         around = surroundings[row.number]
         if field.joined_start and around.continues_code(field):
             continue
-        is_lesson = around.flaw_is_the_lesson(field)
-        if is_lesson and not is_damage:
+        if field.is_lesson is None:
+            field.is_lesson = around.flaw_is_the_lesson(field)
+        if field.is_lesson and not is_damage:
             continue
         start, end, _ = changes[0]
         message = describe(field.text[start:end])
@@ -56,7 +61,7 @@ def tidy(
             message += f", and {len(changes) - 1:,} more in this field"
         # Offsets into the text must stay true, and two answers must go on beginning alike.
         held = around.has_offsets and any(len(text) != end - start for start, end, text in changes)
-        held = held or is_lesson or (isinstance(row.example, Preference) and row.example.implicit)
+        held = held or field.is_lesson or (isinstance(row.example, Preference) and row.example.implicit)
         edits = [] if held or not fixes else [Splice(field.path, *change) for change in changes]
         yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
 

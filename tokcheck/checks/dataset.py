@@ -32,7 +32,7 @@ def _pointing_back(facts: DatasetFacts, earlier: NDArray[np.intp], words: str) -
     failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Owls hunt.", "id": 2}),
     passing=rows({"text": "Owls hunt."}, {"text": "owls hunt."}),
     drops_row=True,
-    gathers=("content",),
+    gathers=("digests",),
 )
 def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     """A row has the same trained content as an earlier one.
@@ -53,7 +53,7 @@ def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
         chat(f"system: {_OWLS}", "user: Who hunts?", "assistant: Owls."),
         chat(f"system: {_OWLS}", "user: Where do they sleep?", "assistant: In sheds."),
     ),
-    gathers=("content", "signature"),
+    gathers=("digests", "signature"),
 )
 def near_duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     """A row is nearly the same as an earlier one.
@@ -72,7 +72,7 @@ def near_duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     hint="If only one of them is right, remove the other.",
     failing=rows(GOOD_CHAT, chat("user: Ping?", "assistant: No.")),
     passing=rows(GOOD_CHAT, chat("system: Refuse.", "user: Ping?", "assistant: No.")),
-    gathers=("content", "prompt"),
+    gathers=("digests",),
 )
 def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
     """A row has the same prompt as an earlier one, and another answer.
@@ -94,7 +94,7 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
     failing=replace(rows(GOOD_CHAT), held_out='{"question": "ping?"}'),
     passing=replace(rows(GOOD_CHAT), held_out='{"question": "Pong?"}'),
     drops_row=True,
-    gathers=("content", "prompt", "question"),
+    gathers=("digests", "question"),
 )
 def leakage(facts: DatasetFacts) -> Iterator[Hit]:
     """A row, or its prompt, is also in the held-out data that --eval names.

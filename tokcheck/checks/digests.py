@@ -31,20 +31,23 @@ _UNSEEN = re.compile("[\\s\u00ad\u200b-\u200f\u2060\ufeff]+")
 _STRAIGHT = str.maketrans("‘’“”‐", "''\"\"-")
 
 
-def content_digest(row: Row) -> bytes:
-    """Sixteen bytes. Key order, call ids and unused columns do not count."""
-    assert row.example is not None
-    return xxhash.xxh3_128_digest(_encode((_content(row.example), _media(row))))
+def digests(row: Row) -> bytes:
+    """Sixteen bytes for the trained content, then eight for all that comes before the last answer.
 
-
-def prompt_digest(row: Row) -> int:
-    """Of all that comes before the last answer. 0 where another answer would be no conflict."""
+    Key order, call ids and unused columns do not count. The eight are zero where another answer to the
+    same prompt would be no conflict.
+    """
     example = row.example
+    assert example is not None
+    media = _media(row)
     if isinstance(example, Conversation) and example.desirable is None and len(example.roles) > 1:
-        return xxhash.xxh3_64_intdigest(_encode((_turns(example, -1), _media(row))))
-    if isinstance(example, Completion) and example.desirable is None and example.prompt.strip():
-        return xxhash.xxh3_64_intdigest(_encode((example.prompt, _media(row))))
-    return 0
+        prompt, answer = _turns(example)
+    elif isinstance(example, Completion) and example.desirable is None and example.prompt.strip():
+        prompt, answer = example.prompt, example.completion
+    else:
+        return xxhash.xxh3_128_digest(_encode((_content(example), media))) + bytes(8)
+    first = xxhash.xxh3_128_digest(_encode((prompt, media)))
+    return xxhash.xxh3_128_digest(_encode((first, answer))) + first[:8]
 
 
 def question_digest(row: Row) -> int:
@@ -83,7 +86,7 @@ def _media(row: Row) -> list[Any] | None:
 
 def _content(example: Example) -> object:
     if isinstance(example, Conversation):
-        return _turns(example, None), example.desirable
+        return _turns(example), example.desirable
     if isinstance(example, Document):
         return example.text
     if isinstance(example, Completion):
@@ -93,12 +96,15 @@ def _content(example: Example) -> object:
     return example.ids, [example.aligned[name] for name in example.loss_from]
 
 
-def _turns(conversation: Conversation, end: int | None) -> object:
-    messages = conversation.messages[:end]
-    contents = [message.get("content") or "" for message in messages]
-    rest = [] if conversation.plain else [_rest_of(message) for message in messages]
-    extras = rest if any(rest) else None, conversation.tools, conversation.template_kwargs
-    return conversation.roles[:end], contents, extras
+def _turns(conversation: Conversation) -> tuple[object, object]:
+    """All but the last turn, and that turn."""
+    roles, messages = conversation.roles, conversation.messages
+    if conversation.plain:
+        turns: list[object] = [message["content"] for message in messages]
+    else:
+        pairs = ((message.get("content") or "", _rest_of(message)) for message in messages)
+        turns = [(content, rest) if rest else content for content, rest in pairs]
+    return (roles, turns[:-1], conversation.tools, conversation.template_kwargs), turns[-1:]
 
 
 def _rest_of(message: Message) -> Message:

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 
 from tokcheck.checks.protected import without_code
 from tokcheck.checks.stages import CHAT_MODEL
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.rule import Hit, Rule, Sample
@@ -74,11 +74,17 @@ def read_pack(file: str) -> Pack:
         raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
 
 
-def pack_rules(file: str, verify: bool) -> Iterator[Rule[Batch]]:
-    """With `verify`, a pattern that does not compile, or an example that does not hold, is an error."""
+def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
+    """A pattern that does not compile, or an example that does not hold, is an error.
+
+    The tests verify the shipped packs, which spares every run the time.
+    """
     for index, rule in enumerate(read_pack(file).rules):
-        if verify and (fault := _fault_in(rule)):
+        if not is_shipped and (fault := _fault_in(rule)):
             raise TokcheckError(f"{file}: rules[{index}].{fault}.")
+        is_rare = is_shipped and not rule.opt_in and not _is_anchored(rule)
+        if is_rare:
+            rare(_screen_for(rule))
         yield Rule(
             rule.id,
             rule.severity,
@@ -87,7 +93,7 @@ def pack_rules(file: str, verify: bool) -> Iterator[Rule[Batch]]:
             rule.hint,
             _sample(rule, rule.failing[0]),
             _sample(rule, rule.passing[0]),
-            partial(_check, rule),
+            partial(_check, rule, is_rare),
             needs="model" if rule.unless_model_has else None,
             once="if every row" if rule.unless_model_has else None,
             opt_in=rule.opt_in,
@@ -122,9 +128,11 @@ def _fault_in(rule: PackRule) -> str | None:
     return None
 
 
-def _check(rule: PackRule, batch: Batch) -> Iterator[Hit]:
+def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
     reported = 0
-    for row, field in batch.text.matching(_screen_for(rule), each=_is_anchored(rule)):
+    for row, field in (batch.rare_text if is_rare else batch.text).matching(
+        _screen_for(rule), each=_is_anchored(rule)
+    ):
         if (rule.roles and field.role not in rule.roles) or (
             rule.unless_model_has and row.number == reported
         ):
@@ -190,6 +198,8 @@ def _masked(text: str, found: list[tuple[Any, int, int]]) -> str:
 def without_secrets(excerpt: Excerpt) -> Excerpt:
     """The excerpt of any rule may happen to show one."""
     text = excerpt.before + excerpt.culprit + excerpt.after
+    if not linear_pattern(_screen_for(_secret_rule())).search(utf8(text)):
+        return excerpt
     text = _masked(text, list(matches(_secret_rule(), text, None)))
     start, end = len(excerpt.before), len(text) - len(excerpt.after)
     return Excerpt(text[:start], text[start:end], text[end:])
@@ -197,5 +207,5 @@ def without_secrets(excerpt: Excerpt) -> Excerpt:
 
 @cache
 def _secret_rule() -> PackRule:
-    rules = read_pack(str(shipped_folder() / "packs/content.toml")).rules
+    rules = read_pack(str(shipped_folder() / "packs" / "content.toml")).rules
     return next(rule for rule in rules if rule.id == "content/secret")

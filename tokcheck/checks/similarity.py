@@ -58,11 +58,9 @@ def signatures_of(screen: Screen, rows: int) -> NDArray[np.uint8]:
     signatures = (np.maximum((minima >> 7).astype(np.uint8), 1) * (minima != _EMPTY)).reshape(-1, BINS)[:rows]
 
     # Formulas and sequences have few spaces, and their punctuation and case are their meaning.
-    spaced = [
-        min(count, field.text.count(" ", 0, 200) + 1) if field.text.isascii() else count
-        for field, count in zip(screen.fields, counts.tolist(), strict=True)
-    ]
-    signatures[np.bincount(numbers, np.array(spaced) * (halves < 3), rows) < _MIN_WORDS] = 0
+    before = np.frombuffer(screen.buffer, np.int8)[starts]  # Bytes past ASCII are negative.
+    spaced = np.diff(np.concatenate([[0], np.cumsum(before <= ord(" "), dtype=np.int32)])[bounds])
+    signatures[np.bincount(numbers, spaced * (halves < 3), rows) < _MIN_WORDS] = 0
     return signatures  # type: ignore[no-any-return]
 
 

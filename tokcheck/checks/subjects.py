@@ -61,6 +61,15 @@ class Setup:
         return self.settings.max_length or self.model.config.context_window
 
 
+_RARE: list[str] = []
+
+
+def rare(pattern: str) -> str:
+    """Declare, on import, an RE2 pattern that few fields match, so that `Batch.rare_text` holds those."""
+    _RARE.append(pattern)
+    return pattern
+
+
 class JoinedIds:
     """The ids of a batch's sequences in one array, to be searched at once."""
 
@@ -73,8 +82,8 @@ class JoinedIds:
         return np.searchsorted(self.starts, positions, "right") - 1
 
     def sequences_where(self, found: NDArray[np.bool_]) -> list[int]:
-        owners: list[int] = np.unique(self.owners(np.flatnonzero(found))).tolist()
-        return owners
+        # Not np.unique, whose first call imports numpy.ma.
+        return list(dict.fromkeys(self.owners(np.flatnonzero(found)).tolist()))
 
 
 class Batch:
@@ -91,7 +100,7 @@ class Batch:
         return self.setup.model
 
     def faults(self, cause: Cause) -> Iterator[Hit]:
-        for row in self.rows:
+        for row in [row for row in self.rows if row.faults]:
             for fault in row.faults:
                 if fault.cause is cause:
                     yield Hit(fault.message, row, fault.path, fault.excerpt, fault.edits, hint=fault.hint)
@@ -157,6 +166,12 @@ class Batch:
         """Every field that reaches the model."""
         rows = [row for row in self.rows if row.example for _ in row.example.fields]
         return Screen(rows, [field for row in self.rows if row.example for field in row.example.fields])
+
+    @cached_property
+    def rare_text(self) -> Screen:
+        """The fields that match any `rare` pattern. A pass for all of them is as quick as a pass for one."""
+        found = list(self.text.matching("|".join(f"(?:{each})" for each in _RARE)))
+        return Screen([row for row, _ in found], [field for _, field in found])
 
     @cached_property
     def non_ascii_text(self) -> Screen:

@@ -10,7 +10,7 @@ from tokcheck.checks.language import has_right_to_left
 from tokcheck.checks.mojibake import SUSPECT, mojibake_runs
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.checks.stages import chat, examples, prose, rows
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.example import Example, Field
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause, Row
@@ -31,13 +31,14 @@ _LIKELY_ESCAPED = (
     r"|\bC:(?:\\[\w.-]{1,40}){0,8}[\n\r][a-z]\w*\\"
 )
 _BROKEN_ESCAPE = re.compile(f"({_SURELY_ESCAPED})|{_LIKELY_ESCAPED}")
+_ESCAPE_SCREEN = rare(f"{_SURELY_ESCAPED}|{_LIKELY_ESCAPED}".replace(r"\b", ""))
 _MATHS = re.compile(r"\$|\\[a-zA-Z(\[]|\d \t|[_^]\{")
 _INVISIBLE = "\u00ad\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\U000e0000-\U000e007f"
 _INVISIBLE_RUN = re.compile(f"[{_INVISIBLE}]+")
 _DECOMPOSED = re.compile(
     "[^\x01\u0300-\u036f][\u0300-\u036f\u3099\u309a]++|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"
 )
-_ENTITY = r"&(?:[a-zA-Z]{2,8}|#\d{2,6}|#x[0-9a-fA-F]{2,5});"
+_ENTITY = rare(r"&(?:[a-zA-Z]{2,8}|#\d{2,6}|#x[0-9a-fA-F]{2,5});")
 _ABOUT_MARKUP = re.compile(r"(?i)\b(?:html|xml|entit(?:y|ies)|escap\w+)\b")
 # Not α, β, κ, μ, ν or ρ, which science writes beside Latin letters.
 _LOOK_ALIKES = "аеорсухіјѕԁАВЕКМНОРСТХІЈЅοΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
@@ -96,7 +97,7 @@ def broken_escape(batch: Batch) -> Iterator[Hit]:
     JSON and Python read the start of \\frac, \\times or \\beta as a control character, and the model
     learns the wreck. Restoring it is unsafe, because it is a guess.
     """
-    for row, field in batch.text.matching(f"{_SURELY_ESCAPED}|{_LIKELY_ESCAPED}"):
+    for row, field in batch.rare_text.matching(_ESCAPE_SCREEN):
         if field.role != "data" and (match := _broken_escape(field.text)):
             meant = "".join(f"\\{_ESCAPES[each]}" if each in _ESCAPES else each for each in match[0])
             message = f"This was probably {meant[-40:]}"
@@ -122,7 +123,10 @@ def mojibake(batch: Batch) -> Iterator[Hit]:
         return f"{quoted(found)} should be {quoted(''.join(each[2] for each in mojibake_runs(found)) or '?')}"
 
     return tidy(
-        batch.non_ascii_text.matching(SUSPECT), lambda text, field, example: mojibake_runs(text), describe
+        batch.non_ascii_text.matching(SUSPECT),
+        lambda text, field, example: mojibake_runs(text),
+        describe,
+        is_damage=True,
     )
 
 
@@ -169,7 +173,10 @@ def invisible_character(batch: Batch) -> Iterator[Hit]:
     them, direction marks in right-to-left text, and the zero-width space in Thai and its neighbours.
     """
     return tidy(
-        batch.non_ascii_text.matching(f"[{_INVISIBLE}]"), _invisibles, lambda found: character_name(found[0])
+        batch.non_ascii_text.matching(f"[{_INVISIBLE}]"),
+        _invisibles,
+        lambda found: character_name(found[0]),
+        is_damage=True,
     )
 
 
@@ -209,7 +216,13 @@ def replacement_character(batch: Batch) -> Iterator[Hit]:
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
         return ((*run.span(), "") for run in re.finditer("\ufffd+", text))
 
-    return tidy(batch.non_ascii_text.matching("\ufffd"), find, lambda found: "A lost character", fixes=False)
+    return tidy(
+        batch.non_ascii_text.matching("\ufffd"),
+        find,
+        lambda found: "A lost character",
+        fixes=False,
+        is_damage=True,
+    )
 
 
 @examples.rule(
@@ -260,7 +273,7 @@ def html_entity(batch: Batch) -> Iterator[Hit]:
     def describe(found: str) -> str:
         return f"{found} stands for {quoted(html.unescape(found))}"
 
-    return tidy(batch.text.matching(_ENTITY), find, describe, fixes=False)
+    return tidy(batch.rare_text.matching(_ENTITY), find, describe, fixes=False)
 
 
 @examples.rule(
@@ -288,7 +301,7 @@ def mixed_script(batch: Batch) -> Iterator[Hit]:
         return f"{quoted(found)} has {character_name(next(each for each in found if not each.isascii()))}"
 
     suspects = batch.non_ascii_text.matching(f"[A-Za-z][{_LOOK_ALIKES}]|[{_LOOK_ALIKES}][A-Za-z]")
-    return tidy(suspects, find, describe, fixes=False)
+    return tidy(suspects, find, describe, fixes=False, is_damage=True)
 
 
 @examples.rule(

@@ -11,6 +11,7 @@ from tokcheck.checks.subjects import Batch, DatasetFacts, ModelFacts
 from tokcheck.core.example import Conversation, Tokenized, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
+from tokcheck.core.screen import linear_test
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.encode import common_length
 from tokcheck.model.engines import ReferenceEngine
@@ -20,7 +21,9 @@ _CHATML = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_e
 _RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new rows."
 _UNTRAINED = "--extend-select tokenizer/untrained-token"
 # Comparing two pipelines takes the slow engine twice, and the finding is about the model.
-_DRIFT_CHARACTERS = 100_000
+_DRIFT_CHARACTERS = 50_000
+# Pipelines part where whitespace meets digits, or at rare characters, so such texts are tried first.
+_AWKWARD = (r"\s\s\d", r"\s\s|[^\x00-\x7f]", "(?s).")
 
 
 @models.rule(
@@ -126,25 +129,27 @@ def loader_drift(facts: ModelFacts) -> Iterator[Hit]:
 
     A tokenizer class may rebuild the pipeline and leave out one of the file's steps. Trainers use
     AutoTokenizer, and so does tokcheck. A server that reads the file will give the model other ids.
-    The two are compared on the first 100,000 characters of the data.
+    The two are compared on up to 50,000 characters of the first rows, the most awkward first.
     """
     steps, engine = facts.model.tokenizer.file_steps, facts.model.reference
     if steps is None or not isinstance(engine, ReferenceEngine):
         return
-    name, budget = facts.model.training.reference.name, _DRIFT_CHARACTERS
-    texts = [text for text in sample_texts(facts) if (budget := budget - len(text)) >= 0]
-    for start in range(0, len(texts), 16):
-        some = texts[start : start + 16]
-        ours, theirs = (engine.encode_with_steps(some, each).rows() for each in (None, steps))
-        for text, got, expected in zip(some, ours, theirs, strict=True):
-            if not np.array_equal(got, expected):
-                at = min(len(engine.decode(got[: common_length(got, expected)].tolist())), len(text))
-                message = (
-                    f"For {name}, AutoTokenizer makes {count(len(got), 'token')} "
-                    f"of this text, and tokenizer.json makes {len(expected):,}, parting here"
-                )
-                yield Hit(message, excerpt=Excerpt.of(text, at, at + 3))
-                return
+    budget, tried, texts = _DRIFT_CHARACTERS, set(), sample_texts(facts)
+    for text in (text for pattern in _AWKWARD for text in texts if linear_test(pattern)(text.encode())):
+        if text in tried:
+            continue
+        tried.add(text)
+        got, expected = (engine.encode_with_steps([text], each).flat for each in (None, steps))
+        if not np.array_equal(got, expected):
+            at = min(len(engine.decode(got[: common_length(got, expected)].tolist())), len(text))
+            message = (
+                f"AutoTokenizer makes {count(len(got), 'token')} of this text, and the tokenizer.json of "
+                f"{facts.model.training.reference.name} makes {len(expected):,}"
+            )
+            yield Hit(message, excerpt=Excerpt.of(text, at, at + 3))
+            return
+        if (budget := budget - len(text)) < 0:
+            return
 
 
 @models.rule(

@@ -27,6 +27,8 @@ class Field(Struct, gc=False):
     joined_end: bool = False
     # The text with all but its prose masked, or "" when it has none. The first rule that needs it sets it.
     prose: str | None = None
+    # Whether its exchange is about its own typography. The first rule that needs it sets it.
+    is_lesson: bool | None = None
 
 
 class Origin(Struct, frozen=True, gc=False):

@@ -14,7 +14,7 @@ from tokcheck.core.row import Row
 Subject = TypeVar("Subject")
 Needs = Literal["model", "limit", "context window", "base model", "config"]
 # What the pass gathers only when some rule needs it.
-Gathered = Literal["content", "prompt", "question", "signature", "words", "ids"]
+Gathered = Literal["digests", "question", "signature", "words", "ids"]
 Once = Literal["always", "if every row"]
 
 

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any
 
 from msgspec import Struct
@@ -36,10 +37,16 @@ class _Layout(Struct):
     spans: list[tuple[tuple[int, int], tuple[int, int]]]
     prefills: bool
     has_every_turn: bool
+    # Filling it in gives the template's own text, whatever the content.
+    is_exact: bool = False
+
+    def spans_at(self, starts: list[int]) -> list[Span]:
+        """`starts` are those of the literals."""
+        return [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in self.spans]
 
 
 class ChatFormat:
-    """One template. The text always comes from Jinja; only the search for spans is ever cut short."""
+    """One template. Jinja is spared only where it is proved that a layout gives the same text."""
 
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
         self._template = Template(source, special_tokens, now)
@@ -55,6 +62,30 @@ class ChatFormat:
         if not text:
             raise RenderError("the template writes nothing")
         return text
+
+    def lay_out(self, conversation: Conversation) -> tuple[str, list[Span], bool] | None:
+        """The text, and what `spans_from_layout` gives, without rendering. None where that is not safe."""
+        layout = self._layout_for(conversation)
+        if layout is None or not layout.is_exact:
+            return None
+        pieces = [""] * (2 * len(layout.literals) - 1)
+        pieces[0::2] = layout.literals
+        pieces[1::2] = [conversation.messages[slot]["content"] for slot in layout.slots]
+        starts = list(accumulate(map(len, pieces), initial=0))[::2]
+        return "".join(pieces), layout.spans_at(starts), layout.has_every_turn
+
+    def _layout_for(self, conversation: Conversation) -> _Layout | None:
+        if not conversation.plain or conversation.tools or conversation.template_kwargs:
+            return None
+        layout = None if conversation.misspells_role else self._layout(conversation.roles)
+        # An answer may begin with what the generation prompt pre-fills.
+        if (
+            layout
+            and layout.prefills
+            and any(each["content"].lstrip().startswith("<") for each in conversation.messages)
+        ):
+            return None
+        return layout
 
     def answer_spans(self, conversation: Conversation, text: str) -> list[Span]:
         """Ranges of `text`, normally one for each assistant turn. Raises SpansUnknownError."""
@@ -97,22 +128,16 @@ class ChatFormat:
 
     def spans_from_layout(self, conversation: Conversation, text: str) -> tuple[list[Span], bool] | None:
         """The spans, and whether every turn is there. None unless the text is a layout, filled in."""
-        if not conversation.plain or conversation.tools or conversation.template_kwargs:
-            return None
-        messages = conversation.messages
-        layout = None if conversation.misspells_role else self._layout(conversation.roles)
+        layout = self._layout_for(conversation)
         if layout is None:
             return None
-        contents = [messages[slot]["content"] for slot in layout.slots]
-        if layout.prefills and any(content.lstrip().startswith("<") for content in contents):
-            return None  # An answer may begin with what the generation prompt pre-fills.
+        contents = [conversation.messages[slot]["content"] for slot in layout.slots]
         starts = _literal_starts(layout.literals, contents, text)
         if starts is None:  # The template may trim.
             starts = _literal_starts(layout.literals, [content.strip() for content in contents], text)
         if starts is None:
             return None
-        spans = [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in layout.spans]
-        return spans, layout.has_every_turn
+        return layout.spans_at(starts), layout.has_every_turn
 
     def _build_layout(self, roles: tuple[str, ...]) -> _Layout | None:
         messages = [{"role": role, "content": f"Slot{index}Tols"} for index, role in enumerate(roles)]
@@ -129,13 +154,20 @@ class ChatFormat:
             literal = bisect_right(starts, position) - 1
             return literal, position - starts[literal]
 
-        return _Layout(
+        layout = _Layout(
             literals=_SLOT.split(text)[::2],
             slots=[int(slot[1]) for slot in slots],
             spans=[(locate(start), locate(end)) for start, end in spans],
             prefills=bool(self.dialect and self.dialect.prefills),
             has_every_turn=len({slot[1] for slot in slots}) == len(roles),
         )
+        if self._template.only_copies_content:
+            # The proof leaves one way open: a whole message that is printed, with its content escaped.
+            awkward = [{"role": role, "content": f" {index}'\"\\\né "} for index, role in enumerate(roles)]
+            contents = [awkward[slot]["content"] for slot in layout.slots]
+            text = self._template.render(awkward, {})
+            layout.is_exact = _literal_starts(layout.literals, contents, text) is not None
+        return layout
 
 
 def _joined(blocks: list[Span]) -> list[Span]:

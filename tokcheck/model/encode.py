@@ -171,11 +171,12 @@ def _encode_conversations(
     for row, example in pairs:
         try:
             chat = model.chat_format(example)
-            text = chat.render(example)
+            whole = chat.lay_out(example)
+            text = whole[0] if whole else chat.render(example)
         except RenderError as error:
             row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}"),)
             continue
-        laid_out = chat.spans_from_layout(example, text)
+        laid_out = whole[1:] if whole else chat.spans_from_layout(example, text)
         try:
             spans.append(laid_out[0] if laid_out else chat.search(example, text))
         except SpansUnknownError as error:

@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokcheck.core.errors import first_line
 from tokcheck.core.example import REASONING_KEYS, Message
+from tokcheck.model.blind import only_copies_content
 
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # The variable that holds the two strings to put around each generation block, when they are wanted.
@@ -64,7 +65,9 @@ class Template:
         environment.globals.update(
             raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format)
         )
-        self._template = environment.from_string(source)
+        tree = environment.parse(source)
+        self.only_copies_content = only_copies_content(tree)
+        self._template = environment.from_string(tree)
         self._variables: dict[str, Any] = {
             **environment.globals,
             **special_tokens,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.digests import MEDIA_COLUMNS, content_digest, prompt_digest, question_digest
+from tokcheck.checks.digests import MEDIA_COLUMNS, digests, question_digest
 from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.similarity import signatures_of
 from tokcheck.checks.subjects import ROW_FACTS, Batch
@@ -129,11 +129,10 @@ def _row_facts(batch: Batch, usable: list[Row], job: FileJob) -> NDArray[np.void
     facts = np.zeros(len(batch.rows), ROW_FACTS)
     facts["line"] = [row.line for row in batch.rows]
     facts["length"] = -1
-    at = [row.number - 1 for row in usable]
-    if "content" in job.gathers:
-        facts["digest"][at] = np.frombuffer(b"".join(map(content_digest, usable)), np.uint64).reshape(-1, 2)
-    if "prompt" in job.gathers:
-        facts["prompt"][at] = np.fromiter(map(prompt_digest, usable), np.uint64)
+    if "digests" in job.gathers:
+        at = [row.number - 1 for row in usable]
+        both = np.frombuffer(b"".join(map(digests, usable)), np.uint64).reshape(-1, 3)
+        facts["digest"][at], facts["prompt"][at] = both[:, :2], both[:, 2]
     if "question" in job.gathers:
         asking = batch.rows if job.is_held_out else usable
         facts["question"][[row.number - 1 for row in asking]] = np.fromiter(

@@ -170,7 +170,7 @@ def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
     setup = Setup(settings, like.target, like.model)
     shaping = _shaping(source, setup, first_rows(source))
     reported = frozenset(("file/unreadable", "file/lfs-pointer", "file/empty"))
-    gathers: frozenset[Gathered] = frozenset(("content", "prompt", "question"))
+    gathers: frozenset[Gathered] = frozenset(("digests", "question"))
     return FileJob(source, replace(setup, model=None), shaping, reported, reported, gathers, is_held_out=True)
 
 

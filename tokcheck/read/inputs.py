@@ -22,7 +22,6 @@ from tokcheck.core.settings import Settings
 from tokcheck.core.wording import listed
 from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
-from tokcheck.read.containers.excel import Sheet
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
 from tokcheck.read.sample import is_lone_object
@@ -183,6 +182,8 @@ class Inputs:
     def _data_sheets(
         self, path: str, sheets: dict[str, Container], settings: Settings
     ) -> dict[str, Container]:
+        from tokcheck.read.containers.excel import Sheet
+
         if settings.split and len(sheets) > 1:
             return _chosen(sheets, settings, path, "sheet")
         known = [
