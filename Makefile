@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
 
-.PHONY: demo test check benchmark
+.PHONY: demo test check docs benchmark
 
 # The example has errors on purpose, so lint is expected to exit with 1.
 demo: $(INSTALLED)
@@ -18,6 +18,9 @@ check: $(DEV_INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/tokcheck rules --format markdown > docs/rules.md
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(DATA)

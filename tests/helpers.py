@@ -15,6 +15,7 @@ ROBERTA = "FacebookAI/roberta-base"
 
 CHECKOUT = Path(__file__).parent.parent
 TRL_TEMPLATES = Path(distribution("trl").locate_file("trl/chat_templates"))
+SPAWN = "import multiprocessing; multiprocessing.set_start_method('spawn')"
 
 
 def write(name, data):

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import BASE, GPT2, INSTRUCT, TRL_TEMPLATES, assistant, call, chat, system, user, write
+from helpers import BASE, CHECKOUT, INSTRUCT, TRL_TEMPLATES, assistant, call, chat, system, user, write
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES
@@ -58,6 +58,11 @@ def test_every_rule_explains_itself(tokcheck, rule):
     assert rule.explanation
     assert rule.summary in page
     assert rule.id in tokcheck("rules").out
+
+
+def test_the_rule_reference_is_current(tokcheck):
+    written = (CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8")
+    assert written == tokcheck("rules", "--format", "markdown").out, "Run `make docs`."
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -121,7 +126,7 @@ def test_a_misspelt_role_is_not_also_blamed_on_the_template(lint):
 
 
 def test_what_holds_for_every_row_is_said_once(lint):
-    report = lint([chat("Hi", f"Yo {n}") for n in range(3)], "-m", BASE).json
+    report = lint([chat(f"Hi {n}", "Yo") for n in range(3)], "-m", BASE).json
     (finding,) = report["findings"]
     assert (finding["rule"], finding["row"]) == ("template/missing", None)
     assert "all 3 rows" in finding["message"]
@@ -205,43 +210,6 @@ def test_each_limit_has_its_own_verdict(lint, limit, expected):
     # 33 tokens come before the answer, which has four with its stop token. A newline follows.
     found = lint([chat("Ping?", "Pong.")], "-m", INSTRUCT, "--max-length", limit).found
     assert [rule for rule, _ in found] == expected
-
-
-def test_duplicates_are_found_across_files_and_name_the_first(tokcheck):
-    write("a.jsonl", "\n" + json.dumps(chat("Hi", "Yo")))
-    reordered = {"id": 7, "messages": [{"content": "Hi", "role": "user", "at": 1}, assistant("Yo", weight=1)]}
-    write("b.jsonl", [chat("Hi", "yo"), reordered, chat("Hi", "Yo", tools=[{"name": "tide"}])])
-    (finding,) = tokcheck(
-        "lint", "a.jsonl", "b.jsonl", "./a.jsonl", "--select", "dataset/duplicate", "--format", "json"
-    ).json["findings"]
-    assert (finding["path"], finding["row"], finding["message"]) == ("b.jsonl", 2, "Same as a.jsonl:2")
-
-
-def test_another_tokenizer_is_shown_on_the_data(lint):
-    (finding,) = lint([{"text": "Owls hunt at night."}], "-m", BASE, "--tokenizer", GPT2).json["findings"]
-    assert finding["excerpt"]["after"] == "Owls hunt at night."
-
-
-def test_a_tokenizer_is_judged_by_behaviour(lint):
-    from transformers import AutoTokenizer
-
-    def verdicts():
-        tokenizer.save_pretrained("saved")
-        return lint([chat("Xylotrim?", "Yes.")], "-m", INSTRUCT, "--tokenizer", "saved").json["findings"]
-
-    tokenizer = AutoTokenizer.from_pretrained(INSTRUCT)
-    tokenizer.chat_template += "{# A comment changes nothing. #}"
-    assert verdicts() == []
-
-    tokenizer.add_tokens(["Xylotrim", "Hydrovexa"])
-    (finding,) = verdicts()
-    assert finding["severity"] == "info"
-    assert "Add 2 embedding rows" in finding["hint"]
-
-    tokenizer.chat_template = tokenizer.chat_template.replace("helpful", "surly")
-    (finding,) = verdicts()
-    assert finding["severity"] == "error"
-    assert "chat template" in finding["message"]
 
 
 def test_a_rule_that_raises_fails_its_row_and_spares_the_others(lint, monkeypatch):

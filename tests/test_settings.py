@@ -90,3 +90,43 @@ def test_a_faulty_flag_exits_with_2(lint, flags):
     result = lint(FLAWED, *flags)
     assert (result.status, result.out) == (2, "")
     assert flags[0].lstrip("-") in result.err
+
+
+def test_a_rule_is_ignored_for_one_path_or_for_given_rows(tokcheck):
+    rows = [{"text": f"It’s  number {n}."} for n in range(1, 7)]
+    write("a.jsonl", rows)
+    write("b.jsonl", [{"text": "It’s  another."}])
+    for_rows = '[[overrides]]\npaths = ["a.jsonl"]\nrows = [1, "3-5"]\nignore = ["whitespace"]'
+    for_path = '[[overrides]]\npaths = ["b.jsonl"]\nextend-ignore = ["whitespace/repeated"]'
+    write("tokcheck.toml", f'ignore = ["punctuation"]\n{for_rows}\n{for_path}')
+    result = tokcheck("lint", "a.jsonl", "b.jsonl", "--format", "json")
+    assert result.found == [("whitespace/repeated", 2), ("whitespace/repeated", 6)]
+    assert result.json["summary"]["by_rule"] == {"whitespace/repeated": 2}
+
+
+def test_an_ignored_row_is_neither_fixed_nor_rejected_in_any_chunk(prepare):
+    rows = [{"text": f"Owl  {n}. " + "x" * 1000} for n in range(1, 1500)]
+    write(
+        "tokcheck.toml",
+        '[[overrides]]\npaths = ["*"]\nrows = [1400, 1500]\nignore = ["whitespace", "dataset"]',
+    )
+    dataset, rejects, _ = prepare([*rows, rows[1399], rows[0]])
+    assert [row["source_row"] for row in dataset if "  " in row["text"]] == [1400, 1500]
+    assert [reject["source_row"] for reject in rejects] == [1501]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        'rows = [0]\nignore = ["chat"]',
+        'rows = ["5-2"]\nignore = ["chat"]',
+        'rows = ["a"]\nignore = ["chat"]',
+        "rows = [1]\nmax-length = 5",
+    ],
+)
+def test_faulty_rows_are_named(lint, keys):
+    write("tokcheck.toml", f'[[overrides]]\npaths = ["*"]\n{keys}')
+    result = lint(FLAWED)
+    assert result.status == 2
+    assert "tokcheck.toml" in result.err
+    assert "rows" in result.err

@@ -6,13 +6,12 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT, chat, in_process_of_its_own, write
+from helpers import INSTRUCT, SPAWN, chat, in_process_of_its_own, write
 from savers import content
 
 from tokcheck.pipeline import executor
 
 ROWS = 5000
-SPAWN = "import multiprocessing; multiprocessing.set_start_method('spawn')"
 WAYS = {
     "one job": (["--jobs", 1], ""),
     "fork": (["--jobs", 2], ""),

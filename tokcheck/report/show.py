@@ -45,6 +45,8 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
         if finding.excerpt:
             before, culprit, after = clip(finding.excerpt, width - 8)
             yield [("    | ", "dim"), before, (culprit, SEVERITY_STYLES[finding.severity]), after]
+        if finding.severity != "info":
+            yield ["  ", ("hint:", "green"), f" {finding.hint}"]
     if not shown.findings:
         yield ["No findings in this row."]
 
@@ -93,7 +95,7 @@ def _run_lines(state: str, run: list[TokenText], separator: str, numbered: bool,
     line: Line = []
     used = 0
     for token in run:
-        text = visible(token.text) if separator else visible(token.text).replace("\\n", "↵")
+        text = visible(token.text.replace("\n", "↵"))
         text = f"⟦{text}⟧" if token.is_special and separator else text
         text += f"={'+'.join(map(str, token.ids))}" if numbered else ""
         # Readable text is wrapped between words, where it has any.
