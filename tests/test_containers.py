@@ -277,7 +277,7 @@ def test_a_list_past_the_head_of_the_file_is_read(lint):
     data = dump(
         {"train": [{"text": f"Café {n}. " * 500 + "End."} for n in range(600)], "test": [{"text": ""}]}
     )
-    assert lint(data, name="a.json").found == [("row/empty-answer", 601)]
+    assert lint(data, "--select", "row", name="a.json").found == [("row/empty-answer", 601)]
     assert lint(data, "--split", "test", name="a.json").found == [("row/empty-answer", 1)]
 
 
@@ -287,7 +287,11 @@ def test_the_id_of_a_keyed_row_travels_along(prepare):
 
 def test_a_place_is_a_line_only_where_that_helps(tokcheck):
     rows = [{"text": "Fine."}, {"text": " "}]
-    for name, place in (("array.json", ":5"), ("minified.json", " row 2"), ("table.parquet", " row 2")):
+    for name, place in (
+        ("array.json", ":5 (row 2)"),
+        ("minified.json", " row 2"),
+        ("table.parquet", " row 2"),
+    ):
         assert f"{name}{place} text" in tokcheck("lint", write(name, content(name, rows))).out
     (finding,) = tokcheck("lint", "table.parquet", "--format", "json").json["findings"]
     assert (finding["row"], finding["line"]) == (2, None)
@@ -320,7 +324,7 @@ def test_keys_that_arrow_filled_in_are_reported_and_taken_out(lint, prepare):
     data = parquet(
         [{"messages": [user("Tide?", tool_calls=None), assistant("", tool_calls=[each])]} for each in calls]
     )
-    assert lint(data, name="a.parquet").found == [("file/loader-changes-value", None)]
+    assert lint(data, "--ignore", "dataset", name="a.parquet").found == [("file/loader-changes-value", None)]
     assert [row["messages"][1]["tool_calls"][0] for row in prepare(data, name="a.parquet")[0]] == calls
 
 

@@ -86,11 +86,11 @@ TRAINING = [chat("Who hunts at night?", "Owls."), chat("Who sleeps by day?", "Ba
 @pytest.mark.parametrize(
     ("name", "held_out", "what"),
     [
-        ("test.jsonl", [TRAINING[1]], "row"),
-        ("test.jsonl", [chat("Who sleeps by day?", "Moths.")], "prompt"),
-        ("test.csv", [{"question": "who  sleeps by DAY?", "answer": "Bats."}], "prompt"),
-        ("test.parquet", [{"instruction": "Who sleeps by day?"}], "prompt"),
-        ("test.jsonl", [{"messages": [system("Be brief."), user("Who sleeps by day?")]}], "prompt"),
+        ("lines.jsonl", [TRAINING[1]], "row"),
+        ("array.json", [chat("Who sleeps by day?", "Moths.")], "prompt"),
+        ("commas.csv", [{"question": "who  sleeps by DAY?", "answer": "Bats."}], "prompt"),
+        ("table.parquet", [{"instruction": "Who sleeps by day?"}], "prompt"),
+        ("lines.jsonl", [{"messages": [system("Be brief."), user("Who sleeps by day?")]}], "prompt"),
     ],
 )
 def test_leakage_is_found_whatever_the_held_out_shape(lint, name, held_out, what):

@@ -180,7 +180,9 @@ def test_unknown_spans_give_no_mask(prepare):
         chat("A?", "One."),
         {"messages": [*TURNS[:2], {"role": "tool", "content": "6"}, assistant("Six.")]},
     ]
-    dataset, rejects, _ = prepare(rows, "-m", INSTRUCT, "--chat-template", template, "--ignore", "template")
+    dataset, rejects, _ = prepare(
+        rows, "-m", INSTRUCT, "--chat-template", template, "--ignore", "template,tool"
+    )
     assert [supervised_text(row, auto_tokenizer(INSTRUCT)) for row in dataset] == [["One.</s>"]]
     assert [reason["rule"] for reason in rejects[0]["reasons"]] == ["template/unknown-spans"]
 

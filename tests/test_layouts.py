@@ -49,13 +49,13 @@ def test_a_wrappers_system_prompt_reaches_every_row(prepare):
     assert conversations(prepare, data, name="a.json") == [[system("Be brief."), *each] for each in CHATS]
 
 
-def test_a_list_that_is_not_read_is_named(lint):
+def test_a_list_that_is_not_read_is_named(tokcheck):
     data = json.dumps(
         {"authors": [{"name": "A"}], "data": QUESTIONS, "more": [{"question": "?", "answer": 4.0}]}
     )
-    (file,) = lint(data, name="a.json").json["files"]
-    assert file["rows"] == 3
-    assert 'without "authors"' in file["format"]
+    out = tokcheck("lint", write("a.json", data)).out
+    assert "3 in a.json" in out
+    assert 'without "authors"' in out
 
 
 @pytest.mark.parametrize("cell", ["['Owls hunt.' 'Bats too.']", '["Owls hunt.", "Bats too."]'])
@@ -85,7 +85,7 @@ def test_an_object_in_a_pattern_is_written_as_json(prepare):
     ("name", "data", "cause"),
     [
         ("a.csv", "question,answer\nA?,Yes\nanswer,question\nNo,B?\n", "another order"),
-        ("a.jsonl", b'{"text": "Owls."}\n' + bytes(4096), "NUL bytes"),
+        ("a.csv", b"question,answer\nA?,Yes\nB?,N" + bytes(4096), "NUL bytes"),
         ("a.txt", b"Owls hunt.\n" + bytes(4096), "NUL bytes"),
     ],
 )

@@ -25,8 +25,9 @@ sys.addaudithook(refuse)
 
 
 @pytest.mark.parametrize("command", [["lint"], ["prepare", "-o", "out"]])
-def test_a_warm_run_needs_no_network_and_no_heavy_import(lint, command):
-    cold = lint([chat("Ping?", "Pong.")], "-m", INSTRUCT).json
+def test_a_warm_run_needs_no_network_and_no_heavy_import(tokcheck, command):
+    write("data.jsonl", [chat("Ping?", "Pong.")])
+    cold = tokcheck("lint", "data.jsonl", "-m", INSTRUCT, "--format", "json").json
     warm = in_process_of_its_own(*command, "data.jsonl", "-m", INSTRUCT, "--format", "json", before=FORBID)
     assert warm.stderr == ""
     assert json.loads(warm.stdout)["summary"] == cold["summary"]

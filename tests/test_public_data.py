@@ -20,18 +20,37 @@ def linted(tokcheck, name, *flags):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("chat-openai-toy.jsonl", [("chat/no-user", 4)]),
+        ("chat-openai-toy.jsonl", [("chat/no-user", 4), ("text/repetition", 5)]),
         ("code-humaneval.jsonl.gz", []),
         ("context-qa-sql.jsonl", []),
         ("prompt-completion-ja.jsonl", []),
         ("system-messages-anthropic.jsonl", []),
-        ("template-llama2-inst.jsonl", []),
+        ("template-llama2-inst.jsonl", [("template/foreign-marker", None)]),
         ("text-markdown-code.jsonl", []),
     ],
 )
 def test_only_the_known_defects_are_warned_of(tokcheck, name, expected):
     findings = linted(tokcheck, name, "-m", INSTRUCT, "--max-length", 8192)["findings"]
     assert [(each["rule"], each["row"]) for each in findings if each["severity"] != "info"] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "rows"),
+    [
+        ("alpaca-zh-cot.jsonl", "row/empty-answer", [11]),
+        ("preference-sharegpt-en.json", "text/broken-escape", [287]),
+        ("preference-sharegpt-en.json", "text/mojibake", [16]),
+        ("preference-sharegpt-en.json", "text/invisible-character", [68]),
+        ("preference-sharegpt-en.json", "dataset/duplicate", [158, 187, 231, 249, 276]),
+        ("kto-en.json", "text/mojibake", [246, 260]),
+        ("kto-en.json", "template/foreign-marker", [140, 258]),
+        ("qa-gsm8k-test.jsonl", "text/invisible-character", [394]),
+        ("prompt-completion-ja.jsonl", "dataset/conflicting-answers", [20]),
+    ],
+)
+def test_the_known_defects_are_found_at_their_rows(tokcheck, name, rule, rows):
+    findings = linted(tokcheck, name, "-m", INSTRUCT, "--select", rule)["findings"]
+    assert sorted({each["row"] for each in findings}) == rows
 
 
 @pytest.mark.parametrize(

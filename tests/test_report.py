@@ -39,10 +39,11 @@ def test_the_json_report(lint):
     assert report["skipped"] == []
 
 
-def test_without_a_model_it_says_what_was_skipped(tokcheck, lint):
-    report = lint([{"text": "Owls."}]).json
+def test_without_a_model_it_says_what_was_skipped(tokcheck):
+    report = tokcheck("lint", write("data.jsonl", [{"text": "Owls."}]), "--format", "json").json
     assert (report["model"], report["summary"]["tokens"]) == (None, None)
-    assert {each["rule"] for each in report["skipped"]} == {rule.id for rule in RULES.values() if rule.needs}
+    needing = {rule.id for rule in RULES.values() if rule.needs and not rule.opt_in}
+    assert {each["rule"] for each in report["skipped"]} == needing
     assert "Add --model" in tokcheck("lint", "data.jsonl").out
 
 

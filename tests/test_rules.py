@@ -155,7 +155,7 @@ def test_an_unknown_shape_suggests_the_nearest_key(lint):
 )
 def test_tool_arguments_are_recoded_for_the_template(lint, prepare, template, before, after):
     rows = [{"messages": [user("Tide?"), assistant("", tool_calls=[call(before)])]}]
-    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / f"{template}.jinja"
+    flags = "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / f"{template}.jinja", "--ignore", "tokenizer"
     (finding,) = lint(rows, *flags).json["findings"]
     assert (finding["rule"], finding["fix"]) == ("template/render-error", "safe")
     dataset, _, _ = prepare(rows, *flags)

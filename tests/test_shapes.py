@@ -250,7 +250,8 @@ PAIRS = [
 @pytest.mark.parametrize("name", ["lines.jsonl", "commas.csv"])
 @pytest.mark.parametrize("row", PAIRS)
 def test_every_form_of_a_preference_pair(prepare, row, name):
-    dataset, _, report = prepare(content(name, [row]), "-m", INSTRUCT, name=name)
+    flags = "-m", INSTRUCT, "--ignore", "preference/ambiguous-prompt"
+    dataset, _, report = prepare(content(name, [row]), *flags, name=name)
     assert dataset.select_columns(["prompt", "chosen", "rejected"])[0] == PAIRS[0]
     assert "input_ids" not in dataset.column_names
     lengths = [len(ids_of(PROMPT + answer)) for answer in (CHOSEN, REJECTED)]

@@ -158,7 +158,7 @@ def test_arguments_that_would_be_encoded_twice_are_prepared_as_an_object(lint, p
 
 @pytest.mark.parametrize(
     ("answer", "expected"),
-    [("    return 1\n    # done", ["template/mangles-content"]), ("  Yes, they do.", [])],
+    [("    return x + y", ["template/mangles-content"]), ("  Yes, they do.", [])],
 )
 def test_a_template_that_trims_spoils_only_code(lint, answer, expected):
     found = lint([chat("Go on.", answer)], *under("llama3_1")).found

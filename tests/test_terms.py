@@ -79,3 +79,8 @@ def test_a_large_dataset_needs_five_occurrences_in_two_rows(lint):
     texts = ["Xylotrim " * 9 + "Hydrovexa " * 4 + "Quorbanix " * 3, "Hydrovexa Quorbanix"]
     terms = lint([*filler, *({"text": text} for text in texts)], "-m", INSTRUCT).json["terms"]
     assert [term["term"] for term in terms] == ["Hydrovexa"]
+
+
+def test_the_name_of_a_special_token_is_no_term(lint):
+    rows = [{"text": f"Owl {n}.<|endoftext|>"} for n in range(5)]
+    assert lint(rows, "-m", GPT2).json["terms"] == []

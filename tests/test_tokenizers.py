@@ -125,7 +125,7 @@ def test_stored_labels_must_end_on_a_stop_token(lint):
     ],
 )
 def test_a_doubled_special_token_is_found_and_removed(lint, prepare, model, text, expected):
-    assert rules_of(lint([{"text": text}], "-m", model)) == ["token/doubled-special"]
+    assert rules_of(lint([{"text": text}], "-m", model, "--ignore", "vocab")) == ["token/doubled-special"]
     (row,), _, _ = prepare([{"text": text}], "-m", model)
     assert auto_tokenizer(model).decode(row["input_ids"]) == expected
 

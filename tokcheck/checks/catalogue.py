@@ -54,9 +54,22 @@ RULES: dict[str, Rule[Any]] = {
 NO_MODEL = "no model was named"
 
 
-@cache
 def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
     """Those of the packs that a config names."""
+    return _team_rules(packs, tuple(map(_version_of, packs)))
+
+
+def _version_of(file: str) -> tuple[int, ...] | None:
+    try:
+        status = Path(file).stat()
+    except OSError:
+        return None  # Reading it gives the error.
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+@cache
+def _team_rules(packs: tuple[str, ...], versions: object) -> list[Rule[Any]]:
+    """`versions` only keys the cache, since a process may outlive an edit or change its folder."""
     rules: dict[str, Rule[Any]] = {}
     for pack in packs:
         for rule in pack_rules(pack, is_shipped=False):
@@ -66,9 +79,8 @@ def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
     return list(rules.values())
 
 
-@cache
 def rules_with(packs: tuple[str, ...]) -> dict[str, Rule[Any]]:
-    return RULES | {rule.id: rule for rule in team_rules(packs)}
+    return RULES | {rule.id: rule for rule in team_rules(packs)} if packs else RULES
 
 
 def check_name(name: str, packs: tuple[str, ...] = ()) -> None:

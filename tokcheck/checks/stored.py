@@ -30,7 +30,10 @@ def disagreement(example: Tokenized, model: Model) -> Problem | None:
 def _compare(ids: list[int], original: Document | Completion | Conversation, model: Model) -> Problem | None:
     engine = model.reference
     decoded = engine.decode(ids)
-    if not _says(decoded, original, model):
+    # A tokenizer that cuts a text still closes it with its special tokens.
+    closing = model.wrapping[1]
+    body = engine.decode(ids[: -len(closing)]) if closing and ids[-len(closing) :] == closing else decoded
+    if not _says(body, original, model):
         return "With this tokenizer the ids read as other text than the row's", Excerpt.of(
             decoded, 0, len(decoded)
         )
@@ -66,6 +69,7 @@ def _says(decoded: str, original: Document | Completion | Conversation, model: M
         model.reference.decode(model.reference.encode([opening], special=False).flat.tolist())
     )
     found = _letters(decoded)
+    found = found.removeprefix(_letters(model.reference.decode(model.wrapping[0])))
     is_cut_early = bool(found) and (expected.startswith(found) or _is_preamble(found, original))
     return expected in found or is_cut_early
 

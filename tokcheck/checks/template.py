@@ -29,6 +29,8 @@ _PRINTS_ARGUMENTS = (
 _UNMARKED = "{% for m in messages | reverse %}{{ m.content }}<|im_end|>{% endfor %}"
 _EARLIER_REASONING = "the reasoning of earlier turns"
 _WORD = re.compile(r"\w+")
+# Unindented, these could begin a line of prose.
+_STATEMENT = re.compile(r"(?:return|yield|pass|raise)\b")
 # A template's own header has a word or two for the role.
 _HEADER_WORDS = 6
 
@@ -182,9 +184,9 @@ def _loses_indentation(content: str, text: str) -> bool:
     indent = content[: len(content) - len(content.lstrip())].rpartition("\n")[2]
     if not body or len(indent.expandtabs(4)) < 2 or indent + body in text or body not in text:
         return False
-    return prose_only(body.partition("\n")[0]).startswith(MASK) or (
-        f"\n{indent}" in body and prose_only(body).startswith(MASK)
-    )
+    if _STATEMENT.match(body) or prose_only(body.partition("\n")[0]).startswith(MASK):
+        return True
+    return f"\n{indent}" in body and prose_only(body).startswith(MASK)
 
 
 @tokens.rule(

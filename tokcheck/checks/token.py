@@ -1,6 +1,7 @@
 """token/*: what the text becomes once it is encoded."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -39,6 +40,7 @@ _NO_STOP = "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %
 _T5 = "--model google-t5/t5-small"
 # How many tokens of whitespace may stand between two special tokens, or after a stop token.
 _GAP = 3
+_INDENTED = re.compile(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
 
 
 @tokens.rule(
@@ -127,7 +129,7 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
     """
     model, joined = batch.model, batch.ids
     names = model.tokenizer.special_tokens
-    reported = set()
+    hits: dict[int, dict[bool, Hit]] = defaultdict(dict)
     for token in dict.fromkeys(names.get(f"{role}_token") for role in ("bos", "cls", "eos", "sep")):
         if token is None or (id := model.id_of(token)) is None:
             continue
@@ -137,7 +139,7 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
             owner = int(joined.owners(np.array([first]))[0])
             row, side, encoded = batch.encoded[owner]
             at = second - int(joined.starts[owner])
-            if at >= len(encoded.every_id) or at == len(encoded.ids) or row.number in reported:
+            if at >= len(encoded.every_id) or at == len(encoded.ids):
                 continue  # The second begins another sequence.
             if model.reference.decode(joined.flat[first + 1 : second].tolist()).strip():
                 continue
@@ -147,8 +149,12 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
                 and not any(start <= at < end for start, end in encoded.loss or ())
             ):
                 continue  # Padding.
-            reported.add(row.number)
-            yield _doubled(row, side, token, at <= _GAP and at < len(encoded.ids) - 1, model)
+            at_start = at <= _GAP and at < len(encoded.ids) - 1
+            hits[row.number].setdefault(at_start, _doubled(row, side, token, at_start, model))
+    for number in sorted(hits):
+        hit, *other_end = hits[number].values()
+        hit.edits = [edit for each in (hit, *other_end) for edit in each.edits]
+        yield hit
 
 
 def _doubled(row: Row, side: Side, token: str, at_start: bool, model: Model) -> Hit:
@@ -267,7 +273,7 @@ def boundary_merge(batch: Batch) -> Iterator[Hit]:
             path_of(side, "prompt"),
             excerpt,
         )
-        if side.prompt.endswith("\n") and side.completion.lstrip("\n").startswith(("  ", "\t")):
+        if side.prompt.endswith("\n") and _INDENTED.match(side.completion):
             hit.severity, hit.hint = "info", "At inference, leave off the prompt's last newline."
         elif spaces := len(side.prompt) - len(side.prompt.rstrip(" ")):
             hit.edits = _moved_spaces(row, spaces)

@@ -82,9 +82,11 @@ class Findings:
         """Report once what is true of a whole file. `examples` is its number of rows that are objects."""
 
         def folded(first: Finding, rows: int) -> Finding:
-            scope = f"all {rows:,} rows" if rows == examples > 1 else count(rows, "row")
-            message = f"{first.message} ({scope}, from {place_in_file(first.row, first.line)})"
-            return msgspec.structs.replace(first, row=None, line=None, message=message)
+            if rows == examples > 1:
+                message = f"{first.message} (all {rows:,} rows, from {place_in_file(first.row, first.line)})"
+                return msgspec.structs.replace(first, row=None, line=None, message=message)
+            scope = f" ({count(rows, 'row')}, from this one)" if rows > 1 else ""
+            return msgspec.structs.replace(first, message=first.message + scope)
 
         for kind, total in self.counts.items():
             if rules[kind[0]].once and total == examples > 1:

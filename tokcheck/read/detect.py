@@ -68,12 +68,13 @@ def detect(
 def _text_container(head: bytes, suffix: str, settings: Settings, known: Recognizer) -> Container:
     if not head.strip():
         return JsonLines()
+    head = head.rstrip(b"\0") or head  # The pass reports such an ending, after the rows before it.
     if head.lstrip().startswith(_LFS_POINTERS):
         message = "The file is a Git LFS pointer, and the data was not fetched"
         return Unreadable(message, "", is_lfs_pointer=True)
     if found := json_container(head, suffix in JSON_SUFFIXES, known, settings.split):
         return found
-    if _is_binary(head[:8192].rstrip(b"\0") or head[:8192]):
+    if _is_binary(head[:8192]):
         return Unreadable("The file is binary data of no known kind", f"{DOWNLOAD_AGAIN} {_EXPORT}")
     if _WEB_PAGE.match(head) and suffix not in (*TEXT_SUFFIXES, ".html", ".htm"):
         return Unreadable("The file is a web page", "A download saved the page in place of the raw file.")

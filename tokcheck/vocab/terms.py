@@ -47,6 +47,9 @@ def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
     queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
     names = list(ids)
+    # In pre-rendered text, "endoftext" is part of one token.
+    markers = {token.text.strip("<|/>[]").lower().encode() for token in model.control_tokens}
+    queue = [index for index in queue if names[index] not in markers]
     top: list[Term] = []
     for start in range(0, len(queue), _BATCH):
         batch = queue[start : start + _BATCH]
