@@ -2,7 +2,7 @@ import re
 from collections import Counter
 
 import pytest
-from helpers import BERT, INSTRUCT, T5
+from helpers import BERT, GPT2, INSTRUCT, T5
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from functools import cache
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
@@ -68,17 +69,16 @@ def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
 
 def _term_keys(words: list[bytes]) -> tuple[list[bytes], NDArray[np.intp]]:
     """Each term in lower case, with the index of the word that it was found in."""
-    keys, slots = [], []
-    for slot, word in enumerate(words):
-        key = word.rstrip(b".").lower()
-        if key.isalpha():  # Most words, which the general case below would treat the same.
-            if _MIN_LETTERS <= len(key) <= _MAX_LETTERS:
-                keys.append(key)
-                slots.append(slot)
-        elif not key.isascii():
-            for spelling in _terms_in(word):
-                keys.append(spelling.lower().encode())
-                slots.append(slot)
+    lowered = list(map(bytes.lower, map(bytes.rstrip, words, repeat(b"."))))
+    lengths = np.fromiter(map(len, lowered), np.intp, len(words))
+    # Most words are ASCII letters, which the general case below would treat the same.
+    is_plain = np.fromiter(map(bytes.isalpha, lowered), bool, len(words))
+    slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= _MAX_LETTERS)).tolist()
+    keys = [lowered[slot] for slot in slots]
+    for slot in np.flatnonzero(~np.fromiter(map(bytes.isascii, words), bool, len(words))).tolist():
+        for spelling in _terms_in(words[slot]):
+            keys.append(spelling.lower().encode())
+            slots.append(slot)
     return keys, np.array(slots, np.intp)
 
 
