@@ -46,6 +46,7 @@ def test_a_wheel_and_a_git_install_run_outside_the_checkout(repository, tmp_path
         flags = "data.jsonl", "-m", INSTRUCT, "--format", "json"
         linted = run(tokcheck, "lint", *flags, "--max-length", 1024, cwd=work, env=environment)
         assert (json.loads(linted.stdout)["summary"]["tokens"], linted.stderr) == (38, "")
+        assert "content/secret" in run(tokcheck, "rules", cwd=work).stdout
         run(tokcheck, "prepare", *flags, "-o", f"prepared-{number}", cwd=work, env=environment)
         assert (work / f"prepared-{number}/state.json").exists()
         run(pip, "uninstall", "--yes", "tokcheck", cwd=work)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.similarity import first_alike
+from tokcheck.checks.similarity import Positions, first_alike, positions
 from tokcheck.checks.stages import GOOD_CHAT, chat, dataset, rows
 from tokcheck.checks.subjects import DatasetFacts
 from tokcheck.core.rule import Hit
@@ -17,9 +17,9 @@ _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds
 _BOILERPLATE = 5
 
 
-def _pointing_back(facts: DatasetFacts, earlier: NDArray[np.intp], words: str) -> Iterator[Hit]:
+def _pointing_back(facts: DatasetFacts, earlier: Positions, words: str) -> Iterator[Hit]:
     """A hit on each row for which `earlier` gives another position than its own."""
-    for position in np.flatnonzero(earlier != np.arange(len(earlier))).tolist():
+    for position in np.flatnonzero(earlier != positions(len(earlier))).tolist():
         place = facts.place(position)
         yield Hit(words.format(facts.name(facts.place(int(earlier[position])), place.file)), place)
 
@@ -80,7 +80,7 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
     That is variety in open-ended writing, and noise where one answer is right. Preference and KTO
     rows are meant to differ in this way, and are left out.
     """
-    own = np.arange(len(facts.originals))
+    own = positions(len(facts.originals))
     is_copy = (facts.originals != own) | (facts.near_originals != own)
     earlier = np.where(is_copy, own, first_alike(facts.column("prompt")))
     return _pointing_back(facts, earlier, "The same prompt as {}, with another answer")

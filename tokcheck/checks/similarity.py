@@ -14,6 +14,9 @@ from tokcheck.core.screen import Screen
 
 BINS = 128
 
+# Of rows in the whole run, at half the size of an index.
+Positions = NDArray[np.uint32]
+
 _HALF = BINS // 2
 # A shared system prompt or tool list makes no two rows alike, so those have no half.
 _HALVES = {"user": 0, "prompt": 0, "assistant": 1, "completion": 1, "text": 2}
@@ -24,7 +27,7 @@ _ONES, _HIGHS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _EMPTY = np.uint32(0xFFFFFFFF)
 _MIN_WORDS = 6
-_COMPARED_AT_ONCE = 1 << 15
+_ROWS_AT_ONCE = 1 << 15
 
 
 def signatures_of(screen: Screen, rows: int) -> NDArray[np.uint8]:
@@ -64,14 +67,35 @@ def signatures_of(screen: Screen, rows: int) -> NDArray[np.uint8]:
     return signatures  # type: ignore[no-any-return]
 
 
-def first_alike(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+def positions(rows: int) -> Positions:
+    return np.arange(rows, dtype=np.uint32)
+
+
+def first_alike(keys: NDArray[np.uint64]) -> Positions:
     """For each key, the position of the first that equals it. A key of zeros equals no other."""
     keys = keys if keys.ndim == 2 else keys[:, None]
-    firsts = np.arange(len(keys))
-    compared = np.flatnonzero(keys.any(axis=1))
+    compared = _recurring(keys[:, 0])
+    firsts = positions(len(keys))
     order = compared[np.lexsort(keys[compared].T)]  # Stable, so each group starts with its earliest row.
     firsts[order] = order[_group_starts(keys[order])]
     return firsts
+
+
+def _recurring(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """The positions of the keys that are not zero and not alone. Most are, and cost no more memory."""
+    ordered = np.sort(keys)
+    ordered = ordered[np.searchsorted(ordered, np.uint64(0), "right") :]
+    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    del ordered
+    recurs = np.zeros(len(keys), bool)
+    for block in _blocks(len(keys) if len(repeated) else 0):
+        nearest = np.minimum(np.searchsorted(repeated, keys[block]), len(repeated) - 1)
+        recurs[block] = repeated[nearest] == keys[block]
+    return np.flatnonzero(recurs)
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE))
 
 
 def _group_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
@@ -80,11 +104,11 @@ def _group_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
     return np.maximum.accumulate(np.where(is_new, np.arange(len(ordered)), 0))
 
 
-def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> NDArray[np.intp]:
+def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> Positions:
     """For each row, the position of an earlier one that is nearly the same, or else its own."""
-    firsts = np.arange(len(signatures))
-    for keys in _band_keys(signatures):
-        compared = np.flatnonzero(eligible & (keys != 0))
+    firsts = positions(len(signatures))
+    for keys in _band_keys(signatures, eligible):
+        compared = _recurring(keys)
         order = compared[np.argsort(keys[compared], kind="stable")]
         starts = _group_starts(keys[order, None])
         later = np.flatnonzero(starts != np.arange(len(order)))
@@ -93,26 +117,33 @@ def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) ->
             ones, others = order[later], order[earlier]
             is_open = firsts[ones] == ones
             ones, others = ones[is_open], others[is_open]
-            for at in range(0, len(ones), _COMPARED_AT_ONCE):
-                one, other = ones[at : at + _COMPARED_AT_ONCE], others[at : at + _COMPARED_AT_ONCE]
+            for block in _blocks(len(ones)):
+                one, other = ones[block], others[block]
                 similar = _are_similar(signatures[one], signatures[other])
                 firsts[one[similar]] = other[similar]
     return firsts
 
 
-def _band_keys(signatures: NDArray[np.uint8]) -> Iterator[NDArray[np.uint64]]:
-    """Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16 or 32."""
+def _band_keys(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> Iterator[NDArray[np.uint64]]:
+    """Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16 or 32.
+
+    Each band is written over the one before it.
+    """
     eights = signatures.view(np.uint64)
-    filled = np.count_nonzero(signatures, axis=1)
-    widths = np.where(filled > 64, 1, np.where(filled > 24, 2, 4))
+    widths, keys = np.zeros(len(eights), np.uint8), np.zeros(len(eights), np.uint64)
+    for block in _blocks(len(eights)):
+        filled = np.count_nonzero(signatures[block], axis=1)
+        widths[block] = np.where(filled > 64, 1, np.where(filled > 24, 2, 4))
     # A row near a threshold may have its twin on the other side, so each takes the next width too.
     for width in (1, 2, 4):
-        takes = (widths == width) | (2 * widths == width)
+        takes = ((widths == width) | (2 * widths == width)) & eligible
         for band in range(eights.shape[1] // width) if takes.any() else ():
-            keys = np.zeros(len(eights), np.uint64)
+            keys.fill(0)
             for column in range(band, eights.shape[1], eights.shape[1] // width):
-                keys = keys * _MULTIPLIER + eights[:, column]
-            yield keys * takes
+                keys *= _MULTIPLIER
+                keys += eights[:, column]
+            keys *= takes
+            yield keys
 
 
 def _are_similar(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> NDArray[np.bool_]:

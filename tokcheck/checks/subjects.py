@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.similarity import BINS, first_alike, first_similar
+from tokcheck.checks.similarity import Positions, first_alike, first_similar, positions
 from tokcheck.core.example import Conversation, Example, Preference, Side, Tokenized, sides
 from tokcheck.core.row import Cause, Ids, Row, Tokens
 from tokcheck.core.rule import Hit, Place
@@ -195,8 +195,6 @@ class FileFacts:
     mistyped: frozenset[tuple[str | int, ...]]
     # How many rows a trainer would not take as they stand.
     reshaped: int
-    # One for each row, where a rule needs them: see similarity.py.
-    signatures: NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -214,10 +212,13 @@ class DatasetFacts:
     # The files of --eval.
     held_out: list[FileFacts]
     untrained: list[Untrained]
+    # One for each row of the run, or none where no rule needs them: see similarity.py.
+    signatures: NDArray[np.uint8]
 
     def column(self, name: str) -> NDArray[Any]:
         """One of ROW_FACTS, for the rows of every file in order."""
-        return np.concatenate([file.rows[name] for file in self.files])
+        parts = [file.rows[name] for file in self.files]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -230,21 +231,17 @@ class DatasetFacts:
         return Place(index + 1, int(self.files[file].rows["line"][index]), file)
 
     @cached_property
-    def originals(self) -> NDArray[np.intp]:
+    def originals(self) -> Positions:
         """For each row, the position of the first with the same content, which is usually its own."""
         return first_alike(self.column("digest"))
 
     @cached_property
-    def near_originals(self) -> NDArray[np.intp]:
+    def near_originals(self) -> Positions:
         """The same for rows that are nearly the same, leaving exact copies out."""
-        if not any(len(file.signatures) for file in self.files):
-            return np.arange(len(self.originals))
-        padded = [
-            file.signatures if len(file.signatures) else np.zeros((len(file.rows), BINS), np.uint8)
-            for file in self.files
-        ]
-        signatures = padded[0] if len(padded) == 1 else np.concatenate(padded)
-        return first_similar(signatures, self.originals == np.arange(len(self.originals)))
+        rows = len(self.originals)
+        if not len(self.signatures):
+            return positions(rows)
+        return first_similar(self.signatures[:rows], self.originals == positions(rows))
 
     def name(self, place: Place, seen_from: int) -> str:
         if place.file == seen_from:

@@ -3,7 +3,6 @@
 import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +34,8 @@ class FileTotal:
     lines: int = 0
     objects: int = 0
     reshaped: int = 0
-    row_facts: list[NDArray[np.void]] = field(default_factory=lambda: [np.zeros(0, ROW_FACTS)])
-    signatures: list[NDArray[np.uint8]] = field(default_factory=lambda: [np.zeros((0, BINS), np.uint8)])
+    # A bytearray grows in place. Joining a list of arrays would hold every row twice.
+    row_facts: bytearray = field(default_factory=bytearray)
     columns: Column = field(default_factory=Column)
     early_columns: Column | None = None
     mistyped: set[FieldPath] = field(default_factory=set)
@@ -51,9 +50,7 @@ class FileTotal:
         self.findings.merge(result.findings, self.rows, self.lines)
         self.columns.merge(result.columns, self.rows, self.lines)
         result.rows["line"] += self.lines
-        self.row_facts.append(result.rows)
-        if result.signatures is not None:
-            self.signatures.append(result.signatures)
+        self.row_facts += result.rows.tobytes()
         if result.spool:
             self.spools.append(Spool(result.spool, self.rows, self.lines))
         self.mistyped |= result.mistyped
@@ -66,32 +63,18 @@ class FileTotal:
         self.reshaped += result.reshaped
 
     def facts(self) -> FileFacts:
-        self.row_facts = [_drained(self.row_facts)]
-        self.signatures = [_drained(self.signatures)]
         job, early = self.job, self.early_columns or self.columns
         return FileFacts(
             job.source,
             job.setup,
             job.shaping,
-            self.row_facts[0],
+            np.frombuffer(self.row_facts, ROW_FACTS),
             self.damage,
             self.columns,
             early,
             frozenset(self.mistyped),
             self.reshaped,
-            self.signatures[0],
         )
-
-
-def _drained(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    """Joined, each part being freed once it is copied, so that the rows are never held twice."""
-    end = sum(map(len, parts))
-    joined = np.empty((end, *parts[0].shape[1:]), parts[0].dtype)
-    while parts:
-        part = parts.pop()
-        joined[end - len(part) : end] = part
-        end -= len(part)
-    return joined
 
 
 class RunTotal:
@@ -100,6 +83,11 @@ class RunTotal:
         # Apart for each model, since each splits words its own way.
         self.words: dict[Model, WordTally] = {}
         self.used_ids: dict[Model, NDArray[np.intp]] = {}
+        self._signatures = bytearray()
+        self._has_signatures = any("signature" in job.gathers for job in plan.files)
+
+    def signatures(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._signatures, np.uint8).reshape(-1, BINS)
 
     def add(self, result: ChunkResult) -> None:
         file = self.files[result.file]
@@ -108,4 +96,8 @@ class RunTotal:
             self.words.setdefault(model, WordTally()).add(result.words, result.file, file.rows, file.lines)
         if result.used_ids is not None and model:
             self.used_ids[model] = np.union1d(self.used_ids.get(model, result.used_ids), result.used_ids)
+        if result.signatures is not None:
+            self._signatures += result.signatures.tobytes()
+        elif self._has_signatures:
+            self._signatures += bytes(BINS * len(result.rows))
         file.add(result)

@@ -110,7 +110,8 @@ class Run:
                 if unread == len(file.rows):
                     raise TokcheckError(f"--eval cannot be checked: {reason}. Map its columns in the config.")
                 self._unfinished.append(Skipped("dataset/leakage", reason))
-        facts = DatasetFacts(self.files, self.terms, self._held_out, list(self._untrained()))
+        untrained = list(self._untrained())
+        facts = DatasetFacts(self.files, self.terms, self._held_out, untrained, self.total.signatures())
         for rule in stages.dataset.rules:
             if not any(rule.id in job.reported for job in self.plan.files):
                 continue
