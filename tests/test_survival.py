@@ -83,8 +83,9 @@ def test_the_lost_pieces_are_those_that_transformers_leaves_out(name):
         assert set(dropped_pieces(chat_format, conversation, text)) == lost, label
 
 
-def test_arguments_that_are_encoded_twice_are_seen_on_every_template():
-    row = turns(user("Bats"), calling('{"port": "Brest"}'))
+@pytest.mark.parametrize("arguments", ['{"port": "Brest"}', "{}"])
+def test_arguments_that_are_encoded_twice_are_seen_on_every_template(arguments):
+    row = turns(user("Bats"), calling(arguments))
     found, expected = set(), set()
     for name in NAMES:
         try:
@@ -93,7 +94,7 @@ def test_arguments_that_are_encoded_twice_are_seen_on_every_template():
             continue
         if misprinted_arguments(row["messages"][1], text):
             found.add(name)
-        if '\\"Brest\\"' in text:
+        if json.dumps(arguments) in text:
             expected.add(name)
     assert found == expected
     assert "qwen2_5" in found

@@ -1,6 +1,7 @@
 """Find another encoding of a row's tool calls that its template renders whole."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from tokcheck.core.row import Row
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
 from tokcheck.read.embedded import parse_embedded
+
+# Bare, the same four characters could be a format string in the content.
+_QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|\|>|```json\n)"\{\}"')
 
 
 def recoding_edits(row: Row, model: Model) -> list[Replace]:
@@ -39,6 +43,8 @@ def misprinted_arguments(message: Message, text: str) -> str | None:
         if isinstance(arguments, str) and '"' in arguments and arguments not in text:
             if any(json.dumps(arguments, ensure_ascii=ascii) in text for ascii in (True, False)):
                 return "encodes a call's arguments twice"
+        elif arguments == "{}" and _QUOTED_EMPTY_OBJECT.search(text):
+            return "encodes a call's arguments twice"
         elif isinstance(arguments, dict) and arguments and repr(arguments) in text:
             return "prints a call's arguments as Python does, and not as JSON"
     return None
