@@ -5,7 +5,7 @@ import random
 import string
 
 import pytest
-from helpers import assistant, chat, system, user, write
+from helpers import INSTRUCT, assistant, auto_tokenizer, chat, system, user, write
 from savers import content
 
 GENERATOR = random.Random(0)
@@ -120,3 +120,56 @@ def test_held_out_data_that_cannot_be_compared_never_passes(lint, held_out):
     result = lint(TRAINING, "--eval", "test.jsonl", "--fail-on-skip", "--select", "dataset")
     assert result.status != 0
     assert "test.jsonl" in result.out + result.err
+
+
+ASKED = "Which owl hunts by day in Lapland?"
+CHATML = f"<|im_start|>user\n{ASKED}<|im_end|>\n<|im_start|>assistant\nThe hawk owl.<|im_end|>"
+
+
+def stored(text):
+    return {"input_ids": auto_tokenizer(INSTRUCT)(text)["input_ids"]}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: chat(ASKED, "The hawk owl.", "Are you sure?", "Yes."),
+        lambda: chat("Hi", "Hello.", ASKED, "The hawk owl."),
+        lambda: {"text": CHATML},
+        lambda: {"text": f"<s>[INST] <<SYS>>\nBe brief.\n<</SYS>>\n\n{ASKED} [/INST] The hawk owl.</s>"},
+        lambda: {"text": f"Write a response.\n\n### Instruction:\n{ASKED}\n\n### Response:\nThe hawk owl."},
+        lambda: stored(CHATML),
+    ],
+)
+def test_a_prompt_is_found_inside_another_form_on_either_side(lint, make):
+    plain = {"question": ASKED, "answer": "None."}
+    for training, held_out in ((make(), plain), (plain, make())):
+        flags = "-m", INSTRUCT, "--select", "dataset/leakage", "--eval", write("test.jsonl", [held_out])
+        assert lint([training], *flags).found == [("dataset/leakage", 1)]
+
+
+def test_a_turn_is_placed_at_its_row_in_a_later_file_and_chunk(tokcheck):
+    write("a.jsonl", TRAINING)
+    filler = [chat(f"Row {n}?", "x" * 1000) for n in range(1200)]
+    write("b.jsonl", [*filler, chat("Hi", "Hello.", ASKED, "The hawk owl.")])
+    flags = "--eval", write("test.jsonl", [{"question": ASKED}]), "--select", "dataset/leakage"
+    (finding,) = tokcheck("lint", "a.jsonl", "b.jsonl", *flags, "--format", "json").json["findings"]
+    assert (finding["path"], finding["row"]) == ("b.jsonl", 1201)
+
+
+def test_a_short_or_common_turn_is_no_leak(lint):
+    common = "Could you explain that in more detail?"
+    rows = [chat(f"Owl {n}?", "Yes.", common, "No.", "Why?", "So.") for n in range(5)]
+    held_out = write("test.jsonl", [{"question": common}, {"question": "Why?"}])
+    assert lint(rows, "--eval", held_out, "--select", "dataset/leakage").found == []
+
+
+def test_held_out_data_need_not_have_the_mapped_columns(lint):
+    flags = "--prompt", "q", "--answer", "r", "--eval", write("test.jsonl", TRAINING), "--select", "dataset"
+    assert lint([{"q": "Who sleeps by day?", "r": "Bats."}], *flags).found == [("dataset/leakage", 1)]
+
+
+def test_prepare_says_when_it_merges_splits(tokcheck):
+    write("data/train.jsonl", TRAINING[:1])
+    write("data/test.jsonl", TRAINING[1:])
+    assert "The splits test, train" in tokcheck("prepare", "data", "-o", "out").err.replace(" and ", ", ", 1)

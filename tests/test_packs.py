@@ -5,7 +5,19 @@ import re
 import tomllib
 
 import pytest
-from helpers import CHECKOUT, GPT2, INSTRUCT, SPAWN, TRL_TEMPLATES, chat, in_process_of_its_own, write
+from helpers import (
+    CHECKOUT,
+    GPT2,
+    INSTRUCT,
+    SPAWN,
+    TRL_TEMPLATES,
+    assistant,
+    call,
+    chat,
+    in_process_of_its_own,
+    user,
+    write,
+)
 
 from tokcheck.checks.packs import pack_rules
 
@@ -125,3 +137,16 @@ def test_a_marker_is_foreign_only_to_a_model_that_lacks_it(lint):
     assert [row for _, row in lint(rows, "-m", INSTRUCT, *only).found] == [3]
     mistral = "--chat-template", TRL_TEMPLATES / "mistral.jinja"
     assert [row for _, row in lint(rows, "-m", GPT2, *mistral, *only).found] == [2]
+
+
+def test_a_secret_is_found_after_an_escaped_newline_in_a_call(lint):
+    for arguments in ({"body": f"token:\n{KEY}"}, json.dumps({"body": f"token:\n{KEY}"})):
+        result = lint([{"messages": [user("Send it."), assistant("", tool_calls=[call(arguments)])]}])
+        assert result.found == [("content/secret", 1)]
+        assert KEY[-8:] not in result.out
+
+
+def test_the_assistants_role_covers_a_completion(lint):
+    with_pack(TEAM)
+    rows = [{"prompt": "Nightjar:", "completion": " soon"}, {"prompt": "Next:", "completion": " Nightjar"}]
+    assert lint(rows).found == [("acme/code-name", 2)]

@@ -97,7 +97,7 @@ def test_a_rule_is_ignored_for_one_path_or_for_given_rows(tokcheck):
     write("a.jsonl", rows)
     write("b.jsonl", [{"text": "It’s  another."}])
     for_rows = '[[overrides]]\npaths = ["a.jsonl"]\nrows = [1, "3-5"]\nignore = ["whitespace"]'
-    for_path = '[[overrides]]\npaths = ["b.jsonl"]\nextend-ignore = ["whitespace/repeated"]'
+    for_path = '[[overrides]]\npaths = ["b.jsonl"]\nignore = ["whitespace/repeated"]'
     write("tokcheck.toml", f'ignore = ["punctuation"]\n{for_rows}\n{for_path}')
     result = tokcheck("lint", "a.jsonl", "b.jsonl", "--format", "json")
     assert result.found == [("whitespace/repeated", 2), ("whitespace/repeated", 6)]
@@ -130,3 +130,9 @@ def test_faulty_rows_are_named(lint, keys):
     assert result.status == 2
     assert "tokcheck.toml" in result.err
     assert "rows" in result.err
+
+
+def test_ignores_add_up_and_a_selection_from_above_brings_a_rule_back(lint):
+    write("tokcheck.toml", 'ignore = ["punctuation"]\n[[overrides]]\npaths = ["*"]\nignore = ["dataset"]')
+    assert rules_of(lint(FLAWED, "--ignore", "vocab")) == {"whitespace/repeated"}
+    assert rules_of(lint(FLAWED, "--select", "punctuation")) == {"punctuation/quotes"}

@@ -37,6 +37,12 @@ def test_the_cut_and_its_finding_are_shown(show):
     assert "error length/answer-cut" in out
 
 
+def test_the_trainers_own_limit_is_named_when_none_is_given(show):
+    rows = [{"text": "Owls hunt. " * 400}]
+    assert "TRL cuts at 1,024" in show(rows, 1, "-m", INSTRUCT).out
+    assert "TRL cuts" not in show(rows, 1, "-m", INSTRUCT, "--max-length", 2048).out
+
+
 def test_ids_can_be_listed(show):
     assert "Hello=15496¦ world=995¦" in show([{"text": "Hello world"}], 1, "-m", GPT2, "--ids").out
 

@@ -164,3 +164,26 @@ def test_arguments_that_would_be_encoded_twice_are_prepared_as_an_object(lint, p
 def test_a_template_that_trims_spoils_only_code(lint, answer, expected):
     found = lint([chat("Go on.", answer)], *under("llama3_1")).found
     assert [rule for rule, _ in found] == expected
+
+
+@pytest.mark.parametrize("change", ["e", "tojson", "replace('\\n', ' ')"])
+def test_a_template_that_rewrites_text_is_caught_where_it_does(lint, change):
+    source = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content | X }}<|im_end|>{% endfor %}"
+    flags = "-m", INSTRUCT, "--chat-template", write("t.jinja", source.replace("X", change))
+    rows = [chat("why?", "so"), chat("why?", 'It is "x & y".\nDone.')]
+    assert lint(rows, *flags, "--select", "template").found == [("template/mangles-content", 2)]
+
+
+def test_an_answer_that_speaks_of_the_think_tag_is_split_by_some_templates(lint):
+    rows = [chat("How?", "They write `</think>` and then answer.")]
+    assert lint(rows, *under("qwen3")).found == [("template/mangles-content", 1)]
+    assert lint(rows, *under("qwen2_5")).found == []
+
+
+def test_ordinary_text_is_mangled_by_no_template(lint):
+    text = 'It\'s "x < y" & more.\n\n```py\nif a:\n    b = {"c": "\\n"}\n```\n\n1. Café'
+    reasoned = assistant(text, reasoning_content=text)
+    rows = [turns(system(text), user(text), reasoned), chat(text, f"<think>\n{text}\n</think>\n\n{text}")]
+    for name in NAMES[::4]:
+        found = lint(rows, *under(name)[:-1], "template/mangles-content").found
+        assert found == [], name

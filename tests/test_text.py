@@ -102,3 +102,16 @@ def test_a_column_that_is_not_trained_on_is_not_checked(lint):
 )
 def test_repetition(lint, answer, fires):
     assert bool(lint([chat("Go on.", answer)], "--select", "text/repetition").found) == fires
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        chat("Why?", f'"{garbled("café")}" appears when UTF-8 is read as Latin-1.'),
+        chat("My header is \ufeffname. Why does the lookup fail?", "The file begins with a BOM."),
+        chat("Which file?", "The one named “My  Report.docx”, in the folder."),
+        chat("Mongolian?", "ᠮᠣᠩᠭᠣᠯ\u202fᠤᠨ"),
+    ],
+)
+def test_no_fix_erases_what_a_row_is_about(prepare, row):
+    assert prepare([row], "--ignore", "punctuation")[0][0]["messages"] == row["messages"]

@@ -5,7 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BASE, BERT, GPT2, INSTRUCT, ROBERTA, T5, TRL_TEMPLATES, auto_tokenizer, chat, write
+from helpers import (
+    BASE,
+    BERT,
+    CHECKOUT,
+    GPT2,
+    INSTRUCT,
+    ROBERTA,
+    T5,
+    TRL_TEMPLATES,
+    auto_tokenizer,
+    chat,
+    write,
+)
 from safetensors.numpy import save_file
 
 QUESTION = chat("Which owl hunts by day?", "The hawk owl does.")
@@ -183,3 +195,24 @@ def test_weights_that_cannot_be_read_are_a_skipped_check(lint, weights):
 )
 def test_text_that_a_tokenizer_cannot_keep(lint, model, answer, expected):
     assert rules_of(lint([{"prompt": "Say:", "completion": f" {answer}"}], "-m", model)) == expected
+
+
+def test_ids_with_no_text_are_judged_by_encoding_them_again(lint):
+    paragraphs = (CHECKOUT / "docs/tokens.md").read_text(encoding="utf-8").split("\n\n")
+    only = "--select", "tokenizer/ids-mismatch"
+    rows = [{"input_ids": ids} for ids in auto_tokenizer(INSTRUCT)(paragraphs)["input_ids"]]
+    assert lint(rows, "-m", INSTRUCT, *only).found == []
+    (finding,) = lint(rows, "-m", GPT2, *only).json["findings"]
+    assert finding["severity"] == "warning"
+
+
+def test_pre_rendered_turns_on_a_base_model_end_with_no_stop_id(lint):
+    rows = [{"text": "<|im_start|>user\nPing?<|im_end|>\n<|im_start|>assistant\nPong.<|im_end|>"}]
+    assert rules_of(lint(rows, "-m", BASE)) == ["tokenizer/stop-not-configured"]
+    assert lint(rows, "-m", INSTRUCT).found == []
+
+
+@pytest.mark.parametrize("row", [QUESTION, chat("A?", "One", "B?", "Two")])
+def test_another_familys_template_gets_one_finding_however_many_turns(lint, row):
+    found = lint([row], "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / "llama3.jinja")
+    assert rules_of(found) == ["tokenizer/stop-not-configured"]

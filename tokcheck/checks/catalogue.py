@@ -94,7 +94,7 @@ def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
 
 def is_selected(rule: Rule[Any], settings: Settings) -> bool:
     """An id outranks a family, and between equals `ignore` wins."""
-    ignored, selected = settings.ignore + settings.extend_ignore, settings.select + settings.extend_select
+    ignored, selected = settings.ignore, settings.select + settings.extend_select
     if rule.essential:
         return rule.id not in ignored
     for name in (rule.id,) if rule.opt_in else (rule.id, rule.family):

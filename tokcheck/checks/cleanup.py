@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from tokcheck.checks.lessons import differ_only_in_typography, teaches_typography
+from tokcheck.checks.lessons import differ_only_in_typography, speaks_of_encodings, teaches_typography
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import Example, Field, Preference, sides
@@ -62,6 +62,7 @@ def tidy(
         # Offsets into the text must stay true, and two answers must go on beginning alike.
         held = around.has_offsets and any(len(text) != end - start for start, end, text in changes)
         held = held or field.is_lesson or (isinstance(row.example, Preference) and row.example.implicit)
+        held = held or (is_damage and any(speaks_of_encodings(each.text) for each in row.example.fields[:20]))
         edits = [] if held or not fixes else [Splice(field.path, *change) for change in changes]
         yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
 

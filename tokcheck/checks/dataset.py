@@ -101,23 +101,38 @@ def leakage(facts: DatasetFacts) -> Iterator[Hit]:
 
     The evaluation then measures memory. Prompts are compared by what the user says, whatever the
     shape, system prompt, letter case and spacing, and held-out rows need no answers. Words that five
-    or more training rows share are boilerplate, and then the whole prompt must match.
+    or more training rows share are boilerplate, and then the whole prompt must match. A prompt is also
+    found as one turn of a longer conversation, in pre-rendered text and, with a model, in stored ids.
     """
+    if not facts.held_out:
+        return
+    questions, prompts, turns = facts.column("question"), facts.column("prompt"), facts.turns()
+    is_new = first_alike(prompts) == positions(len(prompts))
+    questions = _without_boilerplate(questions, is_new)
+    turns["digest"] = _without_boilerplate(turns["digest"], is_new[turns["row"]])
     for file in facts.held_out:
-        questions = facts.column("question")
-        _, groups, sizes = np.unique(questions, return_inverse=True, return_counts=True)
-        distinct = np.bincount(
-            groups, first_alike(facts.column("prompt")) == np.arange(len(groups)), len(sizes)
-        )
-        by_question = _found_in(questions * (distinct[groups] < _BOILERPLATE), file.rows["question"])
-        by_prompt = _found_in(facts.column("prompt"), file.rows["prompt"])
         whole = _found_in(facts.column("digest")[:, 0], file.rows["digest"][:, 0])
-        matches = np.where(whole >= 0, whole, np.where(by_prompt >= 0, by_prompt, by_question))
+        by_own_turn = np.full(len(whole), -1)
+        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], file.rows["question"]))
+        matches = whole
+        for weaker in (
+            _found_in(prompts, file.rows["prompt"]),
+            _found_in(questions, file.rows["question"]),
+            by_own_turn,
+            np.append(file.turns["row"], -1)[_found_in(questions, file.turns["digest"])],
+        ):
+            matches = np.where(matches >= 0, matches, weaker)
         for position in np.flatnonzero(matches >= 0).tolist():
             index = int(matches[position])
             other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
             what = "row" if whole[position] >= 0 else "prompt"
             yield Hit(f"The {what} is also at {other}", facts.place(position))
+
+
+def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """With zero for a key that many rows have, of those that count."""
+    _, groups = np.unique(keys, return_inverse=True)
+    return keys * (np.bincount(groups, counts)[groups] < _BOILERPLATE)
 
 
 def _found_in(keys: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.intp]:

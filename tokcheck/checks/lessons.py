@@ -11,6 +11,11 @@ _REQUEST = (
     r"(?i)proof-?read|\b(?:convert|correct|fix|replace|normali[sz]e|rewrite|write)\b[^.:\n]{0,40}"
     r"(?:punctuation|typography|typos|spacing|whitespace|curly|full.width|ellipsis)"
 )
+_ENCODINGS = (
+    r"(?i)mojibake|\butf-?(?:8|16)|latin-?1|1252|iso.8859|\bunicode|\bBOM\b|byte.order|zero.width|soft hyphen"
+    r"|U\+[0-9A-F]{4}|(?:character|text|wrong|file) encoding|encoding (?:error|issue|problem)|garbled"
+    r"|(?:invisible|hidden|strange|weird) (?:character|symbol)"
+)
 _NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
 _SENTENCE_END = re.compile(r"[.?!] ")
@@ -25,6 +30,11 @@ _LOOSE_WORDS = 6
 @lru_cache(maxsize=4)
 def teaches_typography(prompt: str, answer: str) -> bool:
     return bool(linear_test(_REQUEST)(utf8(prompt[:200]))) or _is_near_copy(prompt, answer)
+
+
+def speaks_of_encodings(text: str) -> bool:
+    """Then a garbled or invisible character may be its subject."""
+    return bool(linear_test(_ENCODINGS)(utf8(text)))
 
 
 def differ_only_in_typography(one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import re2
@@ -26,6 +26,9 @@ Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "co
 Examples = Annotated[list[str], Meta(min_length=1)]
 
 _SHOWN_OF_MASKED = 4
+_CHOICES = {"roles": Role, "severity": Severity}
+_SPEAKERS = {"prompt": "user", "completion": "assistant"}
+_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 
 
 class Pattern(Struct, forbid_unknown_fields=True, rename="kebab"):
@@ -69,7 +72,9 @@ def read_pack(file: str) -> Pack:
     except msgspec.ValidationError as error:
         cause, _, key = str(error).replace("`", '"').partition(" - at ")
         where = key.strip('"').removeprefix("$.")
-        raise TokcheckError(f"{file}: {f'{where}: ' * bool(where)}{cause}.") from None
+        choices = _CHOICES.get(re.sub(r".*\.|\[\d+\]", "", where))
+        advice = f": choose from {', '.join(get_args(choices))}" if choices else ""
+        raise TokcheckError(f"{file}: {f'{where}: ' * bool(where)}{cause}{advice}.") from None
     except ValueError as error:
         raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
 
@@ -133,11 +138,11 @@ def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
     for row, field in (batch.rare_text if is_rare else batch.text).matching(
         _screen_for(rule), each=_is_anchored(rule)
     ):
-        if (rule.roles and field.role not in rule.roles) or (
+        if (rule.roles and not {field.role, _SPEAKERS.get(field.role)} & {*rule.roles}) or (
             rule.unless_model_has and row.number == reported
         ):
             continue
-        found = list(matches(rule, field.text, batch.setup.model))
+        found = list(matches(rule, field.text, batch.setup.model, is_json=field.role == "data"))
         if found:
             pattern, start, end = min(found, key=lambda each: each[1])
             text = _masked(field.text, found) if rule.mask else field.text
@@ -146,7 +151,9 @@ def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
 
 
 def _screen_for(rule: PackRule) -> str:
-    return "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
+    """Without word boundaries, since in JSON a word may follow the n of an escaped newline."""
+    either = "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
+    return re.sub(r"\\.", lambda escape: "(?:)" if escape[0] == r"\b" else escape[0], either)
 
 
 def _is_anchored(rule: PackRule) -> bool:
@@ -154,7 +161,11 @@ def _is_anchored(rule: PackRule) -> bool:
     return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", _screen_for(rule)) is not None
 
 
-def matches(rule: PackRule, text: str, model: Model | None) -> Iterator[tuple[Pattern, int, int]]:
+def matches(
+    rule: PackRule, text: str, model: Model | None, is_json: bool = False
+) -> Iterator[tuple[Pattern, int, int]]:
+    if is_json:
+        text = _ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text)
     searched = (without_code(text) if rule.skip_code else text).encode(errors="replace").decode()
     encoded = utf8(searched)
     for pattern in rule.patterns:
@@ -200,7 +211,7 @@ def without_secrets(excerpt: Excerpt) -> Excerpt:
     text = excerpt.before + excerpt.culprit + excerpt.after
     if not linear_pattern(_screen_for(_secret_rule())).search(utf8(text)):
         return excerpt
-    text = _masked(text, list(matches(_secret_rule(), text, None)))
+    text = _masked(text, list(matches(_secret_rule(), text, None, is_json=True)))
     start, end = len(excerpt.before), len(text) - len(excerpt.after)
     return Excerpt(text[:start], text[start:end], text[end:])
 

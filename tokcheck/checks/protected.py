@@ -86,7 +86,7 @@ _LAYOUT_LINE = re.compile(
 _LETTERLESS_LINE = re.compile(r"^(?=[^\n]*?\S  )(?:[^\w\n]|\d)++$", re.MULTILINE)
 _GAP = re.compile(r"  (?<=[^\s.!?]  ) *+(?=\S)")
 _CELL_START = re.compile(r" \S")
-_QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)")
+_QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)|(?<=“)(?=[^”\n]{1,60}  )[^“”\n]{1,60}+(?=”)")
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -101,8 +101,8 @@ def without_code(text: str) -> str:
 
 
 def without_quotations(masked: str) -> str:
-    """Text in straight quotes may be a literal, whose spaces are the point."""
-    return _QUOTED.sub(_blank, masked) if '"' in masked or "'" in masked else masked
+    """Text in quotes may be a literal, whose spaces are the point."""
+    return _QUOTED.sub(_blank, masked) if '"' in masked or "'" in masked or "“" in masked else masked
 
 
 def prose_only(text: str) -> str:

@@ -16,7 +16,7 @@ from tokcheck.model.template import RenderError
 from tokcheck.read.embedded import parse_embedded
 
 # Bare, the same four characters could be a format string in the content.
-_QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|\|>|```json\n)"\{\}"')
+_QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```json\n)"\{\}"')
 
 
 def recoding_edits(row: Row, model: Model) -> list[Replace]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, prose, rows
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.example import (
     Completion,
     Conversation,
     Document,
+    Message,
     Side,
     calls_tool,
     is_weighted_out,
@@ -17,6 +18,8 @@ from tokcheck.core.example import (
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
+
+_THINK_END = rare("</think>")
 
 
 @examples.rule(
@@ -132,12 +135,23 @@ def empty_answer(batch: Batch) -> Iterator[Hit]:
     """The text to be learned is empty or blank.
 
     Trainers keep such a row, and it teaches the model to stop at once. A turn that calls a tool,
-    or has weight 0, may be empty.
+    or has weight 0, may be empty. A last turn that ends with its reasoning counts as empty.
     """
     for row, path in _blanks(batch, "assistant"):
         yield Hit(
             "The text is blank" if isinstance(row.example, Document) else "The answer is blank", row, path
         )
+    for row in {row.number: row for row, _ in batch.rare_text.matching(_THINK_END)}.values():
+        assert row.example is not None
+        for side in sides(row.example):
+            if isinstance(side, Conversation) and _only_thinks(side.messages[-1], side.roles[-1]):
+                yield Hit("No answer follows the reasoning", row, side.origin(len(side.roles) - 1).content)
+
+
+def _only_thinks(message: Message, role: str) -> bool:
+    content = message.get("content")
+    thinks = isinstance(content, str) and content.rstrip().endswith("</think>")
+    return thinks and role == "assistant" and not calls_tool(message) and not is_weighted_out(message)
 
 
 @examples.rule(

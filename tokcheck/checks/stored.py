@@ -1,5 +1,7 @@
 """Whether stored ids are what this model makes of the text that is stored beside them."""
 
+from collections import Counter
+
 import numpy as np
 
 from tokcheck.core.example import Completion, Conversation, Document, Tokenized
@@ -12,6 +14,9 @@ from tokcheck.model.template import RenderError
 Problem = tuple[str, Excerpt]
 
 _OPENING = 40
+_ROWS, _MIN_IDS, _MAX_IDS = 50, 32, 256
+# The median row changed by 0% under its own tokenizer for each of six, and mostly by 3% to 70% under another.
+_FOREIGN_SHARE = 0.025
 
 
 def disagreement(example: Tokenized, model: Model) -> Problem | None:
@@ -25,6 +30,26 @@ def disagreement(example: Tokenized, model: Model) -> Problem | None:
         if (problem := _compare(ids, original, model)) is None:
             break
     return problem
+
+
+def foreign_reading(sequences: list[list[int]], model: Model) -> Problem | None:
+    """For ids with no text. Read by the wrong tokenizer, they are pieces that it would have cut otherwise."""
+    engine, special = model.reference, {token.id for token in model.control_tokens}
+    plain = (
+        [id for id in ids[:_MAX_IDS] if id not in special]
+        for ids in sequences[:_ROWS]
+        if max(ids, default=0) < model.vocabulary_size  # tokenizer/id-out-of-range has the others.
+    )
+    readings = []
+    for ids in (each for each in plain if len(each) >= _MIN_IDS):
+        text = engine.decode(ids)
+        again = Counter(engine.encode([text], special=False).flat.tolist())
+        readings.append(((Counter(ids) - again).total() / len(ids), text))
+    if len(readings) < 3:
+        return None
+    share, text = sorted(readings)[len(readings) // 2]
+    message = f"The ids seem to be another tokenizer's: {share:.0%} change when decoded and encoded again"
+    return (message, Excerpt.of(text, 0, len(text))) if share > _FOREIGN_SHARE else None
 
 
 def _compare(ids: list[int], original: Document | Completion | Conversation, model: Model) -> Problem | None:

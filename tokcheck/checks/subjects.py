@@ -195,6 +195,8 @@ class FileFacts:
     mistyped: frozenset[tuple[str | int, ...]]
     # How many rows a trainer would not take as they stand.
     reshaped: int
+    # Gathered only for --eval: see questions.py.
+    turns: NDArray[np.void]
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,12 @@ class DatasetFacts:
     @cached_property
     def _starts(self) -> list[int]:
         return list(accumulate((len(file.rows) for file in self.files), initial=0))
+
+    def turns(self) -> NDArray[np.void]:
+        """Those of every file, with each `row` as a position in a `column`."""
+        turns = np.concatenate([file.turns for file in self.files])
+        turns["row"] += np.repeat(self._starts[:-1], [len(file.turns) for file in self.files])
+        return turns
 
     def place(self, position: int) -> Place:
         """Of a row by its position in a `column`."""

@@ -1,10 +1,11 @@
 """template/*: what the chat template does with a conversation."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 
-from tokcheck.checks.protected import MASK, prose_only
+from tokcheck.checks.protected import MASK, prose_only, without_code
 from tokcheck.checks.recoding import misprinted_arguments, recoding_edits
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, rows, tokens
 from tokcheck.checks.subjects import Batch
@@ -28,6 +29,7 @@ _PRINTS_ARGUMENTS = (
 )
 _UNMARKED = "{% for m in messages | reverse %}{{ m.content }}<|im_end|>{% endfor %}"
 _EARLIER_REASONING = "the reasoning of earlier turns"
+_ACTED_ON = re.compile(rf"{TAG.pattern}|/(?:no_?)?think")
 _WORD = re.compile(r"\w+")
 # Unindented, these could begin a line of prose.
 _STATEMENT = re.compile(r"(?:return|yield|pass|raise)\b")
@@ -83,6 +85,8 @@ def render_error(batch: Batch) -> Iterator[Hit]:
             hit.edits = edits
         elif any(map(calls_tool, conversation.messages)):
             hit.hint = "The row calls a tool. Check that the template supports tool calls."
+            if any(each.get("content") is None for each in conversation.messages):
+                hit.hint += " It may also want text where a turn's content is null."
         elif any(conversation.media_parts()):
             hit.hint = "The row holds media. Check that the template is a multimodal model's."
         yield hit
@@ -157,13 +161,15 @@ def _describe(piece: Piece, pieces: list[Piece], conversation: Conversation) -> 
 def mangles_content(batch: Batch) -> Iterator[Hit]:
     """The template garbles content.
 
-    It prints a list or object as Python does, encodes arguments twice, or strips code of its
-    indentation, and the model learns to write that. Templates disagree on whether tool arguments
-    are an object or a string. The fix applies when the other encoding renders rightly.
+    It prints a list or object as Python does, encodes arguments twice, escapes or splits text, or
+    strips code of its indentation, and the model learns to write that. Templates disagree on whether
+    tool arguments are an object or a string. The fix applies when the other encoding renders rightly.
     """
     indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
     for row, side, encoded in batch.encoded:
-        if not isinstance(side, Conversation) or (side.plain and row.number not in indented):
+        if not isinstance(side, Conversation):
+            continue
+        if side.plain and encoded.has_every_turn and row.number not in indented:
             continue
         for index, message in enumerate(side.messages):
             content, origin = message.get("content"), side.origin(index)
@@ -174,9 +180,28 @@ def mangles_content(batch: Batch) -> Iterator[Hit]:
             elif isinstance(content, str) and _loses_indentation(content, encoded.text):
                 excerpt = Excerpt.of(content, 0, len(content) - len(content.lstrip()))
                 yield Hit("The template strips the indentation of this code", row, origin.content, excerpt)
+            elif not encoded.has_every_turn and (
+                change := _rewritten(side, index, encoded.text, batch.model)
+            ):
+                yield Hit("The template changes the text from here on", row, origin.content, change)
             else:
                 continue
             break
+
+
+def _rewritten(conversation: Conversation, index: int, text: str, model: Model) -> Excerpt | None:
+    """Where a turn that is kept stops being in the text as it was written."""
+    content = conversation.messages[index].get("content")
+    # Templates quote tool results, and act on a system prompt's switches and on tags, by design.
+    if conversation.roles[index] not in ("user", "assistant") or not isinstance(content, str):
+        return None
+    if (body := content.strip()) in text or _ACTED_ON.search(without_code(body)):
+        return None
+    pieces = dropped_pieces(model.chat_format(conversation), conversation, text)
+    if Piece("content", index) in pieces or Piece("reasoning", index) in pieces:
+        return None
+    kept = bisect_left(range(len(body)), True, key=lambda end: body[: end + 1] not in text)
+    return Excerpt.of(body, kept, kept + 1)
 
 
 def _loses_indentation(content: str, text: str) -> bool:

@@ -40,6 +40,8 @@ _NO_STOP = "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %
 _T5 = "--model google-t5/t5-small"
 # How many tokens of whitespace may stand between two special tokens, or after a stop token.
 _GAP = 3
+# After these words the token is what the answer says, and not a spare stop.
+_LEADS_INTO_TOKEN = re.compile(r"(?i)(?:\b(?:is|are|with|tokens?|as|by|the|at|of|use|emits?|writes?)|:)\s+$")
 _INDENTED = re.compile(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
 
 
@@ -105,7 +107,9 @@ def _drop_final_stop(field: Field, token: str, start: int, model: Model) -> list
     ends_answer = not field.text[start + len(token) :].strip() and (
         field.role == "completion" or not field.joined_end
     )
-    if is_answer and ends_answer and field.text[:start].strip() and token in model.stop_tokens:
+    answer = field.text[:start]
+    is_whole = answer.strip() and not _LEADS_INTO_TOKEN.search(answer[-20:])
+    if is_answer and ends_answer and is_whole and token in model.stop_tokens:
         return [Splice(field.path, start, len(field.text), "")]
     return []
 
@@ -222,7 +226,8 @@ def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
     # Under --train-on all, a marker just outside a generation block carries loss too.
     ends = range(end, end + (1 if encoded.loss is encoded.answers else 4 * _GAP))
     tails = (model.reference.decode(encoded.ids[max(start, each - 24) : each].tolist()) for each in ends)
-    return any(tail.rstrip().endswith(markers) for tail in tails)
+    # The last token of a marker that is several may also hold the "<" of the next header.
+    return any(tail.rstrip().rstrip("<|[").endswith(markers) for tail in tails)
 
 
 def _unstopped(row: Row, side: Side, batch: Batch) -> Hit:

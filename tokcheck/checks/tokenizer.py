@@ -1,12 +1,13 @@
 """tokenizer/*: whether the tokenizer is the one that the model was trained with."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from tokcheck.checks.comparison import differences, sample_texts
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, dataset, models, prose, rows, tokens
-from tokcheck.checks.stored import disagreement
+from tokcheck.checks.stored import disagreement, foreign_reading
 from tokcheck.checks.subjects import Batch, DatasetFacts, ModelFacts
 from tokcheck.core.example import Conversation, Tokenized, sides
 from tokcheck.core.finding import Excerpt
@@ -15,11 +16,13 @@ from tokcheck.core.screen import linear_test
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.encode import common_length
 from tokcheck.model.engines import ReferenceEngine
+from tokcheck.model.model import Model
 
 _BASE_MODEL = "--model HuggingFaceTB/SmolLM2-135M"
 _CHATML = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}"
 _RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new rows."
-_UNTRAINED = "--extend-select tokenizer/untrained-token"
+_UNTRAINED = "--select tokenizer/untrained-token"
+_ENDS_TURN = re.compile(r"(?i)im_end|eot_id|end_of_turn|<\|end\|>")
 # Comparing two pipelines takes the slow engine twice, and the finding is about the model.
 _DRIFT_CHARACTERS = 50_000
 # Pipelines part where whitespace meets digits, or at rare characters, so such texts are tried first.
@@ -109,11 +112,20 @@ def ids_mismatch(batch: Batch) -> Iterator[Hit]:
 
     They are a cache that went stale, and nothing crashes. The row's own text or messages are encoded
     again and compared. Padding, a cut at the end, special tokens at either end, and a script's own
-    wording around plain text are fine. Ids with no text beside them cannot be checked.
+    wording around plain text are fine. Ids with no text beside them are decoded and encoded again, in
+    the first rows. A tokenizer gives its own ids back, so many changes get a warning. That misses the
+    foreign ids of some tokenizers, such as T5's.
     """
     for row, example in batch.tokenized:
         if problem := disagreement(example, batch.model):
             yield Hit(problem[0], row, ("input_ids",), problem[1])
+
+
+@models.extend(ids_mismatch)
+def _bare_ids(facts: ModelFacts) -> Iterator[Hit]:
+    bare = [each.ids for each in facts.sample if isinstance(each, Tokenized) and not each.originals]
+    if problem := foreign_reading(bare, facts.model):
+        yield Hit(problem[0], excerpt=problem[1], severity="warning")
 
 
 @models.rule(
@@ -193,18 +205,12 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Hit]:
     raw chat rows, but not for pre-rendered or tokenized ones, such as the output of `prepare`.
     """
     model = facts.model
-    dialect = model.chat_formats["default"].dialect if "default" in model.chat_formats else None
-    if (
-        not dialect
-        or not dialect.closes_last_turn
-        or not dialect.end_markers
-        or model.config.kind != "causal"
-    ):
+    marker = _end_of_turn(model)
+    if marker is None or model.config.kind != "causal" or not model.config.stop_ids:
         return
-    marker = dialect.end_markers[0]
     id = model.id_of(marker)
     is_used = any(
-        isinstance(side, Conversation)
+        (isinstance(side, Conversation) and bool(model.templates))
         or (
             id in side.ids
             if isinstance(side, Tokenized)
@@ -219,6 +225,13 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Hit]:
         yield Hit(f"Turns end with {marker}, which is not even a token of its own; {stops}", hint=hint)
     elif is_used and id not in model.config.stop_ids:
         yield Hit(f"Turns end with {marker}, which is id {id}, and {stops}")
+
+
+def _end_of_turn(model: Model) -> str | None:
+    if not model.templates:  # Its vocabulary may have chat tokens all the same, for pre-rendered rows to use.
+        return next((each.text for each in model.control_tokens if _ENDS_TURN.search(each.text)), None)
+    dialect = model.chat_formats["default"].dialect if "default" in model.chat_formats else None
+    return dialect.end_markers[0] if dialect and dialect.closes_last_turn and dialect.end_markers else None
 
 
 @dataset.rule(

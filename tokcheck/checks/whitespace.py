@@ -75,6 +75,8 @@ def _binds(text: str, position: int, english: EnglishTest) -> bool:
         return word == "in" or not (word.isalpha() and word.islower() and has_english_word(word))
     if before and before in "€$£¥§№" and after.isdigit():
         return True
+    if "\u1800" <= after <= "\u18af":  # In Mongolian it joins a suffix to its word.
+        return True
     if before in ("«", "‹") or after in ("»", "›"):
         return True
     return after in (":", ";", "!", "?") and not english.holds_at(position, by_row=False)

@@ -20,7 +20,7 @@ _TYPES = typing.get_type_hints(Settings, include_extras=True)
 # A config file arrives with a cloned repository, so it must never be able to run code.
 _FLAG_ONLY = "trust_remote_code"
 _KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
-_RULE_LISTS = ("select", "extend_select", "ignore", "extend_ignore")
+_RULE_LISTS = ("select", "extend_select", "ignore")
 _PATH_LISTS = ("packs", "eval")
 
 
@@ -126,8 +126,11 @@ class Configuration:
 
 
 def _layered(lower: Values, upper: Values) -> Values:
-    """A value replaces the one below it, but for the lists that are there to add."""
-    adding = ("extend_select", "extend_ignore", "row_ignores")
+    """A value replaces the one below it. Ignores add up, or ignoring one rule would turn another's fix on."""
+    adding = ("extend_select", "ignore", "row_ignores")
+    if "ignore" in lower:
+        selected = upper.get("select", ()) + upper.get("extend_select", ())
+        lower = lower | {"ignore": tuple(name for name in lower["ignore"] if name not in selected)}
     return (
         lower
         | upper
@@ -136,15 +139,14 @@ def _layered(lower: Values, upper: Values) -> Values:
 
 
 def _row_ignores(rows: Any, values: Values, file: Path) -> tuple[RowIgnore, ...]:
-    if not values or values.keys() - {"ignore", "extend_ignore"}:
+    if values.keys() != {"ignore"}:
         raise TokcheckError(f'{_shown(file)}: an override with "rows" takes "ignore", and nothing else.')
-    names = values.get("ignore", ()) + values.get("extend_ignore", ())
     ignores = []
     for each in rows if isinstance(rows, list) else [rows]:
         span = re.fullmatch(r"([1-9]\d{0,17})(?:-(\d{1,18}))?", str(each))
         if not span or int(span[2] or span[1]) < int(span[1]):
             raise TokcheckError(f'{_shown(file)}: rows cannot hold {each!r}: write rows = [3, "10-20"].')
-        ignores.append(RowIgnore(int(span[1]), int(span[2] or span[1]), names))
+        ignores.append(RowIgnore(int(span[1]), int(span[2] or span[1]), values["ignore"]))
     return tuple(ignores)
 
 

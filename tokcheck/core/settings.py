@@ -35,7 +35,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     select: tuple[str, ...] = ()
     extend_select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    extend_ignore: tuple[str, ...] = ()
     packs: tuple[str, ...] = ()
     # Filled from the overrides that name rows.
     row_ignores: tuple[RowIgnore, ...] = ()

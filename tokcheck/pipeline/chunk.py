@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.digests import MEDIA_COLUMNS, digests, question_digest
+from tokcheck.checks.digests import MEDIA_COLUMNS, digests
 from tokcheck.checks.preference import longer_answer
+from tokcheck.checks.questions import TURNS, questions_of
 from tokcheck.checks.similarity import signatures_of
 from tokcheck.checks.subjects import ROW_FACTS, Batch
 from tokcheck.core.example import Conversation
@@ -33,6 +34,7 @@ class ChunkResult:
     objects: int
     reshaped: int
     rows: NDArray[np.void]
+    turns: NDArray[np.void]
     findings: Findings
     # Of the records as they were read; in `prepare`, of the cleaned rows that may be kept.
     columns: Column
@@ -67,13 +69,20 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         columns = survey([cleaned_columns(row) for row in usable], usable)
 
     batch = examined.batch
+    facts, turns = _row_facts(batch, usable, job), np.zeros(0, TURNS)
+    if "question" in job.gathers:
+        asking = rows if job.is_held_out else usable
+        # Held-out rows are not encoded, so their job has no model of its own.
+        questions, turns = questions_of(asking, job.setup.model or plan.files[0].setup.model)
+        facts["question"][[row.number - 1 for row in asking]] = questions
     return ChunkResult(
         file=file,
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
         lines=lines,
         objects=len(objects),
         reshaped=sum([row.consumed is not None for row in usable]),
-        rows=_row_facts(batch, usable, job),
+        rows=facts,
+        turns=turns,
         findings=findings,
         columns=columns,
         mistyped=_mistyped_paths(objects),
@@ -133,11 +142,6 @@ def _row_facts(batch: Batch, usable: list[Row], job: FileJob) -> NDArray[np.void
         at = [row.number - 1 for row in usable]
         both = np.frombuffer(b"".join(map(digests, usable)), np.uint64).reshape(-1, 3)
         facts["digest"][at], facts["prompt"][at] = both[:, :2], both[:, 2]
-    if "question" in job.gathers:
-        asking = batch.rows if job.is_held_out else usable
-        facts["question"][[row.number - 1 for row in asking]] = np.fromiter(
-            map(question_digest, asking), np.uint64
-        )
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
 

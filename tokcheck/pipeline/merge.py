@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks.loading import SCHEMA_BYTES
+from tokcheck.checks.questions import TURNS
 from tokcheck.checks.similarity import BINS
 from tokcheck.checks.subjects import ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
@@ -36,6 +37,7 @@ class FileTotal:
     reshaped: int = 0
     # A bytearray grows in place. Joining a list of arrays would hold every row twice.
     row_facts: bytearray = field(default_factory=bytearray)
+    turns: bytearray = field(default_factory=bytearray)
     columns: Column = field(default_factory=Column)
     early_columns: Column | None = None
     mistyped: set[FieldPath] = field(default_factory=set)
@@ -51,6 +53,8 @@ class FileTotal:
         self.columns.merge(result.columns, self.rows, self.lines)
         result.rows["line"] += self.lines
         self.row_facts += result.rows.tobytes()
+        result.turns["row"] += self.rows
+        self.turns += result.turns.tobytes()
         if result.spool:
             self.spools.append(Spool(result.spool, self.rows, self.lines))
         self.mistyped |= result.mistyped
@@ -74,6 +78,7 @@ class FileTotal:
             early,
             frozenset(self.mistyped),
             self.reshaped,
+            np.frombuffer(self.turns, TURNS),
         )
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tokcheck.checks.catalogue import is_selected, rules_with, team_rules, why_not_runnable
 from tokcheck.checks.stages import Stage, examples
 from tokcheck.checks.subjects import ModelFacts, Setup
@@ -26,7 +28,7 @@ from tokcheck.read.inputs import Inputs
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.shape import Context
-from tokcheck.read.shapes.shaping import Shaping
+from tokcheck.read.shapes.shaping import Recognizer, Shaping
 from tokcheck.read.source import Source
 
 # Below this size, starting workers takes longer than it saves.
@@ -168,7 +170,13 @@ def _first_place(paths: Sequence[str]) -> Path:
 def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
     """It is shaped as the training data is, so that rows that are the same have the same digests."""
     setup = Setup(settings, like.target, like.model)
-    shaping = _shaping(source, setup, first_rows(source))
+    sample = first_rows(source)
+    known = Recognizer.of(settings)
+    if known.mapping.patterns and not any(known.is_example(row.record or {}) for row in sample):
+        # The flags map the training data's columns, and this file has others.
+        unmapped = msgspec.structs.replace(settings, system=None, prompt=None, answer=None, text=None)
+        setup = replace(setup, settings=unmapped)
+    shaping = _shaping(source, setup, sample)
     reported = frozenset(("file/unreadable", "file/lfs-pointer", "file/empty"))
     gathers: frozenset[Gathered] = frozenset(("digests", "question"))
     return FileJob(source, replace(setup, model=None), shaping, reported, reported, gathers, is_held_out=True)

@@ -1,6 +1,7 @@
 """`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ from tokcheck.read.columns import Column
 from tokcheck.write.folder import Manifest, Staging, staged
 from tokcheck.write.rejects import reject_line
 from tokcheck.write.spool import SpooledRow, take_spool
+
+_SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
 
 
 def prepare(
@@ -44,8 +47,15 @@ def _check_one_dataset(plan: Plan, observer: Observer) -> None:
     if len(by_method) > 1:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
         raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
-    if len(splits := dict.fromkeys(job.source.split for job in plan.checked if job.source.split)) > 1:
-        observer.notice(f"The splits {listed(splits)} are being written as one dataset. --split picks one.")
+    named = (job.source.split or _split_in_name(job.source.path) for job in plan.checked)
+    if len(splits := dict.fromkeys(filter(None, named))) > 1:
+        advice = "--split picks one, and --eval holds one out"
+        observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
+
+
+def _split_in_name(path: str) -> str | None:
+    words = re.findall("[a-z]+", " ".join(Path(path).parts[-2:]).lower())
+    return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
 
 
 class _Ledger:

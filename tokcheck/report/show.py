@@ -35,6 +35,12 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
         limit = shown.setup.limit
         for title, ids, loss in _sequences(row.tokens):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
+        default = shown.setup.target.default_max_length
+        if default and not shown.setup.settings.max_length and row.tokens.length > default:
+            yield []
+            yield [
+                (f"{shown.setup.target.label} cuts at {default:,} by default: see --max-length.", "yellow")
+            ]
     else:
         yield from _unencoded_lines(shown, width)
     yield []
