@@ -100,6 +100,8 @@ class _Surroundings:
         if self._pair_is_about_typography and field.role in _ANSWERING:
             return True
         fields, at = self._places[field.path]
+        if len(fields) == 2 and fields[0].role in _ASKING and fields[1].role in _ANSWERING:  # Most rows.
+            return teaches_typography(fields[0].text, fields[1].text)
         # A request may be several fields, as an instruction and its input are.
         near, at = fields[max(0, at - 4) : at + 5], min(at, 4)
         if field.role in _ANSWERING:

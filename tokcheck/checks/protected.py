@@ -83,10 +83,11 @@ _LAYOUT_LINE = re.compile(
     r"^(?:(?: {4}|[ ]*+\t)[ \t]*+\S|[^|\n]*+\|[^|\n]*+\||[^\t\n]++\t++[^\s])[^\r\n]*+", re.MULTILINE
 )
 # Sums and drawings.
-_LETTERLESS_LINE = re.compile(r"^(?=[^\n]*?\S  )(?:[^\w\n]|\d)++$", re.MULTILINE)
+_LETTERLESS_LINE = re.compile(r"^(?=(?:[^\w\n]|\d)++$)[^\n]*?\S  [^\n]*+", re.MULTILINE)
 _GAP = re.compile(r"  (?<=[^\s.!?]  ) *+(?=\S)")
 _CELL_START = re.compile(r" \S")
-_QUOTED = re.compile(r"\"[^\"\n]*+\"|(?<!\w)'[^'\n]*+'(?!\w)|(?<=“)(?=[^”\n]{1,60}  )[^“”\n]{1,60}+(?=”)")
+# Each branch begins with its quote mark, which lets the search skip ahead.
+_QUOTED = re.compile(r"\"[^\"\n]*+\"|'(?<!\w')[^'\n]*+'(?!\w)|“(?=[^”\n]{1,60}  )[^“”\n]{1,60}+”")
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -94,7 +94,7 @@ def repeated(batch: Batch) -> Iterator[Hit]:
     """A sentence holds a run of spaces, or there are three or more blank lines.
 
     Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
-    blank line. Code, tables, aligned columns, indentation and text in straight quotes are left alone.
+    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone.
     """
 
     def describe(found: str) -> str:

@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import accumulate
+from operator import and_
 from typing import Any, cast
 
 import numpy as np
 import re2
-from numpy.typing import NDArray
 
 from tokcheck.core.example import Field
 from tokcheck.core.row import Row
@@ -49,33 +49,34 @@ class Screen:
         self.buffer = b"\x00".join([b"", *pieces, b""])
         self.starts = list(accumulate([len(piece) + 1 for piece in pieces], initial=0))
         self._start_array = np.array(self.starts)
-        self._masks: dict[bytes, NDArray[np.bool_]] = {}
+        self._masks: dict[bytes, int] = {}
 
     def having(self, *sequences: Sequence[bytes]) -> Iterator[tuple[Row, Field]]:
         """Each field in which one of the sequences begins, once. Several times faster than `matching`.
 
         A sequence gives the bytes allowed at each position. After a leading ^, those not allowed.
         """
-        size = len(self.buffer)
-        found = np.zeros(size, bool)
-        for first, *rest in sequences:
-            here = self._is_one_of(first)[: size - len(rest)].copy() if size > len(rest) else found[:0]
-            for at, allowed in enumerate(rest, 1):
-                here &= self._is_one_of(allowed)[at : at + len(here)]
-            found[: len(here)] |= here
-        hits = np.flatnonzero(np.logical_or.reduceat(found, self._start_array)[:-1])
+        found = 0
+        for sequence in sequences:
+            found |= reduce(and_, (self._is_one_of(allowed) >> at for at, allowed in enumerate(sequence)))
+        packed = np.frombuffer(found.to_bytes(len(self.buffer) // 8 + 1, "little"), np.uint8)
+        used = np.flatnonzero(packed != 0)
+        bits = np.flatnonzero(np.unpackbits(packed[used], bitorder="little").view(bool))
+        owners = np.searchsorted(self._start_array, used[bits >> 3] * 8 + (bits & 7), "right") - 1
+        hits = np.flatnonzero(np.bincount(owners)[: len(self.fields)])
         return ((self.rows[index], self.fields[index]) for index in hits.tolist())
 
-    def _is_one_of(self, allowed: bytes) -> NDArray[np.bool_]:
+    def _is_one_of(self, allowed: bytes) -> int:
+        """A bit for each byte of the buffer, since combining arrays of bytes is held up by memory."""
         if allowed not in self._masks:
-            if allowed == BLANK:  # One comparison, at the price of a few false alarms.
-                mask = np.frombuffer(self.buffer, np.uint8) <= ord(" ")
-            elif allowed.startswith(b"^"):
-                mask = ~self._is_one_of(allowed[1:])
-            elif len(allowed) == 1:
-                mask = np.frombuffer(self.buffer, np.uint8) == allowed[0]
-            else:
+            if allowed.startswith(b"^"):
+                mask = self._is_one_of(allowed[1:]) ^ ((1 << len(self.buffer)) - 1)
+            elif len(allowed) > 1 and allowed != BLANK:
                 mask = self._is_one_of(allowed[:-1]) | self._is_one_of(allowed[-1:])
+            else:
+                codes = np.frombuffer(self.buffer, np.uint8)
+                flags = codes <= ord(" ") if allowed == BLANK else codes == allowed[0]
+                mask = int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
             self._masks[allowed] = mask
         return self._masks[allowed]
 

@@ -71,8 +71,10 @@ def _in_workers(plan: Plan) -> Iterator[ChunkResult]:
     finally:
         # Workers hold nothing worth keeping, and freeing a tokenizer piece by piece takes time.
         pool.shutdown(wait=False, cancel_futures=True)
-        for worker in set(multiprocessing.active_children()) - others:
+        workers = set(multiprocessing.active_children()) - others
+        for worker in workers:
             worker.kill()
+        for worker in workers:
             worker.join()
 
 

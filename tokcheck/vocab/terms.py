@@ -50,7 +50,6 @@ def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
     names = list(ids)
     # In pre-rendered text, "endoftext" is part of one token.
     markers = {token.text.strip("<|/>[]").lower().encode() for token in model.control_tokens}
-    queue = [index for index in queue if names[index] not in markers]
     top: list[Term] = []
     for start in range(0, len(queue), _BATCH):
         batch = queue[start : start + _BATCH]
@@ -60,7 +59,11 @@ def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
         encoded = model.reference.encode([f" {names[index].decode()}" for index in batch], special=False)
         for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
             floor = top[-1].extra_tokens if len(top) == TOP_TERMS else 0
-            if pieces >= _MIN_PIECES and totals[index] * (pieces - 1) >= floor:
+            if (
+                pieces >= _MIN_PIECES
+                and totals[index] * (pieces - 1) >= floor
+                and names[index] not in markers
+            ):
                 term = _describe(names[index], slots[term_of == index], tally, rows, model)
                 if term:
                     top = sorted([*top, term], key=lambda each: (-each.extra_tokens, each.term))[:TOP_TERMS]

@@ -34,7 +34,7 @@ class WordCounts(Struct):
     spellings: bytes
     bounds: NDArray[np.intp]
     # For each: occurrences, then the row and line of the first, then the last row.
-    stats: NDArray[np.int64]
+    stats: NDArray[np.uint32]
 
 
 def count_words(screen: Screen) -> WordCounts | None:
@@ -61,17 +61,18 @@ def count_words(screen: Screen) -> WordCounts | None:
     # The field that each wanted word lies in.
     words_per_field = np.diff(np.searchsorted(starts, screen.starts))
     fields = np.repeat(np.arange(len(screen.fields)), words_per_field)
-    numbers = np.array([row.number for row in screen.rows])
+    numbers = np.array([row.number for row in screen.rows], np.uint32)
     lines = np.array([row.line for row in screen.rows])
     first_field, last_field = fields[first], fields[last]
     occurrences = np.diff(groups, append=len(order))
     bounds = np.concatenate([[0], np.cumsum(lengths[first])])
     positions = np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
+    stats = occurrences, numbers[first_field], lines[first_field], numbers[last_field]
     return WordCounts(
         ordered[groups],
         np.frombuffer(buffer, np.uint8)[positions].tobytes(),
         bounds,
-        np.stack([occurrences, numbers[first_field], lines[first_field], numbers[last_field]], axis=1),
+        np.stack(stats, axis=1, dtype=np.uint32, casting="unsafe"),
     )
 
 
@@ -127,7 +128,7 @@ class WordTally:
         start, end = len(self.words), len(self.words) + len(new)
         if end > len(self._stats):
             self._stats = np.concatenate([self.stats, np.zeros((end, 5), np.int64)])
-        occurrences, row, line, last_row = counts.stats[new].T
+        occurrences, row, line, last_row = counts.stats[new].T.astype(np.int64)
         columns = (
             occurrences,
             np.full(len(new), file),
