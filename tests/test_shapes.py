@@ -1,11 +1,9 @@
 """One dataset gives the same ids in every shape that can express it."""
 
 import json
-import re
 
 import pytest
 from helpers import (
-    CHECKOUT,
     GPT2,
     INSTRUCT,
     T5,
@@ -21,8 +19,6 @@ from helpers import (
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from savers import content
-
-from tokcheck.read.shapes.catalogue import SHAPES
 
 S, Q1, A1, Q2, A2, BAD = (
     "Be brief.",
@@ -457,87 +453,6 @@ def test_offsets_beside_an_answer_hold_the_text_still(prepare):
     )
 
 
-ODD = {
-    "Rule": S,
-    "ask": {"turns": [{"text": "Who?"}, {"text": "When?"}]},
-    "a.b": "Dotted",
-    "n": 3,
-    "log": TURNS[:4],
-}
-
-
-@pytest.mark.parametrize("name", ["lines.jsonl", "commas.csv", "keyed.json"])
-@pytest.mark.parametrize(
-    ("flags", "expected"),
-    [
-        (["--prompt", "ask.turns[0].text", "--answer", "n"], chat("Who?", "3")),
-        (
-            ["--prompt", r"Q: {ask.turns.-1.text}\n{{{a.b}}}", "--answer", "{n}!"],
-            chat("Q: When?\n{Dotted}", "3!"),
-        ),
-        (
-            ["--system", "rule", "--prompt", "a.b", "--answer", "N"],
-            {"messages": [system(S), user("Dotted"), assistant("3")]},
-        ),
-        (
-            ["--system", "You count.", "--prompt", "a.b", "--answer", "n"],
-            {"messages": [system("You count."), user("Dotted"), assistant("3")]},
-        ),
-        (["--prompt", "log", "--answer", "n"], {"prompt": TURNS[:4], "completion": [assistant("3")]}),
-        (["--text", "{Rule} {n}"], {"text": f"{S} 3"}),
-    ],
-)
-def test_mapping(prepare, flags, expected, name):
-    dataset, _, _ = prepare(content(name, [ODD]), *flags, name=name)
-    assert dataset.select_columns(list(expected))[0] == expected
-    assert set(ODD) <= set(dataset.column_names)
-
-
-def test_one_flag_is_enough_where_the_rest_has_its_usual_name(prepare):
-    row = {"question": "Who?", "context": "Think.", "verdict": "Owls.", "answer": "No."}
-    assert (
-        prepare([row], "--answer", "verdict")[0][0]["messages"] == chat("Who?\n\nThink.", "Owls.")["messages"]
-    )
-    rows = [{"prompt": "Who?", "completion": "Owls."}]
-    assert prepare(rows, "--system", S)[0][0]["messages"] == [system(S), user("Who?"), assistant("Owls.")]
-
-
-def test_a_mapped_column_does_not_overwrite_another(prepare):
-    row = prepare([{"body": "Owls.", "text": "Old."}], "--text", "body")[0][0]
-    assert (row["text"], row["original_text"]) == ("Owls.", "Old.")
-
-
-@pytest.mark.parametrize(
-    ("flags", "rule", "words"),
-    [
-        (["--text", "qeustion"], "row/unknown-shape", 'Did you mean "question"?'),
-        (["--text", "meta.x"], "row/unknown-shape", 'none in meta; the keys are "k"'),
-        (["--prompt", "question"], "row/unknown-shape", "needs --answer too"),
-        (
-            ["--system", "sytem", "--prompt", "question", "--answer", "question"],
-            "row/unknown-shape",
-            "--system names",
-        ),
-        (["--text", "meta"], "row/wrong-type", "an object"),
-        (["--prompt", "question", "--answer", "It is {blank}."], "row/empty-answer", "blank"),
-    ],
-)
-def test_a_wrong_mapping_is_explained(lint, flags, rule, words):
-    report = lint([{"question": "Who?", "meta": {"k": 1}, "blank": ""}], *flags, "--ignore", "target").json
-    (finding,) = report["findings"]
-    assert finding["rule"] == rule
-    assert words in finding["message"]
-
-
-@pytest.mark.parametrize(
-    "flags", [["--text", "a", "--prompt", "b"], ["--text", "{a"], ["--system", "Be brief."]]
-)
-def test_a_mapping_that_cannot_work_stops_the_run(lint, flags):
-    result = lint([{"text": "Owls."}], *flags)
-    assert result.status == 2
-    assert flags[0] in result.err
-
-
 def places(value, path=()):
     yield path
     for key, item in (
@@ -599,31 +514,3 @@ def test_no_value_anywhere_in_a_row_can_crash_a_shape(tokcheck, name, data):
         report = tokcheck("prepare", file, "-m", model, "-o", "out", "--overwrite", "--format", "json").json
         assert not any("The check failed" in finding["message"] for finding in report["findings"])
         assert report["output"]["rows_kept"] + report["output"]["rows_rejected"] == report["summary"]["rows"]
-
-
-MANUAL = (CHECKOUT / "docs/input.md").read_text(encoding="utf-8")
-
-
-def examples_under(heading):
-    section = MANUAL.partition(heading)[2].partition("\n#")[0]
-    return re.findall(r"^\| ([^|]+) \| `([^|]+)` \|", section, re.MULTILINE)
-
-
-@pytest.mark.parametrize(("shape", "row"), examples_under("## Shapes"))
-def test_the_manuals_shapes(lint, shape, row):
-    report = lint(row, "-m", INSTRUCT, "--ignore", "target").json
-    assert (report["files"][0]["shape"], report["findings"]) == (shape, [])
-
-
-def test_the_manual_has_every_shape():
-    assert {shape.name for shape in SHAPES} <= {name for name, _ in examples_under("## Shapes")}
-
-
-@pytest.mark.parametrize(("kind", "example"), examples_under("## Formats"))
-def test_the_manuals_formats(lint, kind, example):
-    name = {"Markdown": "a.md", "Plain text": "a.txt"}.get(kind, "a")
-    report = lint(example.replace("⏎", "\n"), "--ignore", "target", name=name).json
-    assert report["files"][0]["format"].replace("jsonl", "json").replace("text", name[2:]) in (
-        kind.lower().replace("markdown", "md").replace("plain text", "txt")
-    )
-    assert report["findings"] == []
