@@ -1,6 +1,5 @@
 """Columns that flags name."""
 
-
 import pytest
 from helpers import (
     assistant,

@@ -246,13 +246,15 @@ PAIRS = [
 @pytest.mark.parametrize("name", ["lines.jsonl", "commas.csv"])
 @pytest.mark.parametrize("row", PAIRS)
 def test_every_form_of_a_preference_pair(prepare, row, name):
-    flags = "-m", INSTRUCT, "--ignore", "preference/ambiguous-prompt"
-    dataset, _, report = prepare(content(name, [row]), *flags, name=name)
+    dataset, _, report = prepare(content(name, [row]), "-m", INSTRUCT, name=name)
     assert dataset.select_columns(["prompt", "chosen", "rejected"])[0] == PAIRS[0]
     assert "input_ids" not in dataset.column_names
     lengths = [len(ids_of(PROMPT + answer)) for answer in (CHOSEN, REJECTED)]
     assert (report["summary"]["tokens"], report["summary"]["lengths"]["max"]) == (sum(lengths), max(lengths))
-    assert (report["files"][0]["shape"], report["findings"]) == ("preference", [])
+    repeats_its_prompt = row.get("prompt") == Q2
+    found = [each["rule"] for each in report["findings"]]
+    assert found == ["preference/ambiguous-prompt"] * repeats_its_prompt
+    assert report["files"][0]["shape"] == "preference"
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_spans_hold_every_answer_and_no_other_turn(name):
         if text is None:
             continue
         try:
-            spans = chat_format.answer_spans(conversation, text)
+            spans = chat_format.answer_spans(conversation, text)[0]
         except SpansUnknownError:
             lost = any(
                 each["content"] not in text
@@ -158,10 +158,10 @@ def test_spans_match_the_training_variant(name):
         if text is None or text != theirs or name in OWN_BLOCKS:
             continue
         try:
-            spans = plain.answer_spans(conversation, text)
+            spans = plain.answer_spans(conversation, text)[0]
         except SpansUnknownError:
             continue  # The test above allows this only where the template loses a turn.
-        if comparable(text, spans) != comparable(text, training.answer_spans(conversation, text)):
+        if comparable(text, spans) != comparable(text, training.answer_spans(conversation, text)[0]):
             differing.add((name, label))
     assert differing == {pair for pair in EXCEPTIONS if pair[0] == name}
 
@@ -180,7 +180,7 @@ def test_generation_blocks_are_those_that_transformers_finds(name):
             return_assistant_tokens_mask=True,
             **SPECIAL,
         )
-        ours = chat_format.answer_spans(conversation, text)
+        ours = chat_format.answer_spans(conversation, text)[0]
         assert {at for span in ours for at in range(*span)} == {
             at for span in blocks for at in range(*span)
         }, label
@@ -201,7 +201,10 @@ def test_the_cached_layout_equals_the_search(name):
     def check(contents):
         conversation = build_conversation(chat(*contents))
         text = chat_format.render(conversation)
-        found, searched = chat_format.answer_spans(conversation, text), chat_format.search(conversation, text)
+        found, searched = (
+            chat_format.answer_spans(conversation, text)[0],
+            chat_format.search(conversation, text),
+        )
         assert [text[a:b].rstrip() for a, b in found] == [text[a:b].rstrip() for a, b in searched]
 
     check()
@@ -263,7 +266,7 @@ def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
     chat_format = ChatFormat(source, SPECIAL, NOW)
     conversation = build_conversation(chat("A?", "One", "B?", "Two"))
     text = chat_format.render(conversation)
-    assert [text[start:end] for start, end in chat_format.answer_spans(conversation, text)] == expected
+    assert [text[start:end] for start, end in chat_format.answer_spans(conversation, text)[0]] == expected
 
 
 @pytest.mark.parametrize(

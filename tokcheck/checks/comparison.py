@@ -10,7 +10,7 @@ from tokcheck.checks.subjects import ModelFacts
 from tokcheck.core.example import Conversation, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
-from tokcheck.core.screen import utf8
+from tokcheck.core.screen import without_surrogates
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.encode import common_length
 from tokcheck.model.model import Model
@@ -23,7 +23,7 @@ _SAMPLE_CHARACTERS = 2000
 
 def sample_texts(facts: ModelFacts) -> list[str]:
     texts = (field.text[:_SAMPLE_CHARACTERS] for example in facts.sample for field in example.fields)
-    return [utf8(text).decode("utf-8", "ignore") for text in texts]
+    return list(map(without_surrogates, texts))
 
 
 def differences(facts: ModelFacts) -> Iterator[Hit]:

@@ -18,7 +18,7 @@ from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.rule import Hit, Rule, Sample
-from tokcheck.core.screen import linear_pattern, utf8
+from tokcheck.core.screen import QUIET, linear_pattern, utf8
 from tokcheck.core.shipped import shipped_folder
 from tokcheck.model.model import Model
 
@@ -111,8 +111,6 @@ def _sample(rule: PackRule, text: str) -> Sample:
 
 
 def _fault_in(rule: PackRule) -> str | None:
-    quiet = re2.Options()
-    quiet.log_errors = False
     for index, pattern in enumerate(rule.patterns):
         for key, regex in (
             ("regex", pattern.regex),
@@ -120,7 +118,7 @@ def _fault_in(rule: PackRule) -> str | None:
             ("unless-text", pattern.unless_text),
         ):
             try:
-                matches_nothing = regex is not None and re2.compile(regex, quiet).search("") is not None
+                matches_nothing = regex is not None and re2.compile(regex, QUIET).search("") is not None
             except re2.error as error:
                 cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
                 return f"patterns[{index}].{key} is not an RE2 pattern ({cause})"
@@ -209,14 +207,17 @@ def _masked(text: str, found: list[tuple[Any, int, int]]) -> str:
 def without_secrets(excerpt: Excerpt) -> Excerpt:
     """The excerpt of any rule may happen to show one."""
     text = excerpt.before + excerpt.culprit + excerpt.after
-    if not linear_pattern(_screen_for(_secret_rule())).search(utf8(text)):
+    rule, screen = _secret_rule()
+    if not screen.search(utf8(text)):
         return excerpt
-    text = _masked(text, list(matches(_secret_rule(), text, None, is_json=True)))
+    text = _masked(text, list(matches(rule, text, None, is_json=True)))
     start, end = len(excerpt.before), len(text) - len(excerpt.after)
     return Excerpt(text[:start], text[start:end], text[end:])
 
 
 @cache
-def _secret_rule() -> PackRule:
+def _secret_rule() -> tuple[PackRule, Any]:
+    """With its screen, compiled."""
     rules = read_pack(str(shipped_folder() / "packs" / "content.toml")).rules
-    return next(rule for rule in rules if rule.id == "content/secret")
+    rule = next(rule for rule in rules if rule.id == "content/secret")
+    return rule, linear_pattern(_screen_for(rule))

@@ -8,6 +8,7 @@ from typing import Any
 import re2
 
 from tokcheck.core.paths import format_path
+from tokcheck.core.screen import QUIET
 from tokcheck.core.wording import json_type
 
 _MESSAGE_LENGTH = 120
@@ -66,10 +67,8 @@ def _validator_class() -> Any:
     from jsonschema import Draft7Validator, ValidationError, validators
 
     def pattern(validator: Any, regex: str, instance: Any, schema: Any) -> Iterator[Any]:
-        quiet = re2.Options()
-        quiet.log_errors = False
         try:
-            if isinstance(instance, str) and not re2.search(regex, instance, quiet):
+            if isinstance(instance, str) and not re2.search(regex, instance, QUIET):
                 yield ValidationError(f"{instance!r} does not match {regex!r}")
         except (re2.error, UnicodeEncodeError):
             return  # Look-around is valid in a schema, and RE2 cannot judge it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tokcheck.core.example import Completion, Conversation, Document, Tokenized
 from tokcheck.core.finding import Excerpt
-from tokcheck.core.screen import utf8
+from tokcheck.core.screen import without_surrogates
 from tokcheck.model.encode import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
@@ -72,7 +72,7 @@ def _compare(ids: list[int], original: Document | Completion | Conversation, mod
     except RenderError:
         return None  # The row may have been made for another template, but this one cannot show that.
     stored = np.array(ids, np.uint32)
-    expected = engine.encode([utf8(text).decode(errors="ignore")], special=False).flat
+    expected = engine.encode([without_surrogates(text)], special=False).flat
     stored = stored[1:] if ids[:1] == model.wrapping[0] and common_length(stored, expected) < 2 else stored
     same = common_length(stored, expected)
     if same == len(stored) or not engine.decode(expected[same:].tolist()).strip():
@@ -88,7 +88,7 @@ def _says(decoded: str, original: Document | Completion | Conversation, model: M
     texts = [
         field.text for field in original.fields if field.role not in ("data", "system") and field.text.strip()
     ]
-    opening = utf8(texts[0].strip()[:_OPENING]).decode(errors="ignore") if texts else ""
+    opening = without_surrogates(texts[0].strip()[:_OPENING]) if texts else ""
     # Through the tokenizer and back, so that what it always changes is changed on both sides.
     expected = _letters(
         model.reference.decode(model.reference.encode([opening], special=False).flat.tolist())

@@ -1,7 +1,6 @@
 """token/*: what the text becomes once it is encoded."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -133,7 +132,7 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
     """
     model, joined = batch.model, batch.ids
     names = model.tokenizer.special_tokens
-    hits: dict[int, dict[bool, Hit]] = defaultdict(dict)
+    hits: dict[int, dict[bool, Hit]] = {}
     for token in dict.fromkeys(names.get(f"{role}_token") for role in ("bos", "cls", "eos", "sep")):
         if token is None or (id := model.id_of(token)) is None:
             continue
@@ -145,6 +144,9 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
             at = second - int(joined.starts[owner])
             if at >= len(encoded.every_id) or at == len(encoded.ids):
                 continue  # The second begins another sequence.
+            at_start = at <= _GAP and at < len(encoded.ids) - 1
+            if at_start in hits.get(row.number, ()):
+                continue
             if model.reference.decode(joined.flat[first + 1 : second].tolist()).strip():
                 continue
             if (
@@ -153,8 +155,7 @@ def doubled_special(batch: Batch) -> Iterator[Hit]:
                 and not any(start <= at < end for start, end in encoded.loss or ())
             ):
                 continue  # Padding.
-            at_start = at <= _GAP and at < len(encoded.ids) - 1
-            hits[row.number].setdefault(at_start, _doubled(row, side, token, at_start, model))
+            hits.setdefault(row.number, {})[at_start] = _doubled(row, side, token, at_start, model)
     for number in sorted(hits):
         hit, *other_end = hits[number].values()
         hit.edits = [edit for each in (hit, *other_end) for edit in each.edits]

@@ -18,6 +18,10 @@ BLANK = bytes(range(ord(" ") + 1))
 _IS_CONTROL = bytes(byte == 127 or (byte < 32 and byte not in b"\t\n\r") for byte in range(256))
 _NOT_CONTROL = bytes(byte for byte in range(256) if not _IS_CONTROL[byte])
 
+# For patterns that users wrote: RE2 would print its own complaint beside tokcheck's.
+QUIET = re2.Options()
+QUIET.log_errors = False
+
 
 @cache
 def linear_pattern(pattern: str) -> Any:
@@ -36,6 +40,11 @@ def linear_test(pattern: str) -> Callable[[bytes], Any]:
 
 def utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
+
+
+def without_surrogates(text: str) -> str:
+    """No tokenizer takes one."""
+    return utf8(text).decode(errors="ignore")
 
 
 class Screen:

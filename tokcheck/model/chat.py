@@ -87,10 +87,12 @@ class ChatFormat:
             return None
         return layout
 
-    def answer_spans(self, conversation: Conversation, text: str) -> list[Span]:
-        """Ranges of `text`, normally one for each assistant turn. Raises SpansUnknownError."""
-        laid_out = self.spans_from_layout(conversation, text)
-        return laid_out[0] if laid_out else self.search(conversation, text)
+    def answer_spans(self, conversation: Conversation, text: str) -> tuple[list[Span], bool]:
+        """Ranges of `text`, normally one for each assistant turn, and whether it surely holds every turn.
+
+        Raises SpansUnknownError.
+        """
+        return self.spans_from_layout(conversation, text) or (self.search(conversation, text), False)
 
     def search(self, conversation: Conversation, text: str) -> list[Span]:
         """`answer_spans` with no short cut."""

@@ -176,13 +176,13 @@ def _encode_conversations(
         except RenderError as error:
             row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}"),)
             continue
-        laid_out = whole[1:] if whole else chat.spans_from_layout(example, text)
         try:
-            spans.append(laid_out[0] if laid_out else chat.search(example, text))
+            found, has_every_turn = whole[1:] if whole else chat.answer_spans(example, text)
         except SpansUnknownError as error:
             unknown[len(texts)] = str(error)
-            spans.append([])
-        rendered.append((row, example, bool(laid_out and laid_out[1])))
+            found, has_every_turn = [], False
+        spans.append(found)
+        rendered.append((row, example, has_every_turn))
         texts.append(text)
 
     all_ids, token_spans = encode_with_spans(model, engine, texts, spans)

@@ -38,11 +38,7 @@ class Examination:
                 self.batch = Batch(rows, job.setup)
 
     def is_reported(self, rule: Rule[Any], number: int) -> bool:
-        if rule.id not in self._job.reported:
-            return False
-        return self._rows_before is None or self._job.muted(self._rows_before + number).isdisjoint(
-            (rule.id, rule.family)
-        )
+        return self._job.reports(rule, None if self._rows_before is None else self._rows_before + number)
 
     def _check_examples(self, rows: list[Row]) -> Batch:
         pending, rounds = rows, 0

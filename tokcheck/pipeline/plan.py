@@ -54,10 +54,16 @@ class FileJob:
             rules = rules + team_rules(self.setup.settings.packs)
         return [rule for rule in rules if rule.id in self.running]
 
-    def muted(self, row: int) -> frozenset[str]:
-        """The ids and families that the config ignores for this row of the file."""
+    def reports(self, rule: Rule[Any], row: int | None) -> bool:
+        """`row` counts from the start of the file. It is None past the last row that the config names."""
         ignores = self.setup.settings.row_ignores
-        return frozenset(name for each in ignores if each.first <= row <= each.last for name in each.names)
+        return rule.id in self.reported and not (
+            row
+            and any(
+                each.first <= row <= each.last and (rule.id in each.names or rule.family in each.names)
+                for each in ignores
+            )
+        )
 
 
 @dataclass(frozen=True)

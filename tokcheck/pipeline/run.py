@@ -120,9 +120,7 @@ class Run:
                     self._general.add(rule, hit, None)
                     continue
                 total = self.total.files[hit.at.file]
-                if rule.id not in total.job.reported or not total.job.muted(hit.at.row).isdisjoint(
-                    (rule.id, rule.family)
-                ):
+                if not total.job.reports(rule, hit.at.row):
                     continue
                 total.findings.add(rule, hit, total.job.source.path)
                 if rule.drops_row and self.plan.spool:
