@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from tokcheck.checks.protected import without_code
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, rows
 from tokcheck.checks.subjects import Batch, rare
-from tokcheck.core.edit import Replace
+from tokcheck.core.edit import Remove, Replace
 from tokcheck.core.errors import did_you_mean
 from tokcheck.core.example import ROLES, Completion, Conversation, is_weighted_out, sides
 from tokcheck.core.finding import Excerpt
@@ -184,7 +184,20 @@ def ends_on_user(batch: Batch) -> Iterator[Hit]:
 
     for row, conversation, index in _turns(batch, unanswered):
         if "assistant" in conversation.roles[conversation.prompt_turns or 0 :]:
-            yield _at_turn("The last turn is never answered", row, conversation, index)
+            hit = _at_turn("The last turn is never answered", row, conversation, index)
+            hit.edits = _without_last_requests(conversation)
+            yield hit
+
+
+def _without_last_requests(conversation: Conversation) -> list[Remove]:
+    """None where a turn takes more with it: a tool's result that it wraps, or the place of an image."""
+    turns = [conversation.origin(index).turn for index in range(len(conversation.roles))]
+    kept = max(at for at, role in enumerate(conversation.roles) if role != "user") + 1
+    contents = [message.get("content") for message in conversation.messages[kept:]]
+    is_text = all(isinstance(each, str) and not _IMAGE_PLACEHOLDER.search(each) for each in contents)
+    is_apart = turns[kept - 1][: len(turns[kept])] != turns[kept]
+    is_listed = all(isinstance(turn[-1], int) for turn in turns[kept:])
+    return [Remove(turn) for turn in turns[kept:]] if is_text and is_apart and is_listed else []
 
 
 @examples.rule(

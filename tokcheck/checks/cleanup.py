@@ -7,18 +7,16 @@ from typing import Any
 
 from tokcheck.checks.lessons import differ_only_in_typography, speaks_of_encodings, teaches_typography
 from tokcheck.checks.protected import MASK, prose_only
-from tokcheck.core.edit import Splice
+from tokcheck.core.edit import Change, Splice
 from tokcheck.core.example import Example, Field, Preference, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
 
-# A range of the text, and what belongs there.
-Change = tuple[int, int, str]
 # Takes a field's text with all but its prose masked.
 Finder = Callable[[str, Field, Example], Iterable[Change]]
 
-_PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "assistant")
+PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "assistant")
 _ASKING, _ANSWERING = ("user", "prompt"), ("assistant", "completion")
 _OFFSET_KEY = re.compile(
     r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
@@ -40,7 +38,7 @@ def tidy(
     """
     surroundings: dict[int, _Surroundings] = {}
     for row, field in suspects:
-        if field.role not in _PROSE_ROLES or row.example is None:
+        if field.role not in PROSE_ROLES or row.example is None:
             continue
         prose = _prose_of(field)
         changes = list(find(prose, field, row.example)) if prose else []
@@ -78,7 +76,7 @@ class _Surroundings:
     """What the rest of a row says about changing one of its fields."""
 
     def __init__(self, row: Row, example: Example) -> None:
-        self.has_offsets = _has_offsets(row.record, example)
+        self.has_offsets = has_offsets(row.record, example)
         self._places = {
             field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
         }
@@ -119,7 +117,7 @@ def _while(fields: Iterable[Field], roles: tuple[str, ...]) -> list[Field]:
     return list(takewhile(lambda field: field.role in roles, fields))
 
 
-def _has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
+def has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
     """Whether another column seems to point into the text, as in extractive QA or tagged spans."""
     if record is None or len(record) == 1:
         return False

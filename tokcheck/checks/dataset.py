@@ -14,7 +14,7 @@ from tokcheck.core.wording import place_in_run
 
 _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds by day."
 # A question that this many rows of one set share is boilerplate, such as "Summarize the text above".
-_BOILERPLATE = 5
+BOILERPLATE = 5
 
 
 def _pointing_back(facts: DatasetFacts, earlier: Positions, words: str) -> Iterator[Hit]:
@@ -90,7 +90,7 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
     "dataset/leakage",
     "error",
     fix="unsafe",
-    hint="Remove the row from the training data. `tokcheck prepare` leaves it out.",
+    hint="Remove the row from the training data.",
     failing=replace(rows(GOOD_CHAT), held_out='{"question": "ping?"}'),
     passing=replace(rows(GOOD_CHAT), held_out='{"question": "Pong?"}'),
     drops_row=True,
@@ -132,7 +132,7 @@ def leakage(facts: DatasetFacts) -> Iterator[Hit]:
 def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:
     """With zero for a key that many rows have, of those that count."""
     _, groups = np.unique(keys, return_inverse=True)
-    return keys * (np.bincount(groups, counts)[groups] < _BOILERPLATE)
+    return keys * (np.bincount(groups, counts)[groups] < BOILERPLATE)
 
 
 def _found_in(keys: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.intp]:

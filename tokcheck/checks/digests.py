@@ -14,10 +14,11 @@ from tokcheck.core.example import (
     Message,
     Preference,
     function_of,
+    sides,
 )
 from tokcheck.core.row import Row
 
-MEDIA_COLUMNS = ("images", "image", "videos", "audios")
+_MEDIA_COLUMNS = ("images", "image", "videos", "audios")
 
 _encode = msgspec.msgpack.Encoder(order="sorted").encode
 
@@ -45,7 +46,12 @@ def media_of(row: Row) -> list[Any] | None:
     record = row.record
     if record is None or len(record) == 1:
         return None
-    return [record[key] for key in MEDIA_COLUMNS if record.get(key)] or None
+    return [record[key] for key in _MEDIA_COLUMNS if record.get(key)] or None
+
+
+def has_media(row: Row) -> bool:
+    chats = (side for side in (sides(row.example) if row.example else ()) if isinstance(side, Conversation))
+    return bool(media_of(row)) or any(not each.plain and any(each.media_parts()) for each in chats)
 
 
 def _content(example: Example) -> object:

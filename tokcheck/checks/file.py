@@ -170,6 +170,24 @@ def lfs_pointer(file: FileFacts) -> Iterator[Hit]:
         yield Hit(file.source.problem.message)
 
 
+@files.rule(
+    "file/changed",
+    "error",
+    hint="Prepare the data again, or copy the folder again from where it was prepared.",
+    failing=Sample(_OWLS, prepared="cut short"),
+    passing=Sample(_OWLS, prepared="as written"),
+    essential=True,
+)
+def changed(file: FileFacts) -> Iterator[Hit]:
+    """A prepared folder is no longer what `prepare` wrote.
+
+    Its manifest holds a hash of each file. A shard that was edited, lost or only half copied would
+    train on other rows than those that were checked. The rejects may change.
+    """
+    prepared = file.source.prepared
+    return map(Hit, prepared.changes if prepared and prepared.is_first else ())
+
+
 @examples.rule(
     "file/row-too-large",
     "error",

@@ -15,6 +15,7 @@ from tokcheck.core.wording import count, place_in_file
 Loss = Literal["all", "part", "none"]
 
 _SHOWN_TOKENS = 16
+_SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
 
 
 def _limited(limit: int) -> str:
@@ -24,7 +25,7 @@ def _limited(limit: int) -> str:
 @tokens.rule(
     "length/answer-lost",
     "error",
-    hint="Shorten the prompt, or raise --max-length.",
+    hint="Raise --max-length, or let `prepare --overlong truncate` shorten the prompt.",
     failing=rows(GOOD_CHAT, flags=_limited(30)),
     passing=rows(GOOD_CHAT, flags=_limited(38)),
     needs="limit",
@@ -43,7 +44,7 @@ def answer_lost(batch: Batch) -> Iterator[Hit]:
 @tokens.rule(
     "length/answer-cut",
     "error",
-    hint="Shorten or split the row, or raise --max-length.",
+    hint=_SHORTEN,
     failing=rows(GOOD_CHAT, flags=_limited(36)),
     passing=rows(GOOD_CHAT, flags=_limited(38)),
     needs="limit",
@@ -66,7 +67,7 @@ def answer_cut(batch: Batch) -> Iterator[Hit]:
 @tokens.rule(
     "length/too-long",
     "error",
-    hint="Shorten or split the row, or raise --max-length.",
+    hint=_SHORTEN,
     failing=rows({"text": "Owls hunt at night."}, flags=_limited(4)),
     passing=rows({"text": "Owls hunt at night."}, flags=_limited(8)),
     needs="limit",
@@ -162,7 +163,8 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
     start = max(0, limit - _SHOWN_TOKENS)
     kept = decode(ids[start:limit].tolist())
     text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
-    return Hit(message, row, _cut_field(row, encoded, limit), Excerpt.of(text, len(kept), len(text)))
+    excerpt = Excerpt.of(text, len(kept), len(text))
+    return Hit(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
 
 
 def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:

@@ -206,13 +206,15 @@ def _masked(text: str, found: list[tuple[Any, int, int]]) -> str:
 
 def without_secrets(excerpt: Excerpt) -> Excerpt:
     """The excerpt of any rule may happen to show one."""
-    text = excerpt.before + excerpt.culprit + excerpt.after
-    rule, screen = _secret_rule()
-    if not screen.search(utf8(text)):
-        return excerpt
-    text = _masked(text, list(matches(rule, text, None, is_json=True)))
+    text = secrets_masked(excerpt.before + excerpt.culprit + excerpt.after)
     start, end = len(excerpt.before), len(text) - len(excerpt.after)
     return Excerpt(text[:start], text[start:end], text[end:])
+
+
+def secrets_masked(text: str) -> str:
+    """Every character keeps its place."""
+    rule, screen = _secret_rule()
+    return _masked(text, list(matches(rule, text, None, is_json=True))) if screen.search(utf8(text)) else text
 
 
 @cache

@@ -65,7 +65,9 @@ def _identical_tokens(batch: Batch) -> Iterator[Hit]:
         if np.array_equal(one, other):
             yield Hit("The two answers render to the same tokens", row)
         elif limit and answer_begins < limit and np.array_equal(one[:limit], other[:limit]):
-            yield Hit(f"The two answers are the same up to the limit of {limit:,} tokens", row)
+            yield Hit(
+                f"The two answers are the same up to the limit of {limit:,} tokens", row, is_about_limit=True
+            )
 
 
 @examples.rule(

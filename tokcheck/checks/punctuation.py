@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from tokcheck.checks.cleanup import Change, tidy
+from tokcheck.checks.cleanup import tidy
 from tokcheck.checks.language import (
     EnglishTest,
     has_english_word,
@@ -15,11 +15,13 @@ from tokcheck.checks.language import (
 from tokcheck.checks.protected import without_quotations
 from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
+from tokcheck.core.edit import Change
 from tokcheck.core.example import Example, Field
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import character_name
 
 _CURLY = re.compile("[‘’“”]")
+_CLOSING_QUOTE = re.compile(r"[’'](?!\w)")
 _OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|(?<!\\S)”\\w")
 _VARIANTS = "…\u2010\u2011\uff01-\uff5e"
 _VARIANT = re.compile(f"[{_VARIANTS}]")
@@ -56,6 +58,9 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
     if is_cjk_context(field.text, example) or is_french(text):
         return
     unquoted = without_quotations(text) if "“" in text or "”" in text else text
+    last_closer = (
+        max((each.start() for each in _CLOSING_QUOTE.finditer(text)), default=0) if "‘" in text else 0
+    )
     for quote in _CURLY.finditer(text):
         start, end = quote.span()
         before, after = text[start - 1 : start], text[end : end + 1]
@@ -65,8 +70,16 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
             # Straightened inside straight quotes, it would seem to close them.
             if unquoted[start] == quote[0]:
                 yield start, end, '"'
-        elif not (quote[0] == "‘" and before.isalpha() and after.isalpha()):  # A letter, as in Hawai‘i.
+        elif quote[0] == "’" or not _is_okina(text, start, last_closer):
             yield start, end, "'"
+
+
+def _is_okina(text: str, at: int, last_closer: int) -> bool:
+    """A letter, as in Hawai‘i. At the start of a word, as in ‘ohana, it shows by closing no quotation."""
+    before, after = text[at - 1 : at], text[at + 1 : at + 2]
+    if before.isalpha():
+        return after.isalpha()
+    return bool(after) and after.lower() in "aeiouāēīōū" and at >= last_closer
 
 
 @examples.rule(

@@ -30,7 +30,7 @@ _USER_CLOSES = re.compile(
     r"<[|｜]|<end_of_turn>|</s>|\[/INST\]|^(?:### ?)?(?:Response|Answer|Assistant):", re.MULTILINE
 )
 # Shorter turns, such as "Are you sure?", recur by chance.
-_MIN_TURN = 20
+MIN_TURN = 20
 
 
 def questions_of(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint64], NDArray[np.void]]:
@@ -38,12 +38,16 @@ def questions_of(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint6
     wholes = []
     turns: list[tuple[int, int]] = []
     for row in rows:
-        media = utf8(str(media_of(row)))
-        said = [utf8(_folded(text)) for text in _user_turns(row, model)]
+        said, media = user_words(row, model)
         wholes.append(xxhash.xxh3_64_intdigest(b"".join(said) + media) if any(said) else _of_ids(row))
-        single = (text for text in dict.fromkeys(said) if len(said) > 1 and len(text) >= _MIN_TURN)
+        single = (text for text in dict.fromkeys(said) if len(said) > 1 and len(text) >= MIN_TURN)
         turns += ((row.number - 1, xxhash.xxh3_64_intdigest(text + media)) for text in single)
     return np.array(wholes, np.uint64), np.array(turns, TURNS)
+
+
+def user_words(row: Row, model: Model | None) -> tuple[list[bytes], bytes]:
+    """Each turn without its case and typography, and the media that the turns speak of."""
+    return [utf8(_folded(text)) for text in _user_turns(row, model)], utf8(str(media_of(row)))
 
 
 def _folded(text: str) -> str:

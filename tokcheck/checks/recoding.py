@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from tokcheck.core.edit import Replace
 from tokcheck.core.example import Conversation, Message, calls_tool, function_of, sides
-from tokcheck.core.paths import strings_in, value_at
+from tokcheck.core.paths import FieldPath, strings_in, value_at
 from tokcheck.core.row import Row
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
@@ -22,18 +22,27 @@ _QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```j
 def recoding_edits(row: Row, model: Model) -> list[Replace]:
     """None unless each change can be made where the row keeps its calls."""
     assert row.example is not None
-    edits = []
+    edits: list[Replace] = []
     for side in sides(row.example):
         assert isinstance(side, Conversation)
         for index, recoded in enumerate(_renderable_form(side, model) or ()):
             turn = side.origin(index).turn
             for key in ("content", "tool_calls"):
-                if recoded.get(key) != side.messages[index].get(key):
+                if recoded.get(key) != (old := side.messages[index].get(key)):
                     source = value_at(row.record, turn)
-                    if not isinstance(source, dict) or source.get(key) != side.messages[index].get(key):
+                    if not isinstance(source, dict) or source.get(key) != old:
                         return []
-                    edits.append(Replace((*turn, key), recoded[key]))
+                    edits += _replacements((*turn, key), old, recoded[key])
     return edits
+
+
+def _replacements(path: FieldPath, old: Any, new: Any) -> Iterator[Replace]:
+    """Only of the values that changed type, so that the rest keeps its spelling in the file."""
+    if type(old) is not type(new):
+        yield Replace(path, new)
+    elif isinstance(old, dict | list) and old != new:
+        for step in old if isinstance(old, dict) else range(len(old)):
+            yield from _replacements((*path, step), old[step], new[step])
 
 
 def misprinted_arguments(message: Message, text: str) -> str | None:

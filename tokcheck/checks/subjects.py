@@ -21,6 +21,7 @@ from tokcheck.core.wording import place_in_file, place_in_run
 from tokcheck.model.embeddings import Untrained
 from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
+from tokcheck.read.manifest import Prepared
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
 from tokcheck.vocab.terms import Term
@@ -53,6 +54,7 @@ class Setup:
     settings: Settings
     target: Target
     model: Model | None
+    prepared: Prepared | None = None
 
     @property
     def limit(self) -> int | None:

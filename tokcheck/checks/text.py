@@ -5,17 +5,20 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from tokcheck.checks.cleanup import Change, tidy
+from tokcheck.checks.cleanup import PROSE_ROLES, has_offsets, tidy
 from tokcheck.checks.language import has_right_to_left
 from tokcheck.checks.mojibake import SUSPECT, mojibake_runs
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.checks.stages import chat, examples, prose, rows
 from tokcheck.checks.subjects import Batch, rare
+from tokcheck.core.edit import Change, Splice
 from tokcheck.core.example import Example, Field
 from tokcheck.core.finding import Excerpt
+from tokcheck.core.paths import value_at
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Sample
 from tokcheck.core.wording import character_name, quoted
+from tokcheck.read.strict_json import SURROGATE
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _ESCAPES = {"\a": "a", "\b": "b", "\t": "t", "\n": "n", "\v": "v", "\f": "f", "\r": "r"}
@@ -69,18 +72,30 @@ def lone_surrogate(batch: Batch) -> Iterator[Hit]:
     It is left when JavaScript or Java cuts a string through an emoji. `datasets` cannot load the
     file, and tokenizers raise a misleading TypeError. Removing it is unsafe, because text was lost.
     """
-    return filter(is_trained, batch.faults(Cause.SURROGATE))
+    for hit in filter(is_trained, batch.faults(Cause.SURROGATE)):
+        assert isinstance(hit.at, Row)
+        # One in a key has its object's path, and is left.
+        if isinstance(text := value_at(hit.at.record, hit.path), str) and _may_move_text(hit.at):
+            hit.edits = [Splice(hit.path, *half.span(), "") for half in SURROGATE.finditer(text)]
+        yield hit
 
 
-def _broken_escape(text: str) -> re.Match[str] | None:
+def _may_move_text(row: Row) -> bool:
+    return row.example is not None and not has_offsets(row.record, row.example)
+
+
+def _broken_escapes(text: str) -> Iterator[re.Match[str]]:
     for match in _BROKEN_ESCAPE.finditer(text):
         around = text[max(0, match.start() - 80) : match.end() + 80]
         # In code, a tab or a newline before a name such as `imes` or `eq` is only layout.
         begins_line = match[0][0] == "\n" or text[max(0, match.start() - 1) : match.start()] in "\n\t"
         in_maths = _MATHS.search(around) if not begins_line else around.count("$") > 1
         if match[1] or match[0][0] not in _ESCAPES or in_maths or "{" in match[0]:
-            return match
-    return None
+            yield match
+
+
+def _restored(wreck: str) -> str:
+    return "".join(f"\\{_ESCAPES[each]}" if each in _ESCAPES else each for each in wreck)
 
 
 @examples.rule(
@@ -98,10 +113,12 @@ def broken_escape(batch: Batch) -> Iterator[Hit]:
     learns the wreck. Restoring it is unsafe, because it is a guess.
     """
     for row, field in batch.rare_text.matching(_ESCAPE_SCREEN):
-        if field.role != "data" and (match := _broken_escape(field.text)):
-            meant = "".join(f"\\{_ESCAPES[each]}" if each in _ESCAPES else each for each in match[0])
-            message = f"This was probably {meant[-40:]}"
-            yield Hit(message, row, field.path, Excerpt.of(field.text, *match.span()))
+        if field.role != "data" and (wrecks := list(_broken_escapes(field.text))):
+            message = f"This was probably {_restored(wrecks[0][0])[-40:]}"
+            hit = Hit(message, row, field.path, Excerpt.of(field.text, *wrecks[0].span()))
+            if _may_move_text(row):
+                hit.edits = [Splice(field.path, *each.span(), _restored(each[0])) for each in wrecks]
+            yield hit
 
 
 @examples.rule(
@@ -142,18 +159,22 @@ def control_character(batch: Batch) -> Iterator[Hit]:
     """The text holds a control character other than a tab or a line end.
 
     These come from terminals, PDFs and fixed-width exports, and some tokenizers drop them. They are
-    reported in code too. Replacing one is unsafe, because it may stand for a letter that was lost.
+    reported in code too, and replaced only in prose. That is unsafe, because one may stand for a letter
+    that was lost.
     """
     suspects = [*batch.text.with_controls(), *batch.non_ascii_text.matching("[\x80-\x9f]")]
     for row, field in {id(field): (row, field) for row, field in suspects}.values():
         explained = [range(start, end) for start, end, _ in mojibake_runs(field.text)]
-        if escape := _broken_escape(field.text):
+        if escape := next(_broken_escapes(field.text), None):
             explained += (range(*each.span()) for each in _BROKEN_ESCAPE.finditer(field.text, escape.start()))
         positions = {at for span in explained for at in span}
-        if match := next(
-            (each for each in _CONTROL.finditer(field.text) if each.start() not in positions), None
-        ):
-            yield Hit(character_name(match[0]), row, field.path, Excerpt.of(field.text, *match.span()))
+        if found := [each.start() for each in _CONTROL.finditer(field.text) if each.start() not in positions]:
+            excerpt = Excerpt.of(field.text, found[0], found[0] + 1)
+            hit = Hit(character_name(excerpt.culprit), row, field.path, excerpt)
+            if field.role in PROSE_ROLES:
+                masked = prose_only(field.text.replace(MASK, "\x02"))  # The mask is a control character too.
+                hit.edits = [Splice(field.path, at, at + 1, " ") for at in found if masked[at] != MASK]
+            yield hit
 
 
 @examples.rule(
@@ -267,13 +288,14 @@ def html_entity(batch: Batch) -> Iterator[Hit]:
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
         if not any(_ABOUT_MARKUP.search(each.text) for each in (field, *example.fields[:20])):
             for entity in re.finditer(_ENTITY, text):
-                if not (meant := html.unescape(entity[0])).endswith(";"):
+                meant = html.unescape(entity[0])
+                if meant not in ("", "\ufffd") and not meant.endswith(";"):
                     yield *entity.span(), meant
 
     def describe(found: str) -> str:
         return f"{found} stands for {quoted(html.unescape(found))}"
 
-    return tidy(batch.rare_text.matching(_ENTITY), find, describe, fixes=False)
+    return tidy(batch.rare_text.matching(_ENTITY), find, describe)
 
 
 @examples.rule(

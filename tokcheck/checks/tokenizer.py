@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
 from tokcheck.checks.comparison import differences, sample_texts
-from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, dataset, models, prose, rows, tokens
+from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, dataset, files, models, prose, rows, tokens
 from tokcheck.checks.stored import disagreement, foreign_reading
-from tokcheck.checks.subjects import Batch, DatasetFacts, ModelFacts
+from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, ModelFacts, Setup
 from tokcheck.core.example import Conversation, Tokenized, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
@@ -16,6 +17,7 @@ from tokcheck.core.screen import linear_test
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.encode import common_length
 from tokcheck.model.engines import ReferenceEngine
+from tokcheck.model.fingerprints import fingerprints_of
 from tokcheck.model.model import Model
 
 _BASE_MODEL = "--model HuggingFaceTB/SmolLM2-135M"
@@ -110,21 +112,41 @@ def _pad_out_of_range(facts: ModelFacts) -> Iterator[Hit]:
 def ids_mismatch(batch: Batch) -> Iterator[Hit]:
     """Stored ids came from another tokenizer or template.
 
-    They are a cache that went stale, and nothing crashes. The row's own text or messages are encoded
-    again and compared. Padding, a cut at the end, special tokens at either end, and a script's own
-    wording around plain text are fine. Ids with no text beside them are decoded and encoded again, in
-    the first rows. A tokenizer gives its own ids back, so many changes get a warning. That misses the
-    foreign ids of some tokenizers, such as T5's.
+    They are a cache that went stale, and nothing crashes. A prepared folder's manifest has fingerprints
+    of both, which must match. The row's own text or messages are also encoded again and compared.
+    Padding, a cut at the end, special tokens at either end, and a script's own wording around plain
+    text are fine. Ids with no text beside them are decoded and encoded again, in the first rows. A
+    tokenizer gives its own ids back, so many changes get a warning. That misses the foreign ids of some
+    tokenizers, such as T5's.
     """
-    for row, example in batch.tokenized:
+    for row, example in () if _prepared_otherwise(batch.setup) else batch.tokenized:
         if problem := disagreement(example, batch.model):
             yield Hit(problem[0], row, ("input_ids",), problem[1])
+
+
+def _prepared_otherwise(setup: Setup) -> Literal["tokenizer", "chat template"] | None:
+    stored = setup.prepared and setup.prepared.fingerprints
+    if not stored or not setup.model or stored == (own := fingerprints_of(setup.model)):
+        return None
+    return "tokenizer" if stored.tokenizer != own.tokenizer else "chat template"
+
+
+@files.extend(ids_mismatch)
+def _by_manifest(file: FileFacts) -> Iterator[Hit]:
+    prepared, model = file.setup.prepared, file.setup.model
+    if prepared and model and prepared.is_first and (other := _prepared_otherwise(file.setup)):
+        flag = "--tokenizer" if other == "tokenizer" else "--chat-template"
+        yield Hit(
+            f"It was prepared for {prepared.model}, with another {other} than {model.name} has here",
+            hint=f"Prepare it again for this model, or give the same --model and {flag} as then.",
+        )
 
 
 @models.extend(ids_mismatch)
 def _bare_ids(facts: ModelFacts) -> Iterator[Hit]:
     bare = [each.ids for each in facts.sample if isinstance(each, Tokenized) and not each.originals]
-    if problem := foreign_reading(bare, facts.model):
+    is_vouched_for = facts.setup.prepared and facts.setup.prepared.fingerprints
+    if not is_vouched_for and (problem := foreign_reading(bare, facts.model)):
         yield Hit(problem[0], excerpt=problem[1], severity="warning")
 
 

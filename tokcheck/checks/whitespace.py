@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from tokcheck.checks.cleanup import Change, tidy
+from tokcheck.checks.cleanup import tidy
 from tokcheck.checks.language import EnglishTest, has_english_word, is_cjk_context
 from tokcheck.checks.protected import MASK, without_quotations
 from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
+from tokcheck.core.edit import Change
 from tokcheck.core.example import Example, Field
 from tokcheck.core.rule import Hit
 from tokcheck.core.screen import BLANK
@@ -23,6 +24,8 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
+# JSON turns an unescaped \right or \neq into a line end and the rest of the word.
+_LOST_BACKSLASH = re.compile(r"\r(?:ight|ho\b|angle|m\b|ceil|floor|ef\b)|\n(?:eq|abla|otin)\b")
 _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
 
 
@@ -161,6 +164,7 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             not is_hard_break
             and text[start - 1] != MASK
             and not (text[start - 1] == "\n" and next_text == MASK)
+            and not _LOST_BACKSLASH.match(text, end)
         ):
             changes.append((start, end, ""))
     leading = [run.end() for run in _LEADING.finditer(text, first, last)]
@@ -205,9 +209,5 @@ def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Cha
     for run in re.compile(r"\r++\n?").finditer(text, first, last):
         start, end = run.span()
         between_code = text[start - 1 : start] == MASK and text[end : end + 1] == MASK
-        # JSON turns an unescaped \right or \rho into a CR and the rest of the word.
-        lost_backslash = run[0] == "\r" and re.match(
-            r"ight|ho\b|angle|m\b|ceil|floor|ef\b", text[end : end + 6]
-        )
-        if not between_code and not lost_backslash:
+        if not between_code and not _LOST_BACKSLASH.match(text, start):
             yield start, end, "\n" * (1 if "\n" in run[0] else len(run[0]))

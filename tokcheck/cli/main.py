@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from tokcheck import __version__
+from tokcheck.cli.fix import fix
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
@@ -21,7 +22,7 @@ from tokcheck.core.memory import tune_memory
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (lint, prepare, show, rules):
+for command in (lint, fix, prepare, show, rules):
     app.command()(command)
 
 

@@ -1,9 +1,15 @@
-"""Options that mean the same on every command. None stands for "not given", so that a config can apply."""
+"""The flag of each setting, declared once. None stands for "not given", so that a config can apply."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+Command = Callable[..., None]
+# Each has a type and a Typer option.
+Flags = dict[str, Any]
 
 Paths = Annotated[
     list[str],
@@ -12,70 +18,91 @@ Paths = Annotated[
         help="Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME.",
     ),
 ]
-Model = Annotated[
-    str | None, Option("--model", "-m", metavar="NAME", help="Base model: a Hub id or a folder.")
-]
-Revision = Annotated[str | None, Option(metavar="REV", help="Branch, tag or commit of the model.")]
-Tokenizer = Annotated[
-    str | None, Option(metavar="NAME", help="The tokenizer that training will use, if not the model's own.")
-]
-ChatTemplate = Annotated[str | None, Option(metavar="FILE", help="A Jinja template in place of the model's.")]
-TrustRemoteCode = Annotated[
-    bool | None, Option("--trust-remote-code", help="Let the model's repository run its own tokenizer code.")
-]
-MaxLength = Annotated[
-    int | None, Option(metavar="N", help="The trainer's limit in tokens. Default: the context window.")
-]
-Target = Annotated[
-    str | None, Option(metavar="trl|transformers", help="The trainer that the data is for. Default: trl.")
-]
-TrainOn = Annotated[
-    str | None, Option(metavar="assistant|last|all", help="Which turns carry loss. Default: assistant.")
-]
-System = Annotated[
-    str | None, Option(metavar="COLUMN", help="The system prompt: a column, a pattern, or the text itself.")
-]
-Prompt = Annotated[
-    str | None, Option(metavar="COLUMN", help="The prompt: a column, or a pattern such as 'Q: {question}'.")
-]
-Answer = Annotated[str | None, Option(metavar="COLUMN", help="The answer: a column or a pattern.")]
-Text = Annotated[str | None, Option(metavar="COLUMN", help="Plain text to train on: a column or a pattern.")]
-TextUnit = Annotated[
-    str | None,
-    Option(
-        metavar="line|paragraph|file", help="A row of a text file. Default: line, or paragraph for Markdown."
-    ),
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Of a text file, such as cp1250. Default: detected.")
-]
-Split = Annotated[
-    str | None, Option(metavar="NAME", help="One split of a dataset, or one sheet. Default: all.")
-]
-Subset = Annotated[str | None, Option(metavar="NAME", help="The subset (config) of a Hub dataset.")]
-Select = Annotated[
-    list[str] | None, Option(metavar="RULES", help="Run only these rule ids or families, comma-separated.")
-]
-ExtendSelect = Annotated[
-    list[str] | None, Option(metavar="RULES", help="Run these as well, such as content/personal-data.")
-]
-Eval = Annotated[
-    list[str] | None, Option(metavar="PATH", help="Held-out data to check for leakage; repeatable.")
-]
-Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Leave out these rule ids or families.")]
-FailOn = Annotated[
-    str | None, Option(metavar="error|warning|never", help="What fails the run. Default: error.")
-]
-FailOnSkip = Annotated[bool | None, Option("--fail-on-skip", help="Fail when a check could not run.")]
-Format = Annotated[str | None, Option(metavar="text|json", help="Report format. Default: text.")]
-MaxFindings = Annotated[int | None, Option(metavar="N", help="Findings listed for each rule; 0 for all.")]
-Epochs = Annotated[float | None, Option(metavar="N", help="Epochs, for the cost. Default: 1.")]
-Price = Annotated[float | None, Option(metavar="USD", help="Price of a million training tokens.")]
-Jobs = Annotated[
-    int | None, Option("--jobs", "-j", metavar="N", help="Worker processes. Default: all usable cores.")
-]
-Engine = Annotated[
-    str | None,
-    Option(metavar="auto|fast|reference", help="Tokenizer engine. All give the same ids. Default: auto."),
-]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]
+Unsafe = Annotated[bool, Option("--unsafe", help="Apply the unsafe fixes too.")]
+
+
+def _flag(metavar: str, help: str, *names: str, kind: Any = str) -> Any:
+    return Annotated[kind | None, Option(*names, metavar=metavar, help=help)]
+
+
+def _switch(name: str, help: str) -> Any:
+    return Annotated[bool | None, Option(name, help=help)]
+
+
+MODEL: Flags = {
+    "model": _flag("NAME", "Base model: a Hub id or a folder.", "--model", "-m"),
+    "revision": _flag("REV", "Branch, tag or commit of the model."),
+    "tokenizer": _flag("NAME", "The tokenizer that training will use, if not the model's own."),
+    "chat_template": _flag("FILE", "A Jinja template in place of the model's."),
+    "max_length": _flag("N", "The trainer's limit in tokens. Default: the context window.", kind=int),
+    "target": _flag("trl|transformers", "The trainer that the data is for. Default: trl."),
+    "train_on": _flag("assistant|last|all", "Which turns carry loss. Default: assistant."),
+    "trust_remote_code": _switch(
+        "--trust-remote-code", "Let the model's repository run its own tokenizer code."
+    ),
+}
+INPUT: Flags = {
+    "system": _flag("COLUMN", "The system prompt: a column, a pattern, or the text itself."),
+    "prompt": _flag("COLUMN", "The prompt: a column, or a pattern such as 'Q: {question}'."),
+    "answer": _flag("COLUMN", "The answer: a column or a pattern."),
+    "text": _flag("COLUMN", "Plain text to train on: a column or a pattern."),
+    "text_unit": _flag(
+        "line|paragraph|file", "A row of a text file. Default: line, or paragraph for Markdown."
+    ),
+    "encoding": _flag("NAME", "Of a text file, such as cp1250. Default: detected."),
+    "split": _flag("NAME", "One split of a dataset, or one sheet. Default: all."),
+    "subset": _flag("NAME", "The subset (config) of a Hub dataset."),
+}
+RULES: Flags = {
+    "eval": _flag("PATH", "Held-out data to check for leakage; repeatable.", kind=list[str]),
+    "select": _flag("RULES", "Run only these rule ids or families, comma-separated.", kind=list[str]),
+    "extend_select": _flag("RULES", "Run these as well, such as content/personal-data.", kind=list[str]),
+    "ignore": _flag("RULES", "Leave out these rule ids or families.", kind=list[str]),
+}
+FAIL_ON: Flags = {"fail_on": _flag("error|warning|never", "What fails the run. Default: error.")}
+FINDINGS: Flags = {
+    "fail_on_skip": _switch("--fail-on-skip", "Fail when a check could not run."),
+    "max_findings": _flag("N", "Findings listed for each rule; 0 for all.", kind=int),
+}
+DATASET: Flags = {
+    "overlong": _flag(
+        "drop|truncate|split", "For rows over the limit. Default: split plain text, drop the rest."
+    ),
+    "overlap": _flag(
+        "N", "Tokens that a piece of split text repeats of the one before. Default: 0.", kind=int
+    ),
+    "output_format": _flag("arrow|parquet|jsonl", "Default: arrow."),
+    "columns": _flag(
+        "both|text|tokens", "Write the cleaned text, its ids and labels, or both. Default: both."
+    ),
+    "test_size": _flag("N|SHARE", "Hold out a test split that shares no prompt, such as 200 or 5%."),
+    "seed": _flag("N", "Chooses the test split. Default: 0.", kind=int),
+    "max_rejected": _flag("N|SHARE", "Write no dataset when more rows are rejected. Default: 50%."),
+}
+COST: Flags = {
+    "epochs": _flag("N", "Epochs, for the cost. Default: 1.", kind=float),
+    "price_per_million": _flag("USD", "Price of a million training tokens.", kind=float),
+}
+WORK: Flags = {
+    "jobs": _flag("N", "Worker processes. Default: all usable cores.", "--jobs", "-j", kind=int),
+    "engine": _flag("auto|fast|reference", "Tokenizer engine. All give the same ids. Default: auto."),
+}
+_ALWAYS: Flags = {"format": _flag("text|json", "Report format. Default: text."), "config": Config}
+
+
+def with_flags(*groups: Flags) -> Callable[[Command], Command]:
+    """Put these, --format and --config in place of a command's **flags, where Typer will see them."""
+
+    def declare(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for group in (*groups, _ALWAYS)
+            for name, annotation in group.items()
+        ]
+        command.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+        return command
+
+    return declare

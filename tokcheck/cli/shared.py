@@ -7,15 +7,20 @@ import typer
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.settings import Settings
+from tokcheck.core.finding import Safety
 from tokcheck.pipeline.head_start import get_a_head_start
 
 if TYPE_CHECKING:
     from tokcheck.pipeline.outcome import Outcome
 
 
-def flags_in(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if name in Settings.__struct_fields__}
+def configuration_of(flags: dict[str, Any]) -> Configuration:
+    settings = {name: value for name, value in flags.items() if name != "config"}
+    return Configuration(settings, check_rule_name, flags["config"])
+
+
+def fixes_for(unsafe: bool) -> frozenset[Safety]:
+    return frozenset(("safe", "unsafe") if unsafe else ("safe",))
 
 
 def quiet_pipe() -> suppress:
@@ -23,10 +28,10 @@ def quiet_pipe() -> suppress:
     return suppress(BrokenPipeError)
 
 
-def configure(arguments: dict[str, Any]) -> Configuration:
+def configure(paths: list[str], flags: dict[str, Any]) -> Configuration:
     """Call this before importing the pipeline, so that the model loads meanwhile."""
-    configuration = Configuration(flags_in(arguments), check_rule_name, arguments["config"])
-    get_a_head_start(arguments["paths"], configuration)
+    configuration = configuration_of(flags)
+    get_a_head_start(paths, configuration)
     return configuration
 
 

@@ -6,6 +6,7 @@ import re
 import tomllib
 import typing
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _FLAG_ONLY = "trust_remote_code"
 _KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
 _RULE_LISTS = ("select", "extend_select", "ignore")
 _PATH_LISTS = ("packs", "eval")
+_AMOUNTS = ("test_size", "max_rejected")
 
 
 class Configuration:
@@ -111,6 +113,8 @@ class Configuration:
             return self._rule_names(value, origin)
         if name in _PATH_LISTS and isinstance(value, str):
             value = [value]
+        if name in _AMOUNTS and type(value) in (int, float):
+            value = format(Decimal(str(value)), "f")
         try:
             return msgspec.convert(value, _TYPES[name], strict=False)
         except msgspec.ValidationError as error:
@@ -168,8 +172,11 @@ def _read_table(file: Path) -> Values | None:
 
 
 def _expected(name: str, error: msgspec.ValidationError) -> str:
-    if typing.get_origin(_TYPES[name]) is typing.Literal:
-        return f"choose from {', '.join(typing.get_args(_TYPES[name]))}"
+    if name in _AMOUNTS:
+        return "expected a number of rows such as 200, or a share such as 5% or 0.05"
+    for kind in (_TYPES[name], *typing.get_args(_TYPES[name])):
+        if typing.get_origin(kind) is typing.Literal:
+            return f"choose from {', '.join(typing.get_args(kind))}"
     expected = str(error).partition(", got")[0].replace("`", "").replace(" | null", "")
     for code, words in (
         ("int", "a whole number"),

@@ -1,5 +1,6 @@
 """Fixes as data, and how they are applied to a record."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from tokcheck.core.paths import FieldPath, value_at
+
+# A range of a text, and what belongs there.
+Change = tuple[int, int, str]
 
 
 class Splice(Struct, frozen=True, gc=False):
@@ -23,40 +27,86 @@ class Replace(Struct, frozen=True):
 
     path: FieldPath
     value: Any
+    # What the file has there, when shaping has already put `value` in its place.
+    parsed_from: str | None = None
 
 
-Edit = Splice | Replace
+class Remove(Struct, frozen=True, gc=False):
+    """Take the item at `path` off the end of its list, along with any others that are named."""
+
+    path: FieldPath
 
 
-def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> list[str]:
-    """Apply (rule id, edit) pairs in place, and return the rule id of each one that was applied.
+Edit = Splice | Replace | Remove
+
+
+class Applied(Struct, frozen=True, gc=False):
+    rule: str
+    edit: Edit
+    # The whole value at the edit's path, as the round found it.
+    old: Any
+
+
+# Edits that were made together. None lies inside another, and their places are those before the round.
+Round = list[Applied]
+
+
+def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> Round:
+    """Apply (rule id, edit) pairs in place.
 
     Edits that collide are left out. The caller checks the record again, which finds them again.
     """
-    applied = []
-    replaced: set[FieldPath] = set()
+    replacements, removals = [], []
     splices: dict[FieldPath, list[tuple[str, Splice]]] = defaultdict(list)
     for rule, edit in edits:
         if isinstance(edit, Splice):
             splices[edit.path].append((rule, edit))
-        elif edit.path not in replaced:
-            replaced.add(edit.path)
-            _set(record, edit.path, edit.value)
-            applied.append(rule)
-    if applied:
-        return applied  # A replaced value may hold the strings that the splices were measured on.
+        elif isinstance(edit, Replace):
+            replacements.append((rule, edit))
+        else:
+            removals.append((rule, edit))
+    # One kind at a time, since a value that is replaced may hold what the others were measured on.
+    if replacements:
+        return _replace(record, replacements)
+    if removals:
+        return _remove(record, removals)
+    return [applied for path, pending in splices.items() for applied in _splice(record, path, pending)]
 
-    for path, pending in splices.items():
-        text = value_at(record, path)
-        pieces, done = [], 0
-        for rule, splice in sorted(pending, key=lambda pair: (pair[1].start, -pair[1].end)):
-            if splice.start >= done:
-                pieces += [text[done : splice.start], splice.text]
-                done = splice.end
-                applied.append(rule)
-        _set(record, path, "".join(pieces) + text[done:])
+
+def changed(text: str, changes: Iterable[Change]) -> str:
+    """`changes` are in order, and do not overlap."""
+    pieces, done = [], 0
+    for start, end, new in changes:
+        pieces += [text[done:start], new]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _replace(record: dict[str, Any], replacements: list[tuple[str, Replace]]) -> Round:
+    applied: dict[FieldPath, Applied] = {}
+    for rule, edit in sorted(replacements, key=lambda pair: len(pair[1].path)):
+        if not any(edit.path[: depth + 1] in applied for depth in range(len(edit.path))):
+            holder, key = value_at(record, edit.path[:-1]), edit.path[-1]
+            applied[edit.path] = Applied(rule, edit, edit.parsed_from or holder.get(key))
+            holder[key] = copy.deepcopy(edit.value)  # Later rounds must not reach into this one's edit.
+    return list(applied.values())
+
+
+def _remove(record: dict[str, Any], removals: list[tuple[str, Remove]]) -> Round:
+    applied = {edit.path: Applied(rule, edit, value_at(record, edit.path)) for rule, edit in removals}
+    for path in applied:
+        value_at(record, path[:-1]).pop()
+    return list(applied.values())
+
+
+def _splice(record: dict[str, Any], path: FieldPath, pending: list[tuple[str, Splice]]) -> Round:
+    holder = value_at(record, path[:-1])
+    text, done = holder[path[-1]], 0
+    applied, changes = [], []
+    for rule, splice in sorted(pending, key=lambda pair: (pair[1].start, -pair[1].end)):
+        if splice.start >= done:
+            applied.append(Applied(rule, splice, text))
+            changes.append((splice.start, splice.end, splice.text))
+            done = splice.end
+    holder[path[-1]] = changed(text, changes)
     return applied
-
-
-def _set(record: dict[str, Any], path: FieldPath, value: Any) -> None:
-    value_at(record, path[:-1])[path[-1]] = value

@@ -35,10 +35,12 @@ class Hit(Struct):
     at: Row | Place | None = None
     path: FieldPath = ()
     excerpt: Excerpt | None = None
-    # The safe fix, where this hit has one.
+    # Its fix, which is as safe as the rule says.
     edits: Sequence[Edit] = ()
     # It needs no edit: writing the file again as UTF-8 is its safe fix.
     rewritten: bool = False
+    # A shorter row would not have it, so --overlong may mend it.
+    is_about_limit: bool = False
     # These replace the rule's own.
     severity: Severity | None = None
     hint: str | None = None
@@ -57,6 +59,8 @@ class Sample:
     template: str | None = None
     # Held-out rows, to be passed as --eval.
     held_out: str | None = None
+    # The file is prepared first, and the folder is what is checked.
+    prepared: Literal["as written", "cut short"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,7 @@ class Rule(Generic[Subject]):
     follows: tuple[str, ...] = ()
     # Explains why a row stopped. It runs even when ignored, so that every reject has a reason.
     blocking: bool = False
-    # `prepare` rejects the row, although the finding is not an error.
+    # Its fix is to remove the row, which `prepare` does unasked.
     drops_row: bool = False
     # About how `datasets` would load the source file, which the output of `prepare` bypasses.
     lint_only: bool = False

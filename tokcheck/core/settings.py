@@ -1,11 +1,21 @@
 """Every setting, with its type and default."""
 
+from fractions import Fraction
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 TrainOn = Literal["assistant", "last", "all"]
 TextUnit = Literal["line", "paragraph", "file"]
+OutputFormat = Literal["arrow", "parquet", "jsonl"]
+# A number of rows or a share of them: 200, 5% or 0.05.
+Amount = Annotated[str, Meta(pattern=r"^(?:\d{1,18}|(?:\d{1,2}(?:\.\d+)?|100)%|0?\.\d+|1\.0+)\Z")]
+
+
+def rows_meant(amount: str, total: int) -> Fraction:
+    if amount.isdigit():
+        return Fraction(amount)
+    return Fraction(amount.removesuffix("%")) * total / (100 if amount.endswith("%") else 1)
 
 
 class RowIgnore(Struct, frozen=True):
@@ -32,6 +42,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     encoding: str | None = None
     split: str | None = None
     subset: str | None = None
+    overlong: Literal["drop", "truncate", "split"] | None = None
+    overlap: Annotated[int, Meta(ge=0)] = 0
     select: tuple[str, ...] = ()
     extend_select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -49,5 +61,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_findings: Annotated[int, Meta(ge=0)] | None = None
     jobs: Annotated[int, Meta(ge=1)] | None = None
     engine: Literal["auto", "fast", "reference"] = "auto"
+    output_format: OutputFormat = "arrow"
+    columns: Literal["both", "text", "tokens"] = "both"
+    test_size: Amount | None = None
+    seed: int = 0
+    max_rejected: Amount = "50%"
     epochs: Annotated[float, Meta(gt=0, le=1e6)] = 1
     price_per_million: Annotated[float, Meta(ge=0, le=1e9)] | None = None

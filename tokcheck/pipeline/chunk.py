@@ -6,22 +6,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.digests import MEDIA_COLUMNS, digests
+from tokcheck.checks.digests import digests, has_media
 from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.questions import TURNS, questions_of
 from tokcheck.checks.similarity import signatures_of
 from tokcheck.checks.subjects import ROW_FACTS, Batch
-from tokcheck.core.example import Conversation
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination
-from tokcheck.pipeline.findings import Findings, reason_for
+from tokcheck.pipeline.findings import Findings
+from tokcheck.pipeline.holdout import LINKS, links_of
+from tokcheck.pipeline.park import park
 from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.revise import Reviser, contents_of
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
 from tokcheck.vocab.words import WordCounts, count_words
-from tokcheck.write.columns import cleaned_columns
-from tokcheck.write.spool import Reason, spool_row, write_spool
 
 
 @dataclass
@@ -45,6 +45,11 @@ class ChunkResult:
     has_media: bool
     has_labels: bool
     spool: Path | None
+    # For `prepare --test-size`.
+    links: NDArray[np.void]
+    # For `fix`.
+    contents: NDArray[np.uint64] | None
+    has_edits: bool
 
 
 def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
@@ -52,8 +57,20 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
     rows, lines = job.source.parse(chunk)
     objects = [row for row in rows if row.record is not None]
     # Before shaping, which replaces stringified messages.
-    columns = Column() if plan.spool else survey([row.record or {} for row in objects], objects)
-    examined = Examination(rows, job, plan, chunk.rows_before)
+    columns = Column() if job.writes == "dataset" else survey([row.record or {} for row in objects], objects)
+    spool = plan.spool / f"{file}-{chunk.start}" if plan.spool and job.writes else None
+    if spool and job.writes != "dataset":
+        reviser = Reviser(job, plan, chunk)
+        examined = Examination(rows, job, plan, chunk.rows_before, reviser.can_hold)
+        as_written = reviser.park(spool, examined)
+    else:
+        examined, as_written = Examination(rows, job, plan, chunk.rows_before), rows
+
+    parts = usable = [row for row in objects if row.example and not (row.faults and row.has(Cause.SURROGATE))]
+    links = np.zeros(0, LINKS)
+    if spool and job.writes == "dataset":
+        usable, parts, columns = park(spool, examined, usable, job, plan)
+        links = links_of(parts, job.setup.model) if plan.settings.test_size else links
 
     findings = Findings(plan.cap)
     for number in sorted(examined.hits):
@@ -61,15 +78,8 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
             if examined.is_reported(rule, number):
                 findings.add(rule, hit, job.source.path)
 
-    usable = [row for row in objects if row.example and not (row.faults and row.has(Cause.SURROGATE))]
-    spool = None
-    if plan.spool and not job.is_held_out:
-        spool = plan.spool / f"{file}-{chunk.start}"
-        usable = _spool(spool, rows, usable, examined, job)
-        columns = survey([cleaned_columns(row) for row in usable], usable)
-
     batch = examined.batch
-    facts, turns = _row_facts(batch, usable, job), np.zeros(0, TURNS)
+    facts, turns = _row_facts(batch, usable, parts, job), np.zeros(0, TURNS)
     if "question" in job.gathers:
         asking = rows if job.is_held_out else usable
         # Held-out rows are not encoded, so their job has no model of its own.
@@ -89,41 +99,18 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         words=count_words(batch.text) if "words" in job.gathers else None,
         signatures=_signatures(batch, usable) if "signature" in job.gathers else None,
         used_ids=np.unique(batch.ids.flat).astype(np.intp) if "ids" in job.gathers else None,
-        has_media=any(_has_media(row, conversation) for row, conversation in batch.conversations),
+        has_media=any(
+            has_media(row) for row, chat in batch.conversations if not chat.plain or len(row.record or ()) > 1
+        ),
         has_labels=any(
             row.tokens and (row.tokens.loss or row.tokens.target is not None or row.tokens.labels)
             for row in usable
         ),
         spool=spool,
+        links=links,
+        contents=contents_of(as_written) if job.keeps_contents else None,
+        has_edits=bool(examined.rounds),
     )
-
-
-def _spool(path: Path, rows: list[Row], usable: list[Row], examined: Examination, job: FileJob) -> list[Row]:
-    """Park every row, and return those that no reason rejects."""
-    whole = {
-        row.number for row in usable if not job.setup.model or (row.tokens and not row.has(Cause.NO_SPANS))
-    }
-    spooled = [
-        spool_row(
-            row,
-            _reasons(examined, row.number, row.number in whole),
-            examined.fixes.get(row.number, []),
-        )
-        for row in rows
-    ]
-    write_spool(path, spooled)
-    return [row for row, parked in zip(rows, spooled, strict=True) if not parked.reasons]
-
-
-def _reasons(examined: Examination, number: int, is_whole: bool) -> list[Reason]:
-    """An ignored rule rejects no row, unless the row cannot be written at all."""
-    reasons = [
-        reason_for(rule, hit)
-        for rule, hit in examined.hits.get(number, ())
-        if rule.severity_of(hit) == "error" and (examined.is_reported(rule, number) or not is_whole)
-    ]
-    assert reasons or is_whole, "a blocking rule explains every row that stops"
-    return reasons
 
 
 def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
@@ -134,7 +121,8 @@ def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
     return signatures
 
 
-def _row_facts(batch: Batch, usable: list[Row], job: FileJob) -> NDArray[np.void]:
+def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) -> NDArray[np.void]:
+    """Tokens are counted in `parts`, which are the usable rows unless `prepare` has shortened some."""
     facts = np.zeros(len(batch.rows), ROW_FACTS)
     facts["line"] = [row.line for row in batch.rows]
     facts["length"] = -1
@@ -145,23 +133,22 @@ def _row_facts(batch: Batch, usable: list[Row], job: FileJob) -> NDArray[np.void
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
 
-    encoded = [(row.number - 1, row.tokens) for row in usable if row.tokens]
+    encoded = [(row.number - 1, row.tokens) for row in parts if row.tokens]
     limit = min(job.setup.limit or 2**31, 2**31)
-    # The shorter side of a pair counts too, but not toward the row's length.
     _add_counts(facts, [(at, tokens.shorter) for at, tokens in encoded if tokens.shorter], limit)
     _add_counts(facts, encoded, limit)
     return facts
 
 
 def _add_counts(facts: NDArray[np.void], encoded: list[tuple[int, Tokens]], limit: int) -> None:
-    at = [index for index, _ in encoded]
+    at = np.array([index for index, _ in encoded], int)
     inputs = np.array([len(tokens.ids) for _, tokens in encoded], int)
     targets = np.array([0 if tokens.target is None else len(tokens.target) for _, tokens in encoded], int)
     losses = np.array([sum([end - start for start, end in tokens.loss or ()]) for _, tokens in encoded], int)
-    facts["length"][at] = np.maximum(inputs, targets)
-    facts["tokens"][at] += inputs + targets
-    facts["supervised"][at] += losses + targets
-    facts["billed"][at] += np.minimum(inputs, limit) + np.minimum(targets, limit)
+    np.maximum.at(facts["length"], at, np.maximum(inputs, targets))
+    np.add.at(facts["tokens"], at, inputs + targets)
+    np.add.at(facts["supervised"], at, losses + targets)
+    np.add.at(facts["billed"], at, np.minimum(inputs, limit) + np.minimum(targets, limit))
 
 
 def _mistyped_paths(rows: list[Row]) -> set[FieldPath]:
@@ -169,10 +156,3 @@ def _mistyped_paths(rows: list[Row]) -> set[FieldPath]:
         fault for row in rows for fault in row.faults if fault.cause in (Cause.WRONG_TYPE, Cause.STRINGIFIED)
     )
     return {tuple(0 if isinstance(step, int) else step for step in fault.path) for fault in faults}
-
-
-def _has_media(row: Row, conversation: Conversation) -> bool:
-    record = row.record or {}
-    if len(record) > 1 and any(record.get(key) for key in MEDIA_COLUMNS):
-        return True
-    return not conversation.plain and any(conversation.media_parts())

@@ -1,44 +1,63 @@
 """Take rows from parsed to checked: shape, check, fix, encode, check again."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from tokcheck.checks import stages
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.edit import apply_edits
+from tokcheck.core.edit import Edit, Round, apply_edits
 from tokcheck.core.example import Preference
-from tokcheck.core.row import Row
+from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Rule
 from tokcheck.model.encode import encode_rows
 from tokcheck.pipeline.findings import crash_hit
 from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.read.strict_json import lone_surrogates
 
 Hits = list[tuple[Rule[Any], Hit]]
 
 # One fix can uncover another, as a no-break space beside a space does. Text settles in a few rounds.
 _FIX_ROUNDS = 10
+_ENCODED_ROUNDS = 3
 
 
 class Examination:
     """What the rules made of a chunk's rows. Both tables are keyed by row number."""
 
-    def __init__(self, rows: list[Row], job: FileJob, plan: Plan, rows_before: int | None = None) -> None:
+    def __init__(
+        self,
+        rows: list[Row],
+        job: FileJob,
+        plan: Plan,
+        rows_before: int | None = None,
+        can_hold: Callable[[Row, Edit], bool] = lambda row, edit: True,
+    ) -> None:
+        """`can_hold` says whether the place that a row is written to has room for an edit."""
+        self._can_hold = can_hold
         self._job = job
         self._plan = plan
         self._rows_before = rows_before
         self.hits: dict[int, Hits] = defaultdict(list)
-        self.fixes: dict[int, list[str]] = defaultdict(list)
+        self.rounds: dict[int, list[Round]] = {}
 
         self.batch = self._check_examples(rows)
         if job.setup.model:
             self._check_tokens(self.batch)
-            # A fix found after encoding gets one more run, and that run decides the row's fate.
-            if refixed := self._fix(rows):
-                self._check_tokens(self._check_examples(refixed))
+            # A fix found after encoding gets another run, and the last run decides the row's fate.
+            pending = rows
+            for _ in range(_ENCODED_ROUNDS):
+                if not (pending := self._fix(pending)):
+                    break
+                self._check_tokens(self._check_examples(pending))
                 self.batch = Batch(rows, job.setup)
 
     def is_reported(self, rule: Rule[Any], number: int) -> bool:
         return self._job.reports(rule, None if self._rows_before is None else self._rows_before + number)
+
+    def rules_applied(self, number: int) -> list[str]:
+        """The id of the rule behind each edit of the row."""
+        return [applied.rule for each in self.rounds[number] for applied in each]
 
     def _check_examples(self, rows: list[Row]) -> Batch:
         pending, rounds = rows, 0
@@ -80,16 +99,24 @@ class Examination:
         return is_enough and self.is_reported(cause, hit.at.number)
 
     def _fix(self, rows: list[Row]) -> list[Row]:
-        """Apply the safe fixes, and return the rows that changed."""
+        """Apply the job's fixes, and return the rows that changed."""
         changed = []
-        for row in rows if self._plan.fix else ():
-            if row.number in self.hits and row.record is not None:
-                reported = (pair for pair in self.hits[row.number] if self.is_reported(pair[0], row.number))
-                if applied := apply_edits(
-                    row.record, [(rule.id, edit) for rule, hit in reported for edit in hit.edits]
-                ):
-                    self.fixes[row.number] += applied
-                    changed.append(row)
+        for row in rows if self._job.fixes else ():
+            if row.number not in self.hits or row.record is None:
+                continue
+            edits = (
+                (rule.id, edit)
+                for rule, hit in self.hits[row.number]
+                if rule.fix in self._job.fixes and self.is_reported(rule, row.number)
+                for edit in hit.edits
+                if self._can_hold(row, edit)
+            )
+            if applied := apply_edits(row.record, edits):
+                self.rounds.setdefault(row.number, []).append(applied)
+                changed.append(row)
+                if row.has(Cause.SURROGATE):
+                    others = (each for each in row.parse_faults if each.cause is not Cause.SURROGATE)
+                    row.parse_faults = (*others, *lone_surrogates(row.record))
         return changed
 
 

@@ -99,7 +99,7 @@ class Findings:
 
 def finding_for(rule: Rule[Any], hit: Hit, path: str | None) -> Finding:
     at = hit.at
-    fixable = hit.edits or hit.rewritten or rule.fix == "unsafe"
+    fixable = hit.edits or hit.rewritten or rule.drops_row
     return Finding(
         rule.id,
         rule.severity_of(hit),

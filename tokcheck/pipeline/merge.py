@@ -44,7 +44,10 @@ class FileTotal:
     damage: str | None = None
     has_media: bool = False
     has_labels: bool = False
+    has_edits: bool = False
     spools: list[Spool] = field(default_factory=list)
+    links: bytearray = field(default_factory=bytearray)
+    contents: bytearray = field(default_factory=bytearray)
 
     def add(self, result: ChunkResult) -> None:
         if result.chunk.start >= SCHEMA_BYTES and self.objects and self.early_columns is None:
@@ -55,12 +58,17 @@ class FileTotal:
         self.row_facts += result.rows.tobytes()
         result.turns["row"] += self.rows
         self.turns += result.turns.tobytes()
+        result.links["row"] += self.rows
+        self.links += result.links.tobytes()
+        if result.contents is not None:
+            self.contents += result.contents.tobytes()
         if result.spool:
             self.spools.append(Spool(result.spool, self.rows, self.lines))
         self.mistyped |= result.mistyped
         self.damage = result.chunk.damage
         self.has_media |= result.has_media
         self.has_labels |= result.has_labels
+        self.has_edits |= result.has_edits
         self.rows += len(result.rows)
         self.lines += result.lines
         self.objects += result.objects

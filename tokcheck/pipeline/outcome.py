@@ -1,7 +1,7 @@
 """What a run found, ready for any report."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import Finding, Severity, Skipped
-from tokcheck.core.rule import Rule
+from tokcheck.core.rule import Place, Rule
 from tokcheck.core.settings import Settings
 from tokcheck.cost.estimate import Estimate
+from tokcheck.pipeline.hunks import Hunk
+from tokcheck.read.manifest import Ledger
 from tokcheck.vocab.terms import Term
 
 
@@ -43,11 +45,34 @@ class Written:
     folder: Path | None
     refusal: str | None
     rejects: Path
-    kept: int
-    rejected: int
+    ledger: Ledger
+    splits: dict[str, int]
     rejected_by_rule: Counter[str]
     edits_by_rule: Counter[str]
-    renamed_columns: dict[str, str] = field(default_factory=dict)
+    method: str
+    columns: list[str]
+    renamed_columns: dict[str, str]
+    # Of each row that was written.
+    lengths: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """What `fix` did or, with --diff, would do."""
+
+    is_diff: bool
+    is_unsafe: bool
+    files: list[str]
+    rows_changed: int
+    rows_removed: int
+    edits_by_rule: Counter[str]
+    # None without a model.
+    tokens_saved: int | None
+    rejects: list[str]
+    # Why, for each path that could not be rewritten.
+    left: dict[str, str]
+    # Only with --diff. Each has its path, and its row unless it is about the whole file.
+    edits: list[tuple[str, Place | None, Hunk]]
 
 
 @dataclass(frozen=True)
@@ -66,6 +91,8 @@ class Outcome:
     cost: Estimate | None
     passed_over: tuple[str, ...]
     written: Written | None = None
+    # With it, the rest describes the files as they are after the fixes.
+    fixed: Fixed | None = None
 
     @property
     def rows(self) -> int:
@@ -76,6 +103,13 @@ class Outcome:
         """One for each distinct model, limit and loss in the run."""
         with_model = (file.setup for file in self.files if file.setup.model)
         return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
+
+    @property
+    def max_length(self) -> int | None:
+        """The limit to give a trainer, so that it cuts no row."""
+        lengths = self.totals and self.totals.lengths
+        limits = [setup.limit for setup in self.setups if setup.limit]
+        return max([*limits, lengths.max]) if lengths else None
 
     @property
     def absent(self) -> list[str]:
@@ -101,14 +135,16 @@ class Outcome:
         return skipped or any(map(self.total, failing[self.settings.fail_on]))
 
 
-def token_totals(files: list[FileFacts]) -> TokenTotals | None:
+def token_totals(files: list[FileFacts], lengths: NDArray[np.int32] | None) -> TokenTotals | None:
+    """`lengths` replace those of the files' rows."""
     if not any(file.setup.model for file in files):
         return None
 
     def total(name: str) -> int:
         return sum(int(file.rows[name].sum(dtype=np.int64)) for file in files)
 
-    lengths: NDArray[np.int32] = np.concatenate([file.rows["length"] for file in files])
+    if lengths is None:
+        lengths = np.concatenate([file.rows["length"] for file in files])
     lengths = np.sort(lengths[lengths >= 0])
     summary = None
     if len(lengths):

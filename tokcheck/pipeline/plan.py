@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,7 +16,7 @@ from tokcheck.checks.stages import Stage, examples
 from tokcheck.checks.subjects import ModelFacts, Setup
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.finding import Skipped
+from tokcheck.core.finding import Safety, Skipped
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Gathered, Rule, Subject
 from tokcheck.core.settings import Settings
@@ -24,6 +24,7 @@ from tokcheck.core.shipped import load_target
 from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.head_start import wants_fast_engine
 from tokcheck.read.containers.table import Table
+from tokcheck.read.detect import detect
 from tokcheck.read.inputs import Inputs
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.mapping import Mapping
@@ -47,6 +48,11 @@ class FileJob:
     gathers: frozenset[Gathered]
     # It is named by --eval, so it is only compared with, and not checked.
     is_held_out: bool = False
+    # What its rows are parked for: `prepare`, `fix` or `fix --diff`. Then the fixes to apply first.
+    writes: Literal["dataset", "source", "diff"] | None = None
+    fixes: frozenset[Safety] = frozenset()
+    # A hash of each whole record is kept, to compare the file with its draft.
+    keeps_contents: bool = False
 
     def rules(self, stage: Stage[Subject]) -> list[Rule[Subject]]:
         rules: list[Rule[Any]] = stage.rules
@@ -76,9 +82,8 @@ class Plan:
     fast: bool
     # What was met in folders and workbooks, and is not data.
     passed_over: tuple[str, ...] = ()
-    # Set by `prepare`: where to park rows, and whether to apply safe fixes first.
+    # Where to park rows.
     spool: Path | None = None
-    fix: bool = False
 
     @property
     def settings(self) -> Settings:
@@ -94,6 +99,11 @@ class Plan:
     def rules(self) -> dict[str, Rule[Any]]:
         packs = dict.fromkeys(job.setup.settings.packs for job in self.files)
         return {id: rule for each in packs for id, rule in rules_with(each).items()}
+
+    @property
+    def method(self) -> str:
+        """Of training, by the first file that has a shape."""
+        return next((job.shaping.shape.method for job in self.checked if job.shaping.shape), "SFT")
 
     @property
     def content_bytes(self) -> int:
@@ -148,7 +158,7 @@ def _jobs(
         key = settings.model, settings.revision, settings.tokenizer, settings.chat_template
         if key not in models:
             models[key] = load_model(settings, now, on_cold)
-        setup = Setup(settings, target, models[key])
+        setup = Setup(settings, target, models[key], source.prepared)
 
         sample = first_rows(source)
         shaping = _shaping(source, setup, sample)
@@ -165,6 +175,14 @@ def _jobs(
             examples = [row.example for row in sample if row.example]
             uses[*key, setup.limit, target] = job, ModelFacts(setup, setup.model, examples)
     return jobs, list(uses.values())
+
+
+def reading(job: FileJob, file: Path) -> FileJob:
+    """The job with `file` in place of its source, understood from scratch as a later run would."""
+    settings, path = job.setup.settings, job.source.path
+    stream, containers = detect(str(file), path, settings, Recognizer.of(settings), file.parent)
+    source = Source(path, stream, containers[""])
+    return replace(job, source=source, shaping=_shaping(source, job.setup, first_rows(source)))
 
 
 def _first_place(paths: Sequence[str]) -> Path:

@@ -1,24 +1,29 @@
 """`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
 
-import dataclasses
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
-from tokcheck import __version__
+import numpy as np
+
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import Safety
 from tokcheck.core.layout import REJECTS
-from tokcheck.core.wording import listed
-from tokcheck.pipeline.findings import storable
+from tokcheck.core.settings import rows_meant
+from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.holdout import LINKS, held_out
+from tokcheck.pipeline.ledger import Sorter
 from tokcheck.pipeline.outcome import Outcome, Written
 from tokcheck.pipeline.plan import Plan, planned
+from tokcheck.pipeline.provenance import Provenance, manifest_of
 from tokcheck.pipeline.run import Observer, Run
 from tokcheck.read.columns import Column
-from tokcheck.write.folder import Manifest, Staging, staged
-from tokcheck.write.rejects import reject_line
-from tokcheck.write.spool import SpooledRow, take_spool
+from tokcheck.read.manifest import sha256_of
+from tokcheck.write.folder import Staging, staged
 
 _SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
 
@@ -28,14 +33,19 @@ def prepare(
     configuration: Configuration,
     observer: Observer,
     output: Path,
-    fix: bool,
+    fixes: frozenset[Safety],
     overwrite: bool,
 ) -> Outcome:
     with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
         _check_one_dataset(plan, observer)
+        _check_settings(plan)
         with staged(output, [job.source.stream.file for job in plan.files], overwrite) as staging:
-            run = Run(dataclasses.replace(plan, spool=staging.scratch, fix=fix), uses, observer)
-            return run.outcome(_write(run, staging, observer))
+            files = tuple(
+                job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
+            )
+            return _write(
+                Run(replace(plan, files=files, spool=staging.scratch), uses, observer), staging, observer
+            )
 
 
 def _check_one_dataset(plan: Plan, observer: Observer) -> None:
@@ -48,9 +58,36 @@ def _check_one_dataset(plan: Plan, observer: Observer) -> None:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
         raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
     named = (job.source.split or _split_in_name(job.source.path) for job in plan.checked)
-    if len(splits := dict.fromkeys(filter(None, named))) > 1:
+    if not _own_splits(plan) and len(splits := dict.fromkeys(filter(None, named))) > 1:
         advice = "--split picks one, and --eval holds one out"
         observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
+
+
+def _check_settings(plan: Plan) -> None:
+    settings = plan.settings
+    if settings.test_size and (splits := _own_splits(plan)):
+        raise TokcheckError(
+            f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
+        )
+    if settings.columns == "tokens" and plan.method != "SFT":
+        raise TokcheckError(f"TRL's {plan.method} trainer takes only text: leave out --columns tokens.")
+    for job in plan.checked:
+        setup, own = job.setup, job.setup.settings
+        if settings.columns == "tokens" and not setup.model:
+            raise TokcheckError("--columns tokens needs a model to tokenize with: add --model.")
+        if (own.overlong in ("truncate", "split") or own.overlap) and not setup.limit:
+            lacking = "--max-length" if setup.model else "--model"
+            raise TokcheckError(f"Rows cannot be cut without a limit in tokens: add {lacking}.")
+        if setup.limit and 2 * own.overlap > setup.limit:
+            raise TokcheckError(f"--overlap may be at most half of the limit, so {setup.limit // 2:,} here.")
+
+
+def _own_splits(plan: Plan) -> list[str]:
+    """Those of a saved or Hub dataset that has several, which stay apart."""
+    sources = [job.source for job in plan.checked]
+    splits = [each.split or "" for each in sources if each.container.format != "xlsx"]
+    is_divided = len(splits) == len(sources) and all(re.fullmatch(r"\w[\w.-]*", name) for name in splits)
+    return list(dict.fromkeys(splits)) if is_divided and len(set(splits)) > 1 else []
 
 
 def _split_in_name(path: str) -> str | None:
@@ -58,83 +95,104 @@ def _split_in_name(path: str) -> str | None:
     return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
 
 
-class _Ledger:
-    """Sorts parked rows into kept and rejected, and counts both."""
+def _divide(run: Run) -> Callable[[int, int], str] | None:
+    """What gives a row's split. None when --test-size cannot be met. Only training rows are billed."""
+    settings, jobs = run.plan.settings, run.plan.checked
+    if _own_splits(run.plan):
+        for file in run.files:
+            file.rows["billed"] *= _split_in_name(file.source.split or "") in ("train", None)
+        return lambda file, row: jobs[file].source.split or ""
+    if not settings.test_size:
+        return lambda file, row: "train"
 
-    def __init__(self) -> None:
-        self.kept = self.rejected = 0
-        self.rejected_by_rule: Counter[str] = Counter()
-        self.edits_by_rule: Counter[str] = Counter()
-
-    def sort(
-        self, run: Run, rejects: Path, observer: Observer
-    ) -> Iterator[tuple[str, list[int], list[SpooledRow]]]:
-        """Write the rejects, and yield each chunk's path, kept row numbers and kept rows."""
-        observer.begin("Writing", sum(len(total.spools) for total in run.total.files))
-        with rejects.open("wb") as file:
-            for index, total in enumerate(run.total.files):
-                path = storable(total.job.source.path)
-                for spool in total.spools:
-                    numbers, kept = [], []
-                    for number, row in enumerate(take_spool(spool.path), spool.rows_before + 1):
-                        if reasons := row.reasons or run.dropped.get((index, number)):
-                            row.line, row.reasons = row.line + spool.lines_before, reasons
-                            file.write(reject_line(path, number, row))
-                            self.rejected += 1
-                            self.rejected_by_rule.update({reason.rule for reason in reasons})
-                        else:
-                            numbers.append(number)
-                            kept.append(row)
-                            if row.fixes:
-                                self.edits_by_rule.update(row.fixes)
-                    self.kept += len(kept)
-                    yield path, numbers, kept
-                    observer.advance(1)
+    starts = list(accumulate((len(file.rows) for file in run.files), initial=0))
+    by_file = [np.frombuffer(total.links, LINKS) for total in run.total.files[: len(jobs)]]
+    links = np.concatenate(by_file)
+    links["row"] += np.repeat(starts[:-1], list(map(len, by_file)))
+    dropped = [starts[file] + row - 1 for file, row in run.dropped]
+    is_test = held_out(links[~np.isin(links["row"], dropped)], starts[-1], settings.test_size, settings.seed)
+    if is_test is None:
+        return None
+    for file, start in zip(run.files, starts, strict=False):
+        file.rows["billed"][is_test[start : start + len(file.rows)]] = 0
+    return lambda file, row: "test" if is_test[starts[file] + row - 1] else "train"
 
 
-def _write(run: Run, staging: Staging, observer: Observer) -> Written:
-    from tokcheck.write.dataset import DatasetWriter  # `lint` does without pyarrow.
+def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
+    from tokcheck.write.dataset import DatasetWriter, Schema  # `lint` does without pyarrow.
 
     run.forget_dropped_rows()
-    setup = run.plan.files[0].setup
+    plan = run.plan
     columns = Column()
     for total in run.total.files[: len(run.files)]:
         columns.merge(total.columns, 0, 0)
-    is_dpo = any(job.shaping.shape and job.shaping.shape.method == "DPO" for job in run.plan.checked)
-    has_labels = any(each.has_labels for each in run.total.files)
-    token_columns = ["input_ids", *["labels"] * has_labels] if setup.model and not is_dpo else []
+    schema = Schema(columns, _token_columns(run))
+    split_of = _divide(run)
+    sorter = Sorter(run, split_of or (lambda file, row: "train"))
+    is_divided = bool(plan.settings.test_size or _own_splits(plan))
 
-    refusal = _refusal(run)
-    ledger = _Ledger()
-    with DatasetWriter(staging.draft, columns, token_columns) as writer:
-        for chunk in ledger.sort(run, staging.draft / REJECTS, observer):
+    refusal = _refusal_of_run(run)
+    with (
+        # Hashing leaves the interpreter free, so it takes the core that the workers have left.
+        ThreadPoolExecutor(1) as background,
+        DatasetWriter(staging.draft, schema, plan.settings.output_format, is_divided) as writer,
+    ):
+        provenance = None if refusal else background.submit(Provenance.of, plan)
+        for split, rows in sorter.sort(staging.draft / REJECTS, observer):
             if not refusal:
-                writer.write(*chunk)
-        files = writer.finish()
+                writer.write(split, rows)
+        refusal = refusal or _refusal_of_rows(sorter, plan, can_divide=split_of is not None)
+        files = {} if refusal else writer.finish()
 
-    counts = ledger.kept, ledger.rejected, ledger.rejected_by_rule, ledger.edits_by_rule
-    if refusal or not ledger.kept:
-        return Written(None, refusal or "no row is left", staging.publish_rejects_only(), *counts)
-    manifest = Manifest(
-        tokcheck=__version__,
-        model=setup.model.name if setup.model else None,
-        train_on=setup.settings.train_on,
-        max_length=setup.limit,
-        sources=[storable(job.source.path) for job in run.plan.checked],
-        rows_read=sum(len(file.rows) for file in run.files),
-        rows_kept=ledger.kept,
-        rows_rejected=ledger.rejected,
-        files=[*files, REJECTS],
+    written = Written(
+        folder=None if refusal else staging.output,
+        refusal=refusal,
+        rejects=staging.publish_rejects_only() if refusal else staging.output / REJECTS,
+        ledger=sorter.ledger,
+        splits=dict(sorted(sorter.splits.items(), key=lambda pair: pair[0] != "train")),
+        rejected_by_rule=sorter.rejected_by_rule,
+        edits_by_rule=sorter.edits_by_rule,
+        method=plan.method,
+        columns=schema.names,
+        renamed_columns=schema.renamed,
+        lengths=np.frombuffer(sorter.lengths, np.int32),
     )
-    staging.publish(manifest)
-    return Written(staging.output, None, staging.output / REJECTS, *counts, writer.renamed)
+    outcome = run.outcome(written)
+    if provenance and not refusal:
+        files[REJECTS] = sha256_of(staging.draft / REJECTS)
+        staging.publish(manifest_of(outcome, plan, provenance.result(), files))
+    return outcome
 
 
-def _refusal(run: Run) -> str | None:
+def _token_columns(run: Run) -> list[str]:
+    if not run.plan.files[0].setup.model:
+        return []
+    if run.plan.method == "DPO" or run.plan.settings.columns == "text":
+        return ["length"]
+    return ["input_ids", *["labels"] * any(each.has_labels for each in run.total.files), "length"]
+
+
+def _refusal_of_run(run: Run) -> str | None:
     if any(job.source.problem and job.source.problem.is_absent for job in run.plan.files):
         return "a path cannot be read"
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
     if run.plan.settings.fail_on_skip and run.skipped():
         return "checks were skipped, and --fail-on-skip is set"
+    return None
+
+
+def _refusal_of_rows(sorter: Sorter, plan: Plan, can_divide: bool) -> str | None:
+    ledger, settings = sorter.ledger, plan.settings
+    if not ledger.rows_kept:
+        return "no row is left"
+    rejected = ledger.rows_rejected - sorter.duplicates
+    if rejected > rows_meant(settings.max_rejected, ledger.rows_read):
+        share = f"{rejected:,} of {count(ledger.rows_read, 'row')} had to be rejected"
+        aside = ", not counting duplicates" * bool(sorter.duplicates)
+        return f"{share}{aside}, and --max-rejected is {settings.max_rejected}"
+    if not can_divide:
+        rows = count(ledger.rows_written, "row")
+        why = "rows that share a prompt or a source row stay together"
+        return f"--test-size {settings.test_size} leaves one split of these {rows} empty ({why})"
     return None

@@ -40,13 +40,15 @@ class Observer(Protocol):
 
 def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
     with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, uses):
-        # An essential rule runs unasked, so it counts only when it was selected.
-        rules = [
-            rule for rule in plan.rules.values() if not rule.essential or rule.id in plan.settings.select
-        ]
-        if not any(is_selected(rule, job.setup.settings) for job in plan.checked for rule in rules):
-            raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
+        require_a_rule(plan)
         return Run(plan, uses, observer).outcome()
+
+
+def require_a_rule(plan: Plan) -> None:
+    # An essential rule runs unasked, so it counts only when it was selected.
+    rules = [rule for rule in plan.rules.values() if not rule.essential or rule.id in plan.settings.select]
+    if not any(is_selected(rule, job.setup.settings) for job in plan.checked for rule in rules):
+        raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
 
 
 class Run:
@@ -85,7 +87,7 @@ class Run:
             total.findings.fold(total.objects, rules)
             for rule in total.job.rules(stages.files):
                 for hit in run_rule(rule, facts) if rule.id in total.job.reported else ():
-                    if hit.rewritten and self.plan.fix:
+                    if hit.rewritten and total.job.writes == "dataset" and total.job.fixes:
                         continue
                     total.findings.add(rule, hit, facts.source.path)
                     if rule.severity_of(hit) == "error":
@@ -123,7 +125,7 @@ class Run:
                 if not total.job.reports(rule, hit.at.row):
                     continue
                 total.findings.add(rule, hit, total.job.source.path)
-                if rule.drops_row and self.plan.spool:
+                if rule.drops_row and total.job.writes:
                     self.dropped.setdefault((hit.at.file, hit.at.row), []).append(reason_for(rule, hit))
 
     def forget_dropped_rows(self) -> None:
@@ -144,7 +146,7 @@ class Run:
         findings = sorted((each for listed in merged.listed.values() for each in listed), key=position)
         for finding in findings:
             finding.excerpt = finding.excerpt and without_secrets(finding.excerpt)
-        totals = token_totals(self.files)
+        totals = token_totals(self.files, written.lengths if written else None)
         return Outcome(
             settings=self.plan.settings,
             files=self.files,

@@ -27,6 +27,9 @@ class Piece(Struct, gc=False):
     # What the cutter had to work out anyway, such as a record's cells.
     value: Any = None
     fault: Fault | None = None
+    # In a JSON document: where it begins in the content, and the length of the key before it.
+    offset: int = 0
+    lead: int = 0
 
     @staticmethod
     def bounded(line: int, raw: bytes, value: Any = None) -> "Piece":

@@ -1,7 +1,9 @@
-"""Recognize gzip, zstd, bzip2 and xz by content, and unpack them a bounded block at a time."""
+"""Recognize gzip, zstd, bzip2 and xz by content, unpack them a bounded block at a time, and pack them."""
 
+import importlib
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -64,13 +66,28 @@ def _unpacker(kind: str) -> tuple[Callable[[BinaryIO], Iterator[bytes]], type[Ex
         import lzma
 
         return lambda file: _frames(file, lzma.LZMADecompressor), lzma.LZMAError
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    zstd = _zstd()
     # `zstd --long` writes windows past the library's default bound.
     options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
     return lambda file: _frames(file, lambda: zstd.ZstdDecompressor(options=options)), zstd.ZstdError
+
+
+def _zstd() -> Any:
+    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+def packer(file: BinaryIO, kind: str | None) -> Any:
+    """A context manager for a file that compresses into `file`, and leaves it open."""
+    if kind is None:
+        return nullcontext(file)
+    if kind == "gzip":
+        import gzip
+
+        # With no name and no time in its header, the same rows give the same bytes.
+        return gzip.GzipFile("", "wb", 6, file, mtime=0)
+    if kind == "zstd":
+        return _zstd().open(file, "wb", options={_zstd().CompressionParameter.checksum_flag: 1})
+    return importlib.import_module({"bzip2": "bz2", "xz": "lzma"}[kind]).open(file, "wb")
 
 
 def _gzip_blocks(file: BinaryIO) -> Iterator[bytes]:

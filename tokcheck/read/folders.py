@@ -40,6 +40,14 @@ def is_dataset_dict(folder: Path) -> bool:
     return (folder / "dataset_dict.json").is_file()
 
 
+def prepared_root(folder: Path) -> Path | None:
+    """The folder that `prepare` wrote, if this is one or is a split of one."""
+    if (folder / MANIFEST).is_file():
+        return folder
+    parent = Path(os.path.normpath(folder / ".."))
+    return parent if is_saved_dataset(folder) and (parent / MANIFEST).is_file() else None
+
+
 def shards_of(folder: Path) -> list[Path]:
     """In order, and without the cache files that `map` leaves beside them. Raises DamagedError."""
     return [folder / name for name in _names(folder / "state.json", "_data_files", "filename")]

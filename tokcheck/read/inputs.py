@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -17,13 +17,14 @@ from typing import BinaryIO, TypeVar
 import msgspec
 
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.layout import MANIFEST
+from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.core.settings import Settings
 from tokcheck.core.wording import listed
 from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
+from tokcheck.read.manifest import ManifestError, Prepared, changes_in, read_manifest
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container, Source, Unreadable
@@ -136,6 +137,29 @@ class Inputs:
 
     def _folder(self, path: str) -> Found:
         folder = Path(path)
+        if root := folders.prepared_root(folder):
+            yield from self._prepared(path, root)
+        else:
+            yield from self._plain_folder(path)
+
+    def _prepared(self, path: str, root: Path) -> Found:
+        """`root` is the folder itself or, for one split, its parent."""
+        try:
+            manifest = read_manifest(root)
+            prepared = Prepared(
+                str(root), manifest.model, manifest.fingerprints, tuple(changes_in(root, manifest))
+            )
+        except ManifestError as error:
+            prepared = Prepared(str(root), None, None, (f"{MANIFEST} cannot be used: {error}",))
+        found = list(self._guarded(path, self._plain_folder))
+        if not found and prepared.changes:
+            problem = Unreadable("The folder holds no dataset", "Prepare it again.")
+            found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))
+        for at, (source, settings) in enumerate(found):
+            yield replace(source, prepared=replace(prepared, is_first=not at)), settings
+
+    def _plain_folder(self, path: str) -> Found:
+        folder = Path(path)
         if folders.is_saved_dataset(folder):
             yield from self._saved(path)
         elif folders.is_dataset_dict(folder):
@@ -143,7 +167,8 @@ class Inputs:
             for name, each in _chosen(splits, self.settings_for(folder / "data"), path, "split").items():
                 yield from self._guarded(each, partial(self._saved, split=name))
         else:
-            yield from self._unnamed(folders.entries(folder))
+            own = (MANIFEST, REJECTS) if folders.prepared_root(folder) else ()
+            yield from self._unnamed(each for each in folders.entries(folder) if each.name not in own)
 
     def _saved(self, path: str, split: str | None = None) -> Found:
         if self._is_new(path):

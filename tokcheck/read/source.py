@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tokcheck.core.row import Row
 from tokcheck.read.chunks import Chunk, Meter, Piece, batched
+from tokcheck.read.manifest import Prepared
 from tokcheck.read.stream import Stream
 
 _USUAL_COMPRESSION = 4
@@ -30,6 +31,9 @@ class Container:
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         """Runs in a worker. Every record becomes a row, with faults if it does not parse."""
         raise NotImplementedError
+
+    def files(self, stream: Stream) -> tuple[str, ...]:
+        return (stream.file,)
 
     def cut(self, stream: Stream) -> Iterator[Chunk]:
         return batched(lambda meter: self.pieces(stream, meter), stream.size)
@@ -64,6 +68,7 @@ class Source:
     container: Container
     # The split or sheet that it is, when its parent has others.
     split: str | None = None
+    prepared: Prepared | None = None
 
     @staticmethod
     def absent(path: str, cause: str) -> "Source":
@@ -73,6 +78,10 @@ class Source:
     @property
     def problem(self) -> Unreadable | None:
         return self.container if isinstance(self.container, Unreadable) else None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.container.files(self.stream)
 
     @property
     def content_bytes(self) -> int:

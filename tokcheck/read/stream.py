@@ -79,11 +79,24 @@ def as_text(stream: Stream, head: bytes, codec: str | None) -> tuple[Stream, byt
             raise TokcheckError(
                 f'"{codec}" is not an encoding: name one such as cp1252 or mac-roman'
             ) from None
-        encoding = Encoding(codecs.lookup(codec).name)
+        named = Encoding(codecs.lookup(codec).name)
+        encoding = Encoding("utf-8") if _is_plainly_utf8(head, named.codec) else named
     start = head[encoding.mark_length : BLOCK_BYTES].decode(encoding.codec, "replace").strip()
     old_mac = "\r" in start and "\n" not in start
     stream = Stream(stream.file, stream.size, stream.compression, encoding, old_mac)
     return stream, b"".join(stream.as_utf8([head]))
+
+
+def _is_plainly_utf8(head: bytes, named: str) -> bool:
+    """--encoding stays in a config after `fix` has converted the file, and must not garble it then."""
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
+    if named.startswith(("utf-16", "utf-32")):
+        return "\0" not in text
+    is_whole = len(head) < _SNIFF_BYTES
+    return not text.isascii() or (is_whole and head.decode(named, "replace") == text)
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

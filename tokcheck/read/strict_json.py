@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from tokcheck.core.finding import Excerpt
@@ -15,7 +16,7 @@ MAX_DEPTH = 100
 
 _STRING = r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)'
 _STRUCTURE = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _BadNumberError(Exception):
@@ -63,12 +64,14 @@ def parse_strictly(
     if not isinstance(value, dict):
         excerpt = Excerpt.of(text, 0, 1)
         return None, (Fault(Cause.NOT_OBJECT, f"The row is {json_type(value)}, not an object", (), excerpt),)
-    faults = [_duplicate_key(text, key) for key in repeated[:1]]
-    for path, string in strings_in(value):
-        if match := _SURROGATE.search(string):
+    return value, (*(_duplicate_key(text, key) for key in repeated[:1]), *lone_surrogates(value))
+
+
+def lone_surrogates(record: dict[str, Any]) -> Iterator[Fault]:
+    for path, string in strings_in(record):
+        if match := SURROGATE.search(string):
             message = f"U+{ord(match[0]):04X} is half of a UTF-16 pair"
-            faults.append(Fault(Cause.SURROGATE, message, path, Excerpt.of(string, *match.span())))
-    return value, tuple(faults)
+            yield Fault(Cause.SURROGATE, message, path, Excerpt.of(string, *match.span()))
 
 
 def nests_too_deep(text: str) -> bool:

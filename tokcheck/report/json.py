@@ -10,7 +10,8 @@ import msgspec
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import Finding
 from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.pipeline.outcome import Fixed, Outcome, Written
+from tokcheck.report.diff import edit_records
 from tokcheck.report.visible import visible
 
 _VERSION = 1
@@ -51,6 +52,8 @@ def render_json(outcome: Outcome) -> str:
     }
     if outcome.written:
         document["output"] = _output(outcome.written)
+    if outcome.fixed:
+        document["fixes"] = _fixes(outcome.fixed)
     # ASCII only, so that no row can send an escape sequence to a terminal.
     return msgspec.json.format(json.dumps(document), indent=2)
 
@@ -86,13 +89,27 @@ def finding_record(finding: Finding) -> dict[str, Any]:
     return fields
 
 
+def _fixes(fixed: Fixed) -> dict[str, Any]:
+    return {
+        "applied": not fixed.is_diff,
+        "files": list(map(storable, fixed.files)),
+        "rows_changed": fixed.rows_changed,
+        "rows_removed": fixed.rows_removed,
+        "edits_by_rule": dict(sorted(fixed.edits_by_rule.items())),
+        "tokens_saved": fixed.tokens_saved,
+        "rejects": list(map(storable, fixed.rejects)),
+        "not_fixed": [{"path": storable(path), "reason": why} for path, why in fixed.left.items()],
+        "edits": list(edit_records(fixed)) if fixed.is_diff else None,
+    }
+
+
 def _output(written: Written) -> dict[str, Any]:
     return {
         "path": written.folder and storable(str(written.folder)),
         "refusal": written.refusal,
         "rejects": storable(str(written.rejects)),
-        "rows_kept": written.kept,
-        "rows_rejected": written.rejected,
+        **msgspec.structs.asdict(written.ledger),
+        "splits": written.splits,
         "rejected_by_rule": dict(sorted(written.rejected_by_rule.items())),
         "edits_by_rule": dict(sorted(written.edits_by_rule.items())),
         "renamed_columns": written.renamed_columns,

@@ -1,7 +1,6 @@
 """The end of the text report: totals, lengths, terms, cost, what was skipped, and the verdict."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 
 from tokcheck.checks.catalogue import NO_MODEL
@@ -9,11 +8,14 @@ from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.cost.estimate import Estimate
-from tokcheck.pipeline.outcome import Outcome, TokenTotals, Written
+from tokcheck.pipeline.outcome import Outcome, TokenTotals
 from tokcheck.read.shapes.shaping import Shaping
+from tokcheck.report.changes import fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.lines import Line
+from tokcheck.report.loading import loading_lines
 
 _LABEL_WIDTH = 10
+_MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
 _TERMS_SHOWN = 5
 _READINGS_SHOWN = 8
 _CHAT_LOSS = {"assistant": "assistant turns", "last": "the last assistant turn", "all": "every turn"}
@@ -37,9 +39,13 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
         for index, line in enumerate(wrapped):
             yield [(f"{'' if index else label:<{_LABEL_WIDTH}}", "bold"), line]
     yield []
-    yield _verdict(outcome)
-    if some_hidden:
-        yield [("--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule.", "dim")]
+    hints: list[Line] = [[(_MORE_FINDINGS, "dim")]] * some_hidden
+    if outcome.written and outcome.written.folder:
+        yield from (*hints, _verdict(outcome), [])
+        for code in loading_lines(outcome, outcome.written):
+            yield [code]
+    else:
+        yield from (_verdict(outcome), *hints)
 
 
 def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
@@ -52,14 +58,11 @@ def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
         yield "Length", [_lengths(outcome.totals, outcome.setups)]
     yield "Terms", list(_terms(outcome))
     if outcome.cost:
-        yield "Cost", list(_cost(outcome.cost, outcome.totals))
-    if written := outcome.written:
-        if written.folder:
-            yield "Fixed", [_by_rule(written.edits_by_rule)]
-        if written.rejected:
-            share = f"{count(written.rejected, 'row')} ({written.rejected / outcome.rows:.1%})"
-            yield "Rejected", [f"{share}, saved in {written.rejects}", _by_rule(written.rejected_by_rule)]
-        yield "Renamed", [f'the column "{old}" to "{new}"' for old, new in written.renamed_columns.items()]
+        yield "Cost", list(_cost(outcome.cost, outcome))
+    if outcome.written:
+        yield from written_entries(outcome.written)
+    if outcome.fixed:
+        yield from fixed_entries(outcome.fixed)
     yield "Skipped", list(_skipped(outcome))
 
 
@@ -100,8 +103,8 @@ def _model(setup: Setup) -> str:
 
 def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
     text = f"{totals.tokens:,}"
-    if totals.rows < outcome.rows:
-        text += f" in {count(totals.rows, 'kept row' if outcome.written else 'encoded row')}"
+    if totals.rows != outcome.rows:
+        text += f" in {count(totals.rows, 'written row' if outcome.written else 'encoded row')}"
     losses = dict.fromkeys(
         _loss(file.setup, file.shaping) for file in outcome.files if file.setup.model and file.shaping.shape
     )
@@ -141,10 +144,12 @@ def _terms(outcome: Outcome) -> Iterator[str]:
         yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
 
 
-def _cost(cost: Estimate, totals: TokenTotals | None) -> Iterator[str]:
+def _cost(cost: Estimate, outcome: Outcome) -> Iterator[str]:
     amount = f"${cost.usd:,.2f}" if cost.usd >= 0.01 or not cost.usd else "under $0.01"
     epochs = f"{cost.epochs:g} epoch{'' if cost.epochs == 1 else 's'}"
-    cut = ", after cuts" if totals and totals.billed < totals.tokens else ""
+    totals, written = outcome.totals, outcome.written
+    cut = ", after cuts" if totals and totals.lengths and totals.lengths.over_limit else ""
+    cut += ", of the training split" if written and len(written.splits) > 1 else ""
     price = (
         f"{cost.price_per_million:,.2f}"
         if round(cost.price_per_million, 2) == cost.price_per_million
@@ -153,11 +158,6 @@ def _cost(cost: Estimate, totals: TokenTotals | None) -> Iterator[str]:
     yield f"{amount} for {count(cost.billed_tokens, 'token')} ({epochs}{cut}) at ${price} per million"
     if cost.assumption:
         yield f"assumed: {cost.assumption}; set --price-per-million"
-
-
-def _by_rule(counts: Counter[str]) -> str:
-    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-    return listed(f"{rule} ({number:,})" for rule, number in ranked)
 
 
 def _skipped(outcome: Outcome) -> Iterator[str]:
@@ -175,7 +175,7 @@ def _skipped(outcome: Outcome) -> Iterator[str]:
 
 def _verdict(outcome: Outcome) -> Line:
     if outcome.written:
-        return _prepared(outcome.written)
+        return written_verdict(outcome.written)
     nouns = {"error": "error", "warning": "warning", "info": "info"}
     found = ", ".join(count(outcome.total(each), nouns[each]) for each in SEVERITIES if outcome.total(each))
     skipped = (
@@ -184,14 +184,8 @@ def _verdict(outcome: Outcome) -> Line:
     needs_prepare = any(file.reshaped for file in outcome.files)
     passed = "The data passes after `tokcheck prepare`" if needs_prepare else "Passed"
     word = ("Failed", "bold red") if outcome.failed else (passed, "bold green")
-    return [word, f": {found or 'no findings'}{skipped}."]
-
-
-def _prepared(written: Written) -> Line:
-    if written.folder is None:
-        return [("No dataset was written", "bold red"), f": {written.refusal}."]
-    load = f"datasets.load_from_disk({str(written.folder)!r})"
     return [
-        ("Wrote", "bold green"),
-        f" {count(written.kept, 'row')} to {written.folder}. Open it with {load}.",
+        *(fixed_opening(outcome.fixed) if outcome.fixed else ()),
+        word,
+        f": {found or 'no findings'}{skipped}.",
     ]

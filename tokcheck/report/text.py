@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from tokcheck.core.finding import SEVERITIES, Finding, Severity
+from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
 from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report.diff import diff_lines
 from tokcheck.report.lines import SEVERITY_STYLES, Line
 from tokcheck.report.summary import summary_lines
 from tokcheck.report.visible import clip
+from tokcheck.write.inplace.patches import why_not_in_place
 
 # With the summary, about two screens.
 _FINDING_LINES = 66
@@ -26,11 +28,15 @@ class _Group:
     summary: str
     total: int
     findings: list[Finding]
+    # The command that would fix its findings of each safety.
+    fixer: dict[Safety | None, str]
     # How many are shown in full. With none, the group takes one line.
     shown: int = 0
 
 
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
+    if outcome.fixed:
+        yield from diff_lines(outcome.fixed)
     groups = _groups(outcome)
     if outcome.settings.max_findings is None:
         _share_the_screen(groups, width)
@@ -45,8 +51,9 @@ def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
 
 
 def _groups(outcome: Outcome) -> list[_Group]:
+    fixer = _fixers(outcome)
     groups = {
-        kind: _Group(*kind, outcome.rules[kind[0]].summary, total, [])
+        kind: _Group(*kind, outcome.rules[kind[0]].summary, total, [], fixer)
         for kind, total in outcome.counts.items()
     }
     for finding in outcome.findings:
@@ -60,6 +67,18 @@ def _groups(outcome: Outcome) -> list[_Group]:
         return SEVERITIES.index(group.severity), group.findings[0].path is not None, order.index(group.rule)
 
     return sorted(groups.values(), key=rank)
+
+
+def _fixers(outcome: Outcome) -> dict[Safety | None, str]:
+    if outcome.written:
+        return {}
+    fixed = outcome.fixed
+    in_place = not any(why_not_in_place(file.source) for file in outcome.files)
+    # What `fix` has left, its file has no room for.
+    return {
+        "safe": "fix" if in_place and not fixed else "prepare",
+        "unsafe": f"{'fix' if in_place and not (fixed and fixed.is_unsafe) else 'prepare'} --unsafe",
+    }
 
 
 def _share_the_screen(groups: list[_Group], width: int) -> None:
@@ -87,7 +106,8 @@ def _group_lines(group: _Group, width: int) -> Iterator[Line]:
         yield from _finding_lines(finding, width)
     if group.total > len(shown):
         yield [(f"  and {group.total - len(shown):,} more", "dim")]
-    fixed = " `tokcheck prepare` fixes this." if all(finding.fix == "safe" for finding in shown) else ""
+    fixer = group.fixer.get(shown[0].fix) if len({finding.fix for finding in shown}) == 1 else None
+    fixed = f" `tokcheck {fixer}` fixes this." if fixer else ""
     for hint in dict.fromkeys(finding.hint for finding in shown):
         yield ["  ", ("hint:", "green"), f" {hint}{fixed}"]
     yield []

@@ -36,6 +36,13 @@ def cleaned_columns(row: Row) -> Columns:
     return columns
 
 
+def text_columns(part: Row) -> Columns:
+    """The columns in which a shortened part differs from its row."""
+    assert part.example is not None
+    columns = _columns_of(part.example)
+    return {key: columns[key] for key in ("text", "messages", "prompt", "completion") if key in columns}
+
+
 def free_name(key: str, taken: Columns) -> str:
     while key in taken:
         key = f"original_{key}"

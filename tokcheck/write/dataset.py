@@ -1,33 +1,32 @@
-"""Stream rows into the folder layout that `datasets.load_from_disk` opens."""
+"""Stream rows into the files that `datasets` opens: Arrow for `load_from_disk`, or Parquet or JSON Lines."""
 
 import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import numpy as np
 import pyarrow as pa
-import xxhash
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings import OutputFormat
 from tokcheck.read.columns import MAX_COLUMNS, Column
+from tokcheck.read.manifest import sha256_of
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
 from tokcheck.write.columns import free_name
-from tokcheck.write.spool import SpooledRow
+from tokcheck.write.spool import Part, Rows
 
 _SHARD_BYTES = 500_000_000
 
 
-class DatasetWriter(ExitStack):
-    """Use it as a context manager, and call `finish` when every row is in."""
-
-    def __init__(self, folder: Path, columns: Column, token_columns: list[str]) -> None:
-        """`token_columns` are those of input_ids and labels that any row has."""
-        super().__init__()
+class Schema:
+    def __init__(self, columns: Column, token_columns: list[str]) -> None:
+        """`token_columns` are those of input_ids, labels and length that are to be written."""
         if columns.ragged:
             raise TokcheckError(
                 f"The rows have over {MAX_COLUMNS:,} distinct keys: nest those that are not columns."
             )
-        self._folder = folder
         self._token_columns = token_columns
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
         own = [*token_columns, "source_path", "source_row"]
@@ -37,50 +36,117 @@ class DatasetWriter(ExitStack):
             for key in columns.keys
             if key in own or "\0" in key
         }
-        self._names = [*(self.renamed.get(key, key) for key in self._types), *own]
-        self._shards: list[Path] = []
-        self._shard_bytes = _SHARD_BYTES
+        self.names = [*(self.renamed.get(key, key) for key in self._types), *own]
+
+    def batch(self, rows: Rows) -> Any:
+        path, numbers, parts = rows
+        arrays = [
+            build_array([part.columns.get(key) for part in parts], kind) for key, kind in self._types.items()
+        ]
+        for name in self._token_columns:
+            values = [getattr(part, name) for part in parts]
+            arrays.append(build_array(values, pa.int64()) if name == "length" else id_lists(values))
+        arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
+        return pa.RecordBatch.from_arrays(arrays, names=self.names)
+
+    def line(self, path: str, number: int, part: Part) -> bytes:
+        record = {self.renamed.get(key, key): value for key, value in part.columns.items()}
+        for name in self._token_columns:
+            value = getattr(part, name)
+            record[name] = np.frombuffer(value, np.int32).tolist() if isinstance(value, bytes) else value
+        return msgspec.json.encode(record | {"source_path": path, "source_row": number}) + b"\n"
+
+
+class DatasetWriter(ExitStack):
+    """Use it as a context manager, and call `finish` when every row is in."""
+
+    def __init__(self, folder: Path, schema: Schema, format: OutputFormat, is_divided: bool) -> None:
+        super().__init__()
+        self._folder, self._schema, self._format, self._is_divided = folder, schema, format, is_divided
+        self._splits: dict[str, _Shards] = {}
+
+    def write(self, split: str, rows: Rows) -> None:
+        if not rows.parts:
+            return
+        if split not in self._splits:
+            self._splits[split] = self.enter_context(_Shards(self._folder, split, self._format))
+        if self._format == "jsonl":
+            pairs = zip(rows.numbers, rows.parts, strict=True)
+            self._splits[split].write_lines([self._schema.line(rows.path, *pair) for pair in pairs])
+        else:
+            self._splits[split].write_batch(self._schema.batch(rows))
+
+    def finish(self) -> dict[str, str]:
+        """The SHA-256 of each file, by its path in the folder."""
+        self.close()
+        hashes: dict[Path, str] = {}
+        for split, shards in self._splits.items():
+            is_arrow = self._format == "arrow"
+            folder = self._folder / split if is_arrow and self._is_divided else self._folder
+            written = {
+                file: sha256_of(file) for file in shards.move_to(folder, "data" if is_arrow else split)
+            }
+            hashes |= written | (_describe_arrow(folder, written) if is_arrow else {})
+        if self._format == "arrow" and self._is_divided:
+            splits = sorted(self._splits, key=lambda name: name != "train")
+            hashes |= _write_json(self._folder / "dataset_dict.json", {"splits": splits})
+        return {file.relative_to(self._folder).as_posix(): digest for file, digest in hashes.items()}
+
+
+class _Shards(ExitStack):
+    """The files of one split. Their final names hold their number, which is known only at the end."""
+
+    def __init__(self, folder: Path, split: str, format: OutputFormat) -> None:
+        super().__init__()
+        self._stem, self._format = folder / f".{split}", format
+        self._files: list[Path] = []
+        self._bytes = 0
         self._writer: Any = None
 
-    def write(self, path: str, numbers: list[int], rows: list[SpooledRow]) -> None:
-        if not rows:
-            return
-        arrays = [
-            build_array([row.columns.get(key) for row in rows], kind) for key, kind in self._types.items()
-        ]
-        arrays += (id_lists([getattr(row, name) for row in rows]) for name in self._token_columns)
-        arrays += build_array([path] * len(rows), pa.string()), build_array(numbers, pa.int64())
-        batch = pa.RecordBatch.from_arrays(arrays, names=self._names)
-        if self._shard_bytes >= _SHARD_BYTES:
-            self.close()
-            self._shards.append(self._folder / f"{len(self._shards)}.arrow")
-            file = self.enter_context(self._shards[-1].open("wb"))
-            self._writer = self.enter_context(pa.ipc.new_stream(file, batch.schema))
-            self._shard_bytes = 0
-        self._writer.write_batch(batch)
-        self._shard_bytes += batch.nbytes
+    def write_lines(self, lines: list[bytes]) -> None:
+        self._writer = self._writer or self._next_file()
+        self._writer.writelines(lines)
 
-    def finish(self) -> list[str]:
-        """The names of the files written."""
+    def write_batch(self, batch: Any) -> None:
+        if self._writer is None or self._bytes >= _SHARD_BYTES:
+            if self._format == "parquet":
+                from pyarrow.parquet import ParquetWriter as new_writer
+            else:
+                new_writer = pa.ipc.new_stream
+            self._writer = self.enter_context(new_writer(self._next_file(), batch.schema))
+        self._writer.write_batch(batch)
+        self._bytes += batch.nbytes
+
+    def move_to(self, folder: Path, stem: str) -> list[Path]:
+        folder.mkdir(exist_ok=True)
+        total = len(self._files)
+        numbers = [""] if self._format == "jsonl" else [f"-{at:05}-of-{total:05}" for at in range(total)]
+        pairs = zip(self._files, numbers, strict=True)
+        return [file.rename(folder / f"{stem}{number}.{self._format}") for file, number in pairs]
+
+    def _next_file(self) -> Any:
         self.close()
-        names = [f"data-{index:05}-of-{len(self._shards):05}.arrow" for index in range(len(self._shards))]
-        # `datasets` keys its caches on the fingerprint, so it has to follow the content.
-        fingerprint = xxhash.xxh3_64()
-        for shard, name in zip(self._shards, names, strict=True):
-            with shard.rename(self._folder / name).open("rb") as file:
-                while block := file.read(1 << 20):
-                    fingerprint.update(block)
-        state: dict[str, Any] = {
-            "_data_files": [{"filename": name} for name in names],
-            "_fingerprint": fingerprint.hexdigest(),
-            "_format_columns": None,
-            "_format_kwargs": {},
-            "_format_type": None,
-            "_output_all_columns": False,
-            "_split": None,
-        }
-        # With no features listed, `datasets` takes them from the Arrow schema.
-        documents = {"state.json": state, "dataset_info.json": {"description": "Prepared by tokcheck."}}
-        for name, document in documents.items():
-            (self._folder / name).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
-        return [*names, *documents]
+        self._files.append(Path(f"{self._stem}-{len(self._files)}"))
+        self._bytes = 0
+        return self.enter_context(self._files[-1].open("wb"))
+
+
+def _describe_arrow(folder: Path, shards: dict[Path, str]) -> dict[Path, str]:
+    state: dict[str, Any] = {
+        "_data_files": [{"filename": shard.name} for shard in shards],
+        # `datasets` keys its caches on this, so it has to follow the content.
+        "_fingerprint": f"{sum(int(digest, 16) for digest in shards.values()) % 2**64:016x}",
+        "_format_columns": None,
+        "_format_kwargs": {},
+        "_format_type": None,
+        "_output_all_columns": False,
+        "_split": None,
+    }
+    # With no features listed, `datasets` takes them from the Arrow schema.
+    info = {"description": "Prepared by tokcheck."}
+    return _write_json(folder / "state.json", state) | _write_json(folder / "dataset_info.json", info)
+
+
+def _write_json(file: Path, document: dict[str, Any]) -> dict[Path, str]:
+    file.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    return {file: sha256_of(file)}

@@ -1,5 +1,6 @@
 """Build the output beside its destination, and move it into place only when it is whole."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,29 +12,7 @@ import msgspec
 
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
-
-
-class Manifest(msgspec.Struct, kw_only=True):
-    """Marks a folder as tokcheck's own, and accounts for every row."""
-
-    version: int = 1
-    tokcheck: str
-    model: str | None
-    train_on: str
-    max_length: int | None
-    sources: list[str]
-    rows_read: int
-    rows_kept: int
-    rows_rejected: int
-    files: list[str]
-
-
-class _Listing(msgspec.Struct):
-    """The part of a manifest that every version has."""
-
-    version: int
-    tokcheck: str
-    files: list[str]
+from tokcheck.read.manifest import Manifest, ManifestError, files_in, read_manifest
 
 
 @dataclass(frozen=True)
@@ -48,10 +27,14 @@ class Staging:
         return self.scratch / "draft"
 
     def publish(self, manifest: Manifest) -> None:
-        (self.draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-        for file in self.draft.iterdir():
-            with file.open("rb+") as opened:
+        # Not msgspec's encoder: a path or a flag may hold bytes that are not UTF-8.
+        document = json.dumps(msgspec.to_builtins(manifest), indent=2, ensure_ascii=False)
+        (self.draft / MANIFEST).write_bytes(f"{document}\n".encode(errors="replace"))
+        for name in files_in(self.draft):
+            with (self.draft / name).open("rb+") as opened:
                 os.fsync(opened.fileno())
+        if self.destination.exists() and _exchange(self.draft, self.destination):
+            return
         earlier = self.scratch / "earlier"
         try:
             if self.destination.exists():
@@ -70,6 +53,18 @@ class Staging:
         self.destination.mkdir(exist_ok=True)
         (self.draft / REJECTS).replace(self.destination / REJECTS)
         return self.output / REJECTS
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step, so that no kill can leave neither. False where it cannot be done."""
+    import ctypes
+
+    system = ctypes.CDLL(None) if os.name == "posix" else None
+    here, swap = -100, 2  # AT_FDCWD, and RENAME_EXCHANGE on Linux or RENAME_SWAP on macOS.
+    if rename := getattr(system, "renameat2", None):
+        return bool(rename(here, bytes(one), here, bytes(other), swap) == 0)
+    rename = getattr(system, "renamex_np", None)
+    return bool(rename and rename(bytes(one), bytes(other), swap) == 0)
 
 
 @contextmanager
@@ -99,19 +94,18 @@ def _check_replaceable(output: Path, destination: Path, inputs: Sequence[str], o
         raise TokcheckError(f"{output} is a file: give --output the name of a new folder.")
     if Path.cwd().is_relative_to(destination):
         raise TokcheckError(f"{output} holds the working directory: give --output the name of a new folder.")
-    present = {file.name for file in destination.iterdir()} - {REJECTS, ".DS_Store"}
-    if not present:
+    if not {file.name for file in destination.iterdir()} - {REJECTS, ".DS_Store"}:
         return
     try:
-        own = msgspec.json.decode((destination / MANIFEST).read_bytes(), type=_Listing).files
-    except (OSError, msgspec.DecodeError):
-        raise TokcheckError(
-            f"{output} exists and tokcheck did not write it: choose another --output."
-        ) from None
-    # `datasets` leaves the results of map() beside the data that they came from.
-    if foreign := sorted(
-        name for name in present - {MANIFEST, *own} if not Path(name).match("cache-*.arrow")
-    ):
+        own = read_manifest(destination).files
+    except ManifestError as error:
+        why = (
+            f"its {MANIFEST} cannot be used: {error}"
+            if (destination / MANIFEST).exists()
+            else "tokcheck did not write it"
+        )
+        raise TokcheckError(f"{output} exists and {why}: choose another --output.") from None
+    if foreign := [name for name in files_in(destination) if name not in (MANIFEST, *own)]:
         raise TokcheckError(f"{output / foreign[0]} is not tokcheck's: move it, or choose another --output.")
     if not overwrite:
         raise TokcheckError(f"{output} already holds a prepared dataset: add --overwrite to replace it.")

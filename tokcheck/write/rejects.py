@@ -1,24 +1,29 @@
-"""rejects.jsonl: each row that was left out, with its place and the reasons."""
+"""A rejects file: each row that was left out, with its place and the reasons."""
 
 import base64
 from typing import Any
 
 import msgspec
 
-from tokcheck.write.spool import SpooledRow
+from tokcheck.core.rule import Place
+from tokcheck.write.spool import Reason
 
 
-def reject_line(path: str, number: int, row: SpooledRow) -> bytes:
+def reject_line(
+    path: str, place: Place, raw: bytes, reasons: list[Reason], is_partial: bool = False
+) -> bytes:
     entry: dict[str, Any] = {
         "source_path": path,
-        "source_row": number,
-        "line": row.line or None,
-        "reasons": row.reasons,
+        "source_row": place.row,
+        "line": place.line or None,
+        "reasons": reasons,
     }
+    if is_partial:
+        entry["partial"] = True
     # As text and not as an object, since the line may not parse, and must come back byte for byte.
     try:
-        entry["raw"] = row.raw.decode()
+        entry["raw"] = raw.decode()
     except UnicodeDecodeError:
-        entry["raw"] = row.raw.decode(errors="replace")
-        entry["raw_base64"] = base64.b64encode(row.raw).decode()
+        entry["raw"] = raw.decode(errors="replace")
+        entry["raw_base64"] = base64.b64encode(raw).decode()
     return msgspec.json.encode(entry) + b"\n"

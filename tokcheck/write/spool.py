@@ -1,15 +1,17 @@
 """A chunk's rows, parked on disk until the decisions about the whole dataset are made."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from tokcheck.core.row import Row
+from tokcheck.core.row import Tokens
 from tokcheck.model.encode import labels_of
-from tokcheck.write.columns import cleaned_columns
+
+Parked = TypeVar("Parked", bound=Struct)
 
 
 class Reason(Struct):
@@ -18,36 +20,51 @@ class Reason(Struct):
     field: str | None = None
 
 
-class SpooledRow(Struct, array_like=True, gc=False):
-    line: int
-    raw: bytes
-    # Why it is rejected. Only a row with no reasons has what follows.
-    reasons: list[Reason]
-    columns: dict[str, Any] = {}
-    # The id of the rule behind each edit that was made.
-    fixes: list[str] = []
+class Part(Struct, array_like=True, gc=False):
+    """A row of the prepared dataset. A source row becomes one, unless it is split."""
+
+    columns: dict[str, Any]
+    # What the limit applies to, or 0 without a model.
+    length: int = 0
     # Both are int32.
     input_ids: bytes | None = None
     labels: bytes | None = None
 
-
-def spool_row(row: Row, reasons: list[Reason], fixes: list[str]) -> SpooledRow:
-    if reasons:
-        return SpooledRow(row.line, row.raw, reasons)
-    spooled = SpooledRow(row.line, row.raw, [], cleaned_columns(row), fixes)
-    if row.tokens and not row.tokens.shorter:  # DPOTrainer takes no ids.
-        labels = labels_of(row.tokens)
-        spooled.input_ids = row.tokens.ids.view(np.int32).tobytes()
-        spooled.labels = None if labels is None else labels.tobytes()
-    return spooled
+    @staticmethod
+    def of(columns: dict[str, Any], tokens: Tokens | None) -> "Part":
+        part = Part(columns, tokens.length if tokens else 0)
+        if tokens and not tokens.shorter:  # DPOTrainer takes no ids.
+            labels = labels_of(tokens)
+            part.input_ids = tokens.ids.view(np.int32).tobytes()
+            part.labels = None if labels is None else labels.tobytes()
+        return part
 
 
-def write_spool(path: Path, rows: list[SpooledRow]) -> None:
+class SpooledRow(Struct, array_like=True, gc=False):
+    line: int
+    raw: bytes
+    # Why it is rejected or, if it has parts, why the rest of it is.
+    reasons: list[Reason]
+    parts: list[Part] = []
+    # The id of the rule behind each edit that was made.
+    fixes: list[str] = []
+    shortened: Literal["truncate", "split"] | None = None
+
+
+class Rows(NamedTuple):
+    """Parts from one source file. `numbers[i]` is the source row of `parts[i]`."""
+
+    path: str
+    numbers: list[int]
+    parts: list[Part]
+
+
+def write_spool(path: Path, rows: Sequence[Struct]) -> None:
     path.write_bytes(msgspec.msgpack.encode(rows))
 
 
-def take_spool(path: Path) -> list[SpooledRow]:
+def take_spool(path: Path, kind: type[list[Parked]]) -> list[Parked]:
     """Read it and free its disk space."""
-    rows = msgspec.msgpack.decode(path.read_bytes(), type=list[SpooledRow])
+    rows = msgspec.msgpack.decode(path.read_bytes(), type=kind)
     path.unlink()
     return rows

@@ -84,6 +84,9 @@ class Arrow(_Batches):
     def describe(self) -> str:
         return "Arrow"
 
+    def files(self, stream: Stream) -> tuple[str, ...]:
+        return self.shards
+
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         passed = 0

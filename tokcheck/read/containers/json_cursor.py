@@ -29,6 +29,7 @@ class Cursor:
         self._blocks = (block[at : at + _HELD] for block in blocks for at in range(0, len(block), _HELD))
         self._text = "\n"
         self._at = 1
+        self._dropped = -1
         self._line, self._line_counted_to = 1, 1
         self._damage: DamagedError | None = None
         # Whether the last value was broken.
@@ -39,6 +40,10 @@ class Cursor:
         self._line += self._text.count("\n", self._line_counted_to, self._at)
         self._line_counted_to = self._at
         return self._line
+
+    @property
+    def offset(self) -> int:
+        return self._dropped + self._at
 
     def peek(self) -> str:
         """The next character that is not space, or nothing at the end."""
@@ -67,12 +72,14 @@ class Cursor:
 
     def take(self, keyed: bool = False) -> Piece:
         """The value that `peek` found. `keyed` says that keys stand between this one and the next."""
-        line, end = self.line, self._end_of_value()
+        line, offset, end = self.line, self.offset, self._end_of_value()
         self.stumbled = end is None
         if end is None:
-            return self._take_broken(line, keyed)
-        raw, self._at = self._text[self._at : end].encode("latin-1"), end
-        return Piece.bounded(line, raw)
+            piece = self._take_broken(line, keyed)
+        else:
+            piece, self._at = Piece.bounded(line, self._text[self._at : end].encode("latin-1")), end
+        piece.offset = offset
+        return piece
 
     def _end_of_value(self) -> int | None:
         while True:
@@ -150,6 +157,7 @@ class Cursor:
         dropped = max(0, self._at - _MARGIN)
         self._text = self._text[dropped:] + b"".join(blocks).decode("latin-1")
         self._at = self._line_counted_to = self._at - dropped
+        self._dropped += dropped
         return True
 
     def _raise_any_damage(self) -> None:

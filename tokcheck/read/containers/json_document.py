@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Literal
 
+import msgspec
+
 from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.wording import listed, quoted
 from tokcheck.read.chunks import Meter, Piece
@@ -132,11 +134,12 @@ def _elements(cursor: Cursor) -> Iterator[Piece]:
     opener, closer = "{}" if keyed else "[]"
     cursor.skip(opener)
     while not cursor.skip(closer):
+        start = cursor.offset
         key = _key(cursor) if keyed else None
         if not cursor.peek():
             raise DamagedError(_CUT_OFF)
         piece = cursor.take(keyed)
-        piece.value = key
+        piece.value, piece.lead = key, piece.offset - start
         try:
             comma, following = cursor.skip(","), cursor.peek()
         except DamagedError:
@@ -179,21 +182,20 @@ def _key(cursor: Cursor) -> str | None:
 
 
 def _transposed(cursor: Cursor) -> Iterator[Piece]:
-    """No row is whole until the last column has been read, so this layout alone is held in memory."""
-    rows: dict[object, list[bytes]] = {}
-    faults: dict[object, Fault] = {}
+    """No row is whole until the last column has been read, so this layout alone is held in memory.
+
+    Each piece has its cells as `value`.
+    """
+    rows: dict[object, list[tuple[str, Piece]]] = {}
     for key in _keys(cursor):
         if cursor.peek() not in "[{":
             raise DamagedError(f"{quoted(key)} is not a column, as the keys before it are")
-        name = json.dumps(key, ensure_ascii=False).encode()
         for position, cell in enumerate(_elements(cursor)):
-            index = position if cell.value is None else cell.value
-            rows.setdefault(index, []).append(b"%s: %s" % (name, cell.raw))
-            if cell.fault:
-                faults[index] = cell.fault
-    for index, cells in rows.items():
-        piece = Piece.bounded(0, b"{%s}" % b", ".join(cells))
-        piece.fault = piece.fault or faults.get(index)
+            rows.setdefault(position if cell.value is None else cell.value, []).append((key, cell))
+    for cells in rows.values():
+        members = (b"%s: %s" % (msgspec.json.encode(key), cell.raw) for key, cell in cells)
+        piece = Piece.bounded(0, b"{%s}" % b", ".join(members), dict(cells))
+        piece.fault = piece.fault or next((cell.fault for _, cell in reversed(cells) if cell.fault), None)
         yield piece
 
 

@@ -13,8 +13,8 @@ from tokcheck.read.stream import Stream, numbered_lines
 _FENCE = re.compile(rb"[ \t]*(`{3,}(?=[^`]*\Z)|~{3,}(?=[^~]*\Z))")
 _RESIDUES = re.compile(rb"[A-Z*.-]+|[ACGTUNacgtun.-]+")
 
-# A line's number and text, and whether it begins a row.
-_Marked = Iterator[tuple[int, bytes, bool]]
+# A line's number and text, whether it begins a row, and whether it lies in a code fence.
+_Marked = Iterator[tuple[int, bytes, bool, bool]]
 
 
 @dataclass(frozen=True)
@@ -29,28 +29,38 @@ class PlainText(Container):
         return f"{'Markdown' if self.is_markdown else 'plain text'}, a {self.unit} to a row"
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        lines = numbered_lines(stream.blocks(meter))
+        return self.records(stream.blocks(meter))
+
+    def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
+        """A piece's `value` is true when it begins inside a code fence."""
+        lines = numbered_lines(blocks)
         if self.unit == "line":
-            return (Piece.bounded(number, line) for number, line in lines if line.strip())
+            return (Piece.bounded(*each) for each in _fenced(lines) if each[1].strip())
         if self.unit == "paragraph":
             return _gathered(self._paragraphs(lines))
-        return _gathered((number, line, False) for number, line in lines)
+        return _gathered((number, line, False, False) for number, line in lines)
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         return text_rows(pieces, lambda text, piece: {"text": text})
 
     def _paragraphs(self, lines: Iterable[tuple[int, bytes]]) -> _Marked:
-        fence = b""
         after_gap = True
-        for number, line in lines:
-            if not fence and not line.strip():
+        for number, line, in_fence in _fenced(lines):
+            if not line.strip() and not (in_fence and self.is_markdown):
                 after_gap = True
                 continue
-            if self.is_markdown and (found := _FENCE.match(line)):
-                closes = fence and found[1].startswith(fence) and line.strip() == found[1]
-                fence = b"" if closes else fence or found[1]
-            yield number, line, after_gap
+            yield number, line, after_gap, in_fence
             after_gap = False
+
+
+def _fenced(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, bool]]:
+    """Each line with whether a code fence is open before it."""
+    fence = b""
+    for number, line in lines:
+        yield number, line, bool(fence)
+        if found := _FENCE.match(line):
+            closes = fence and found[1].startswith(fence) and line.strip() == found[1]
+            fence = b"" if closes else fence or found[1]
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,9 @@ class Fasta(Container):
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
         lines = numbered_lines(stream.blocks(meter))
-        return _gathered((number, line, line[:1] == b">") for number, line in lines if line[:1] != b";")
+        return _gathered(
+            (number, line, line[:1] == b">", False) for number, line in lines if line[:1] != b";"
+        )
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         def build(text: str, piece: Piece) -> dict[str, str]:
@@ -85,15 +97,15 @@ def looks_like_fasta(head: bytes, named_fasta: bool) -> bool:
 
 def _gathered(lines: _Marked) -> Iterator[Piece]:
     """Rows of several lines, without the blank lines at their ends."""
-    first, held = 0, bytearray()
-    for number, line, begins in lines:
+    first, is_code, held = 0, False, bytearray()
+    for number, line, begins, in_fence in lines:
         if begins and held:
-            yield Piece.bounded(first, bytes(held).rstrip(b"\n"))
+            yield Piece.bounded(first, bytes(held).rstrip(b"\n"), is_code)
             held.clear()
         if not held:
-            first = number
+            first, is_code = number, in_fence
         if (held or line.strip()) and len(held) <= MAX_ROW_BYTES + 1:
             held += line
             held += b"\n"
     if held:
-        yield Piece.bounded(first, bytes(held).rstrip(b"\n"))
+        yield Piece.bounded(first, bytes(held).rstrip(b"\n"), is_code)

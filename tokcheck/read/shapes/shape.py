@@ -115,9 +115,8 @@ class View(Struct, gc=False):
         else:
             path = self.path(part)
             message = f'"{path[0]}" is stored as a {language} string'
-            self.faults.append(
-                Fault(Cause.STRINGIFIED, message, path, Excerpt.of(text, 0, 1), (Replace(path, value),))
-            )
+            edits = (Replace(path, value, parsed_from=text),)
+            self.faults.append(Fault(Cause.STRINGIFIED, message, path, Excerpt.of(text, 0, 1), edits))
         return value
 
 

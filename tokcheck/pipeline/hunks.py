@@ -1,0 +1,74 @@
+"""A row's edits as `fix --diff` shows them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from tokcheck.checks.packs import secrets_masked
+from tokcheck.core.edit import Applied, Replace, Round, Splice
+from tokcheck.core.paths import FieldPath, format_path
+from tokcheck.pipeline.findings import storable
+
+_CONTEXT = 30
+_LONGEST = 200
+_MORE = "..."
+
+
+class Hunk(Struct, array_like=True):
+    """Edits that lie close together. Each side is text that stays, text that changes, and so on by turns."""
+
+    field: str | None
+    rules: list[str]
+    before: list[str]
+    # Empty when the value is removed.
+    after: list[str]
+
+
+def hunks_of(rounds: list[Round]) -> Iterator[Hunk]:
+    for applied in rounds:
+        by_path: dict[FieldPath, list[Applied]] = {}
+        for each in applied:
+            by_path.setdefault(each.edit.path, []).append(each)
+        for path, edits in by_path.items():
+            field, first = storable(format_path(path)), edits[0]
+            if isinstance(first.edit, Splice):
+                yield from _of_splices(field, edits)
+            else:
+                after = _whole(_as_json(first.edit.value)) if isinstance(first.edit, Replace) else []
+                yield Hunk(field, [first.rule], _whole(_as_json(first.old)), after)
+
+
+def removal_hunk(raw: bytes, rules: list[str]) -> Hunk:
+    return Hunk(None, rules, _whole(raw.decode(errors="replace")), [])
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _whole(text: str) -> list[str]:
+    return ["", storable(secrets_masked(text)[:_LONGEST]), _MORE * (len(text) > _LONGEST)]
+
+
+def _of_splices(field: str, edits: list[Applied]) -> Iterator[Hunk]:
+    text = secrets_masked(edits[0].old)
+    groups: list[list[tuple[str, Splice]]] = []
+    for each in edits:
+        assert isinstance(each.edit, Splice)
+        if not groups or each.edit.start - groups[-1][0][1].end > _CONTEXT:
+            groups.append([])
+        groups[-1].append((each.rule, each.edit))
+    for group in groups:
+        done = max(0, group[0][1].start - _CONTEXT)
+        opening = _MORE * bool(done)
+        before: list[str] = []
+        after: list[str] = []
+        for _, splice in group:
+            before += opening + text[done : splice.start], text[splice.start : splice.end]
+            after += before[-2], splice.text
+            done, opening = splice.end, ""
+        rest = text[done : done + _CONTEXT] + _MORE * (len(text) > done + _CONTEXT)
+        rules = list(dict.fromkeys(rule for rule, _ in group))
+        yield Hunk(field, rules, [*map(storable, (*before, rest))], [*map(storable, (*after, rest))])

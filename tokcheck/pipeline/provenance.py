@@ -1,0 +1,66 @@
+"""Fill in the manifest of a prepared folder."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tokcheck import __version__
+from tokcheck.model.fingerprints import fingerprints_of
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.read.manifest import Fingerprints, Input, Manifest, sha256_of
+
+# They do not change what is written, and the folder must be the same whatever they are.
+_OF_THE_RUN_ALONE = ("jobs", "engine", "format", "max_findings", "fail_on")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The hashes of what went in."""
+
+    inputs: list[str]
+    fingerprints: Fingerprints | None
+
+    @staticmethod
+    def of(plan: Plan) -> "Provenance":
+        model = plan.files[0].setup.model
+        inputs = [sha256_of(*job.source.files) for job in plan.checked]
+        return Provenance(inputs, fingerprints_of(model) if model else None)
+
+
+def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dict[str, str]) -> Manifest:
+    written, totals, model = outcome.written, outcome.totals, plan.files[0].setup.model
+    assert written is not None
+    common = _settings(plan.files[0])
+    return Manifest(
+        tokcheck=__version__,
+        model=storable(model.name) if model else None,
+        max_length=outcome.max_length,
+        fingerprints=provenance.fingerprints,
+        format=plan.settings.output_format,
+        splits=written.splits,
+        ledger=written.ledger,
+        edits_by_rule=dict(sorted(written.edits_by_rule.items())),
+        rejected_by_rule=dict(sorted(written.rejected_by_rule.items())),
+        tokens=totals.tokens if totals else None,
+        supervised_tokens=totals.supervised if totals else None,
+        cost=msgspec.to_builtins(outcome.cost),
+        settings=common,
+        inputs=[
+            Input(
+                path=storable(job.source.path),
+                sha256=digest,
+                rows=len(file.rows),
+                settings={name: value for name, value in _settings(job).items() if value != common[name]},
+            )
+            for job, file, digest in zip(plan.checked, outcome.files, provenance.inputs, strict=True)
+        ],
+        files=files,
+    )
+
+
+def _settings(job: FileJob) -> dict[str, Any]:
+    values = msgspec.to_builtins(job.setup.settings) | {"fixes": sorted(job.fixes)}
+    return {name: value for name, value in values.items() if name not in _OF_THE_RUN_ALONE}

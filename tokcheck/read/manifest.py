@@ -1,0 +1,139 @@
+"""tokcheck.json, which says what a prepared folder holds, and whether it still does."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tokcheck.core.errors import os_cause
+from tokcheck.core.layout import MANIFEST, REJECTS
+
+VERSION = 1
+
+
+class Input(Struct, kw_only=True):
+    path: str
+    sha256: str
+    rows: int
+    # Those that differ from the run's.
+    settings: dict[str, Any]
+
+
+class Fingerprints(Struct, frozen=True):
+    tokenizer: str
+    template: str | None
+
+
+class Ledger(Struct, kw_only=True):
+    """rows_read = rows_kept + rows_rejected, and rows_written = rows_kept - rows_split + parts."""
+
+    rows_read: int = 0
+    rows_kept: int = 0
+    rows_rejected: int = 0
+    rows_truncated: int = 0
+    rows_split: int = 0
+    # What the split rows became, and what of them had to be left out.
+    parts: int = 0
+    parts_rejected: int = 0
+    rows_written: int = 0
+
+
+class Manifest(Struct, kw_only=True):
+    version: int = VERSION
+    tokcheck: str
+    model: str | None
+    max_length: int | None
+    fingerprints: Fingerprints | None
+    format: str
+    # The rows in each. A dataset that is not divided has only "train".
+    splits: dict[str, int]
+    ledger: Ledger
+    edits_by_rule: dict[str, int]
+    rejected_by_rule: dict[str, int]
+    tokens: int | None
+    supervised_tokens: int | None
+    cost: dict[str, Any] | None
+    settings: dict[str, Any]
+    inputs: list[Input]
+    # The SHA-256 of each file that was written, by its path in the folder.
+    files: dict[str, str]
+
+
+class _Header(Struct):
+    """The part of a manifest that every version has."""
+
+    version: int
+    tokcheck: str
+
+
+class ManifestError(Exception):
+    """The message says why it cannot be used, as a clause."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What is known of a source because `prepare` wrote it."""
+
+    folder: str
+    model: str | None
+    fingerprints: Fingerprints | None
+    # What is no longer as it was written, each as a sentence.
+    changes: tuple[str, ...]
+    # A folder can hold several sources, and only the first speaks for it.
+    is_first: bool = True
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        content = (folder / MANIFEST).read_bytes()
+        header = msgspec.json.decode(content, type=_Header)
+        if header.version > VERSION:
+            raise ManifestError(f"tokcheck {header.tokcheck} wrote it, in a later format: upgrade tokcheck")
+        manifest = msgspec.json.decode(content, type=Manifest)
+    except OSError as error:
+        raise ManifestError(os_cause(error)) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ManifestError(f"it is damaged ({error})") from None
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
+        raise ManifestError("it lists a file outside its folder")
+    return manifest
+
+
+def sha256_of(*files: Path | str) -> str:
+    """Of their contents, one after another."""
+    digest = hashlib.sha256()
+    for file in files:
+        with Path(file).open("rb") as opened:
+            while block := opened.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def files_in(folder: Path) -> list[str]:
+    """Without what `datasets` and macOS leave beside the data."""
+    paths = (path for path in folder.rglob("*") if not path.is_dir())
+    kept = (path for path in paths if not path.match("cache-*.arrow") and path.name != ".DS_Store")
+    return sorted(path.relative_to(folder).as_posix() for path in kept)
+
+
+def changes_in(folder: Path, manifest: Manifest) -> Iterator[str]:
+    for name, written in manifest.files.items():
+        if name == REJECTS:
+            continue  # No trainer reads it, and it is there to be worked through.
+        try:
+            if sha256_of(folder / name) != written:
+                yield f"{name} has changed since it was prepared"
+        except OSError as error:
+            yield f"{name} cannot be read: {os_cause(error)}"
+    # An Arrow dataset lists its shards. The other formats are loaded by a pattern.
+    for name in files_in(folder) if manifest.format != "arrow" else ():
+        if (
+            name not in manifest.files
+            and name.endswith(manifest.format)
+            and name.startswith(tuple(manifest.splits))
+        ):
+            yield f"{name} was added after the folder was prepared"

@@ -1,0 +1,77 @@
+"""The summary's account of what `fix` and `prepare` did."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.outcome import Fixed, Written
+from tokcheck.report.lines import Line
+
+Entry = tuple[str, list[str]]
+
+
+def fixed_entries(fixed: Fixed) -> Iterator[Entry]:
+    texts = ["nothing"]
+    if fixed.edits_by_rule:
+        rows = f" in {count(fixed.rows_changed + fixed.rows_removed, 'row')}" * bool(fixed.rows_changed)
+        texts = [
+            f"{count(fixed.edits_by_rule.total(), 'edit')}{rows}{_saving(fixed)}",
+            _by_rule(fixed.edits_by_rule),
+        ]
+    yield "To fix" if fixed.is_diff else "Fixed", texts
+    if fixed.rows_removed:
+        label, verb = ("To remove", "to be saved") if fixed.is_diff else ("Removed", "saved")
+        yield label, [f"{count(fixed.rows_removed, 'row')}, {verb} in {listed(fixed.rejects, 3)}"]
+    by_reason: dict[str, list[str]] = {}
+    for path, why in fixed.left.items():
+        by_reason.setdefault(why, []).append(path)
+    yield "Not fixed", [f"{listed(paths, 3)}: {why}" for why, paths in by_reason.items()]
+
+
+def _saving(fixed: Fixed) -> str:
+    if fixed.tokens_saved is None:
+        return "; add --model to count the tokens saved"
+    return f"; {count(abs(fixed.tokens_saved), 'token')} {'saved' if fixed.tokens_saved >= 0 else 'added'}"
+
+
+def fixed_opening(fixed: Fixed) -> Line:
+    """It comes before the verdict on the result."""
+    if not fixed.files:
+        return []
+    files = listed(fixed.files, 2) if len(fixed.files) < 3 else count(len(fixed.files), "file")
+    return [f"Would rewrite {files}. With the fixes: " if fixed.is_diff else f"Rewrote {files}. "]
+
+
+def written_entries(written: Written) -> Iterator[Entry]:
+    ledger = written.ledger
+    if written.folder:
+        yield "Fixed", [_by_rule(written.edits_by_rule)]
+        yield (
+            "Truncated",
+            [f"{count(ledger.rows_truncated, 'row')}, to fit the limit"] * bool(ledger.rows_truncated),
+        )
+        left_out = f"; {count(ledger.parts_rejected, 'exchange')} left out" * bool(ledger.parts_rejected)
+        split = f"{count(ledger.rows_split, 'row')} into {ledger.parts:,}, to fit the limit{left_out}"
+        yield "Split", [split] * bool(ledger.rows_split)
+    share = f"{count(ledger.rows_rejected, 'row')} ({_share(ledger.rows_rejected, ledger.rows_read)})"
+    saved = f", saved in {written.rejects}" if ledger.rows_rejected else ""
+    exchanges = f"the exchanges that were left out are in {written.rejects}" * bool(ledger.parts_rejected)
+    yield "Rejected", [share + saved, _by_rule(written.rejected_by_rule), exchanges]
+    yield "Renamed", [f'the column "{old}" to "{new}"' for old, new in written.renamed_columns.items()]
+
+
+def _share(part: int, whole: int) -> str:
+    return "under 0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}"
+
+
+def written_verdict(written: Written) -> Line:
+    if written.folder is None:
+        return [("No dataset was written", "bold red"), f": {written.refusal}."]
+    splits = ", ".join(f"{rows:,} {name}" for name, rows in written.splits.items())
+    rows = count(written.ledger.rows_written, "row") + f" ({splits})" * (len(written.splits) > 1)
+    return [("Wrote", "bold green"), f" {rows} to {written.folder}. To use them:"]
+
+
+def _by_rule(counts: Counter[str]) -> str:
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+    return listed((f"{rule} ({number:,})" for rule, number in ranked), len(ranked))

@@ -1,0 +1,60 @@
+"""The Python that loads a prepared dataset into its trainer."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokcheck.checks.subjects import Setup
+from tokcheck.pipeline.outcome import Outcome, Written
+
+_LOADERS = {"parquet": "parquet", "jsonl": "json"}
+
+
+def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
+    setup, method = outcome.files[0].setup, written.method
+    model, format = setup.model, setup.settings.output_format
+    is_divided = len(written.splits) > 1
+    is_for_trl = model and model.config.kind == "causal" and setup.settings.target == "trl"
+    has_own_tokenizer = is_for_trl and (setup.settings.tokenizer or setup.settings.chat_template)
+
+    yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
+    yield from ["from transformers import AutoTokenizer"] * bool(has_own_tokenizer)
+    yield from [f"from trl import {method}Config, {method}Trainer"] * bool(is_for_trl)
+    yield ""
+    yield f"dataset = {_loading(written, format)}"
+    if not model or not is_for_trl:
+        return
+    if has_own_tokenizer:
+        yield from _tokenizer_lines(setup)
+    if "messages" in written.columns and "labels" not in written.columns and setup.settings.train_on != "all":
+        yield "# With no labels, TRL trains on every turn unless assistant_only_loss=True."
+    revision = setup.settings.revision
+    pinned = f', model_init_kwargs={{"revision": {_literal(revision)}}}' if revision else ""
+    yield f'args = {method}Config("checkpoints", max_length={outcome.max_length}{pinned})'
+    names = [f"dataset[{_literal(name)}]" for name in written.splits] if is_divided else ["dataset"]
+    arguments = [f"{role}_dataset={name}" for role, name in zip(("train", "eval"), names, strict=False)]
+    arguments += ["processing_class=tokenizer"] * bool(has_own_tokenizer)
+    yield f"trainer = {method}Trainer({_literal(model.name)}, args=args, {', '.join(arguments)})"
+
+
+def _loading(written: Written, format: str) -> str:
+    assert written.folder is not None
+    if format not in _LOADERS:
+        return f"load_from_disk({_literal(written.folder)})"
+    ending = ".jsonl" if format == "jsonl" else "-*.parquet"
+    files = {split: _literal(written.folder / f"{split}{ending}") for split in written.splits}
+    if len(files) == 1:
+        return f'load_dataset("{_LOADERS[format]}", data_files={next(iter(files.values()))}, split="train")'
+    by_split = ", ".join(f"{_literal(split)}: {file}" for split, file in files.items())
+    return f'load_dataset("{_LOADERS[format]}", data_files={{{by_split}}})'
+
+
+def _tokenizer_lines(setup: Setup) -> Iterator[str]:
+    assert setup.model is not None
+    yield f"tokenizer = AutoTokenizer.from_pretrained({_literal(setup.model.training.reference.name)})"
+    if template := setup.settings.chat_template:
+        yield f'tokenizer.chat_template = open({_literal(template)}, encoding="utf-8-sig").read()'
+
+
+def _literal(text: str | Path) -> str:
+    return json.dumps(str(text), ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""What `fix` writes: the source file again, with nothing changed but the edits."""

@@ -1,0 +1,217 @@
+"""Where a row lies in its file, and what its edits make of the bytes there. One editor for each format."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from tokcheck.core.edit import Change, Edit, Round, Splice, changed
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row
+from tokcheck.read.chunks import Chunk, Piece
+from tokcheck.read.containers.delimited import Delimited
+from tokcheck.read.containers.json_cursor import scan
+from tokcheck.read.containers.json_document import JsonDocument
+from tokcheck.read.containers.jsonl import JsonLines
+from tokcheck.read.containers.table import is_blank
+from tokcheck.read.containers.text import PlainText
+from tokcheck.read.source import Container, Source
+from tokcheck.write.inplace.json_text import Pending, json_changes, string_changes
+
+Format = TypeVar("Format", bound=Container)
+
+USE_PREPARE = "`tokcheck prepare` writes a fixed copy"
+
+_QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
+
+
+class Patch(Struct, array_like=True, gc=False):
+    # Its first line or, in a JSON document, its offset in the content.
+    at: int
+    old: bytes
+    # None to remove it.
+    new: bytes | None
+    # The length of the key before it, which goes with it when it is removed.
+    lead: int = 0
+
+
+class UnwritableError(Exception):
+    """The format has no way to spell the fixed row."""
+
+
+class Editor(Generic[Format]):
+    # What ends a line, as the format's reader counts them. None where patches are placed by offset.
+    line_end: bytes | None = rb"\n"
+
+    def __init__(self, container: Format) -> None:
+        self.container = container
+
+    @property
+    def has_gaps(self) -> bool:
+        """Blank lines set rows apart, so a row that is removed takes those after it along."""
+        return False
+
+    @property
+    def is_scattered(self) -> bool:
+        """A row's patches lie among those of other rows."""
+        return False
+
+    def can_hold(self, piece: Piece, edit: Edit) -> bool:
+        """False for an edit that suits the row alone, and not the file around it."""
+        return True
+
+    def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
+        """With no rounds, they only say where the row is. Raises UnwritableError."""
+        raise NotImplementedError
+
+
+class _JsonLinesEditor(Editor[JsonLines]):
+    def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
+        return [Patch(piece.line, piece.raw, _edited(piece.raw.decode(), rounds, json_changes).encode())]
+
+
+class _JsonDocumentEditor(Editor[JsonDocument]):
+    line_end = None
+
+    @property
+    def is_scattered(self) -> bool:
+        return self.container.layout == "columns"
+
+    def can_hold(self, piece: Piece, edit: Edit) -> bool:
+        """A row may take a value from the object around it, or from its own key."""
+        is_lent = edit.path[0] in ("id", "key", *dict(self.container.shared))
+        return not is_lent or (piece.raw[:1] == b"{" and edit.path[0] in scan(piece.raw.decode())[0])
+
+    def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
+        if self.is_scattered:
+            return [self._patch(cell, rounds, _under(key)) for key, cell in piece.value.items()]
+        return [self._patch(piece, rounds, self._in_element if piece.raw[:1] != b"{" else lambda path: path)]
+
+    def _in_element(self, path: FieldPath) -> FieldPath:
+        """Of a row that is a bare string, or a list of turns or cells."""
+        names, key = self.container.names, str(path[0])
+        if key in names or key.isdigit():
+            return (names.index(key) if key in names else int(key) - 1, *path[1:])
+        return path[1:]
+
+    @staticmethod
+    def _patch(piece: Piece, rounds: list[Round], within: Callable[[FieldPath], FieldPath | None]) -> Patch:
+        new = _edited(piece.raw.decode(), rounds, json_changes, within)
+        return Patch(piece.offset, piece.raw, new.encode(), piece.lead)
+
+
+class _TableEditor(Editor[Delimited]):
+    line_end = rb"\r\n?|\n"
+
+    def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
+        text, cells = piece.raw.decode(), list(piece.value)
+        for key in {str(applied.edit.path[0]) for each in rounds for applied in each}:
+            at = self._position(key)
+            cells[at] = _edited(cells[at], rounds, string_changes, _under(key))
+        if rounds and is_blank(cells):
+            raise UnwritableError
+        new = changed(text, self._changes(text, piece.value, cells)) if rounds else text
+        return [Patch(piece.line, piece.raw, new.encode())]
+
+    def _position(self, key: str) -> int:
+        keys = self.container.header.keys()
+        return keys.index(key) if key in keys else int(key.lstrip("_")) - 1
+
+    def _changes(self, text: str, old: list[str], new: list[str]) -> Iterator[Change]:
+        table = self.container
+        # In a TSV row with no quoting, a cell may begin with a quote that is only a character.
+        is_literal = text.split(table.delimiter) == old
+        # The reader takes the line ends inside cells for the file's own when all are CRLF.
+        line_end = "\r\n" if "\r\n" in text and not any("\r\n" in cell for cell in old) else "\n"
+        start = 0
+        for before, after in zip(old, new, strict=True):
+            while table.spaced and text.startswith(" ", start):
+                start += 1
+            quoted = None if is_literal else _QUOTED_CELL.match(text, start)
+            end = quoted.end() if quoted else start + len(before)
+            if after != before and (quoted or self._needs_quotes(after)):
+                if is_literal and any(cell.startswith('"') for cell in old):
+                    raise UnwritableError
+                yield start, end, '"' + after.replace('"', '""').replace("\n", line_end) + '"'
+            elif after != before:
+                yield start, end, after
+            start = end + 1
+
+    def _needs_quotes(self, cell: str) -> bool:
+        table = self.container
+        # Every reader takes a quote inside a TSV cell as it is, and some know no quoting at all.
+        special = "\r\n" + table.delimiter + '"' * (table.delimiter != "\t")
+        return any(each in cell for each in special) or cell.startswith(('"', " ") if table.spaced else '"')
+
+
+class _TextEditor(Editor[PlainText]):
+    @property
+    def has_gaps(self) -> bool:
+        return self.container.unit == "paragraph"
+
+    def can_hold(self, piece: Piece, edit: Edit) -> bool:
+        assert isinstance(edit, Splice)
+        text = self.container
+        if text.unit == "file":
+            return True
+        splits_row = ("\n" if text.unit == "line" else "\n\n") in edit.text
+        # A rule sees one row, and cannot know that it lies in a code fence or belongs to a list item.
+        is_indentation = text.is_markdown and edit.start == 0 and piece.raw.startswith((b"  ", b"\t"))
+        is_hard_break = text.is_markdown and text.unit == "line" and piece.raw.endswith(b"  ")
+        ends_in_hard_break = is_hard_break and edit.end == len(piece.raw.decode())
+        return not (splits_row or is_indentation or ends_in_hard_break or piece.value)
+
+    def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
+        new = _edited(piece.raw.decode(), rounds, string_changes, _under("text")).encode()
+        if rounds and [each.raw for each in self.container.records([new])] != [new]:
+            raise UnwritableError
+        return [Patch(piece.line, piece.raw, new)]
+
+
+_EDITORS: dict[type[Container], type[Editor[Any]]] = {
+    JsonLines: _JsonLinesEditor,
+    JsonDocument: _JsonDocumentEditor,
+    Delimited: _TableEditor,
+    PlainText: _TextEditor,
+}
+
+
+def editor_for(container: Container) -> Editor[Any] | None:
+    editor = _EDITORS.get(type(container))
+    return editor(container) if editor else None
+
+
+def why_not_in_place(source: Source) -> str | None:
+    if source.prepared:
+        return "it is the output of `tokcheck prepare`; fix its source, and prepare it again"
+    if editor_for(source.container) is None:
+        return f"only JSON, CSV, TSV and text are rewritten, and {USE_PREPARE}"
+    if source.stream.file != source.path:
+        return f"a pipe cannot be rewritten, and {USE_PREPARE}"
+    return None
+
+
+def piece_of(row: Row, chunk: Chunk, editor: Editor[Any]) -> Piece:
+    """JSON Lines has many rows to a piece, or no pieces at all."""
+    if chunk.pieces is None or isinstance(editor.container, JsonLines):
+        return Piece(row.line, row.raw)
+    return chunk.pieces[row.number - 1]
+
+
+def _under(key: str) -> Callable[[FieldPath], FieldPath | None]:
+    return lambda path: path[1:] if path[0] == key else None
+
+
+def _edited(
+    text: str,
+    rounds: list[Round],
+    changes_for: Callable[[str, Pending], list[Change]],
+    within: Callable[[FieldPath], FieldPath | None] = lambda path: path,
+) -> str:
+    """`within` gives an edit's path inside `text`, or None when it lies elsewhere."""
+    for each in rounds:
+        paths = ((within(applied.edit.path), applied.edit) for applied in each)
+        if pending := [(path, edit) for path, edit in paths if path is not None]:
+            text = changed(text, changes_for(text, pending))
+    return text
