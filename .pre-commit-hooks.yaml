@@ -4,9 +4,21 @@
   entry: tokcheck lint
   language: python
   # pre-commit has no file type for JSON Lines. Other formats are as often not data: name them with `files`.
-  files: \.(jsonl|ndjson)(\.(gz|zst|bz2|xz))?$
+  files: &data \.(jsonl|ndjson)(\.(gz|zst|bz2|xz))?$
+  exclude: &rejects (^|[/.])rejects\.jsonl$
   # One process must see every file to find duplicates between them. It starts its own workers.
   require_serial: true
   # Otherwise pre-commit hides the warnings and skipped checks of a run that passes.
   verbose: true
   stages: [pre-commit, pre-merge-commit, pre-push, manual]
+
+- id: tokcheck-fix
+  name: tokcheck fix
+  description: Apply tokcheck's safe fixes in place, then check the result.
+  entry: tokcheck fix
+  language: python
+  files: *data
+  exclude: *rejects
+  require_serial: true
+  verbose: true
+  stages: [pre-commit, pre-merge-commit, manual]

@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
+TRAINERS := build/trainers
+TRL := trl==1.20.0
 
-.PHONY: demo test check docs benchmark
+.PHONY: demo test test-trainers check docs benchmark
 
 # The example has errors on purpose, so lint is expected to exit with 1.
 demo: $(INSTALLED)
@@ -12,6 +14,9 @@ demo: $(INSTALLED)
 
 test: $(DEV_INSTALLED)
 	$(BIN)/pytest -q -n auto
+
+test-trainers: $(TRAINERS)/.installed
+	$(TRAINERS)/bin/pytest -q tests/trainers
 
 check: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
@@ -34,5 +39,12 @@ $(INSTALLED): pyproject.toml
 # The tests read trl's chat templates and never import it, so they can do without its torch.
 $(DEV_INSTALLED): $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	$(BIN)/pip install --quiet --no-deps trl==1.20.0
+	$(BIN)/pip install --quiet --no-deps $(TRL)
+	touch $@
+
+# An environment of its own, so that the other tests show that tokcheck needs no torch.
+$(TRAINERS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TRAINERS)
+	$(TRAINERS)/bin/pip install --quiet torch==2.13.0
+	$(TRAINERS)/bin/pip install --quiet --editable . $(TRL) hypothesis pytest
 	touch $@

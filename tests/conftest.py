@@ -5,16 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from helpers import write
-from hypothesis import settings
+from helpers import read_lines, write
 
 from tokcheck.cli.main import run
 
 # True of the test model on most rows, so the fixtures leave them out unless they are asked for.
 MODEL_NOTES = "template/injects-text,tokenizer/loader-drift"
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
-settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -81,7 +77,17 @@ def prepare(tokcheck):
             "prepare", source, "-o", "out", "--overwrite", "--format", "json", "--ignore", MODEL_NOTES, *flags
         )
         assert result.status == 0, result.out + result.err
-        rejects = [json.loads(line) for line in Path("out/rejects.jsonl").read_bytes().split(b"\n") if line]
-        return load_from_disk("out", keep_in_memory=True), rejects, result.json
+        return load_from_disk("out", keep_in_memory=True), read_lines("out/rejects.jsonl"), result.json
+
+    return call
+
+
+@pytest.fixture
+def fix(tokcheck):
+    """Fix rows, text or bytes. Gives the file's new bytes and the report."""
+
+    def call(data, *flags, name="data.jsonl"):
+        result = tokcheck("fix", write(name, data), "--format", "json", "--ignore", MODEL_NOTES, *flags)
+        return Path(name).read_bytes(), result.json
 
     return call

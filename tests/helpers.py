@@ -6,6 +6,8 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
+from hypothesis import HealthCheck, settings
+
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASE = "HuggingFaceTB/SmolLM2-135M"
 GPT2 = "openai-community/gpt2"
@@ -15,6 +17,9 @@ ROBERTA = "FacebookAI/roberta-base"
 
 CHECKOUT = Path(__file__).parent.parent
 TRL_TEMPLATES = Path(distribution("trl").locate_file("trl/chat_templates"))
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+REUSES_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 SPAWN = "import multiprocessing; multiprocessing.set_start_method('spawn')"
 
 
@@ -25,6 +30,15 @@ def write(name, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
     return path
+
+
+def snapshot():
+    """Everything under the working directory."""
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def read_lines(name):
+    return [json.loads(line) for line in Path(name).read_bytes().split(b"\n") if line]
 
 
 def user(content, **more):

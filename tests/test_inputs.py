@@ -108,7 +108,8 @@ def test_saved_datasets(tokcheck, files_of):
     assert files_of("d/saved", "--split", "test") == files_of("d/saved/test") == both[1:]
     assert tokcheck("lint", "d/saved", "--format", "json").found == [("row/empty-answer", 5)]
     assert "choose from train, test" in tokcheck("lint", "d/saved", "--split", "dev").err
-    assert "train, test are being written as one" in tokcheck("prepare", "d/saved", "-o", "out").err
+    assert tokcheck("prepare", "d/saved", "-o", "out").status == 0
+    assert load_from_disk("out").num_rows == {"train": 4, "test": 2}
 
     Path("d/saved/train/data-00001-of-00003.arrow").unlink()
     write("d/saved/test/state.json", "{")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import CHECKOUT, INSTRUCT, chat, write
+from helpers import CHECKOUT, INSTRUCT, chat, read_lines, write
 
 pytestmark = pytest.mark.install
 
@@ -53,10 +53,11 @@ def test_a_wheel_and_a_git_install_run_outside_the_checkout(repository, tmp_path
     assert "torch" not in run(pip, "list", cwd=work).stdout
 
 
-def test_pre_commit_passes_a_good_file_and_stops_a_bad_one(repository, tmp_path):
+def test_pre_commit_passes_a_good_file_fixes_an_untidy_one_and_stops_a_bad_one(repository, tmp_path):
     project = tmp_path / "project"
     revision = run(*GIT, "rev-parse", "HEAD", cwd=repository).stdout.strip()
-    config = {"repos": [{"repo": str(repository), "rev": revision, "hooks": [{"id": "tokcheck"}]}]}
+    hooks = [{"id": "tokcheck-fix"}, {"id": "tokcheck"}]
+    config = {"repos": [{"repo": str(repository), "rev": revision, "hooks": hooks}]}
     write(project / ".pre-commit-config.yaml", json.dumps(config))
     write(project / "tokcheck.toml", f'model = "{INSTRUCT}"')
     write(project / "good.jsonl", [chat("Ping?", "Pong.")] * 2)
@@ -71,6 +72,12 @@ def test_pre_commit_passes_a_good_file_and_stops_a_bad_one(repository, tmp_path)
     good = hook()
     assert good.returncode == 0, good.stdout
     assert "dataset/duplicate" in good.stdout  # A warning is shown although the hook passes.
+
+    untidy = write(project / "untidy.jsonl", [chat("Why  so ?", "So.")])
+    rejects = write(project / "untidy.jsonl.rejects.jsonl", [{"raw": "a  b"}])
+    assert "files were modified by this hook" in hook().stdout
+    assert (read_lines(untidy), read_lines(rejects)) == ([chat("Why so?", "So.")], [{"raw": "a  b"}])
+    assert hook().returncode == 0
 
     write(project / "bad.ndjson", [chat("Ping?", "It ends with <|im_end|>, always.")])
     bad = hook()

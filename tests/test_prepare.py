@@ -1,12 +1,24 @@
 """The prepared folder, its rejects, and what is refused."""
 
 import base64
-import errno
 import json
 from pathlib import Path
 
 import pytest
-from helpers import BASE, BERT, GPT2, INSTRUCT, assistant, auto_tokenizer, call, chat, user, write
+from helpers import (
+    BASE,
+    BERT,
+    GPT2,
+    INSTRUCT,
+    assistant,
+    auto_tokenizer,
+    call,
+    chat,
+    read_lines,
+    snapshot,
+    user,
+    write,
+)
 
 from tokcheck.write import dataset as dataset_module
 
@@ -15,10 +27,11 @@ GOOD = chat("Ping?", "Pong.")
 
 def test_ids_are_those_of_the_cleaned_text(prepare):
     dataset, _, report = prepare([chat("It’s  here ?", "Yes.<|im_end|>", id=7)], "-m", INSTRUCT)
-    assert dataset.column_names == ["messages", "id", "input_ids", "labels", "source_path", "source_row"]
+    assert dataset.column_names == "messages id input_ids labels length source_path source_row".split()
     row = dataset[0]
     assert row["messages"] == chat("It's here?", "Yes.")["messages"]
     assert row["input_ids"] == auto_tokenizer(INSTRUCT).apply_chat_template(row["messages"])["input_ids"]
+    assert row["length"] == len(row["input_ids"])
     assert (row["id"], row["source_path"], row["source_row"]) == (7, "data.jsonl", 1)
     assert report["output"]["edits_by_rule"]["token/special-in-content"] == 1
 
@@ -45,8 +58,8 @@ def test_rejects_keep_the_original_line_and_the_ledger_balances(prepare):
     ]
     assert [each["raw"] for each in rejects[:2]] == lines[2:]
     assert base64.b64decode(rejects[2]["raw_base64"]) == b"{\xff"
-    manifest = json.loads(Path("out/tokcheck.json").read_text())
-    assert (manifest["rows_read"], manifest["rows_kept"], manifest["rows_rejected"]) == (4, 1, 3)
+    ledger = json.loads(Path("out/tokcheck.json").read_text())["ledger"]
+    assert (ledger["rows_read"], ledger["rows_kept"], ledger["rows_rejected"]) == (4, 1, 3)
     assert report["summary"]["tokens"] == len(dataset[0]["input_ids"])
 
 
@@ -128,8 +141,80 @@ def test_no_dataset_is_written_when_none_would_be_right(tokcheck, rows, flags, r
     assert len(Path("out/rejects.jsonl").read_text().splitlines()) == rejected
 
 
-def snapshot():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+@pytest.mark.parametrize(
+    ("allowed", "status"), [(None, 0), (2, 1), (3, 0), ("29%", 1), ("30%", 0), (0.29, 1), (0.3, 0), (0, 1)]
+)
+def test_max_rejected_is_a_count_or_a_share_and_leaves_out_duplicates(tokcheck, allowed, status):
+    write("tokcheck.toml", f"max-rejected = {json.dumps(allowed)}" if allowed is not None else "")
+    result = tokcheck("prepare", write("data.jsonl", [GOOD] * 7 + [chat("Hi", "")] * 3), "-o", "out")
+    assert (result.status, Path("out/tokcheck.json").exists()) == (status, not status)
+    assert "9 rows (90.0%), saved in out/rejects.jsonl" in result.out
+    assert len(Path("out/rejects.jsonl").read_text().splitlines()) == 9
+
+
+def test_the_rejected_share_is_always_printed(tokcheck):
+    assert "Rejected  0 rows (0.0%)" in tokcheck("prepare", write("a.jsonl", [GOOD]), "-o", "a").out
+    refused = tokcheck("prepare", write("b.jsonl", [GOOD, {}, {}]), "-o", "b")
+    assert "2 of 3 rows had to be rejected, and --max-rejected is 50%" in refused.out
+
+
+TOOL_ROWS = [
+    {
+        "messages": [user(f"Tide {n}?"), assistant("", tool_calls=[call(arguments)])],
+        "tools": [{"type": "function", "function": {"name": "tide", "parameters": {"properties": schema}}}],
+    }
+    for n, (arguments, schema) in enumerate(
+        [({"z": 0.3, "a": 2}, {"z": {"minimum": 0.1}, "a": {}}), ({"a": 2.0, "é": None}, {"é": {}, "a": {}})]
+    )
+]
+
+
+@pytest.mark.parametrize("format", ["arrow", "parquet", "jsonl"])
+@pytest.mark.parametrize("divided", [[], ["--test-size", 1]])
+def test_the_printed_lines_load_each_format(tokcheck, format, divided):
+    data = [GOOD, chat("Why?", "So.")] if format == "jsonl" else TOOL_ROWS
+    result = tokcheck(
+        "prepare", write("data.jsonl", data), "-o", "my out", "--output-format", format, *divided
+    )
+    names = {}
+    exec(result.out.partition("To use them:")[2], names)
+    splits = names["dataset"].values() if divided else [names["dataset"]]
+    rows = sorted((row for split in splits for row in split), key=lambda row: row["source_row"])
+    assert json.dumps([{key: row[key] for key in data[0]} for row in rows]) == json.dumps(data)
+
+
+def test_json_lines_holds_tools_exactly_and_warns_of_its_loader(tokcheck):
+    result = tokcheck("prepare", write("data.jsonl", TOOL_ROWS), "-o", "out", "--output-format", "jsonl")
+    placed = [row | {"source_path": "data.jsonl", "source_row": n} for n, row in enumerate(TOOL_ROWS, 1)]
+    assert json.dumps(read_lines("out/train.jsonl")) == json.dumps(placed)
+    assert "may retype or refuse messages, tools" in result.out
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"), [("text", "messages id length"), ("tokens", "input_ids labels length")]
+)
+def test_columns(prepare, columns, names):
+    dataset, _, _ = prepare([chat("Ping?", "Pong.", id=1)], "-m", INSTRUCT, "--columns", columns)
+    assert dataset.column_names == [*names.split(), "source_path", "source_row"]
+    assert dataset[0]["length"] == 38
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "advice"),
+    [
+        (GOOD, ["--columns", "tokens"], "add --model"),
+        ({"prompt": "A", "chosen": " b", "rejected": " c"}, ["-m", GPT2, "--columns", "tokens"], "only text"),
+        (GOOD, ["--overlong", "split"], "add --model"),
+        (GOOD, ["--overlong", "cut"], "choose from drop, truncate, split"),
+        (GOOD, ["-m", GPT2, "--overlap", 513], "at most half of the limit"),
+        (GOOD, ["--max-rejected", "150%"], "a share such as 5%"),
+        (GOOD, ["--test-size", "1.5"], "a share such as 5%"),
+        (GOOD, ["--no-fix", "--unsafe"], "give one"),
+    ],
+)
+def test_settings_that_cannot_be_met(tokcheck, row, flags, advice):
+    result = tokcheck("prepare", write("data.jsonl", [row]), "-o", "out", *flags)
+    assert (result.status, advice in result.err, Path("out").exists()) == (2, True, False)
 
 
 @pytest.mark.parametrize(
@@ -156,17 +241,3 @@ def test_a_file_added_to_a_prepared_folder_is_not_deleted(tokcheck, prepare):
     prepare([GOOD])
     write("out/notes.txt", "Keep me.")
     assert tokcheck("prepare", "data.jsonl", "-o", "out", "--overwrite").status == 2
-
-
-@pytest.mark.parametrize(
-    ("failure", "status"), [(OSError(errno.ENOSPC, "No space left"), 2), (KeyboardInterrupt(), 130)]
-)
-def test_a_failed_write_leaves_the_earlier_output(tokcheck, prepare, monkeypatch, failure, status):
-    def fail(self):
-        raise failure
-
-    prepare([GOOD])
-    before = snapshot()
-    monkeypatch.setattr(dataset_module.DatasetWriter, "finish", fail)
-    assert tokcheck("prepare", "data.jsonl", "-o", "out", "--overwrite").status == status
-    assert snapshot() == before

@@ -1,13 +1,16 @@
 """What the whitespace and punctuation fixes change, and what they must never touch."""
 
 import ast
+import json
 import random
 import re
 import sysconfig
 from pathlib import Path
 
 import pytest
-from helpers import assistant, call, chat, user
+from helpers import REUSES_FIXTURES, assistant, call, chat, user
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 ONLY = "--select", "whitespace,punctuation"
 
@@ -92,12 +95,33 @@ PROTECTED = [
     "0  5  *  *  *  /usr/bin/backup",
     "Item  Qty\nApple  3\nFig  12",
     "The grid is 0  0 1  0.",
+    "Family is ‘ohana in Hawai‘i.",
+    "So $a \neq b$ holds.",
 ]
 
 
 @pytest.mark.parametrize("text", PROTECTED)
 def test_protected_text_is_never_flagged(lint, text):
     assert lint([chat("Go", text), {"text": text}], *ONLY).found == []
+
+
+PROSE = st.lists(
+    st.sampled_from(["It’s  so ,", "Then… go .", "Owls\u00a0hunt", "We wait."]), min_size=1, max_size=3
+)
+# These mark themselves out, whatever stands around them.
+BLOCKS = [
+    text for text in PROTECTED if text.startswith(("```", "~~~", "$$", "\\begin", "| Bird", "See https"))
+]
+
+
+@settings(REUSES_FIXTURES, max_examples=40)
+@given(st.lists(st.tuples(PROSE.map(" ".join), st.sampled_from(BLOCKS)), min_size=1, max_size=4))
+def test_protected_text_among_prose_never_changes(fix, paragraphs):
+    text = "\n\n".join(f"{prose}\n\n{block.strip()}" for prose, block in paragraphs)
+    fixed = json.loads(fix([chat("Go", text)], "--unsafe")[0])["messages"][1]["content"]
+    for _, block in paragraphs:
+        assert fixed.count(block.strip()) == text.count(block.strip())
+    assert "Owls\u00a0hunt" not in fixed
 
 
 @pytest.mark.parametrize(

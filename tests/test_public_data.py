@@ -1,20 +1,31 @@
 """Published datasets, as a guard against false alarms. PUBLIC_DATA_DIR names the folder that holds them."""
 
+import ast
+import gzip
+import json
 import os
+import re
+import warnings
 from pathlib import Path
 
 import pytest
 from helpers import INSTRUCT
+
+from tokcheck.core.paths import strings_in
 
 FOLDER = Path(os.environ.get("PUBLIC_DATA_DIR", "")).absolute()
 
 pytestmark = pytest.mark.public_data
 
 
-def linted(tokcheck, name, *flags):
+def found(name):
     if not (FOLDER / name).exists():
         pytest.skip(f"{name} is not in PUBLIC_DATA_DIR")
-    return tokcheck("lint", FOLDER / name, *flags, "--format", "json").json
+    return FOLDER / name
+
+
+def linted(tokcheck, name, *flags):
+    return tokcheck("lint", found(name), *flags, "--format", "json").json
 
 
 @pytest.mark.parametrize(
@@ -80,3 +91,36 @@ def test_every_row_is_read(tokcheck, name, rows, shape, flags):
     report = linted(tokcheck, name, *flags, "--select", "file,row")
     (file,) = report["files"]
     assert (file["rows"], file["shape"], report["summary"]["errors"]) == (rows, shape, 0)
+
+
+def strings_of(data, name):
+    data = gzip.decompress(data) if name.endswith(".gz") else data
+    records = json.loads(data) if name.endswith(".json") else list(map(json.loads, data.splitlines()))
+    return [text for _, text in strings_in(records)]
+
+
+def meanings(text):
+    """The syntax tree or JSON value of the text and of each fenced block in it, where it has one."""
+    for at, source in enumerate([text, *re.findall(r"(?s)```\w*\n(.*?)```", text)]):
+        for parse in (json.loads, lambda code: ast.dump(ast.parse(code))):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    yield at, parse(source)
+            except (ValueError, SyntaxError):
+                continue
+
+
+@pytest.mark.parametrize(
+    "name",
+    """alpaca-en.json alpaca-zh.json alpaca-zh-cot.jsonl chat-openai-toy.jsonl code-humaneval.jsonl.gz
+    context-qa-sql.jsonl kto-en.json medical-pubmedqa.json preference-sharegpt-en.json qa-gsm8k-train.jsonl
+    prompt-completion-ja.jsonl sharegpt-tools-glaive.json system-messages-anthropic.jsonl
+    template-llama2-inst.jsonl text-markdown-code.jsonl""".split(),
+)
+def test_fixes_keep_python_and_json_and_settle_at_once(fix, name):
+    before = found(name).read_bytes()
+    after, report = fix(before, "-m", INSTRUCT, name=name)
+    assert not [each for each in report["findings"] if each["fix"] == "safe"]
+    assert fix(after, "-m", INSTRUCT, name=name)[0] == after
+    for old, new in zip(strings_of(before, name), strings_of(after, name), strict=True):
+        assert old == new or all(each in list(meanings(new)) for each in meanings(old))

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import chat, write
-from hypothesis import HealthCheck, given, settings
+from helpers import REUSES_FIXTURES, chat, write
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tokcheck.read import chunks
@@ -17,7 +17,6 @@ from tokcheck.read.strict_json import parse_strictly
 
 TEXTS = ["Café crème.", "Über naïve œuvres."]
 CLEAN = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in TEXTS)
-REUSES_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.mark.parametrize(
@@ -160,7 +159,7 @@ def test_the_fast_parser_agrees_with_the_strict_one(mutations):
 @settings(REUSES_FIXTURES, max_examples=25)
 @given(st.lists(MUTATIONS, min_size=1, max_size=30))
 def test_every_damaged_row_is_kept_or_rejected(prepare, damage):
-    dataset, rejects, report = prepare(b"\n".join([SEED, *map(mutated, damage)]))
+    dataset, rejects, report = prepare(b"\n".join([SEED, *map(mutated, damage)]), "--max-rejected", "100%")
     assert sorted([*dataset["source_row"], *(each["source_row"] for each in rejects)]) == list(
         range(1, len(damage) + 2)
     )

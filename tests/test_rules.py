@@ -20,21 +20,30 @@ def flags_of(sample):
     return [*shlex.split(sample.flags), *template, *held_out]
 
 
-def linted(lint, rule, sample):
-    notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
-    return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
+@pytest.fixture
+def linted(tokcheck, lint):
+    def call(rule, sample):
+        if sample.prepared:
+            tokcheck("prepare", write("data.jsonl", sample.data), "-o", "out", "--output-format", "jsonl")
+            if sample.prepared == "edited":
+                write("out/train.jsonl", Path("out/train.jsonl").read_text().upper().replace("TEXT", "text"))
+            return tokcheck("lint", "out", "--format", "json")
+        notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
+        return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
+
+    return call
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
-def test_the_failing_sample_has_this_finding_and_no_other(lint, rule):
-    report = linted(lint, rule, rule.failing).json
+def test_the_failing_sample_has_this_finding_and_no_other(linted, rule):
+    report = linted(rule, rule.failing).json
     assert {(each["rule"], each["severity"]) for each in report["findings"]} == {(rule.id, rule.severity)}
     assert not any("The check failed" in each["message"] for each in report["findings"])
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
-def test_the_passing_sample_is_clean(lint, rule):
-    assert linted(lint, rule, rule.passing).found == []
+def test_the_passing_sample_is_clean(linted, rule):
+    assert linted(rule, rule.passing).found == []
 
 
 # Their failing samples show a case that has no fix. Tests of their own cover the ones that have.
@@ -50,6 +59,20 @@ def test_a_safe_fix_leaves_a_clean_row(lint, prepare, rule):
     assert rejects == []
     columns = [name for name in ("messages", "text", "prompt", "completion") if name in dataset.column_names]
     assert lint(list(dataset.select_columns(columns)), *flags).found == []
+
+
+FIXABLE = [rule for rule in RULES.values() if rule.fix and rule.id not in FIXED_ELSEWHERE]
+
+
+@pytest.mark.parametrize("rule", FIXABLE, ids=lambda rule: rule.id)
+def test_every_fix_is_made_in_place_and_an_unsafe_one_only_when_asked(fix, rule):
+    flags = flags_of(rule.failing)
+    _, report = fix(rule.failing.data, *flags)
+    if rule.fix == "unsafe":
+        assert (report["fixes"]["files"], report["findings"][0]["fix"]) == ([], "unsafe")
+        _, report = fix(rule.failing.data, *flags, "--unsafe")
+    assert rule.id in report["fixes"]["edits_by_rule"]
+    assert rule.id not in report["summary"]["by_rule"]
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)

@@ -174,7 +174,7 @@ def lfs_pointer(file: FileFacts) -> Iterator[Hit]:
     "file/changed",
     "error",
     hint="Prepare the data again, or copy the folder again from where it was prepared.",
-    failing=Sample(_OWLS, prepared="cut short"),
+    failing=Sample(_OWLS, prepared="edited"),
     passing=Sample(_OWLS, prepared="as written"),
     essential=True,
 )

@@ -60,7 +60,7 @@ class Sample:
     # Held-out rows, to be passed as --eval.
     held_out: str | None = None
     # The file is prepared first, and the folder is what is checked.
-    prepared: Literal["as written", "cut short"] | None = None
+    prepared: Literal["as written", "edited"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,8 +60,11 @@ def _of_splices(field: str, edits: list[Applied]) -> Iterator[Hunk]:
         if not groups or each.edit.start - groups[-1][0][1].end > _CONTEXT:
             groups.append([])
         groups[-1].append((each.rule, each.edit))
-    for group in groups:
-        done = max(0, group[0][1].start - _CONTEXT)
+    # The text around a hunk stops short of the next edit, which would seem to have been missed.
+    floors = [0, *(group[-1][1].end for group in groups[:-1])]
+    ceilings = [*(group[0][1].start for group in groups[1:]), len(text)]
+    for group, floor, ceiling in zip(groups, floors, ceilings, strict=True):
+        done = max(floor, group[0][1].start - _CONTEXT)
         opening = _MORE * bool(done)
         before: list[str] = []
         after: list[str] = []
@@ -69,6 +72,7 @@ def _of_splices(field: str, edits: list[Applied]) -> Iterator[Hunk]:
             before += opening + text[done : splice.start], text[splice.start : splice.end]
             after += before[-2], splice.text
             done, opening = splice.end, ""
-        rest = text[done : done + _CONTEXT] + _MORE * (len(text) > done + _CONTEXT)
+        end = min(ceiling, done + _CONTEXT)
+        rest = text[done:end] + _MORE * (end < len(text))
         rules = list(dict.fromkeys(rule for rule, _ in group))
         yield Hunk(field, rules, [*map(storable, (*before, rest))], [*map(storable, (*after, rest))])

@@ -51,6 +51,7 @@ class Written:
     edits_by_rule: Counter[str]
     method: str
     columns: list[str]
+    irregular_columns: list[str]
     renamed_columns: dict[str, str]
     # Of each row that was written.
     lengths: NDArray[np.int32]

@@ -154,6 +154,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         edits_by_rule=sorter.edits_by_rule,
         method=plan.method,
         columns=schema.names,
+        irregular_columns=schema.irregular,
         renamed_columns=schema.renamed,
         lengths=np.frombuffer(sorter.lengths, np.int32),
     )

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokcheck.checks.subjects import Setup
+from tokcheck.core.wording import listed
 from tokcheck.pipeline.outcome import Outcome, Written
 
+_WIDTH = 100
 _LOADERS = {"parquet": "parquet", "jsonl": "json"}
 
 
@@ -21,6 +23,8 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     yield from ["from transformers import AutoTokenizer"] * bool(has_own_tokenizer)
     yield from [f"from trl import {method}Config, {method}Trainer"] * bool(is_for_trl)
     yield ""
+    if format == "jsonl" and (irregular := listed(written.irregular_columns)):
+        yield f"# From JSON Lines, `datasets` may retype or refuse {irregular}. Arrow and Parquet are safe."
     yield f"dataset = {_loading(written, format)}"
     if not model or not is_for_trl:
         return
@@ -34,7 +38,11 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     names = [f"dataset[{_literal(name)}]" for name in written.splits] if is_divided else ["dataset"]
     arguments = [f"{role}_dataset={name}" for role, name in zip(("train", "eval"), names, strict=False)]
     arguments += ["processing_class=tokenizer"] * bool(has_own_tokenizer)
-    yield f"trainer = {method}Trainer({_literal(model.name)}, args=args, {', '.join(arguments)})"
+    arguments = [_literal(model.name), "args=args", *arguments]
+    if len(line := f"trainer = {method}Trainer({', '.join(arguments)})") <= _WIDTH:
+        yield line
+    else:
+        yield from (f"trainer = {method}Trainer(", *(f"    {each}," for each in arguments), ")")
 
 
 def _loading(written: Written, format: str) -> str:

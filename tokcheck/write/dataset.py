@@ -36,6 +36,8 @@ class Schema:
             for key in columns.keys
             if key in own or "\0" in key
         }
+        # Those that hold JSON somewhere, because no Arrow type fits their values.
+        self.irregular = [key for key, kind in self._types.items() if "arrow.json" in str(kind)]
         self.names = [*(self.renamed.get(key, key) for key in self._types), *own]
 
     def batch(self, rows: Rows) -> Any:

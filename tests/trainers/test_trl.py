@@ -1,0 +1,132 @@
+"""TRL's own trainers on what `prepare` writes. They need torch: `make test-trainers` runs them."""
+
+import math
+from functools import partialmethod
+
+import pytest
+import torch
+import trl
+from datasets import Dataset
+from helpers import GPT2, INSTRUCT, TRL_TEMPLATES, assistant, auto_tokenizer, call, chat, system, user, write
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+ON_CPU = {"use_cpu": True, "bf16": False, "report_to": "none", "save_strategy": "no", "disable_tqdm": True}
+FEW_STEPS = {"max_steps": 3, "per_device_train_batch_size": 2}
+TEXTS = ["Owls hunt at night.", "1. Boil.\n\n2. Add  2 eggs", "def f(x):\n    return x\n", "你好 🦉 café"]
+TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {"properties": {"at": {}}}}}]
+CHATS = [chat(f"Row {n}?", text, "More?", "No.") for n, text in enumerate(TEXTS)]
+SHAPES = {
+    "text": [{"text": text} for text in TEXTS],
+    "completion": [
+        {"prompt": prompt, "completion": text} for prompt in ("Q:\n", "Some", "A: ") for text in TEXTS
+    ],
+    "chat": [*CHATS, {"messages": [system("Be brief."), user("Ping?"), assistant("Pong.")]}],
+    "split chat": [{"prompt": row["messages"][:3], "completion": row["messages"][3:]} for row in CHATS],
+}
+PAIRS = {
+    "text": [{"prompt": f"Sky {n}:", "chosen": " blue, mostly", "rejected": " green"} for n in range(4)],
+    "ShareGPT": [
+        {
+            "conversations": [{"from": "human", "value": f"Sky {n}?"}],
+            "chosen": {"from": "gpt", "value": "Blue."},
+            "rejected": {"from": "gpt", "value": "Green, they say."},
+        }
+        for n in range(4)
+    ],
+}
+
+
+def tiny_model(name=INSTRUCT):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return LlamaForCausalLM(LlamaConfig(vocab_size=len(auto_tokenizer(name)), **sizes))
+
+
+@pytest.fixture
+def trainer_from_the_printed_lines(tokcheck, monkeypatch):
+    """For a folder that stands in for the base model: its tokenizer, with tiny random weights."""
+
+    def build(rows, *flags):
+        tiny_model().save_pretrained("tiny")
+        auto_tokenizer(INSTRUCT).save_pretrained("tiny")
+        result = tokcheck("prepare", write("data.jsonl", rows), "-o", "out", "-m", "./tiny", *flags)
+        assert result.status == 0, result.out + result.err
+        for config in (trl.SFTConfig, trl.DPOConfig, trl.KTOConfig):
+            monkeypatch.setattr(config, "__init__", partialmethod(config.__init__, **ON_CPU, **FEW_STEPS))
+        names = {}
+        exec(result.out.partition("To use them:")[2], names)
+        return names["trainer"], names["dataset"]
+
+    return build
+
+
+def assert_it_learns(trainer):
+    before = trainer.model.lm_head.weight.detach().clone()
+    result = trainer.train()
+    assert (result.global_step, math.isfinite(result.training_loss), result.training_loss > 0) == (
+        3,
+        True,
+        True,
+    )
+    assert not torch.equal(before, trainer.model.lm_head.weight)
+
+
+@pytest.mark.parametrize("format", ["arrow", "parquet", "jsonl"])
+def test_sft_trains_on_the_ids_and_labels_as_they_are(trainer_from_the_printed_lines, format):
+    calling = {"messages": [user("Tide?"), assistant("", tool_calls=[call({"at": 0.3})])], "tools": TOOLS}
+    past_the_default_limit = chat("Read: " + " ".join(map(str, range(400))), "Done.")
+    flags = (
+        "--output-format",
+        format,
+        "--chat-template",
+        TRL_TEMPLATES / "qwen2_5.jinja",
+        "--max-length",
+        2000,
+    )
+    trainer, dataset = trainer_from_the_printed_lines([*CHATS, calling, past_the_default_limit], *flags)
+    assert max(dataset["length"]) > 1024
+    for prepared, taken in zip(dataset, trainer.train_dataset, strict=True):
+        batch = trainer.data_collator([taken])
+        assert (batch["input_ids"][0].tolist(), batch["labels"][0].tolist()) == (
+            prepared["input_ids"],
+            prepared["labels"],
+        )
+    assert_it_learns(trainer)
+
+
+def test_a_test_split_of_tokens_alone_is_evaluated(trainer_from_the_printed_lines):
+    trainer, _ = trainer_from_the_printed_lines(CHATS, "--test-size", 1, "--columns", "tokens")
+    assert_it_learns(trainer)
+    assert math.isfinite(trainer.evaluate()["eval_loss"])
+
+
+@pytest.mark.parametrize("shape", PAIRS)
+def test_dpo_trains_on_preference_output(trainer_from_the_printed_lines, shape):
+    trainer, dataset = trainer_from_the_printed_lines(PAIRS[shape])
+    assert isinstance(trainer, trl.DPOTrainer)
+    for prepared, taken in zip(dataset, trainer.train_dataset, strict=True):
+        longer = max(len(taken["chosen_ids"]), len(taken["rejected_ids"]))
+        assert len(taken["prompt_ids"]) + longer == prepared["length"]
+    assert_it_learns(trainer)
+
+
+def test_kto_trains_on_judged_answers(trainer_from_the_printed_lines):
+    rows = [{**row, "label": n % 2 == 0} for n, row in enumerate(CHATS)]
+    assert_it_learns(trainer_from_the_printed_lines(rows)[0])
+
+
+@pytest.mark.parametrize(
+    ("shape", "model"), [*((shape, INSTRUCT) for shape in SHAPES), ("text", GPT2), ("completion", GPT2)]
+)
+def test_the_ids_are_those_that_sft_makes_of_the_raw_rows(prepare, shape, model):
+    rows = SHAPES[shape]
+    ours, _, _ = prepare(rows, "-m", model, "--train-on", "all", "--no-fix")
+    trainer = trl.SFTTrainer(
+        tiny_model(model),
+        trl.SFTConfig("checkpoints", **ON_CPU),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=AutoTokenizer.from_pretrained(model),
+    )
+    batches = [trainer.data_collator([row]) for row in trainer.train_dataset]
+    for column in ("input_ids", "labels"):
+        assert list(ours[column]) == [batch[column][0].tolist() for batch in batches]
