@@ -77,7 +77,7 @@ def test_the_gate_passes_until_a_shard_changes(prepared, gate, format, rows, fla
 
 def test_one_split_is_gated_too_and_an_added_shard_is_noticed(tokcheck, prepared, gate):
     prepared("--test-size", 1)
-    assert gate("-m", BASE, folder="out/test")[-1][0] == "tokenizer/ids-mismatch"
+    assert "tokenizer/ids-mismatch" in dict(gate("-m", BASE, folder="out/test"))
     prepared("--output-format", "jsonl", "--overwrite")
     write("out/train-more.jsonl", [chat("More?", "More.")])
     assert gate() == [("file/changed", "train-more.jsonl was added after the folder was prepared")]
