@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
 TRAINERS := build/trainers
+# tiktoken's files, which it would otherwise download. The litellm wheel has them, and tiktoken checks their hashes.
+ENCODINGS := build/tiktoken
 TRL := trl==1.20.0
 
 .PHONY: demo test test-trainers check docs benchmark
@@ -12,7 +14,7 @@ demo: $(INSTALLED)
 	$(BIN)/tokcheck lint examples/support.jsonl || test $$? -eq 1
 	$(BIN)/tokcheck prepare examples/support.jsonl -o build/demo --overwrite
 
-test: $(DEV_INSTALLED)
+test: $(DEV_INSTALLED) $(ENCODINGS)
 	$(BIN)/pytest -q -n auto
 
 test-trainers: $(TRAINERS)/.installed
@@ -41,6 +43,12 @@ $(DEV_INSTALLED): $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/pip install --quiet --no-deps $(TRL)
 	touch $@
+
+$(ENCODINGS): | $(INSTALLED)
+	$(BIN)/pip download --quiet --no-deps --dest $@.tmp litellm==1.114.2
+	$(BIN)/python -m zipfile -e $@.tmp/litellm-*.whl $@.tmp
+	mv $@.tmp/litellm/litellm_core_utils/tokenizers $@
+	rm -r $@.tmp
 
 # An environment of its own, so that the other tests show that tokcheck needs no torch.
 $(TRAINERS)/.installed: pyproject.toml

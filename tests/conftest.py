@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from helpers import read_lines, write
+from helpers import CHECKOUT, read_lines, write
 
 from tokcheck.cli.main import run
 
@@ -21,6 +21,7 @@ def _own_cache(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("TOKCHECK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TOKCHECK_TRACEBACK", "1")
+        patch.setenv("TIKTOKEN_CACHE_DIR", str(CHECKOUT / "build/tiktoken"))  # `make test` fills it.
         yield
 
 

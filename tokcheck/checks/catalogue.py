@@ -32,6 +32,7 @@ FAMILIES = (
     "dataset",
     "content",
     "target",
+    "cost",
 )
 for _family in FAMILIES:
     if Path(__file__).with_name(f"{_family}.py").exists():
@@ -45,6 +46,7 @@ _STAGES: tuple[stages.Stage[Any], ...] = (
     stages.files,
     stages.models,
     stages.dataset,
+    stages.jobs,
 )
 _DECLARED = [rule for stage in _STAGES for rule in stage.rules]
 RULES: dict[str, Rule[Any]] = {
@@ -52,6 +54,7 @@ RULES: dict[str, Rule[Any]] = {
 }
 
 NO_MODEL = "no model was named"
+CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
 
 
 def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
@@ -105,12 +108,25 @@ def is_selected(rule: Rule[Any], settings: Settings) -> bool:
     return not settings.select and not rule.opt_in
 
 
+def applies(rule: Rule[Any], setup: Setup) -> bool:
+    conditions = {
+        None: True,
+        "with an upload": setup.target.upload is not None,
+        "without an upload": setup.target.upload is None,
+        "with a service": setup.target.service is not None,
+        "with a budget": setup.settings.budget is not None,
+    }
+    return conditions[rule.applies]
+
+
 def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
     model = setup.model
     if rule.needs is None:
         return None
     if model is None:
         return NO_MODEL
+    if model.hosted and rule.needs not in ("limit", "context window"):
+        return CLOSED_MODEL
     if rule.needs == "limit" and setup.limit is None:
         return "the model's context window is unknown; give --max-length"
     if rule.needs == "context window" and setup.settings.max_length and not model.config.context_window:

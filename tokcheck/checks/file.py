@@ -211,6 +211,7 @@ def row_too_large(batch: Batch) -> Iterator[Hit]:
     failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": "2"}),
     passing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": None}),
     lint_only=True,
+    applies="without an upload",
 )
 def mixed(file: FileFacts) -> Iterator[Hit]:
     """One path holds several types, so `datasets` fails or changes values.
@@ -230,6 +231,7 @@ def mixed(file: FileFacts) -> Iterator[Hit]:
     passing=rows({"prompt": "When?", "completion": " On 2024-03-01."}),
     once="always",
     lint_only=True,
+    applies="without an upload",
 )
 def loader_changes_value(file: FileFacts) -> Iterator[Hit]:
     """`datasets` would alter a value that is trained on.

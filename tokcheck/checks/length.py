@@ -15,6 +15,9 @@ from tokcheck.core.wording import count, place_in_file
 Loss = Literal["all", "part", "none"]
 
 _SHOWN_TOKENS = 16
+# How far off an estimated count is taken to be. docs/services.md has the measurements.
+_DOUBT = 0.25
+_COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
 _SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
 
 
@@ -76,11 +79,19 @@ def too_long(batch: Batch) -> Iterator[Hit]:
     """A row is over the limit, and what is cut is not an answer.
 
     This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
-    is --max-length, or else the model's context window.
+    is --max-length, or else the model's context window or the service's limit for an example. Where
+    counts are only estimates, a row within a quarter of the limit, on either side, gets a warning.
     """
     for row, encoded, limit in _over_limit(batch, "none"):
         message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
         yield _hit(message, row, encoded, batch)
+    limit = batch.setup.limit or 0
+    for row in batch.rows if batch.setup.is_estimate else ():
+        if row.tokens and (1 - _DOUBT) * limit <= row.tokens.length <= limit:
+            message = (
+                f"By estimate: {count(row.tokens.length, 'token')}, so it may be over the limit of {limit:,}"
+            )
+            yield Hit(message, row, severity="warning", hint=_COUNT_EXACTLY)
 
 
 @models.rule(
@@ -97,11 +108,12 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
     A model with learned positions crashes on a longer row. One with rotary positions runs on, at
     positions that it has never seen.
     """
-    limit, window = facts.setup.settings.max_length, facts.model.config.context_window
-    if limit and window and limit > window:
-        yield Hit(
-            f"The limit is {limit:,} tokens, and the context window of {facts.model.name} is {window:,}"
-        )
+    setup = facts.setup
+    if (limit := setup.settings.max_length) and setup.ceiling and limit > setup.ceiling:
+        most = f"the context window of {facts.model.name} is"
+        if setup.ceiling == setup.target.limits.max_tokens:
+            most = f"the most that {setup.target.label} takes in an example is"
+        yield Hit(f"The limit is {limit:,} tokens, and {most} {setup.ceiling:,}")
 
 
 @files.rule(
@@ -164,7 +176,13 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
     kept = decode(ids[start:limit].tolist())
     text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
     excerpt = Excerpt.of(text, len(kept), len(text))
-    return Hit(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
+    hit = Hit(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
+    if batch.setup.is_estimate:
+        hit.message = f"By estimate: {message[0].lower()}{message[1:]}"
+        hit.severity = "warning" if encoded.length <= (1 + _DOUBT) * limit else None
+    if batch.setup.target.limits.max_tokens == limit:
+        hit.hint = f"{batch.setup.target.label} takes no more. `prepare --overlong` can make the row fit."
+    return hit
 
 
 def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:

@@ -25,7 +25,7 @@ def recoding_edits(row: Row, model: Model) -> list[Replace]:
     edits: list[Replace] = []
     for side in sides(row.example):
         assert isinstance(side, Conversation)
-        for index, recoded in enumerate(_renderable_form(side, model) or ()):
+        for index, recoded in enumerate(renderable_form(side, model) or ()):
             turn = side.origin(index).turn
             for key in ("content", "tool_calls"):
                 if recoded.get(key) != (old := side.messages[index].get(key)):
@@ -59,7 +59,7 @@ def misprinted_arguments(message: Message, text: str) -> str | None:
     return None
 
 
-def _renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
+def renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
     if not any(map(calls_tool, conversation.messages)):
         return None
     arguments = (_with_object_arguments, _with_string_arguments)

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypedDict, Unpack
 
-from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, ModelFacts
+from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, JobFacts, ModelFacts
 from tokcheck.core.finding import Safety, Severity
-from tokcheck.core.rule import Gathered, Hit, Needs, Once, Rule, Sample, Subject
+from tokcheck.core.rule import Applies, Gathered, Hit, Needs, Once, Rule, Sample, Subject
 
 # The model that the rules' samples name.
 CHAT_MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,6 +19,7 @@ class _Options(TypedDict, total=False):
 
     fix: Safety
     needs: Needs
+    applies: Applies
     once: Once
     follows: tuple[str, ...]
     blocking: bool
@@ -69,6 +70,7 @@ tokens: Stage[Batch] = Stage()
 files: Stage[FileFacts] = Stage()
 models: Stage[ModelFacts] = Stage()
 dataset: Stage[DatasetFacts] = Stage()
+jobs: Stage[JobFacts] = Stage()
 
 
 def rows(*records: Any, flags: str = "", template: str | None = None) -> Sample:

@@ -16,8 +16,9 @@ from tokcheck.core.row import Cause, Ids, Row, Tokens
 from tokcheck.core.rule import Hit, Place
 from tokcheck.core.screen import Screen
 from tokcheck.core.settings import Settings
-from tokcheck.core.shipped import Target
+from tokcheck.core.targets import Target
 from tokcheck.core.wording import place_in_file, place_in_run
+from tokcheck.cost.estimate import Estimate
 from tokcheck.model.embeddings import Untrained
 from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
@@ -45,6 +46,13 @@ ROW_FACTS = np.dtype(
         ("billed", np.int32),
     ]
 )
+ROLE_NAMES = ("system", "user", "assistant", "tool", "tools", "prompt", "completion", "text", "stored")
+# What `stats` and `cost` also remember: the tokens of each role; where the answers begin and end;
+# and the answers, each taken as a request, with the tokens that those read and write.
+MEASURES = np.dtype(
+    [(name, np.int32) for name in (*ROLE_NAMES, "words", "answer_start", "answer_end", "requests")]
+    + [("read", np.int64), ("written", np.int32)]
+)
 
 
 @dataclass(frozen=True)
@@ -55,12 +63,39 @@ class Setup:
     target: Target
     model: Model | None
     prepared: Prepared | None = None
+    # The rows will be written anew, so the form in which the file holds them does not matter.
+    is_preparing: bool = False
 
-    @property
+    @cached_property
+    def ceiling(self) -> int | None:
+        """The longest row that the model and its service can take."""
+        window = self.model.config.context_window if self.model else None
+        return min(filter(None, (window, self.target.limits.max_tokens)), default=None)
+
+    @cached_property
     def limit(self) -> int | None:
         if self.model is None:
             return None
-        return self.settings.max_length or self.model.config.context_window
+        if cut_at := self.target.token_limit(self.settings.max_length):
+            return cut_at if self.settings.max_length else min(cut_at, self.ceiling or cut_at)
+        return self.ceiling
+
+    @property
+    def is_estimate(self) -> bool:
+        """Of its token counts."""
+        return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
+
+    @property
+    def uploads_ids(self) -> bool:
+        return (
+            self.is_preparing and self.target.upload is not None and self.settings.output_format == "parquet"
+        )
+
+    @property
+    def how_to_name_a_model(self) -> str:
+        if self.target.service and self.target.is_closed:
+            return f"Add --model with one of {', '.join(self.target.service.models)}."
+        return 'Add --model with a Hub id or a folder, or put model = "..." in tokcheck.toml.'
 
 
 _RARE: list[str] = []
@@ -199,6 +234,25 @@ class FileFacts:
     reshaped: int
     # Gathered only for --eval: see questions.py.
     turns: NDArray[np.void]
+    # One of MEASURES for each row, or none.
+    measures: NDArray[np.void]
+
+
+def template_tokens(file: FileFacts) -> NDArray[np.int32]:
+    """For each row, those that belong to no role."""
+    rest: NDArray[np.int32] = file.rows["tokens"] - sum(file.measures[name] for name in ROLE_NAMES)
+    return rest
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    """What would be trained on: the files as they are or, in `prepare`, what is written."""
+
+    setup: Setup
+    rows: int
+    # Each file's name and bytes.
+    sizes: list[tuple[str, int]]
+    estimate: Estimate | None
 
 
 @dataclass(frozen=True)

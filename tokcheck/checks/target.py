@@ -1,11 +1,20 @@
-"""target/*: whether the trainer can take the file."""
+"""target/*: whether the trainer or service can take the file."""
 
 from collections.abc import Iterator
 
-from tokcheck.checks.stages import GOOD_CHAT, files, rows
-from tokcheck.checks.subjects import FileFacts
+from tokcheck.checks.stages import GOOD_CHAT, chat, examples, files, jobs, rows
+from tokcheck.checks.subjects import Batch, FileFacts, JobFacts, Setup
+from tokcheck.core.example import Tokenized
+from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
-from tokcheck.core.wording import count
+from tokcheck.core.shipped import today
+from tokcheck.core.wording import count, quoted
+from tokcheck.hosted.refusal import Refusal, UnsupportedError
+from tokcheck.hosted.uploads import refusals_of, upload_row
+
+_PARQUET_COLUMNS = ("input_ids", "attention_mask", "labels", "position_ids")
+_CLOUD = "--target fireworks"
+_CHATS = [chat(f"user: Ping {number}?", "assistant: Pong.") for number in range(10)]
 
 
 @files.rule(
@@ -15,6 +24,7 @@ from tokcheck.core.wording import count
     failing=rows({"instruction": "Ping?", "output": "Pong."}),
     passing=rows(GOOD_CHAT),
     lint_only=True,
+    applies="without an upload",
 )
 def needs_prepare(file: FileFacts) -> Iterator[Hit]:
     """The trainer cannot take the rows as they stand.
@@ -25,3 +35,134 @@ def needs_prepare(file: FileFacts) -> Iterator[Hit]:
     if file.reshaped:
         which = "these rows" if file.reshaped == len(file.rows) else count(file.reshaped, "row")
         yield Hit(f"{file.setup.target.label} would refuse or misread {which} ({file.shaping.name})")
+
+
+@examples.rule(
+    "target/unsupported",
+    "error",
+    hint="Change or remove the row, or choose another --target.",
+    failing=rows({"text": "Owls hunt at night."}, flags="--target vertex"),
+    passing=rows(*_CHATS[:3], flags=_CLOUD),
+    once="always",
+    blocking=True,
+    applies="with an upload",
+)
+def unsupported(batch: Batch) -> Iterator[Hit]:
+    """The hosted service refuses this shape, role or key.
+
+    Services check a file only after it is uploaded, and some only once the job has begun. `prepare`
+    converts what can be said in the service's form, and rejects the rest. Where the service's docs
+    leave the matter open, this is a warning.
+    """
+    setup = batch.setup
+    for row in batch.rows if not setup.uploads_ids else ():
+        try:
+            refusals = list(_refusals(row, setup)) if row.example else []
+        except UnsupportedError as error:
+            yield _refused(row, error.refusal, setup, None)
+            continue
+        if refusals:
+            yield _refused(row, max(refusals, key=lambda each: each.is_sure), setup, _convert(setup))
+
+
+def _refusals(row: Row, setup: Setup) -> Iterator[Refusal]:
+    target = setup.target
+    if isinstance(row.example, Tokenized) and _takes_parquet(setup) and not setup.is_preparing:
+        extra = (key for key in row.record or () if key not in _PARQUET_COLUMNS)
+        return (Refusal(f"refuses the column {quoted(key)} beside token ids", (key,)) for key in extra)
+    written = upload_row(row, target, setup.settings.train_on)
+    return iter(()) if setup.is_preparing else refusals_of(row, target, written)
+
+
+def _takes_parquet(setup: Setup) -> bool:
+    return setup.target.upload is not None and "parquet" in setup.target.upload.takes
+
+
+def _refused(row: Row, refusal: Refusal, setup: Setup, hint: str | None) -> Hit:
+    message = f"{setup.target.label} {refusal.message}"
+    return Hit(
+        message, row, refusal.path, severity=None if refusal.is_sure else "warning", hint=hint, cause=message
+    )
+
+
+def _convert(setup: Setup) -> str:
+    return f"`tokcheck prepare --target {setup.target.name}` writes a file that it takes."
+
+
+@files.extend(unsupported)
+def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
+    setup, source, shape = file.setup, file.source, file.shaping.shape
+    label, upload = setup.target.label, setup.target.upload
+    assert upload is not None
+    if not setup.is_preparing and not source.problem:
+        wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(setup) else "jsonl"
+        if source.container.format != wanted or source.stream.compression:
+            packed = f"compressed with {source.stream.compression}"
+            found = packed if source.container.format == wanted else source.container.describe()
+            kind = "Parquet" if wanted == "parquet" else "plain JSON Lines"
+            yield Hit(f"{label} takes these rows as {kind}, and this file is {found}", hint=_convert(setup))
+    if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
+        weighted, every = (
+            sum(each.count for each in weights.types.values()),
+            file.columns.types["object"].count,
+        )
+        if 0 < weighted < every:
+            message = f'{label} wants a "weight" on every row or none, and {weighted:,} of {every:,} have one'
+            yield Hit(message, hint='Give the other rows "weight": 1.')
+
+
+@jobs.rule(
+    "target/limit",
+    "error",
+    hint="Add or remove rows. If your account has other limits, set them in the config.",
+    failing=rows(*_CHATS[:2], flags=_CLOUD),
+    passing=rows(*_CHATS[:3], flags=_CLOUD),
+    applies="with a service",
+)
+def limit(job: JobFacts) -> Iterator[Hit]:
+    """There are too few or too many rows for the service, or a file is too large.
+
+    The rows of all files count together. In `prepare` it is the training split that counts, as it
+    is written.
+    """
+    label, limits = job.setup.target.label, job.setup.target.limits
+    path = job.sizes[0][0] if len(job.sizes) == 1 and not job.setup.is_preparing else None
+    if limits.min_rows and job.rows < limits.min_rows:
+        yield Hit(
+            f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}", file=path
+        )
+    if limits.max_rows and job.rows > limits.max_rows:
+        yield Hit(f"{label} takes at most {limits.max_rows:,} rows, and there are {job.rows:,}", file=path)
+    elif (
+        limits.max_row_epochs
+        and (seen := job.rows * (job.setup.settings.epochs or 1)) > limits.max_row_epochs
+    ):
+        message = f"{label} allows {limits.max_row_epochs:,} rows times epochs, and this job has {seen:,.0f}"
+        yield Hit(message, file=path, hint="Lower --epochs, or remove rows.")
+    for name, size in job.sizes:
+        if limits.max_file_bytes and size > limits.max_file_bytes:
+            yield Hit(
+                f"{label} takes files of up to {limits.max_file_bytes:,} bytes, and {name} has {size:,}",
+                file=path,
+            )
+
+
+@jobs.rule(
+    "target/retired",
+    "warning",
+    hint="Choose another model or service. If the date has moved, set it in the config.",
+    failing=rows(*_CHATS, flags="--target openai --model gpt-4.1-nano"),
+    passing=rows(*_CHATS, flags="--target azure --model gpt-4.1-nano"),
+    applies="with a service",
+)
+def retired(job: JobFacts) -> Iterator[Hit]:
+    """The service or its model has passed its end date.
+
+    The job cannot be started, or the tuned model cannot be served. `tokcheck cost` names the dates that
+    are still to come.
+    """
+    for what, end in job.setup.target.ends:
+        if end.on <= today():
+            yield Hit(
+                f"Fine-tuning ended for {what} on {end.on}{', by a second-hand report' * end.second_hand}"
+            )

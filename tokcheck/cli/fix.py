@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tokcheck.cli.options import COST, FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Unsafe, with_flags
+from tokcheck.cli.options import FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Unsafe, with_flags
 
 
-@with_flags(MODEL, INPUT, RULES, FAIL_ON, FINDINGS, COST, WORK)
+@with_flags(MODEL, INPUT, RULES, FAIL_ON, FINDINGS, WORK)
 def fix(
     paths: Annotated[
         list[str], Argument(metavar="PATH...", help="JSON, CSV, TSV or text files, folders or globs.")

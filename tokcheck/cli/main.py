@@ -11,18 +11,20 @@ from typing import Annotated
 import typer
 
 from tokcheck import __version__
+from tokcheck.cli.cost import cost
 from tokcheck.cli.fix import fix
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
 from tokcheck.cli.show import show
+from tokcheck.cli.stats import stats
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (lint, fix, prepare, show, rules):
+for command in (lint, fix, prepare, show, stats, cost, rules):
     app.command()(command)
 
 

@@ -31,12 +31,14 @@ def _switch(name: str, help: str) -> Any:
 
 
 MODEL: Flags = {
-    "model": _flag("NAME", "Base model: a Hub id or a folder.", "--model", "-m"),
+    "model": _flag("NAME", "Base model: a Hub id, a folder, or a service's model.", "--model", "-m"),
     "revision": _flag("REV", "Branch, tag or commit of the model."),
     "tokenizer": _flag("NAME", "The tokenizer that training will use, if not the model's own."),
     "chat_template": _flag("FILE", "A Jinja template in place of the model's."),
     "max_length": _flag("N", "The trainer's limit in tokens. Default: the context window.", kind=int),
-    "target": _flag("trl|transformers", "The trainer that the data is for. Default: trl."),
+    "target": _flag(
+        "NAME", "trl (default), transformers, openai, azure, together, fireworks, vertex, bedrock, tinker."
+    ),
     "train_on": _flag("assistant|last|all", "Which turns carry loss. Default: assistant."),
     "trust_remote_code": _switch(
         "--trust-remote-code", "Let the model's repository run its own tokenizer code."
@@ -72,7 +74,7 @@ DATASET: Flags = {
     "overlap": _flag(
         "N", "Tokens that a piece of split text repeats of the one before. Default: 0.", kind=int
     ),
-    "output_format": _flag("arrow|parquet|jsonl", "Default: arrow."),
+    "output_format": _flag("arrow|parquet|jsonl", "Default: arrow, or the file that a hosted service takes."),
     "columns": _flag(
         "both|text|tokens", "Write the cleaned text, its ids and labels, or both. Default: both."
     ),
@@ -80,9 +82,24 @@ DATASET: Flags = {
     "seed": _flag("N", "Chooses the test split. Default: 0.", kind=int),
     "max_rejected": _flag("N|SHARE", "Write no dataset when more rows are rejected. Default: 50%."),
 }
+BATCH: Flags = {"batch_size": _flag("N", "Rows in a batch, for the padding. Default: 8.", kind=int)}
 COST: Flags = {
-    "epochs": _flag("N", "Epochs, for the cost. Default: 1.", kind=float),
-    "price_per_million": _flag("USD", "Price of a million training tokens.", kind=float),
+    "epochs": _flag("N", "Epochs, for the cost. Default: the service's own, or 1.", kind=float),
+    "method": _flag("lora|full", "How the model is tuned. Default: lora."),
+    "price_per_million": _flag(
+        "USD", "Price of a million training tokens, in place of any other.", kind=float
+    ),
+    "gpu": _flag("NAME", "Train on your own GPUs of this kind, such as h100 or 4090."),
+    "gpus": _flag("N", "How many of them. Default: 1.", kind=int),
+    "price_per_hour": _flag("USD", "Price of one of them for an hour.", kind=float),
+    "params": _flag("SIZE", "The model's parameters, such as 8B. Default: from its files."),
+    "packing": _switch("--packing/--no-packing", "Whether rows are packed. Default: as the target does."),
+    **BATCH,
+}
+BUDGET: Flags = {"budget": _flag("USD", "Fail when the estimate is above this.", kind=float)}
+INFERENCE: Flags = {
+    "input_price": _flag("USD", "Price of a million prompt tokens at inference.", kind=float),
+    "output_price": _flag("USD", "Price of a million answer tokens at inference.", kind=float),
 }
 WORK: Flags = {
     "jobs": _flag("N", "Worker processes. Default: all usable cores.", "--jobs", "-j", kind=int),

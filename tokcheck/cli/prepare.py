@@ -5,11 +5,23 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tokcheck.cli.options import COST, DATASET, FINDINGS, INPUT, MODEL, RULES, WORK, Paths, Unsafe, with_flags
+from tokcheck.cli.options import (
+    BUDGET,
+    COST,
+    DATASET,
+    FINDINGS,
+    INPUT,
+    MODEL,
+    RULES,
+    WORK,
+    Paths,
+    Unsafe,
+    with_flags,
+)
 from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, WORK)
+@with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK)
 def prepare(
     paths: Paths,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],

@@ -1,17 +1,22 @@
 """What the commands that run the pass have in common."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Safety
+from tokcheck.core.settings import Settings
 from tokcheck.pipeline.head_start import get_a_head_start
 
 if TYPE_CHECKING:
     from tokcheck.pipeline.outcome import Outcome
+    from tokcheck.report.lines import Line
+
+Result = TypeVar("Result")
 
 
 def configuration_of(flags: dict[str, Any]) -> Configuration:
@@ -21,11 +26,6 @@ def configuration_of(flags: dict[str, Any]) -> Configuration:
 
 def fixes_for(unsafe: bool) -> frozenset[Safety]:
     return frozenset(("safe", "unsafe") if unsafe else ("safe",))
-
-
-def quiet_pipe() -> suppress:
-    """A reader such as `head` that has seen enough is no failure, and does not change the verdict."""
-    return suppress(BrokenPipeError)
 
 
 def configure(paths: list[str], flags: dict[str, Any]) -> Configuration:
@@ -41,16 +41,27 @@ def check_rule_name(name: str, packs: tuple[str, ...]) -> None:
     check_name(name, packs)
 
 
+def print_report(
+    result: Result,
+    settings: Settings,
+    as_lines: Callable[[Result, int], Iterable["Line"]],
+    as_json: Callable[[Result], str],
+) -> None:
+    from tokcheck.report.lines import print_lines, report_width
+
+    # A reader such as `head` that has seen enough is no failure, and does not change the verdict.
+    with suppress(BrokenPipeError):
+        if settings.format == "json":
+            print(as_json(result))
+        else:
+            print_lines(as_lines(result, report_width()))
+
+
 def report_and_exit(outcome: "Outcome") -> NoReturn:
     from tokcheck.report.json import render_json
-    from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.text import text_lines
 
-    with quiet_pipe():
-        if outcome.settings.format == "json":
-            print(render_json(outcome))
-        else:
-            print_lines(text_lines(outcome, report_width()))
+    print_report(outcome, outcome.settings, text_lines, render_json)
     if outcome.absent:
         raise TokcheckError(f"{'. '.join(outcome.absent)}.")
     raise typer.Exit(int(outcome.failed))

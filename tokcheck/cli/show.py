@@ -1,6 +1,7 @@
 """tokcheck show"""
 
 import re
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -28,16 +29,11 @@ def show(
             f"Name a row after the path, counting from 1, as in {place.removesuffix(':0')}:1."
         )
     from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_of, quiet_pipe
+    from tokcheck.cli.shared import configuration_of, print_report
     from tokcheck.pipeline import show as run
-    from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.show import shown_json, shown_lines
 
     configuration = configuration_of(flags)
     with TerminalObserver() as observer:
         shown = run.show(parsed[1], int(parsed[2]), line, configuration, observer)
-    with quiet_pipe():
-        if shown.setup.settings.format == "json":
-            print(shown_json(shown))
-        else:
-            print_lines(shown_lines(shown, report_width(), ids))
+    print_report(shown, shown.setup.settings, partial(shown_lines, with_ids=ids), shown_json)

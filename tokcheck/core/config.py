@@ -24,6 +24,11 @@ _KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
 _RULE_LISTS = ("select", "extend_select", "ignore")
 _PATH_LISTS = ("packs", "eval")
 _AMOUNTS = ("test_size", "max_rejected")
+_EXPECTED = {
+    **dict.fromkeys(_AMOUNTS, "a number of rows such as 200, or a share such as 5% or 0.05"),
+    "epochs": "a number above 0, such as 1, 3 or 0.5",
+    "params": "a number of parameters such as 135M, 8B or 8e9",
+}
 
 
 class Configuration:
@@ -113,6 +118,10 @@ class Configuration:
             return self._rule_names(value, origin)
         if name in _PATH_LISTS and isinstance(value, str):
             value = [value]
+        if name == "params" and (size := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([KMBT])", str(value))):
+            value = float(size[1]) * 1000 ** (1 + "KMBT".index(size[2].upper()))
+        if name == "gpu" and type(value) is int:
+            value = str(value)
         if name in _AMOUNTS and type(value) in (int, float):
             value = format(Decimal(str(value)), "f")
         try:
@@ -172,8 +181,8 @@ def _read_table(file: Path) -> Values | None:
 
 
 def _expected(name: str, error: msgspec.ValidationError) -> str:
-    if name in _AMOUNTS:
-        return "expected a number of rows such as 200, or a share such as 5% or 0.05"
+    if name in _EXPECTED:
+        return f"expected {_EXPECTED[name]}"
     for kind in (_TYPES[name], *typing.get_args(_TYPES[name])):
         if typing.get_origin(kind) is typing.Literal:
             return f"choose from {', '.join(typing.get_args(kind))}"

@@ -14,7 +14,8 @@ from tokcheck.core.row import Row
 Subject = TypeVar("Subject")
 Needs = Literal["model", "limit", "context window", "base model", "config"]
 # What the pass gathers only when some rule needs it.
-Gathered = Literal["digests", "question", "signature", "words", "ids"]
+Gathered = Literal["digests", "question", "signature", "words", "ids", "measures"]
+Applies = Literal["with an upload", "without an upload", "with a service", "with a budget"]
 Once = Literal["always", "if every row"]
 
 
@@ -47,6 +48,8 @@ class Hit(Struct):
     # For a rule that is reported once: hits of one cause become one finding, and this stands for `rows`.
     cause: str = ""
     rows: int = 1
+    # For a rule of the whole job: the one file that it is about.
+    file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Rule(Generic[Subject]):
     fix: Safety | None = None
     # What must be known for the check to run. Without it the rule is listed as skipped.
     needs: Needs | None = None
+    # Otherwise there is nothing for it to check, so it is not even listed as skipped.
+    applies: Applies | None = None
     # Fold a file's findings into one that counts the rows: always, or when every row has one.
     once: Once | None = None
     # A row that has a finding from one of these is not blamed for this as well.

@@ -1,12 +1,13 @@
 """Every setting, with its type and default."""
 
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 TrainOn = Literal["assistant", "last", "all"]
 TextUnit = Literal["line", "paragraph", "file"]
+Usd = Annotated[float, Meta(ge=0, le=1e9)]
 OutputFormat = Literal["arrow", "parquet", "jsonl"]
 # A number of rows or a share of them: 200, 5% or 0.05.
 Amount = Annotated[str, Meta(pattern=r"^(?:\d{1,18}|(?:\d{1,2}(?:\.\d+)?|100)%|0?\.\d+|1\.0+)\Z")]
@@ -32,7 +33,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     tokenizer: str | None = None
     chat_template: str | None = None
     max_length: Annotated[int, Meta(ge=1)] | None = None
-    target: str = "trl"
+    target: str | None = None
     train_on: TrainOn = "assistant"
     system: str | None = None
     prompt: str | None = None
@@ -61,10 +62,23 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_findings: Annotated[int, Meta(ge=0)] | None = None
     jobs: Annotated[int, Meta(ge=1)] | None = None
     engine: Literal["auto", "fast", "reference"] = "auto"
-    output_format: OutputFormat = "arrow"
+    output_format: OutputFormat | None = None
     columns: Literal["both", "text", "tokens"] = "both"
     test_size: Amount | None = None
     seed: int = 0
     max_rejected: Amount = "50%"
-    epochs: Annotated[float, Meta(gt=0, le=1e6)] = 1
-    price_per_million: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    epochs: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    method: Literal["lora", "full"] = "lora"
+    packing: bool | None = None
+    batch_size: Annotated[int, Meta(ge=1, le=10**9)] = 8
+    params: Annotated[float, Meta(ge=1e3, le=1e15)] | None = None
+    gpu: str | None = None
+    gpus: Annotated[int, Meta(ge=1, le=10**9)] = 1
+    price_per_hour: Usd | None = None
+    price_per_million: Usd | None = None
+    input_price: Usd | None = None
+    output_price: Usd | None = None
+    budget: Usd | None = None
+    # Tables of the config, which change or add to rules/targets and rules/gpus.toml.
+    targets: dict[str, dict[str, Any]] = {}
+    gpu_types: dict[str, dict[str, Any]] = {}

@@ -1,29 +1,32 @@
 """The data in the top-level rules/ folder."""
 
 import datetime
+import tomllib
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from tokcheck.core.errors import TokcheckError
 
-Table = TypeVar("Table")
+Table = dict[str, Any]
+Kind = TypeVar("Kind")
+
+_USERS_OWN = "your config"
 
 
-class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    label: str
-    source: str
-    as_of: datetime.date
-    default_max_length: int | None = None
-    # It ends plain text and completions with the EOS token itself.
-    appends_eos: bool = False
-    # Its collator takes every token that equals the pad token out of the loss.
-    masks_padding_by_id: bool = False
-    # The stored masks that it follows: always, and only beside "prompt" and "completion".
-    masks: tuple[str, ...] = ()
-    masks_beside_text: tuple[str, ...] = ()
+class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Figures that come from one place. A shipped file names an entry of its [sources] with `from`."""
+
+    source: str = _USERS_OWN
+    as_of: datetime.date | None = None
+    # It was read in someone else's copy or report, and not at the owner's.
+    second_hand: bool = False
+
+
+def today() -> datetime.date:
+    return datetime.date.today()
 
 
 def shipped_folder() -> Path:
@@ -36,13 +39,35 @@ def shipped_folder() -> Path:
     return package / "_rules"
 
 
-def load_shipped(name: str, kind: type[Table]) -> Table:
-    return msgspec.toml.decode((shipped_folder() / name).read_bytes(), type=kind)
-
-
 @cache
-def load_target(name: str) -> Target:
-    known = sorted(file.stem for file in (shipped_folder() / "targets").glob("*.toml"))
-    if name not in known:
-        raise TokcheckError(f'Unknown target "{name}": choose from {", ".join(known)}.')
-    return load_shipped(f"targets/{name}.toml", Target)
+def read_shipped(name: str) -> Table:
+    """With each `from` replaced by the source that it names."""
+    document = tomllib.loads((shipped_folder() / name).read_text(encoding="utf-8"))
+    sources = document.pop("sources", {})
+
+    def cited(table: Table) -> Table:
+        inner = {key: cited(value) if isinstance(value, dict) else value for key, value in table.items()}
+        return inner | sources[inner.pop("from")] if "from" in inner else inner
+
+    return cited(document)
+
+
+def overridden(shipped: Table, own: Table, kind: type[Kind], where: str) -> Kind:
+    """`own` is the user's table, whose figures replace or add to the shipped ones."""
+    try:
+        return msgspec.convert(_merged(shipped, own), kind)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("`", "").replace("$", where).replace("[...]", ".NAME")
+        raise TokcheckError(f"The config's [{where}] cannot be used: {cause}.") from None
+
+
+def _merged(shipped: Table, own: Table) -> Table:
+    # A figure of the user's must not pass for the shipped source's, nor end when that did.
+    dropped = (
+        (*Cited.__struct_fields__, "ends") if not all(isinstance(each, dict) for each in own.values()) else ()
+    )
+    merged = {key: value for key, value in shipped.items() if key not in dropped}
+    for key, value in own.items():
+        below = merged.get(key)
+        merged[key] = _merged(below, value) if isinstance(value, dict) and isinstance(below, dict) else value
+    return merged

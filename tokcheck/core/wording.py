@@ -8,6 +8,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def dollars(usd: float, beside: float | None = None) -> str:
+    """In cents, unless it would then look the same as the amount that it stands `beside`."""
+    if beside is not None and (round(usd, 2) == round(beside, 2) or usd < 0.01):
+        return f"${usd:,.6f}".rstrip("0")
+    return f"${usd:,.2f}" if usd >= 0.01 or not usd else "under $0.01"
+
+
+def magnitude(number: float) -> str:
+    """135M or 8.03B."""
+    size, letter = next(
+        (each for each in ((1e12, "T"), (1e9, "B"), (1e6, "M")) if number >= each[0]), (1e3, "K")
+    )
+    return f"{float(f'{number / size:.3g}'):g}{letter}"
+
+
 def quoted(text: str, limit: int = 40) -> str:
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
 

@@ -1,33 +1,107 @@
-"""The cost line: tokens, times epochs, times a price."""
+"""What a job is, and what is said of its cost."""
 
 import datetime
+from dataclasses import dataclass
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from tokcheck.core.settings import Settings
-from tokcheck.core.shipped import load_shipped
+from tokcheck.core.shipped import Cited, today
+from tokcheck.core.targets import Inference
+from tokcheck.model.spec import Size
+
+_OLD_DAYS = 90
+METHODS = {"lora": "LoRA", "full": "full tuning"}
+GIVE_A_PRICE = "give --price-per-million"
 
 
-class _ReferencePrice(Struct, frozen=True, forbid_unknown_fields=True):
-    usd_per_million: float
-    describes: str
-    source: str
-    as_of: datetime.date
+@dataclass(frozen=True)
+class Requests:
+    """Each answer in the data stands for one, with all that comes before it as its prompt."""
+
+    prompt_tokens: float
+    answer_tokens: float
 
 
-class Estimate(Struct, frozen=True):
+@dataclass(frozen=True)
+class Workload:
+    """One epoch of training."""
+
+    # Of each row, cut at the limit. Of a pair, its longer side.
+    lengths: NDArray[np.int32]
+    # The shorter sides of pairs, and the same for an encoder-decoder model.
+    other_tokens: int
+    limit: int | None
+    is_pairs: bool
+    is_estimate: bool
+    size: Size | None
+    requests: Requests | None = None
+
+    def tokens(self, cut_at: int | None = None) -> int:
+        lengths = np.minimum(self.lengths, min(cut_at, 2**31 - 1)) if cut_at else self.lengths
+        return int(lengths.sum(dtype=np.int64)) + self.other_tokens
+
+
+class Estimate(Struct, kw_only=True):
+    """docs/cost.md describes each field."""
+
+    target: str
+    label: str
     billed_tokens: int
+    tokens_are_estimates: bool
     epochs: float
-    price_per_million: float
-    usd: float
-    # Where the price came from, when the user gave none.
-    assumption: str | None
+    price_per_million: float | None = None
+    usd: float | None = None
+    usd_low: float | None = None
+    usd_high: float | None = None
+    inference_usd_per_thousand: float | None = None
+    gpu: str | None = None
+    gpus: int | None = None
+    price_per_hour_low: float | None = None
+    price_per_hour_high: float | None = None
+    hours_low: float | None = None
+    hours_high: float | None = None
+    fits_in_memory: bool | None = None
+    as_of: datetime.date | None = None
+    # The main one in a few words, for the summary. None when the user gave the price.
+    assumption: str | None = None
+    assumptions: list[str]
 
 
-def estimate_cost(tokens_per_epoch: int, settings: Settings) -> Estimate:
-    price, assumption = settings.price_per_million, None
-    if price is None:
-        reference = load_shipped("prices.toml", _ReferencePrice)
-        price, assumption = reference.usd_per_million, f"{reference.describes}, {reference.as_of}"
-    billed = round(tokens_per_epoch * settings.epochs)
-    return Estimate(billed, settings.epochs, price, round(billed * price / 1e6, 6), assumption)
+def standing(figures: Cited, ends: datetime.date | None = None, can_age: bool = True) -> str:
+    """How far a figure can be trusted, in a few words."""
+    words = ["second-hand"] * figures.second_hand + [str(figures.as_of or figures.source)]
+    if ends and ends < today():
+        words.append(f"superseded on {ends}")
+    elif can_age and figures.as_of and (days := (today() - figures.as_of).days) > _OLD_DAYS:
+        words.append(f"{days // 30} months old")
+    return ", ".join(words)
+
+
+def cited(figures: Cited, ends: datetime.date | None = None, can_age: bool = True) -> str:
+    return (
+        f"{standing(figures, ends, can_age)}: {figures.source}" if figures.as_of else f"from {figures.source}"
+    )
+
+
+def rate(usd: float) -> str:
+    return f"${usd:,.2f}" if round(usd, 2) == usd else f"${usd:g}"
+
+
+def add_inference(estimate: Estimate, work: Workload, known: Inference | None, settings: Settings) -> None:
+    given = settings.input_price, settings.output_price
+    listed = (known.input * known.surcharge, known.output * known.surcharge) if known else (None, None)
+    reading, writing = (other if own is None else own for own, other in zip(given, listed, strict=True))
+    if not work.requests or reading is None or writing is None:
+        return
+    prompt, answer = work.requests.prompt_tokens, work.requests.answer_tokens
+    estimate.inference_usd_per_thousand = round((prompt * reading + answer * writing) / 1000, 6)
+    origin = cited(known) if known and None in given else "as given"
+    estimate.assumptions.append(
+        f"a request reads {prompt:,.0f} tokens at {rate(round(reading, 6))} and writes {answer:,.0f} "
+        f"at {rate(round(writing, 6))} per million ({origin})"
+    )
+    if known and known.hosting_per_hour:
+        estimate.assumptions.append(f"hosting the tuned model adds {rate(known.hosting_per_hour)} an hour")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import platformdirs
@@ -17,9 +18,11 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.model.spec import ModelSpec, Reference
 
 # Raise this when ModelSpec, or how it is filled in, changes.
-_FORMAT = 2
+_FORMAT = 3
 _MODEL_FILES = (".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".spm", ".codes", ".bpe")
 _CHECKSUM_BYTES = 16
+
+Stored = TypeVar("Stored")
 
 
 def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name: None) -> ModelSpec:
@@ -43,9 +46,19 @@ def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name
 
 def cached_spec(reference: Reference) -> ModelSpec | None:
     entry = _entry(reference)
-    spec = _read(entry) if entry else None
+    spec = _read(entry, ModelSpec) if entry else None
     # The entry may have been written under another name for the same files.
     return msgspec.structs.replace(spec, reference=reference) if spec else None
+
+
+def remembered(reference: Reference, name: str, find: Callable[[], int | None]) -> int | None:
+    """A number about the model that takes the network to find."""
+    entry = _entry(reference)
+    file = entry and entry.with_suffix(f".{name}")
+    number = _read(file, int) if file else None
+    if number is None and (number := find()) and file:
+        _write(file, number)
+    return number
 
 
 @cache
@@ -83,18 +96,18 @@ def _hub_snapshot(reference: Reference) -> Path | None:
     return snapshot if snapshot.is_dir() else None
 
 
-def _read(entry: Path) -> ModelSpec | None:
+def _read(entry: Path, kind: type[Stored]) -> Stored | None:
     try:
         stored = memoryview(entry.read_bytes())
         if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(stored[_CHECKSUM_BYTES:]):
-            return msgspec.msgpack.decode(stored[_CHECKSUM_BYTES:], type=ModelSpec)
+            return msgspec.msgpack.decode(stored[_CHECKSUM_BYTES:], type=kind)
     except (OSError, msgspec.DecodeError):
         pass  # A missing or damaged entry is resolved again.
     return None
 
 
-def _write(entry: Path, spec: ModelSpec) -> None:
-    payload = msgspec.msgpack.encode(spec)
+def _write(entry: Path, value: object) -> None:
+    payload = msgspec.msgpack.encode(value)
     # A cache that cannot be written costs time on the next run, and nothing else.
     with contextlib.suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from tokcheck.core.example import (
 from tokcheck.core.row import Cause, Fault, Ids, Row, Span, Tokens
 from tokcheck.core.settings import TrainOn
 from tokcheck.model.engines import Encoded, Engine, TransformersEngine
+from tokcheck.model.hosted import counted
 from tokcheck.model.model import Model
 from tokcheck.model.offsets import encode_with_spans
 from tokcheck.model.spans import SpansUnknownError
@@ -52,6 +53,15 @@ def encode_rows(
         encode_rows([side for _, both in pairs for side in both], model, engine, train_on, appends_eos)
         for row, both in pairs:
             _join_sides(row, both)
+    if model.hosted:
+        texts: list[tuple[Row, Document | Completion | Conversation]] = [
+            *documents,
+            *completions,
+            *conversations,
+        ]
+        for row, text in texts:
+            row.tokens = counted(text, engine, model.hosted.billing, only_last=train_on == "last")
+        return
     if documents:
         _encode_documents(documents, model, engine, appends_eos)
     if completions:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import Conversation
 from tokcheck.core.settings import Settings
+from tokcheck.core.targets import Target
 from tokcheck.model.cache import load_spec
 from tokcheck.model.chat import ChatFormat
 from tokcheck.model.dialect import TAG
 from tokcheck.model.engines import Engine, ExactEngine, FastEngine, ReferenceEngine, TransformersEngine
+from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
 from tokcheck.model.spec import AddedToken, ModelSpec, references
 from tokcheck.model.template import RenderError
 
@@ -32,6 +34,7 @@ class Model:
         self.now = now
         self.name = base.reference.name
         self.config = base.config
+        self.hosted = base.hosted
         self.tokenizer = training.tokenizer
         self.templates = training.tokenizer.templates if template is None else {"default": template}
         self.eos = training.tokenizer.special_tokens.get("eos_token")
@@ -42,6 +45,8 @@ class Model:
 
     @cached_property
     def reference(self) -> ExactEngine:
+        if hosted := self.training.hosted:
+            return TiktokenEngine(hosted.encoding) if hosted.encoding else RuleOfThumb()
         if self.tokenizer.backend is not None:
             return ReferenceEngine(self.tokenizer)
         from tokcheck.model.resolve import load_tokenizer
@@ -104,7 +109,11 @@ class Model:
         return frozenset(stops | {self.eos} if self.eos else stops)
 
 
-def load_model(settings: Settings, now: datetime.datetime, on_cold: Callable[[str], None]) -> Model | None:
+def load_model(
+    settings: Settings, target: Target, now: datetime.datetime, on_cold: Callable[[str], None]
+) -> Model | None:
+    if target.is_closed:
+        return _hosted_model(settings, target, now, on_cold)
     named = references(settings)
     if not named:
         if settings.chat_template:
@@ -123,6 +132,23 @@ def load_model(settings: Settings, now: datetime.datetime, on_cold: Callable[[st
             f"{origin} is not valid Jinja ({cause}): pass a working --chat-template."
         ) from None
     return model
+
+
+def _hosted_model(
+    settings: Settings, target: Target, now: datetime.datetime, on_cold: Callable[[str], None]
+) -> Model | None:
+    """--tokenizer gives a closer estimate than the rule of thumb, and is no match for tiktoken."""
+    if settings.chat_template:
+        raise TokcheckError(f"{target.label} uses a template of its own: leave out --chat-template.")
+    if settings.tokenizer and (not target.model or target.offer.encoding):
+        raise TokcheckError(
+            f"On {target.label}, --tokenizer is only for a --model whose tokens are estimated."
+        )
+    named = references(settings)
+    if not named:
+        return None
+    base = hosted_spec(target)
+    return Model(base, load_spec(named[1], on_cold) if settings.tokenizer else base, None, now)
 
 
 def _read_template(path: str) -> str:

@@ -21,8 +21,8 @@ _BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_inp
 
 
 def resolve(reference: Reference) -> ModelSpec:
-    _quieten()
-    offline = not _can_reach(reference)
+    quieten()
+    offline = not can_reach(reference)
     tokenizer = load_tokenizer(reference, offline)
     try:
         config = _read_json(reference, "config.json", offline)
@@ -35,7 +35,7 @@ def resolve(reference: Reference) -> ModelSpec:
         raise explain_failure(reference, error) from None
 
 
-def _quieten() -> None:
+def quieten() -> None:
     """The libraries' advice, such as that torch is missing, is not about the user's data."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
@@ -45,7 +45,7 @@ def _quieten() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
-def _can_reach(reference: Reference) -> bool:
+def can_reach(reference: Reference) -> bool:
     """One request. With no network, transformers would retry for most of a minute before it said so."""
     if Path(reference.name).is_dir():
         return True
@@ -61,7 +61,7 @@ def _can_reach(reference: Reference) -> bool:
 
 
 def load_tokenizer(reference: Reference, offline: bool) -> Any:
-    _quieten()
+    quieten()
     from transformers import AutoTokenizer
 
     try:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tokcheck.core.settings import Settings
+from tokcheck.core.targets import Billing
 
 Kind = Literal["causal", "encoder", "encoder-decoder"]
 
@@ -56,14 +57,34 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
     file_steps: str | None = None
 
 
+class Size(Struct, frozen=True):
+    parameters: int
+    # Those in the experts that a token does not pass through.
+    idle: int
+    # Layers times the width of their attention.
+    attention_width: int | None
+    source: str
+    is_quantized: bool = False
+
+
+class Hosted(Struct, frozen=True):
+    """Of a model that only its service has."""
+
+    # Of tiktoken. With none, counts are estimates.
+    encoding: str | None
+    billing: Billing
+
+
 class ConfigSpec(Struct, frozen=True):
     kind: Kind
     context_window: int | None = None
     embedding_rows: int | None = None
     stop_ids: tuple[int, ...] = ()
+    size: Size | None = None
 
 
 class ModelSpec(Struct, frozen=True):
     reference: Reference
     tokenizer: TokenizerSpec
     config: ConfigSpec
+    hosted: Hosted | None = None

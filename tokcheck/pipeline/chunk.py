@@ -16,6 +16,7 @@ from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.findings import Findings
 from tokcheck.pipeline.holdout import LINKS, links_of
+from tokcheck.pipeline.measure import measures_of
 from tokcheck.pipeline.park import park
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.revise import Reviser, contents_of
@@ -47,6 +48,8 @@ class ChunkResult:
     spool: Path | None
     # For `prepare --test-size`.
     links: NDArray[np.void]
+    # For `stats` and `cost`.
+    measures: NDArray[np.void] | None
     # For `fix`.
     contents: NDArray[np.uint64] | None
     has_edits: bool
@@ -90,7 +93,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
         lines=lines,
         objects=len(objects),
-        reshaped=sum([row.consumed is not None for row in usable]),
+        reshaped=0 if job.setup.target.upload else sum([row.consumed is not None for row in usable]),
         rows=facts,
         turns=turns,
         findings=findings,
@@ -108,6 +111,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         ),
         spool=spool,
         links=links,
+        measures=measures_of(batch, batch.model.engine(plan.fast)) if "measures" in job.gathers else None,
         contents=contents_of(as_written) if job.keeps_contents else None,
         has_edits=bool(examined.rounds),
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tokcheck.checks import stages
+from tokcheck.checks.recoding import renderable_form
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Edit, Round, apply_edits
 from tokcheck.core.example import Preference
@@ -74,6 +75,12 @@ class Examination:
     def _check_tokens(self, batch: Batch) -> None:
         model, setup = batch.model, self._job.setup
         engine = model.engine(self._plan.fast)
+        if setup.target.upload and not model.hosted:
+            # The service fixes how arguments are written in the file, and itself fits them to the template.
+            for _, chat in batch.conversations:
+                chat.messages = (
+                    not chat.plain and model.templates and renderable_form(chat, model)
+                ) or chat.messages
         encode_rows(batch.rows, model, engine, setup.settings.train_on, setup.target.appends_eos)
         self._run(stages.tokens, batch)
 

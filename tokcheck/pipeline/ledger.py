@@ -2,9 +2,12 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tokcheck.core.rule import Place
 from tokcheck.pipeline.findings import storable
@@ -24,7 +27,7 @@ class Sorter:
         self.edits_by_rule: Counter[str] = Counter()
         # Rows that were rejected only for being copies.
         self.duplicates = 0
-        self.lengths = array("i")
+        self.lengths: dict[str, array[int]] = {}
 
     def sort(self, rejects: Path, observer: Observer) -> Iterator[tuple[str, Rows]]:
         """Write the rejects, and yield the other rows a chunk at a time, each with their split."""
@@ -49,10 +52,19 @@ class Sorter:
                                 row,
                             )
                     self.splits.update({split: len(rows.parts) for split, rows in by_split.items()})
-                    yield from by_split.items()
+                    for split, rows in by_split.items():
+                        self.lengths.setdefault(split, array("i")).extend(
+                            [part.length for part in rows.parts]
+                        )
+                        yield split, rows
                     observer.advance(1)
         self.ledger.rows_read = sum(len(file.rows) for file in self._run.files)
         self.ledger.rows_written = self.splits.total()
+
+    def lengths_in(self, splits: Iterable[str]) -> NDArray[np.int32]:
+        return np.concatenate(
+            [np.zeros(0, np.int32), *(np.frombuffer(self.lengths[each], np.int32) for each in splits)]
+        )
 
     def _reject(self, file: BinaryIO, path: str, place: Place, row: SpooledRow) -> None:
         file.write(reject_line(path, place, row.raw, row.reasons, is_partial=bool(row.parts)))
@@ -77,4 +89,3 @@ class Sorter:
         for part in row.parts:
             rows.numbers.append(number)
             rows.parts.append(part)
-            self.lengths.append(part.length)

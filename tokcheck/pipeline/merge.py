@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokcheck.checks.loading import SCHEMA_BYTES
 from tokcheck.checks.questions import TURNS
 from tokcheck.checks.similarity import BINS
-from tokcheck.checks.subjects import ROW_FACTS, FileFacts
+from tokcheck.checks.subjects import MEASURES, ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
 from tokcheck.model.model import Model
 from tokcheck.pipeline.chunk import ChunkResult
@@ -47,6 +47,7 @@ class FileTotal:
     has_edits: bool = False
     spools: list[Spool] = field(default_factory=list)
     links: bytearray = field(default_factory=bytearray)
+    measures: bytearray = field(default_factory=bytearray)
     contents: bytearray = field(default_factory=bytearray)
 
     def add(self, result: ChunkResult) -> None:
@@ -60,6 +61,8 @@ class FileTotal:
         self.turns += result.turns.tobytes()
         result.links["row"] += self.rows
         self.links += result.links.tobytes()
+        if result.measures is not None:
+            self.measures += result.measures.tobytes()
         if result.contents is not None:
             self.contents += result.contents.tobytes()
         if result.spool:
@@ -87,6 +90,7 @@ class FileTotal:
             frozenset(self.mistyped),
             self.reshaped,
             np.frombuffer(self.turns, TURNS),
+            np.frombuffer(self.measures, MEASURES),
         )
 
 

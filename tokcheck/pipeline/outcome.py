@@ -33,7 +33,6 @@ class TokenTotals:
     rows: int
     tokens: int
     supervised: int
-    billed: int
     lengths: Lengths | None
 
 
@@ -50,6 +49,7 @@ class Written:
     rejected_by_rule: Counter[str]
     edits_by_rule: Counter[str]
     method: str
+    format: str
     columns: list[str]
     irregular_columns: list[str]
     renamed_columns: dict[str, str]
@@ -106,6 +106,11 @@ class Outcome:
         return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
 
     @property
+    def is_estimate(self) -> bool:
+        """Of its token counts."""
+        return any(setup.is_estimate for setup in self.setups)
+
+    @property
     def max_length(self) -> int | None:
         """The limit to give a trainer, so that it cuts no row."""
         lengths = self.totals and self.totals.lengths
@@ -136,6 +141,11 @@ class Outcome:
         return skipped or any(map(self.total, failing[self.settings.fail_on]))
 
 
+def percentile(ordered: NDArray[np.int32], percent: int) -> int:
+    """By nearest rank, so it is the length of a real row."""
+    return int(ordered[-(-len(ordered) * percent // 100) - 1])
+
+
 def token_totals(files: list[FileFacts], lengths: NDArray[np.int32] | None) -> TokenTotals | None:
     """`lengths` replace those of the files' rows."""
     if not any(file.setup.model for file in files):
@@ -149,8 +159,7 @@ def token_totals(files: list[FileFacts], lengths: NDArray[np.int32] | None) -> T
     lengths = np.sort(lengths[lengths >= 0])
     summary = None
     if len(lengths):
-        # By nearest rank, so each is the length of a real row.
-        p50, p90, p99 = (int(lengths[-(-len(lengths) * percent // 100) - 1]) for percent in (50, 90, 99))
+        p50, p90, p99 = (percentile(lengths, percent) for percent in (50, 90, 99))
         over = sum(int((file.rows["length"] > file.setup.limit).sum()) for file in files if file.setup.limit)
         summary = Lengths(p50, p90, p99, int(lengths[-1]), over)
-    return TokenTotals(len(lengths), total("tokens"), total("supervised"), total("billed"), summary)
+    return TokenTotals(len(lengths), total("tokens"), total("supervised"), summary)

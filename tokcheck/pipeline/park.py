@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from tokcheck.checks.subjects import Setup
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Cause, Row
+from tokcheck.hosted.refusal import UnsupportedError
+from tokcheck.hosted.uploads import upload_row
 from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.findings import reason_for, storable
 from tokcheck.pipeline.overlong import CannotFitError, Fitted, fit
@@ -26,19 +29,17 @@ def park(path: Path, examined: Examination, usable: list[Row], job: FileJob, pla
     whole = {
         row.number for row in usable if not job.setup.model or (row.tokens and not row.has(Cause.NO_SPANS))
     }
-    has_text = plan.settings.columns != "tokens"
+    # Nor can one that its service has no form for.
+    whole -= {number for number, hits in examined.hits.items() if any(rule.applies for rule, _ in hits)}
     kept, parts, spooled = [], [], []
     for row in examined.batch.rows:
         parked = SpooledRow(row.line, row.raw, _reasons(examined, row.number, row.number in whole))
         spooled.append(parked)
         if not parked.reasons:
             own = [row]
-            parked.parts = [Part.of(cleaned_columns(row) if has_text else {}, row.tokens)]
+            parked.parts = [_part(row, None, job.setup)]
         elif fitted := _fitted(row, parked, examined, job, plan):
-            own, columns = fitted.parts, cleaned_columns(row)
-            parked.parts = [
-                Part.of(columns | text_columns(each) if has_text else {}, each.tokens) for each in own
-            ]
+            own = fitted.parts
         else:
             continue
         if row.number in examined.rounds:
@@ -49,12 +50,27 @@ def park(path: Path, examined: Examination, usable: list[Row], job: FileJob, pla
     return Parked(kept, parts, survey([part.columns for each in spooled for part in each.parts], parts))
 
 
+def _part(row: Row, shortened: Row | None, setup: Setup) -> Part:
+    """Raises UnsupportedError."""
+    own = shortened or row
+    if setup.settings.columns == "tokens" or setup.uploads_ids:
+        return Part.of({}, own.tokens)
+    if setup.target.upload:
+        return Part(
+            upload_row(own, setup.target, setup.settings.train_on), own.tokens.length if own.tokens else 0
+        )
+    return Part.of(
+        cleaned_columns(row) | text_columns(own) if shortened else cleaned_columns(row), own.tokens
+    )
+
+
 def _reasons(examined: Examination, number: int, is_whole: bool) -> list[Reason]:
     """An ignored rule rejects no row, unless the row cannot be written at all."""
     reasons = [
         reason_for(rule, hit)
         for rule, hit in examined.hits.get(number, ())
-        if rule.severity_of(hit) == "error" and (examined.is_reported(rule, number) or not is_whole)
+        if (rule.severity_of(hit) == "error" or hit.is_about_limit)
+        and (examined.is_reported(rule, number) or not is_whole)
     ]
     assert reasons or is_whole, "a blocking rule explains every row that stops"
     return reasons
@@ -67,8 +83,13 @@ def _fitted(row: Row, parked: SpooledRow, examined: Examination, job: FileJob, p
         return None
     try:
         fitted = fit(row, job.setup, model.engine(plan.fast))
-    except CannotFitError as error:
-        parked.reasons[0].message += f"; {error}"
+        parked.parts = [_part(row, each, job.setup) for each in fitted.parts] if fitted else []
+    except (CannotFitError, UnsupportedError) as error:
+        why = error if isinstance(error, CannotFitError) else f"the service {error.refusal.message}"
+        for _, hit in examined.hits[row.number]:
+            if hit.is_about_limit:
+                hit.message, hit.hint = f"{hit.message}; {why}", "Shorten the row, or raise the limit."
+        parked.reasons = _reasons(examined, row.number, is_whole=True)
         return None
     if fitted:
         examined.hits[row.number], parked.shortened = others, fitted.how

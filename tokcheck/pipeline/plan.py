@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from tokcheck.checks.catalogue import is_selected, rules_with, team_rules, why_not_runnable
+from tokcheck.checks.catalogue import applies, is_selected, rules_with, team_rules, why_not_runnable
 from tokcheck.checks.stages import Stage, examples
 from tokcheck.checks.subjects import ModelFacts, Setup
 from tokcheck.core.config import Configuration
@@ -19,8 +19,9 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Safety, Skipped
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Gathered, Rule, Subject
-from tokcheck.core.settings import Settings
-from tokcheck.core.shipped import load_target
+from tokcheck.core.settings import OutputFormat, Settings
+from tokcheck.core.targets import Target, target_for
+from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.head_start import wants_fast_engine
 from tokcheck.read.containers.table import Table
@@ -101,6 +102,10 @@ class Plan:
         return {id: rule for each in packs for id, rule in rules_with(each).items()}
 
     @property
+    def output_format(self) -> OutputFormat:
+        return self.settings.output_format or ("jsonl" if self.files[0].setup.target.upload else "arrow")
+
+    @property
     def method(self) -> str:
         """Of training, by the first file that has a shape."""
         return next((job.shaping.shape.method for job in self.checked if job.shaping.shape), "SFT")
@@ -150,19 +155,21 @@ def _jobs(
     sources: list[tuple[Source, Settings]], preparing: bool, on_cold: Callable[[str], None]
 ) -> tuple[list[FileJob], Uses]:
     now = datetime.datetime.now()
-    models: dict[tuple[object, ...], Model | None] = {}
+    models: dict[tuple[object, ...], tuple[Target, Model | None]] = {}
     uses: dict[tuple[object, ...], tuple[FileJob, ModelFacts]] = {}
     jobs = []
     for source, settings in sources:
-        target = load_target(settings.target)
-        key = settings.model, settings.revision, settings.tokenizer, settings.chat_template
+        key = settings.model, settings.revision, settings.tokenizer, settings.chat_template, settings.target
         if key not in models:
-            models[key] = load_model(settings, now, on_cold)
-        setup = Setup(settings, target, models[key], source.prepared)
+            target = target_for(settings)
+            models[key] = target, load_model(settings, target, now, on_cold)
+        setup = Setup(settings, *models[key], source.prepared, preparing)
+        _check_cost_settings(setup)
 
         sample = first_rows(source)
         shaping = _shaping(source, setup, sample)
-        runnable = [rule for rule in rules_with(settings.packs).values() if not why_not_runnable(rule, setup)]
+        applying = (rule for rule in rules_with(settings.packs).values() if applies(rule, setup))
+        runnable = [rule for rule in applying if not why_not_runnable(rule, setup)]
         reported = frozenset(
             rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
         )
@@ -170,11 +177,26 @@ def _jobs(
         gathers = frozenset(each for rule in runnable if rule.id in reported for each in rule.gathers)
         job = FileJob(source, setup, shaping, reported, running, gathers)
         jobs.append(job)
-        if setup.model and (*key, setup.limit, target) not in uses:
+        if setup.model and (*key, setup.limit) not in uses:
             shaping.shape_rows(sample)
             examples = [row.example for row in sample if row.example]
-            uses[*key, setup.limit, target] = job, ModelFacts(setup, setup.model, examples)
+            uses[*key, setup.limit] = job, ModelFacts(setup, setup.model, examples)
     return jobs, list(uses.values())
+
+
+def _check_cost_settings(setup: Setup) -> None:
+    """Before the pass, and not after it."""
+    settings = setup.settings
+    if settings.budget is not None and not setup.model:
+        raise TokcheckError(f"--budget needs tokens to be counted. {setup.how_to_name_a_model}")
+    if (
+        (settings.gpu or settings.price_per_hour is not None)
+        and chosen_gpu(settings)
+        and setup.target.service
+    ):
+        raise TokcheckError(f"--gpu is for training on your own machines, and not on {setup.target.label}.")
+    if (settings.input_price is None) != (settings.output_price is None) and not setup.target.offer.inference:
+        raise TokcheckError("--input-price and --output-price go together: give both.")
 
 
 def reading(job: FileJob, file: Path) -> FileJob:
@@ -208,11 +230,14 @@ def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
 
 def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
     container, model = source.container, setup.model
-    context = Context(container.has_cells)
+    upload = setup.target.upload
+    context = Context(container.has_cells, only_chat=upload is not None and "completion" not in upload.shapes)
     if model:
-        specials = tuple(token.text for token in model.control_tokens)
-        context = Context(
-            container.has_cells, bool(model.templates), model.config.kind != "encoder-decoder", specials
+        context = replace(
+            context,
+            chat=bool(model.templates or model.hosted or context.only_chat),
+            joins=model.config.kind != "encoder-decoder",
+            special_tokens=tuple(token.text for token in model.control_tokens),
         )
     records = [row.record for row in sample if row.record is not None]
     is_headless = isinstance(container, Table) and not container.header.line
@@ -225,7 +250,8 @@ def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
 def skipped_rules(plan: Plan) -> Iterator[Skipped]:
     for job in plan.checked:
         for rule in rules_with(job.setup.settings.packs).values():
-            if is_selected(rule, job.setup.settings) and (reason := why_not_runnable(rule, job.setup)):
+            is_wanted = is_selected(rule, job.setup.settings) and applies(rule, job.setup)
+            if is_wanted and (reason := why_not_runnable(rule, job.setup)):
                 yield Skipped(rule.id, reason)
 
 

@@ -49,9 +49,9 @@ def prepare(
 
 
 def _check_one_dataset(plan: Plan, observer: Observer) -> None:
-    if len({job.setup.model for job in plan.checked}) > 1:
+    if len({(job.setup.model, job.setup.target.name) for job in plan.checked}) > 1:
         raise TokcheckError(
-            "The files are configured for different models: prepare them apart, or give --model."
+            "The files are configured for different models or targets: prepare them apart, or give --model."
         )
     by_method = {job.shaping.shape.method: job.source.path for job in plan.checked if job.shaping.shape}
     if len(by_method) > 1:
@@ -69,12 +69,22 @@ def _check_settings(plan: Plan) -> None:
         raise TokcheckError(
             f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
         )
-    if settings.columns == "tokens" and plan.method != "SFT":
-        raise TokcheckError(f"TRL's {plan.method} trainer takes only text: leave out --columns tokens.")
+    target = plan.files[0].setup.target
+    formats = ["jsonl", *["parquet"] * ("parquet" in target.upload.takes)] if target.upload else None
+    if formats and (
+        plan.output_format not in formats or (settings.columns, plan.output_format) == ("tokens", "jsonl")
+    ):
+        ids = ", or token ids with --output-format parquet" * (len(formats) > 1)
+        raise TokcheckError(
+            f"{target.label} takes text as JSON Lines{ids}: leave out --output-format and --columns."
+        )
+    only_ids = settings.columns == "tokens" or plan.files[0].setup.uploads_ids
+    if only_ids and plan.method != "SFT":
+        raise TokcheckError(f"For {plan.method}, {target.label} takes only text, and not token ids.")
     for job in plan.checked:
         setup, own = job.setup, job.setup.settings
-        if settings.columns == "tokens" and not setup.model:
-            raise TokcheckError("--columns tokens needs a model to tokenize with: add --model.")
+        if only_ids and not setup.model:
+            raise TokcheckError("Token ids need a model to tokenize with: add --model.")
         if (own.overlong in ("truncate", "split") or own.overlap) and not setup.limit:
             lacking = "--max-length" if setup.model else "--model"
             raise TokcheckError(f"Rows cannot be cut without a limit in tokens: add {lacking}.")
@@ -95,12 +105,16 @@ def _split_in_name(path: str) -> str | None:
     return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
 
 
+def _is_for_training(split: str) -> bool:
+    return _split_in_name(split) in ("train", None)
+
+
 def _divide(run: Run) -> Callable[[int, int], str] | None:
     """What gives a row's split. None when --test-size cannot be met. Only training rows are billed."""
     settings, jobs = run.plan.settings, run.plan.checked
     if _own_splits(run.plan):
         for file in run.files:
-            file.rows["billed"] *= _split_in_name(file.source.split or "") in ("train", None)
+            file.rows["billed"] *= _is_for_training(file.source.split or "")
         return lambda file, row: jobs[file].source.split or ""
     if not settings.test_size:
         return lambda file, row: "train"
@@ -126,7 +140,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
     columns = Column()
     for total in run.total.files[: len(run.files)]:
         columns.merge(total.columns, 0, 0)
-    schema = Schema(columns, _token_columns(run))
+    schema = Schema(columns, _token_columns(run), plan.files[0].setup.target.upload)
     split_of = _divide(run)
     sorter = Sorter(run, split_of or (lambda file, row: "train"))
     is_divided = bool(plan.settings.test_size or _own_splits(plan))
@@ -135,7 +149,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
     with (
         # Hashing leaves the interpreter free, so it takes the core that the workers have left.
         ThreadPoolExecutor(1) as background,
-        DatasetWriter(staging.draft, schema, plan.settings.output_format, is_divided) as writer,
+        DatasetWriter(staging.draft, schema, plan.output_format, is_divided) as writer,
     ):
         provenance = None if refusal else background.submit(Provenance.of, plan)
         for split, rows in sorter.sort(staging.draft / REJECTS, observer):
@@ -143,6 +157,13 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
                 writer.write(split, rows)
         refusal = refusal or _refusal_of_rows(sorter, plan, can_divide=split_of is not None)
         files = {} if refusal else writer.finish()
+
+    lengths = sorter.lengths_in(filter(_is_for_training, sorter.splits))
+    sizes = [
+        (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
+    ]
+    errors = run.check_job(len(lengths), sizes, lengths)
+    refusal = refusal or "; ".join(errors) or None
 
     written = Written(
         folder=None if refusal else staging.output,
@@ -153,10 +174,11 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         rejected_by_rule=sorter.rejected_by_rule,
         edits_by_rule=sorter.edits_by_rule,
         method=plan.method,
+        format=plan.output_format,
         columns=schema.names,
         irregular_columns=schema.irregular,
         renamed_columns=schema.renamed,
-        lengths=np.frombuffer(sorter.lengths, np.int32),
+        lengths=sorter.lengths_in(sorter.splits),
     )
     outcome = run.outcome(written)
     if provenance and not refusal:
@@ -166,8 +188,9 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
 
 
 def _token_columns(run: Run) -> list[str]:
-    if not run.plan.files[0].setup.model:
-        return []
+    setup = run.plan.files[0].setup
+    if setup.target.upload or not setup.model:
+        return ["input_ids", "labels"] * setup.uploads_ids
     if run.plan.method == "DPO" or run.plan.settings.columns == "text":
         return ["length"]
     return ["input_ids", *["labels"] * any(each.has_labels for each in run.total.files), "length"]

@@ -27,7 +27,7 @@ class Provenance:
     def of(plan: Plan) -> "Provenance":
         model = plan.files[0].setup.model
         inputs = [sha256_of(*job.source.files) for job in plan.checked]
-        return Provenance(inputs, fingerprints_of(model) if model else None)
+        return Provenance(inputs, fingerprints_of(model) if model and not model.hosted else None)
 
 
 def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dict[str, str]) -> Manifest:
@@ -39,13 +39,14 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
         model=storable(model.name) if model else None,
         max_length=outcome.max_length,
         fingerprints=provenance.fingerprints,
-        format=plan.settings.output_format,
+        format=plan.output_format,
         splits=written.splits,
         ledger=written.ledger,
         edits_by_rule=dict(sorted(written.edits_by_rule.items())),
         rejected_by_rule=dict(sorted(written.rejected_by_rule.items())),
         tokens=totals.tokens if totals else None,
         supervised_tokens=totals.supervised if totals else None,
+        tokens_are_estimates=outcome.is_estimate,
         cost=msgspec.to_builtins(outcome.cost),
         settings=common,
         inputs=[
@@ -62,5 +63,8 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
 
 
 def _settings(job: FileJob) -> dict[str, Any]:
-    values = msgspec.to_builtins(job.setup.settings) | {"fixes": sorted(job.fixes)}
+    values = msgspec.to_builtins(job.setup.settings) | {
+        "target": job.setup.target.name,
+        "fixes": sorted(job.fixes),
+    }
     return {name: value for name, value in values.items() if name not in _OF_THE_RUN_ALONE}

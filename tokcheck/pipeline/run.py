@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import is_selected
 from tokcheck.checks.packs import without_secrets
-from tokcheck.checks.subjects import DatasetFacts
+from tokcheck.checks.subjects import DatasetFacts, JobFacts
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count
-from tokcheck.cost.estimate import estimate_cost
+from tokcheck.cost.estimate import Estimate
+from tokcheck.cost.options import main_estimate
 from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
 from tokcheck.model.engines import FastEngineError
 from tokcheck.pipeline.executor import results_of
@@ -22,6 +26,7 @@ from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
+from tokcheck.pipeline.workload import workload_of
 from tokcheck.vocab.terms import Term, fragmented_terms
 from tokcheck.write.spool import Reason
 
@@ -61,6 +66,7 @@ class Run:
         # Rows that rules of the whole dataset reject, by file and row.
         self.dropped: dict[tuple[int, int], list[Reason]] = {}
         self._general = Findings(plan.cap)
+        self._cost: Estimate | None = None
 
         for job, facts in uses:
             _ = facts.model.reference  # Loaded before the workers start, so that forked ones share it.
@@ -80,6 +86,23 @@ class Run:
         self.terms = list(self._terms())
         self._check_dataset()
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
+        if not plan.files[0].setup.is_preparing:
+            sizes = [(file.source.path, file.source.stream.size) for file in self.files]
+            self.check_job(sum(len(file.rows) for file in self.files), sizes)
+
+    def check_job(
+        self, rows: int, sizes: list[tuple[str, int]], lengths: NDArray[np.int32] | None = None
+    ) -> list[str]:
+        """Price what would be trained on, check it as a whole, and give the message of each error."""
+        job = next((each for each in self.plan.checked if each.setup.model), self.plan.files[0])
+        work = workload_of(self.files, lengths)
+        self._cost = main_estimate(job.setup.target, work, job.setup.settings) if work else None
+        errors = []
+        for rule in job.rules(stages.jobs):
+            for hit in run_rule(rule, JobFacts(job.setup, rows, sizes, self._cost)):
+                self._general.add(rule, hit, hit.file)
+                errors += [hit.message] * (rule.severity_of(hit) == "error")
+        return errors
 
     def _check_files(self) -> None:
         rules = self.plan.rules
@@ -157,7 +180,7 @@ class Run:
             skipped=self.skipped(),
             terms=self.terms,
             totals=totals,
-            cost=estimate_cost(totals.billed, self.plan.settings) if totals and totals.rows else None,
+            cost=self._cost,
             passed_over=self.plan.passed_over,
             written=written,
         )

@@ -56,6 +56,7 @@ class Manifest(Struct, kw_only=True):
     rejected_by_rule: dict[str, int]
     tokens: int | None
     supervised_tokens: int | None
+    tokens_are_estimates: bool
     cost: dict[str, Any] | None
     settings: dict[str, Any]
     inputs: list[Input]

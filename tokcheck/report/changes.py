@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tokcheck.core.targets import Target
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.outcome import Fixed, Written
+from tokcheck.report.layout import Entry
 from tokcheck.report.lines import Line
 
-Entry = tuple[str, list[str]]
 
-
-def fixed_entries(fixed: Fixed) -> Iterator[Entry]:
+def fixed_entries(fixed: Fixed, is_estimate: bool) -> Iterator[Entry]:
     texts = ["nothing"]
     if fixed.edits_by_rule:
         rows = f" in {count(fixed.rows_changed + fixed.rows_removed, 'row')}" * bool(fixed.rows_changed)
         texts = [
-            f"{count(fixed.edits_by_rule.total(), 'edit')}{rows}{_saving(fixed)}",
+            f"{count(fixed.edits_by_rule.total(), 'edit')}{rows}{_saving(fixed, is_estimate)}",
             _by_rule(fixed.edits_by_rule),
         ]
     yield "To fix" if fixed.is_diff else "Fixed", texts
@@ -28,18 +28,25 @@ def fixed_entries(fixed: Fixed) -> Iterator[Entry]:
     yield "Not fixed", [f"{listed(paths, 3)}: {why}" for why, paths in by_reason.items()]
 
 
-def _saving(fixed: Fixed) -> str:
+def _saving(fixed: Fixed, is_estimate: bool) -> str:
     if fixed.tokens_saved is None:
         return "; add --model to count the tokens saved"
-    return f"; {count(abs(fixed.tokens_saved), 'token')} {'saved' if fixed.tokens_saved >= 0 else 'added'}"
+    verb = "saved" if fixed.tokens_saved >= 0 else "added"
+    return f"; {'about ' * is_estimate}{count(abs(fixed.tokens_saved), 'token')} {verb}"
 
 
-def fixed_opening(fixed: Fixed) -> Line:
+def fixed_opening(fixed: Fixed) -> list[Line]:
     """It comes before the verdict on the result."""
     if not fixed.files:
         return []
     files = listed(fixed.files, 2) if len(fixed.files) < 3 else count(len(fixed.files), "file")
-    return [f"Would rewrite {files}. With the fixes: " if fixed.is_diff else f"Rewrote {files}. "]
+    return [
+        [
+            f"Without --diff, {files} would be rewritten, with this verdict:"
+            if fixed.is_diff
+            else f"Rewrote {files}."
+        ]
+    ]
 
 
 def written_entries(written: Written) -> Iterator[Entry]:
@@ -64,12 +71,15 @@ def _share(part: int, whole: int) -> str:
     return "under 0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}"
 
 
-def written_verdict(written: Written) -> Line:
+def written_verdict(written: Written, target: Target) -> Line:
     if written.folder is None:
         return [("No dataset was written", "bold red"), f": {written.refusal}."]
     splits = ", ".join(f"{rows:,} {name}" for name, rows in written.splits.items())
     rows = count(written.ledger.rows_written, "row") + f" ({splits})" * (len(written.splits) > 1)
-    return [("Wrote", "bold green"), f" {rows} to {written.folder}. To use them:"]
+    ending = ".jsonl" if written.format == "jsonl" else "-00000-of-00001.parquet"
+    uploads = " and ".join(str(written.folder / f"{split}{ending}") for split in written.splits)
+    then = f"Upload {uploads} to {target.label}." if target.upload else "To use them:"
+    return [("Wrote", "bold green"), f" {rows} to {written.folder}. {then}"]
 
 
 def _by_rule(counts: Counter[str]) -> str:

@@ -17,18 +17,35 @@ from tokcheck.report.visible import visible
 _VERSION = 1
 
 
-def render_json(outcome: Outcome) -> str:
+def overview_record(outcome: Outcome) -> dict[str, Any]:
+    """How every command's JSON begins."""
     setups, totals = outcome.setups, outcome.totals
-    by_rule: Counter[str] = Counter()
-    for (rule, _), number in sorted(outcome.counts.items()):
-        by_rule[rule] += number
-    document = {
+    return {
         "version": _VERSION,
         "model": _model(setups[0]) if setups else None,
         "summary": {
             "rows": outcome.rows,
+            "encoded_rows": totals and totals.rows,
             "tokens": totals and totals.tokens,
             "supervised_tokens": totals and totals.supervised,
+            "tokens_are_estimates": outcome.is_estimate,
+        },
+    }
+
+
+def as_json(document: dict[str, Any]) -> str:
+    # ASCII only, so that no row can send an escape sequence to a terminal.
+    return msgspec.json.format(json.dumps(document), indent=2)
+
+
+def render_json(outcome: Outcome) -> str:
+    document, totals = overview_record(outcome), outcome.totals
+    by_rule: Counter[str] = Counter()
+    for (rule, _), number in sorted(outcome.counts.items()):
+        by_rule[rule] += number
+    document |= {
+        "summary": {
+            **document["summary"],
             "errors": outcome.total("error"),
             "warnings": outcome.total("warning"),
             "infos": outcome.total("info"),
@@ -54,8 +71,7 @@ def render_json(outcome: Outcome) -> str:
         document["output"] = _output(outcome.written)
     if outcome.fixed:
         document["fixes"] = _fixes(outcome.fixed)
-    # ASCII only, so that no row can send an escape sequence to a terminal.
-    return msgspec.json.format(json.dumps(document), indent=2)
+    return as_json(document)
 
 
 def _model(setup: Setup) -> dict[str, Any] | None:
@@ -66,6 +82,7 @@ def _model(setup: Setup) -> dict[str, Any] | None:
         "context_window": setup.model.config.context_window,
         "max_length": setup.limit,
         "train_on": setup.settings.train_on,
+        "target": setup.target.name,
     }
 
 

@@ -14,9 +14,9 @@ _LOADERS = {"parquet": "parquet", "jsonl": "json"}
 
 def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     setup, method = outcome.files[0].setup, written.method
-    model, format = setup.model, setup.settings.output_format
+    model, format = setup.model, written.format
     is_divided = len(written.splits) > 1
-    is_for_trl = model and model.config.kind == "causal" and setup.settings.target == "trl"
+    is_for_trl = model and model.config.kind == "causal" and setup.target.name == "trl"
     has_own_tokenizer = is_for_trl and (setup.settings.tokenizer or setup.settings.chat_template)
 
     yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"

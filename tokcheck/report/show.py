@@ -33,6 +33,13 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
     yield [(f"{shown.path} row {row.number}", "cyan"), line, f", read as {shown.shape}" * bool(row.example)]
     if model and row.tokens:
         limit = shown.setup.limit
+        if model.hosted:
+            what = (
+                "These tokens are only an estimate"
+                if shown.setup.is_estimate
+                else "<|frame|> is a token that it adds"
+            )
+            yield [(f"{shown.setup.target.label} keeps its template to itself. {what}.", "yellow")]
         for title, ids, loss in _sequences(row.tokens):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
         default = shown.setup.target.default_max_length
@@ -158,6 +165,7 @@ def shown_json(shown: Shown) -> str:
         "line": row.line or None,
         "shape": shown.shape,
         "max_length": limit,
+        "tokens_are_estimates": shown.setup.is_estimate,
         "sequences": sequences,
         "findings": list(map(finding_record, shown.findings)),
     }

@@ -1,20 +1,19 @@
 """The end of the text report: totals, lengths, terms, cost, what was skipped, and the verdict."""
 
-import textwrap
 from collections.abc import Iterator
 
-from tokcheck.checks.catalogue import NO_MODEL
+from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
-from tokcheck.cost.estimate import Estimate
 from tokcheck.pipeline.outcome import Outcome, TokenTotals
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.report.changes import fixed_entries, fixed_opening, written_entries, written_verdict
+from tokcheck.report.layout import Entry, entry_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.loading import loading_lines
+from tokcheck.report.money import cost_entry
 
-_LABEL_WIDTH = 10
 _MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
 _TERMS_SHOWN = 5
 _READINGS_SHOWN = 8
@@ -28,41 +27,49 @@ _OTHER_LOSS = {
 
 
 def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[Line]:
-    for label, texts in _entries(outcome):
-        wrapped = (
-            line
-            for text in texts
-            for line in textwrap.wrap(
-                text, width - _LABEL_WIDTH, break_on_hyphens=False, break_long_words=False
-            )
-        )
-        for index, line in enumerate(wrapped):
-            yield [(f"{'' if index else label:<{_LABEL_WIDTH}}", "bold"), line]
+    yield from entry_lines(_entries(outcome), width)
     yield []
     hints: list[Line] = [[(_MORE_FINDINGS, "dim")]] * some_hidden
-    if outcome.written and outcome.written.folder:
+    if outcome.written and outcome.written.folder and not outcome.files[0].setup.target.upload:
         yield from (*hints, _verdict(outcome), [])
         for code in loading_lines(outcome, outcome.written):
             yield [code]
     else:
-        yield from (_verdict(outcome), *hints)
+        yield from (*(fixed_opening(outcome.fixed) if outcome.fixed else ()), _verdict(outcome), *hints)
 
 
-def _entries(outcome: Outcome) -> Iterator[tuple[str, list[str]]]:
+def count_entries(outcome: Outcome) -> Iterator[Entry]:
+    """How `stats` and `cost` begin. They list no findings, so they must say what they left out."""
+    yield from _overview(outcome)
+    damaged = (
+        each for each in outcome.findings if each.severity == "error" and each.rule.startswith("file/")
+    )
+    left_out = [f"{each.path}: {each.message}" for each in damaged if each.row is None]
+    if outcome.totals and (rows := outcome.rows - outcome.totals.rows):
+        left_out.append(f"{count(rows, 'row')} that cannot be encoded; `tokcheck lint` says why")
+    yield "Left out", left_out + list(dict.fromkeys(each.reason for each in outcome.skipped))
+
+
+def _overview(outcome: Outcome) -> Iterator[Entry]:
     yield "Rows", list(_rows(outcome))
     yield "Held out", [f"{len(file.rows):,} in {file.source.path}" for file in outcome.held_out]
     yield "Not read", [listed(outcome.passed_over)]
     yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
     if outcome.totals and outcome.totals.rows:
         yield "Tokens", [_tokens(outcome, outcome.totals)]
-        yield "Length", [_lengths(outcome.totals, outcome.setups)]
+
+
+def _entries(outcome: Outcome) -> Iterator[Entry]:
+    yield from _overview(outcome)
+    if outcome.totals and outcome.totals.rows:
+        yield "Length", ["estimated " * outcome.is_estimate + _lengths(outcome.totals, outcome.setups)]
     yield "Terms", list(_terms(outcome))
     if outcome.cost:
-        yield "Cost", list(_cost(outcome.cost, outcome))
+        yield "Cost", list(cost_entry(outcome.cost, outcome))
     if outcome.written:
         yield from written_entries(outcome.written)
     if outcome.fixed:
-        yield from fixed_entries(outcome.fixed)
+        yield from fixed_entries(outcome.fixed, outcome.is_estimate)
     yield "Skipped", list(_skipped(outcome))
 
 
@@ -95,14 +102,27 @@ def _reading(file: FileFacts) -> str:
 
 def _model(setup: Setup) -> str:
     assert setup.model is not None
-    window = setup.model.config.context_window
+    window, hosted = setup.model.config.context_window, setup.model.hosted
+    if hosted:
+        basis = (
+            f"the tokenizer of {setup.settings.tokenizer}"
+            if setup.settings.tokenizer
+            else "4 bytes of text each"
+        )
+        how = (
+            f"counted with {hosted.encoding}"
+            if hosted.encoding
+            else f"estimated by {basis}, since its tokenizer is not at hand"
+        )
+        most = f"{window:,} tokens an example" if window else "no known limit"
+        return f"{setup.model.name} on {setup.target.label}, {most}; tokens are {how}"
     text = f"{setup.model.name}, context window {f'{window:,}' if window else 'unknown'}"
     tokenizer = setup.model.training.reference.name
     return text if tokenizer == setup.model.name else f"{text}, with the tokenizer of {tokenizer}"
 
 
 def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
-    text = f"{totals.tokens:,}"
+    text = f"{'an estimated ' * outcome.is_estimate}{totals.tokens:,}"
     if totals.rows != outcome.rows:
         text += f" in {count(totals.rows, 'written row' if outcome.written else 'encoded row')}"
     losses = dict.fromkeys(
@@ -144,38 +164,24 @@ def _terms(outcome: Outcome) -> Iterator[str]:
         yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
 
 
-def _cost(cost: Estimate, outcome: Outcome) -> Iterator[str]:
-    amount = f"${cost.usd:,.2f}" if cost.usd >= 0.01 or not cost.usd else "under $0.01"
-    epochs = f"{cost.epochs:g} epoch{'' if cost.epochs == 1 else 's'}"
-    totals, written = outcome.totals, outcome.written
-    cut = ", after cuts" if totals and totals.lengths and totals.lengths.over_limit else ""
-    cut += ", of the training split" if written and len(written.splits) > 1 else ""
-    price = (
-        f"{cost.price_per_million:,.2f}"
-        if round(cost.price_per_million, 2) == cost.price_per_million
-        else cost.price_per_million
-    )
-    yield f"{amount} for {count(cost.billed_tokens, 'token')} ({epochs}{cut}) at ${price} per million"
-    if cost.assumption:
-        yield f"assumed: {cost.assumption}; set --price-per-million"
-
-
 def _skipped(outcome: Outcome) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for skipped in outcome.skipped:
         by_reason.setdefault(skipped.reason, []).append(skipped.rule)
     for reason, rules in by_reason.items():
-        if reason == NO_MODEL:
-            families = listed(dict.fromkeys(outcome.rules[rule].family for rule in rules))
+        families = listed(dict.fromkeys(outcome.rules[rule].family for rule in rules))
+        if reason == CLOSED_MODEL:
+            yield f"{count(len(rules), 'check')} ({families}): {reason}."
+        elif reason == NO_MODEL:
             yield f"{count(len(rules), 'check')} ({families}), token counts and cost: {reason}."
-            yield 'Add --model with a Hub id or a folder, or put model = "..." in tokcheck.toml.'
+            yield next(file.setup for file in outcome.files if not file.setup.model).how_to_name_a_model
         else:
             yield f"{listed(rules)}: {reason}."
 
 
 def _verdict(outcome: Outcome) -> Line:
     if outcome.written:
-        return written_verdict(outcome.written)
+        return written_verdict(outcome.written, outcome.files[0].setup.target)
     nouns = {"error": "error", "warning": "warning", "info": "info"}
     found = ", ".join(count(outcome.total(each), nouns[each]) for each in SEVERITIES if outcome.total(each))
     skipped = (
@@ -185,7 +191,6 @@ def _verdict(outcome: Outcome) -> Line:
     passed = "The data passes after `tokcheck prepare`" if needs_prepare else "Passed"
     word = ("Failed", "bold red") if outcome.failed else (passed, "bold green")
     return [
-        *(fixed_opening(outcome.fixed) if outcome.fixed else ()),
         word,
         f": {found or 'no findings'}{skipped}.",
     ]

@@ -126,7 +126,7 @@ def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
 
 def _place(finding: Finding) -> str:
     if finding.path is None:
-        return "model"
+        return "job" if finding.rule.startswith(("target/", "cost/")) else "model"
     place = place_in_run(finding.path, finding.row, finding.line)
     # `show` and the config take the row.
     return f"{place} (row {finding.row})" if finding.line and finding.line != finding.row else place

@@ -1,5 +1,6 @@
 """Stream rows into the files that `datasets` opens: Arrow for `load_from_disk`, or Parquet or JSON Lines."""
 
+import codecs
 import json
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import OutputFormat
+from tokcheck.core.targets import Upload
 from tokcheck.read.columns import MAX_COLUMNS, Column
 from tokcheck.read.manifest import sha256_of
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
@@ -21,15 +23,19 @@ _SHARD_BYTES = 500_000_000
 
 
 class Schema:
-    def __init__(self, columns: Column, token_columns: list[str]) -> None:
-        """`token_columns` are those of input_ids, labels and length that are to be written."""
+    def __init__(self, columns: Column, token_columns: list[str], upload: Upload | None) -> None:
+        """`token_columns` are those of input_ids, labels and length that are to be written.
+
+        An upload is one file for each split, and says nothing of where its rows came from.
+        """
         if columns.ragged:
             raise TokcheckError(
                 f"The rows have over {MAX_COLUMNS:,} distinct keys: nest those that are not columns."
             )
         self._token_columns = token_columns
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
-        own = [*token_columns, "source_path", "source_row"]
+        self.upload = upload
+        own = token_columns if upload else [*token_columns, "source_path", "source_row"]
         # A source column is never lost to one of ours.
         self.renamed = {
             key: free_name(key.replace("\0", "_"), columns.keys)  # Arrow ends a name at a NUL.
@@ -48,7 +54,8 @@ class Schema:
         for name in self._token_columns:
             values = [getattr(part, name) for part in parts]
             arrays.append(build_array(values, pa.int64()) if name == "length" else id_lists(values))
-        arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
+        if not self.upload:
+            arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
         return pa.RecordBatch.from_arrays(arrays, names=self.names)
 
     def line(self, path: str, number: int, part: Part) -> bytes:
@@ -56,7 +63,8 @@ class Schema:
         for name in self._token_columns:
             value = getattr(part, name)
             record[name] = np.frombuffer(value, np.int32).tolist() if isinstance(value, bytes) else value
-        return msgspec.json.encode(record | {"source_path": path, "source_row": number}) + b"\n"
+        place = {} if self.upload else {"source_path": path, "source_row": number}
+        return msgspec.json.encode(record | place) + b"\n"
 
 
 class DatasetWriter(ExitStack):
@@ -71,7 +79,9 @@ class DatasetWriter(ExitStack):
         if not rows.parts:
             return
         if split not in self._splits:
-            self._splits[split] = self.enter_context(_Shards(self._folder, split, self._format))
+            self._splits[split] = self.enter_context(
+                _Shards(self._folder, split, self._format, self._schema.upload)
+            )
         if self._format == "jsonl":
             pairs = zip(rows.numbers, rows.parts, strict=True)
             self._splits[split].write_lines([self._schema.line(rows.path, *pair) for pair in pairs])
@@ -98,19 +108,21 @@ class DatasetWriter(ExitStack):
 class _Shards(ExitStack):
     """The files of one split. Their final names hold their number, which is known only at the end."""
 
-    def __init__(self, folder: Path, split: str, format: OutputFormat) -> None:
+    def __init__(self, folder: Path, split: str, format: OutputFormat, upload: Upload | None) -> None:
         super().__init__()
-        self._stem, self._format = folder / f".{split}", format
+        self._stem, self._format, self._upload = folder / f".{split}", format, upload
         self._files: list[Path] = []
         self._bytes = 0
         self._writer: Any = None
 
     def write_lines(self, lines: list[bytes]) -> None:
-        self._writer = self._writer or self._next_file()
+        if self._writer is None:
+            self._writer = self._next_file()
+            self._writer.write(codecs.BOM_UTF8 if self._upload and self._upload.byte_order_mark else b"")
         self._writer.writelines(lines)
 
     def write_batch(self, batch: Any) -> None:
-        if self._writer is None or self._bytes >= _SHARD_BYTES:
+        if self._writer is None or (self._bytes >= _SHARD_BYTES and not self._upload):
             if self._format == "parquet":
                 from pyarrow.parquet import ParquetWriter as new_writer
             else:

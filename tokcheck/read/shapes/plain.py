@@ -18,7 +18,7 @@ def _is_document(view: View) -> bool:
 
 def glued(view: View, answer: str) -> Example:
     """The prompt and the part named `answer`, with nothing between."""
-    if view.context.system:
+    if view.context.system or view.context.only_chat:
         return exchange(view, view.passage("prompt"), view.passage(answer))
     prompt, completion = view.text("prompt"), view.text(answer)
     fields = [

@@ -66,6 +66,8 @@ class Context:
     # Whether the two then share one sequence, and the tokens after which they need no newline.
     joins: bool = True
     special_tokens: tuple[str, ...] = ()
+    # The target takes nothing but conversations, so a prompt and its completion become one too.
+    only_chat: bool = False
     # What --system makes of a row.
     system: Callable[["View"], Passage | None] | None = None
 

@@ -1,0 +1,34 @@
+"""tokcheck stats"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from tokcheck.cli.options import BATCH, INPUT, MODEL, WORK, Paths, with_flags
+
+
+@with_flags(MODEL, BATCH, INPUT, WORK)
+def stats(
+    paths: Paths,
+    per_row: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each row's counts as .csv or .parquet.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Count tokens and lengths, and say which max_length to use.
+
+    \b
+    Example:
+      tokcheck stats data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --batch-size 16
+    """
+    from tokcheck.cli.shared import configure, print_report
+
+    configuration = configure(paths, flags)
+    from tokcheck.cli.progress import TerminalObserver
+    from tokcheck.pipeline import counting
+    from tokcheck.report.stats import stats_json, stats_lines
+
+    with TerminalObserver() as observer:
+        statistics = counting.stats(paths, configuration, observer, per_row)
+    print_report(statistics, statistics.outcome.settings, stats_lines, stats_json)

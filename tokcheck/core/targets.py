@@ -1,0 +1,234 @@
+"""Where data can go: trainers and hosted services, as rules/targets describes them."""
+
+import datetime
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.settings import Settings, Usd
+from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_folder
+
+Count = Annotated[int, Meta(ge=1)]
+RowShape = Literal["messages", "preference", "text", "completion"]
+Feature = Literal["tools", "weights", "reasoning", "images", "late system", "row weight", "parquet"]
+
+_DEFAULT = "trl"
+
+
+class Limits(Cited, frozen=True):
+    min_rows: Count | None = None
+    max_rows: Count | None = None
+    # Rows times epochs.
+    max_row_epochs: Count | None = None
+    max_file_bytes: Count | None = None
+    # For one example. A job's setting, which --max-length stands for, may raise the second.
+    max_tokens: Count | None = None
+    default_max_tokens: Count | None = None
+
+
+class Training(Cited, frozen=True):
+    """For a million tokens. `sft` holds for either method, and `any` for preference pairs too."""
+
+    lora: Usd | None = None
+    full: Usd | None = None
+    lora_dpo: Usd | None = None
+    full_dpo: Usd | None = None
+    sft: Usd | None = None
+    any: Usd | None = None
+    ends: datetime.date | None = None
+
+
+class Inference(Cited, frozen=True):
+    """For a million tokens."""
+
+    input: Usd
+    output: Usd
+    # What a tuned model costs, as a multiple of those.
+    surcharge: Usd = 1
+    hosting_per_hour: Usd | None = None
+
+
+class Minimum(Cited, frozen=True):
+    usd: Usd
+
+
+class End(Cited, frozen=True):
+    on: datetime.date
+
+
+class EpochRule(Struct, frozen=True, forbid_unknown_fields=True):
+    """The usual number, unless rows times epochs would then fall outside the bounds."""
+
+    usual: Count
+    most: Count
+    fewest_examples: Count
+    most_examples: Count
+
+
+class Billing(Cited, frozen=True):
+    epochs: Count | EpochRule | None = None
+    # Beside the text: for each message, whose role then counts too; for a name; and for each example.
+    message_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
+    name_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
+    example_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
+    # With packing off, every row is billed at the limit.
+    pads_without_packing: bool = False
+    caveat: str | None = None
+
+
+class Upload(Cited, frozen=True):
+    """The file that a service takes."""
+
+    format: Literal["openai", "gemini", "converse", "claude", "completion"]
+    shapes: tuple[RowShape, ...]
+    row_keys: tuple[str, ...]
+    takes: tuple[Feature, ...] = ()
+    # None when the service is not known to refuse any.
+    message_keys: tuple[str, ...] | None = None
+    roles: tuple[str, ...] = ()
+    unconfirmed_roles: tuple[str, ...] = ()
+    # User and assistant must speak by turns, the user first and the assistant last.
+    alternates: bool = False
+    banned: tuple[str, ...] = ()
+    byte_order_mark: bool = False
+
+
+class Offer(Struct, frozen=True, forbid_unknown_fields=True):
+    """One model of a service or, with `max_parameters`, every model up to a size."""
+
+    # Further names, in lower case, which may hold * and [].
+    aliases: tuple[str, ...] = ()
+    max_parameters: float | None = None
+    # Of tiktoken. A closed model without one has its tokens estimated.
+    encoding: str | None = None
+    upload: str | None = None
+    takes_pairs: bool = True
+    limits: Limits | None = None
+    training: Training | None = None
+    inference: Inference | None = None
+    end: End | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Service(Struct, frozen=True, forbid_unknown_fields=True):
+    # It tunes models from the Hub, so --model is loaded as usual. Otherwise --model is one of `models`.
+    open_models: bool = False
+    billing: Billing = Billing()
+    limits: Limits = Limits()
+    minimum: Minimum | None = None
+    end: End | None = None
+    notes: tuple[str, ...] = ()
+    # The first is the usual one.
+    uploads: dict[str, Upload] = {}
+    models: dict[str, Offer] = {}
+
+
+class Target(Cited, frozen=True):
+    label: str
+    default_max_length: int | None = None
+    # It ends plain text and completions with the EOS token itself.
+    appends_eos: bool = False
+    # Its collator takes every token that equals the pad token out of the loss.
+    masks_padding_by_id: bool = False
+    # The stored masks that it follows: always, and only beside "prompt" and "completion".
+    masks: tuple[str, ...] = ()
+    masks_beside_text: tuple[str, ...] = ()
+    service: Service | None = None
+    # Set on loading: its own name, and which of the service's models --model names.
+    name: str = ""
+    model: str | None = None
+
+    @property
+    def offer(self) -> Offer:
+        return self.service.models[self.model] if self.service and self.model else Offer()
+
+    @property
+    def is_closed(self) -> bool:
+        """Its models cannot be downloaded."""
+        return self.service is not None and not self.service.open_models
+
+    @property
+    def limits(self) -> Limits:
+        common, own = self.service.limits if self.service else Limits(), self.offer.limits
+        return (
+            replace(common, **{key: value for key, value in asdict(own).items() if value}) if own else common
+        )
+
+    def token_limit(self, given: int | None) -> int | None:
+        """Where the service cuts an example, when --max-length is `given`."""
+        limits = self.limits
+        return min(filter(None, (limits.max_tokens, given or limits.default_max_tokens)), default=None)
+
+    @property
+    def upload(self) -> Upload | None:
+        uploads = self.service.uploads if self.service else {}
+        return uploads.get(self.offer.upload or next(iter(uploads), ""))
+
+    @property
+    def ends(self) -> list[tuple[str, End]]:
+        """What ends, and when."""
+        both = (
+            (self.label, self.service and self.service.end),
+            (f"{self.model} on {self.label}", self.offer.end),
+        )
+        return [(what, end) for what, end in both if end]
+
+
+def all_targets(settings: Settings) -> Iterator[Target]:
+    """Each with the model that the settings name, if it offers that."""
+    return (_load(name, settings) for name in _names(settings))
+
+
+def target_for(settings: Settings) -> Target:
+    """With no --target, a model that only a service has implies that service."""
+    if settings.target is None:
+        is_bare_name = settings.model and "/" not in settings.model and not Path(settings.model).exists()
+        hosts = (
+            [each for each in all_targets(settings) if each.is_closed and each.model] if is_bare_name else []
+        )
+        priced = (each for each in hosts if each.offer.training)
+        return next(priced, hosts[0]) if hosts else _load(_DEFAULT, settings)
+
+    if (name := settings.target.lower()) not in (names := _names(settings)):
+        raise TokcheckError(
+            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(name, names)}'
+        )
+    target = _load(name, settings)
+    if target.service and target.is_closed and settings.model and not target.model:
+        models = target.service.models
+        raise TokcheckError(
+            f'{target.label} has no model "{settings.model}": choose from {", ".join(models)}.'
+            + did_you_mean(settings.model, models)
+        )
+    return target
+
+
+def _names(settings: Settings) -> list[str]:
+    return sorted({*_shipped_names(), *settings.targets})
+
+
+def _shipped_names() -> list[str]:
+    return [file.stem for file in (shipped_folder() / "targets").glob("*.toml")]
+
+
+def _load(name: str, settings: Settings) -> Target:
+    shipped = read_shipped(f"targets/{name}.toml") if name in _shipped_names() else {"label": name}
+    target = overridden(shipped, settings.targets.get(name, {}), Target, f"targets.{name}")
+    offers = target.service.models if target.service else {}
+    for model, offer in offers.items():
+        if offer.upload and target.service and offer.upload not in target.service.uploads:
+            raise TokcheckError(f'The config gives {model} the upload "{offer.upload}", which {name} lacks.')
+    return replace(target, name=name, model=_offered(settings.model, offers) if settings.model else None)
+
+
+def _offered(model: str, offers: dict[str, Offer]) -> str | None:
+    # OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID, and it can be tuned further.
+    name = (model.split(":")[1] if model.startswith("ft:") else Path(model).name).lower()
+    exact = (key for key in offers if key.lower() in (name, model.lower()))
+    aliased = (key for key, offer in offers.items() if any(fnmatchcase(name, each) for each in offer.aliases))
+    return next(exact, None) or next(aliased, None)

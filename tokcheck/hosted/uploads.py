@@ -1,0 +1,97 @@
+"""A row as a service takes it, and what the service would refuse in a row as it stands."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tokcheck.core.example import Completion, Conversation, Document, Example, Message, Preference
+from tokcheck.core.row import Row
+from tokcheck.core.settings import TrainOn
+from tokcheck.core.targets import RowShape, Target, Upload
+from tokcheck.core.wording import quoted
+from tokcheck.hosted import bedrock, gemini, openai
+from tokcheck.hosted.refusal import Record, Refusal, UnsupportedError
+from tokcheck.hosted.turns import turns_for
+
+Tools = list[Record] | None
+
+
+class _Format(NamedTuple):
+    chat_row: Callable[[list[Message], Tools], Record]
+    refusals: Callable[[Record, RowShape, Upload], Iterator[Refusal]]
+    pair_row: Callable[[list[Message], Message, Message, Tools], Record] | None = None
+
+
+_FORMATS = {
+    "openai": _Format(openai.chat_row, openai.refusals, openai.pair_row),
+    "gemini": _Format(gemini.chat_row, gemini.refusals, gemini.pair_row),
+    "converse": _Format(bedrock.converse_row, bedrock.converse_refusals),
+    "claude": _Format(bedrock.claude_row, bedrock.claude_refusals),
+    "completion": _Format(bedrock.completion_row, bedrock.completion_refusals),
+}
+_NAMES = {
+    "messages": "conversations",
+    "preference": "preference pairs",
+    "text": "plain text",
+    "completion": "completions",
+}
+
+
+def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
+    """Raises UnsupportedError."""
+    example, upload, record = row.example, target.upload, row.record or {}
+    assert example is not None
+    assert upload is not None
+    _shape_of(example, target, upload)
+    format = _FORMATS[upload.format]
+    if isinstance(example, Document):
+        return {"text": example.text}
+    if isinstance(example, Completion):
+        return {"prompt": example.prompt, "completion": example.completion}
+    if isinstance(example, Preference):
+        return _pair_row(example, upload)
+    assert isinstance(example, Conversation)
+    written = format.chat_row(turns_for(example, upload, train_on == "last"), example.tools)
+    settings = (key for key in ("parallel_tool_calls", "weight") if key in upload.row_keys)
+    return written | {key: record[key] for key in settings if record.get(key) is not None}
+
+
+def _shape_of(example: Example, target: Target, upload: Upload) -> RowShape:
+    if not isinstance(example, Document | Completion | Conversation | Preference):
+        raise UnsupportedError("takes text, and not token ids")
+    if isinstance(example, Completion | Conversation) and example.desirable is not None:
+        raise UnsupportedError("is not known to take KTO rows")
+    shapes: dict[type, RowShape] = {Document: "text", Completion: "completion", Preference: "preference"}
+    shape = shapes.get(type(example), "completion" if upload.format == "completion" else "messages")
+    if shape not in upload.shapes:
+        raise UnsupportedError(f"is not known to take {_NAMES[shape]}")
+    if shape == "preference" and not target.offer.takes_pairs:
+        raise UnsupportedError(f"does not tune {target.model} on preference pairs")
+    return shape
+
+
+def _pair_row(pair: Preference, upload: Upload) -> Record:
+    chosen, rejected, write = pair.chosen, pair.rejected, _FORMATS[upload.format].pair_row
+    if not write or not isinstance(chosen, Conversation) or not isinstance(rejected, Conversation):
+        raise UnsupportedError('wants the prompt of a pair apart from its answers, in a "prompt" column')
+    one, other = (turns_for(side, upload, only_last=False, is_pair=True) for side in (chosen, rejected))
+    if one[:-1] != other[:-1] or not one[-1]["role"] == other[-1]["role"] == "assistant":
+        raise UnsupportedError("wants each answer of a pair to be one assistant's turn")
+    return write(one[:-1], one[-1], other[-1], chosen.tools)
+
+
+def refusals_of(row: Row, target: Target, written: Record) -> Iterator[Refusal]:
+    """Of the record as it stands. `written` is what `upload_row` made of it."""
+    record, example, upload = row.record, row.example, target.upload
+    assert record is not None
+    assert example is not None
+    assert upload is not None
+    shape = _shape_of(example, target, upload)
+    yield from _FORMATS[upload.format].refusals(record, shape, upload)
+    trained = {field.path[0] for field in example.fields}
+    for key in record:
+        if key in upload.row_keys or key in written:
+            continue
+        if key in trained:
+            yield Refusal(f"would not read the column {quoted(key)}", (key,))
+        else:
+            yield Refusal(f"is not known to take the column {quoted(key)}", (key,), is_sure=False)

@@ -1,0 +1,80 @@
+"""`stats` and `cost`: the same run, measuring each row, with only the checks that can stop one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.wording import place_in_run
+from tokcheck.cost.estimate import Estimate, Workload
+from tokcheck.cost.options import all_estimates
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.plan import FileJob, Plan, planned
+from tokcheck.pipeline.run import Observer, Run
+from tokcheck.pipeline.statistics import Statistics, statistics_of
+from tokcheck.pipeline.workload import workload_of
+from tokcheck.write.per_row import check_destination, write_per_row
+
+
+@dataclass(frozen=True)
+class Costs:
+    outcome: Outcome
+    work: Workload
+    estimates: list[Estimate]
+
+
+def stats(
+    paths: Sequence[str], configuration: Configuration, observer: Observer, per_row: Path | None
+) -> Statistics:
+    outcome = _count(paths, configuration, observer, per_row)
+    if per_row:
+        write_per_row(per_row, outcome.files)
+    return statistics_of(outcome)
+
+
+def cost(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Costs:
+    outcome = _count(paths, configuration, observer, None)
+    if len({each.model for each in outcome.setups}) > 1:
+        raise TokcheckError(
+            "The files are configured for different models: price them apart, or give --model."
+        )
+    setup, work = outcome.setups[0], workload_of(outcome.files, is_exact=True)
+    assert work is not None
+    return Costs(outcome, work, all_estimates(setup.target, work, setup.settings))
+
+
+def _count(
+    paths: Sequence[str], configuration: Configuration, observer: Observer, output: Path | None
+) -> Outcome:
+    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+        for job in plan.checked:
+            if not job.setup.model:
+                raise TokcheckError(
+                    f"Tokens cannot be counted without a model. {job.setup.how_to_name_a_model}"
+                )
+        if output:
+            check_destination(output, [file for job in plan.files for file in job.source.files])
+        outcome = Run(
+            replace(plan, files=tuple(_measuring(job, plan) for job in plan.checked)), [], observer
+        ).outcome()
+    if outcome.absent:
+        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
+    if not outcome.totals or not outcome.totals.tokens:
+        first = next((each for each in outcome.findings if each.severity == "error"), None)
+        why = (
+            f" {place_in_run(first.path or '', first.row, first.line)}: {first.message}. {first.hint}"
+            if first
+            else ""
+        )
+        raise TokcheckError(f"No row could be counted.{why}")
+    return outcome
+
+
+def _measuring(job: FileJob, plan: Plan) -> FileJob:
+    rules = plan.rules
+    stoppers = (
+        id for id in job.running if (rules[id].blocking or rules[id].essential) and not rules[id].applies
+    )
+    running = frozenset((*stoppers, "file/empty"))
+    return replace(job, reported=running, running=running, gathers=frozenset(("measures",)))

@@ -1,0 +1,57 @@
+"""From the rows of a run to the job that is priced."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.cost.estimate import Requests, Workload
+from tokcheck.model.size import measured_size
+from tokcheck.model.spec import Size
+
+
+def workload_of(
+    files: list[FileFacts], lengths: NDArray[np.int32] | None = None, is_exact: bool = False
+) -> Workload | None:
+    """None when no row has tokens. `lengths` replace those of the files' rows.
+
+    The model's size comes from its config unless it has to be exact, which may take the network.
+    """
+    counted = [file for file in files if file.setup.model]
+    if not counted:
+        return None
+    if lengths is None:
+        lengths = np.concatenate([_cut(file.rows["length"], file.setup) for file in counted])
+    else:
+        lengths = _cut(lengths, counted[0].setup)
+    if not lengths.any():
+        return None
+    billed = sum(int(file.rows["billed"].sum(dtype=np.int64)) for file in counted)
+    setup = counted[0].setup
+    return Workload(
+        lengths=lengths,
+        other_tokens=billed - int(lengths.sum(dtype=np.int64)),
+        limit=setup.limit,
+        is_pairs=any(file.shaping.shape and file.shaping.shape.method == "DPO" for file in counted),
+        is_estimate=setup.is_estimate,
+        size=_size(setup, is_exact or bool(setup.settings.gpu)),
+        requests=_requests(counted),
+    )
+
+
+def _cut(lengths: NDArray[np.int32], setup: Setup) -> NDArray[np.int32]:
+    return lengths[lengths >= 0].clip(max=min(setup.limit or 2**31, 2**31 - 1))
+
+
+def _size(setup: Setup, is_exact: bool) -> Size | None:
+    assert setup.model is not None
+    if setup.settings.params:
+        return Size(round(setup.settings.params), 0, None, "--params")
+    return measured_size(setup.model.base) if is_exact and not setup.model.hosted else setup.model.config.size
+
+
+def _requests(files: list[FileFacts]) -> Requests | None:
+    number, read, written = (
+        sum(int(file.measures[name].sum(dtype=np.int64)) for file in files)
+        for name in ("requests", "read", "written")
+    )
+    return Requests(read / number, written / number) if number else None

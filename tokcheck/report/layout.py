@@ -1,0 +1,38 @@
+"""Labelled paragraphs and tables."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+
+from tokcheck.report.lines import Line
+from tokcheck.report.visible import visible
+
+_LABEL_WIDTH = 10
+
+# A label, and the paragraphs beside it. With none, the label is left out too.
+Entry = tuple[str, list[str]]
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
+
+
+def paragraph(text: str, width: int, style: str = "", lead: str = "") -> Iterator[Line]:
+    for index, line in enumerate(_wrapped(text, width - len(lead))):
+        yield [" " * len(lead) if index else lead, (line, style)]
+
+
+def entry_lines(entries: Iterable[Entry], width: int) -> Iterator[Line]:
+    for label, texts in entries:
+        for index, line in enumerate(line for text in texts for line in _wrapped(text, width - _LABEL_WIDTH)):
+            yield [(f"{'' if index else label:<{_LABEL_WIDTH}}", "bold"), line]
+
+
+def table_lines(rows: Sequence[Sequence[str]], marked: int | None = None) -> Iterator[Line]:
+    """The first row holds the headings. The first column is set to the left, and the others to the right."""
+    widths = [max(cell_len(visible(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for index, row in enumerate(rows):
+        gaps = [" " * (width - cell_len(visible(cell))) for cell, width in zip(row, widths, strict=True)]
+        text = "  ".join(gaps[at] + cell if at else cell + gaps[at] for at, cell in enumerate(row))
+        yield [(text, "bold green" if index == marked else "" if index else "bold")]

@@ -1,0 +1,37 @@
+"""Ranges of money and time in words, and the summary's line about the cost."""
+
+from collections.abc import Callable, Iterator
+
+from tokcheck.core.wording import count, dollars
+from tokcheck.cost.estimate import GIVE_A_PRICE, Estimate, rate
+from tokcheck.pipeline.outcome import Outcome
+
+
+def span(spell: Callable[[float], str], low: float, high: float | None, between: str = " to ") -> str:
+    ends = list(dict.fromkeys(spell(each) for each in (low, high) if each is not None))
+    return f"up to {ends[1]}" if len(ends) > 1 and ends[0].startswith("under") else between.join(ends)
+
+
+def duration(hours: float) -> str:
+    if hours >= 1.5:
+        return f"{hours:,.0f} h" if hours >= 10 else f"{hours:.1f} h"
+    return f"{hours * 60:.0f} min" if hours >= 1 / 60 else "under 1 min"
+
+
+def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
+    totals, written = outcome.totals, outcome.written
+    notes = [f"{cost.epochs:g} epoch{'s' * (cost.epochs != 1)}"]
+    notes += ["after cuts"] if totals and totals.lengths and totals.lengths.over_limit else []
+    notes += ["of the training split"] if written and len(written.splits) > 1 else []
+    about = "about " * cost.tokens_are_estimates
+    money = "unknown" if cost.usd_low is None else span(dollars, cost.usd_low, cost.usd_high)
+    time = "" if cost.hours_low is None else f" and {span(duration, cost.hours_low, cost.hours_high)}"
+    price = "" if cost.price_per_million is None else f" at {rate(cost.price_per_million)} per million"
+    yield f"{money}{time} for {about}{count(cost.billed_tokens, 'token')} ({', '.join(notes)}){price}"
+    if cost.assumption:
+        advice = (
+            f"; {GIVE_A_PRICE}"
+            if not cost.gpu and (cost.usd is None or not outcome.setups[0].target.service)
+            else ""
+        )
+        yield f"{'assumed: ' * (cost.usd is not None)}{cost.assumption}{advice}"

@@ -1,0 +1,124 @@
+"""The report of `tokcheck stats`."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+
+from tokcheck.core.wording import count, place_in_run
+from tokcheck.pipeline.statistics import Bar, Statistics
+from tokcheck.report.json import as_json, overview_record
+from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
+from tokcheck.report.lines import Line
+from tokcheck.report.summary import count_entries
+
+_FILES_SHOWN = 20
+_NAMES = {
+    "tools": "tool calls and definitions",
+    "tool": "tool results",
+    "stored": "stored ids",
+    "p50": "median",
+}
+
+
+def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
+    yield from entry_lines((*count_entries(stats.outcome), *_entries(stats)), width)
+    yield []
+    yield from _histogram(stats.histogram, width)
+    if len(stats.files) > 1:
+        yield []
+        yield from _by_file(stats)
+    yield []
+    yield from _limits(stats, width)
+
+
+def _entries(stats: Statistics) -> Iterator[Entry]:
+    totals, about = stats.outcome.totals, "about " * stats.outcome.is_estimate
+    assert totals is not None
+
+    def share(tokens: int) -> str:
+        return f"{tokens:,} ({tokens / totals.tokens:.0%})"
+
+    yield (
+        "By role",
+        [", ".join(f"{_NAMES.get(role, role)} {share(each)}" for role, each in stats.by_role.items())],
+    )
+    if stats.template_tokens > 0:
+        each = f"{stats.template_tokens / totals.rows:,.1f} a row"
+        yield "Overhead", [f"{share(stats.template_tokens)} from the template and special tokens, {each}"]
+    if stats.tokens_per_word:
+        unspaced = "; a word is what lies between spaces" * (stats.tokens_per_word > 4)
+        yield "Words", [f"{stats.words:,}, at {about}{stats.tokens_per_word:.2f} tokens a word{unspaced}"]
+    yield (
+        "Length",
+        [about + ", ".join(f"{_NAMES.get(name, name)} {each:,.0f}" for name, each in stats.lengths.items())],
+    )
+    places = ((place_in_run(row.path, row.row, row.line), row) for row in stats.longest)
+    yield (
+        "Longest",
+        [
+            f"{row.length:,} at {place}{f' (row {row.row})' * (row.line not in (None, row.row))}"
+            for place, row in places
+        ],
+    )
+
+
+def _histogram(bars: list[Bar], width: int) -> Iterator[Line]:
+    ends = max(len(f"{bar.high:,}") for bar in bars)
+    cells = [[f"{bar.low:>{ends},} to {bar.high:>{ends},}", f"{bar.rows:,}"] for bar in bars]
+    heading, *lines = table_lines([["Length", "Rows"], *cells])
+    tallest, mark = max(bar.rows for bar in bars), "█" if sys.stdout.isatty() else "#"
+    yield heading
+    for line, bar in zip(lines, bars, strict=True):
+        yield [*line, "  ", (mark * -(-bar.rows * min(50, width - 36) // tallest), "cyan")]
+
+
+def _by_file(stats: Statistics) -> Iterator[Line]:
+    shown = (
+        stats.files
+        if len(stats.files) <= _FILES_SHOWN
+        else sorted(stats.files, key=lambda file: -file.tokens)
+    )
+    rows = [
+        [file.path, *("" if each is None else f"{each:,}" for each in dataclasses.astuple(file)[1:])]
+        for file in shown[:_FILES_SHOWN]
+    ]
+    yield from table_lines([["File", "Rows", "Tokens", "Supervised", "Median", "Max"], *rows])
+    if rest := shown[_FILES_SHOWN:]:
+        yield [(f"and {count(len(rest), 'smaller file')}, which --format json lists", "dim")]
+
+
+def _limits(stats: Statistics, width: int) -> Iterator[Line]:
+    advice, totals, settings = stats.advice, stats.outcome.totals, stats.outcome.settings
+    assert totals is not None
+    rows = [["max_length", "Rows cut", "Answers cut", "Answers lost", "Tokens kept", "Padding", "Packed"]]
+    for each in advice.candidates:
+        kept = min(each.tokens_kept / totals.tokens, 0.999 if each.rows_cut else 1)
+        harm = (f"{number:,}" for number in (each.rows_cut, each.answers_cut, each.answers_lost))
+        rows.append(
+            [
+                f"{each.max_length:,}",
+                *harm,
+                f"{kept:.1%}",
+                f"{each.padding_waste:.0%}",
+                f"{each.packed_sequences:,}",
+            ]
+        )
+    yield from table_lines(rows, 1 + [each.max_length for each in advice.candidates].index(advice.max_length))
+    key = f"Padding: the waste in shuffled batches of {settings.batch_size}. Packed: sequences after packing."
+    yield from paragraph(key, width, "dim")
+    yield []
+    verdict = f"Use max_length={advice.max_length}"
+    by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
+    yield from paragraph(f"{verdict}{by_estimate}: {advice.reason}.", width, "bold green")
+
+
+def stats_json(stats: Statistics) -> str:
+    document = overview_record(stats.outcome)
+    names = ("by_role", "template_tokens", "words", "tokens_per_word", "lengths")
+    document["summary"] |= {name: getattr(stats, name) for name in names}
+    for name in ("histogram", "longest", "files"):
+        document[name] = list(map(dataclasses.asdict, getattr(stats, name)))
+    document["batch_size"] = stats.outcome.settings.batch_size
+    document["limits"] = list(map(dataclasses.asdict, stats.advice.candidates))
+    document["recommended"] = {"max_length": stats.advice.max_length, "reason": stats.advice.reason}
+    return as_json(document)
