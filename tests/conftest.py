@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,17 @@ def _own_cache(tmp_path_factory):
         patch.setenv("TOKCHECK_TRACEBACK", "1")
         patch.setenv("TIKTOKEN_CACHE_DIR", str(CHECKOUT / "build/tiktoken"))  # `make test` fills it.
         yield
+
+
+@pytest.fixture(autouse=True)
+def on_day(monkeypatch):
+    """Prices age and services end, so the tests keep to one day unless they name another."""
+
+    def set_to(day):
+        monkeypatch.setattr("tokcheck.core.shipped._clock", lambda: date.fromisoformat(day))
+
+    set_to("2026-12-25")
+    return set_to
 
 
 @dataclass

@@ -140,7 +140,7 @@ def test_rows_that_cannot_be_read_stay_byte_for_byte(fix):
         ),
         ("a.csv", "sep=;\rquestion;answer\rA  b?;1,5\rC?;D  e", "sep=;\rquestion;answer\rA b?;1,5\rC?;D e"),
         ("a.csv", 'question, answer\nA  b?, "C, d  e"\n', 'question, answer\nA b?, "C, d e"\n'),
-        ("a.tsv", "question\tanswer\nSay “a”?\t“B” it is\n", 'question\tanswer\nSay "a"?\t"""B"" it is"\n'),
+        ("a.tsv", "question\tanswer\nSay “a”?\t“B” it is\n", 'question\tanswer\nSay "a"?\t“B” it is\n'),
         ("a.tsv", 'question\tanswer\n"A" or B?\tIt  is\n', 'question\tanswer\n"A" or B?\tIt is\n'),
         (
             "a.csv",
@@ -151,6 +151,13 @@ def test_rows_that_cannot_be_read_stay_byte_for_byte(fix):
         ),
         ("a.txt", "One  two. \r\n\r\n\r\nIt’s so.\nEnd", "One two.\r\n\r\n\r\nIt's so.\nEnd"),
         ("a.txt", "Code:\n```\nit’s  kept\n```\nIt’s not.\n", "Code:\n```\nit’s  kept\n```\nIt's not.\n"),
+        (
+            "a.txt",
+            "def f(x):\n  if x:\n    return 1\n  return 2\n\nSo.\n  Stray.",
+            "def f(x):\n  if x:\n    return 1\n  return 2\n\nSo.\nStray.",
+        ),
+        ("a.txt", "Name    Age\nAnn     3\n\nToo    wide", "Name    Age\nAnn     3\n\nToo wide"),
+        ("a.md", "$$\na\n\nb  c , d\n\n$$\n\nThe  end.", "$$\na\n\nb  c , d\n\n$$\n\nThe end."),
         ("a.txt", "One\u2028two  three\n\u200b\nFour\n", "One\u2028two three\n\u200b\nFour\n"),
         (
             "a.md",

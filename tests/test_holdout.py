@@ -60,3 +60,14 @@ def test_a_split_that_would_be_empty_is_refused(tokcheck, question, size):
     rows = [chat(question.format(n), f"Answer {n}.") for n in range(4)]
     result = tokcheck("prepare", write("data.jsonl", rows), "-o", "out", "--test-size", size)
     assert (result.status, "leaves one split of these 4 rows empty" in result.out) == (1, True)
+
+
+def test_a_footer_that_split_rows_share_does_not_bind_them(prepare):
+    footer = "All rights are reserved by the owls of this barn."
+    rows = [{"text": f"Owl number {n} hunts by night, in the old barn.\n\n{footer}"} for n in range(40)]
+    dataset, _, _ = prepare(rows, "-m", GPT2, "--max-length", 16, "--test-size", "20%")
+    assert dataset.num_rows == {"train": 64, "test": 16}
+
+
+def test_a_size_of_zero_makes_no_split(prepare):
+    assert len(prepare([chat("A?", "B."), chat("C?", "D.")], "--test-size", "0%")[0]) == 2

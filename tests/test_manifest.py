@@ -79,6 +79,7 @@ def test_one_split_is_gated_too_and_an_added_shard_is_noticed(tokcheck, prepared
     prepared("--test-size", 1)
     assert "tokenizer/ids-mismatch" in dict(gate("-m", BASE, folder="out/test"))
     prepared("--output-format", "jsonl", "--overwrite")
+    assert "tokenizer/ids-mismatch" in dict(gate("-m", BASE, folder="out/train.jsonl"))
     write("out/train-more.jsonl", [chat("More?", "More.")])
     assert gate() == [("file/changed", "train-more.jsonl was added after the folder was prepared")]
     assert "output of `tokcheck prepare`" in tokcheck("fix", "out").err

@@ -186,3 +186,15 @@ def test_overlap_repeats_whole_sentences_within_its_budget(prepare):
 def test_truncated_text_keeps_its_beginning(prepare):
     (row,) = prepare([{"text": FILLER}], *limited(64, "truncate", GPT2))[0]
     assert (FILLER.startswith(row["text"]), 50 < row["length"] <= 64) == (True, True)
+
+
+def test_a_rendered_conversation_is_not_truncated(prepare):
+    rows = [{"text": "Owls."}, {"text": f"<s>[INST] {FILLER} [/INST] Owls. </s>"}]
+    dataset, _, report = prepare(rows, *limited(64, "truncate", GPT2), "--ignore", "template")
+    assert (len(dataset), "whose answer a cut would take" in report["findings"][0]["message"]) == (1, True)
+
+
+def test_rows_that_truncation_makes_alike_are_duplicates(prepare):
+    rows = [chat(f"{n}. {FILLER}", "Owls.", "Thanks!", "Welcome.") for n in range(3)]
+    dataset, rejects, _ = prepare(rows, *limited(64, "truncate"))
+    assert (len(dataset), [each["reasons"][0]["rule"] for each in rejects]) == (1, ["dataset/duplicate"] * 2)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,33 @@ def test_every_value_comes_back_as_it_was(prepare):
 def test_columns_that_arrow_would_spoil(prepare):
     dataset, _, _ = prepare([{"text": "A", "n": 2**60 + 1, "a\0b": {"c\0": 1}}, {"text": "B", "n": 2.5}])
     assert (dataset[0]["n"], dataset[0]["a_b"]) == (2**60 + 1, {"c\0": 1})
+
+
+@pytest.mark.parametrize("format", ["arrow", "parquet"])
+def test_columns_that_json_cannot_hold_are_copied_from_an_arrow_source(tokcheck, monkeypatch, format):
+    import datasets
+
+    monkeypatch.setattr("tokcheck.read.chunks.CHUNK_BYTES", 2000)
+    rows = [
+        {
+            "text": f"Row {n % 90}.",
+            "bytes": bytes([n, 255 * (n % 2)]),
+            "day": date(2024, 3, 1 + n % 9),
+            "label": n % 2,
+        }
+        for n in range(200)
+    ]
+    source = datasets.Dataset.from_list(rows).cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    source.to_parquet("data.parquet", batch_size=7)
+    result = tokcheck("prepare", "data.parquet", "-o", "out", "--output-format", format, "--test-size", 30)
+    names = {}
+    exec(result.out.partition("To use them:")[2], names)
+    assert names["dataset"].num_rows == {"train": 60, "test": 30}
+    for split in names["dataset"].values():
+        assert split.features["label"].names == ["no", "yes"]
+        assert all(rows[row["source_row"] - 1].items() <= row.items() for row in split)
+    mixed = tokcheck("prepare", "data.parquet", write("more.jsonl", [{"text": "More."}]), "-o", "mixed")
+    assert "lose their types: bytes, day, label" in mixed.err
 
 
 def test_a_source_column_is_never_overwritten(prepare):

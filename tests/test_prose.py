@@ -97,6 +97,23 @@ PROTECTED = [
     "The grid is 0  0 1  0.",
     "Family is ‘ohana in Hawai‘i.",
     "So $a \neq b$ holds.",
+    "title: 'Ann’s book'",
+    "Output: ['Ann’s book', 'Bob’s pen']",
+    "Match [“”‘’] and replace them.",
+    "O‘zbekiston tog‘ va bog‘ yurti",
+    "COPY requirements.txt .",
+    "In the terminal, type code .",
+    "10 20 SWAP .",
+    "name\tage\tcity\nAnn\t3\t\nBob\t\t\nCy\t\t",
+    "Full Name,Note\nAnn Lee,red，green\nBob Ray,“blue”",
+    "about: |\n  It’s  one.\n\n  It’s  two.",
+    '[1.5, "x\u00a0y", "wait…"]',
+    'Call [{"note": "it’s…", "arguments": {"q": "a"}}]',
+    ".... ..   -.-- --- ..-",
+    "JOHN      SMITH     NY",
+    "whistles          far          and wee",
+    "d41d8cd98f00b204e9800998ecf8427e  empty.txt",
+    "DESCRIPTION:This is a lo\n ng description",
 ]
 
 
@@ -168,6 +185,13 @@ def test_no_fix_moves_text_that_offsets_point_into(prepare, offsets):
     dataset, _, report = prepare([{"text": "It’s  in Oslo.", **offsets}])
     assert dataset[0]["text"] == "It's  in Oslo."
     assert [(each["rule"], each["fix"]) for each in report["findings"]] == [("whitespace/repeated", None)]
+
+
+def test_an_answer_goes_on_matching_its_choices(fix):
+    row = {"question": "Which ?", "choices": ["It’s A", "B"], "answer": "It’s A"}
+    fixed, report = fix([row], *ONLY)
+    assert json.loads(fixed) == row | {"question": "Which?"}
+    assert "one of the row's choices" in report["findings"][0]["hint"]
 
 
 def test_ignoring_punctuation_keeps_typography(prepare):

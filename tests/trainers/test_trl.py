@@ -94,6 +94,17 @@ def test_sft_trains_on_the_ids_and_labels_as_they_are(trainer_from_the_printed_l
     assert_it_learns(trainer)
 
 
+def test_stats_packs_as_trl_does(tokcheck):
+    rows = [{"text": " owl" * (1 + n * n % 211)} for n in range(700)]
+    report = tokcheck("stats", write("data.jsonl", rows), "-m", GPT2, "--format", "json").json
+    encoded = Dataset.from_dict(
+        {"input_ids": auto_tokenizer(GPT2)([f"{row['text']}<|endoftext|>" for row in rows])["input_ids"]}
+    )
+    assert len(report["limits"]) > 1
+    for each in report["limits"]:
+        assert each["packed_sequences"] == len(trl.pack_dataset(encoded, each["max_length"], "bfd"))
+
+
 def test_a_test_split_of_tokens_alone_is_evaluated(trainer_from_the_printed_lines):
     trainer, _ = trainer_from_the_printed_lines(CHATS, "--test-size", 1, "--columns", "tokens")
     assert_it_learns(trainer)

@@ -57,12 +57,10 @@ def tidy(
         message = describe(field.text[start:end])
         if len(changes) > 1:
             message += f", and {len(changes) - 1:,} more in this field"
-        # Offsets into the text must stay true, and two answers must go on beginning alike.
-        held = around.has_offsets and any(len(text) != end - start for start, end, text in changes)
-        held = held or field.is_lesson or (isinstance(row.example, Preference) and row.example.implicit)
-        held = held or (is_damage and any(speaks_of_encodings(each.text) for each in row.example.fields[:20]))
+        held = around.why_held(field, changes, is_damage) if fixes else None
         edits = [] if held or not fixes else [Splice(field.path, *change) for change in changes]
-        yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits)
+        hint = f"It has no fix here, since {held}." if held else None
+        yield Hit(message, row, field.path, Excerpt.of(field.text, start, end), edits, hint=hint)
 
 
 def _prose_of(field: Field) -> str:
@@ -76,7 +74,13 @@ class _Surroundings:
     """What the rest of a row says about changing one of its fields."""
 
     def __init__(self, row: Row, example: Example) -> None:
-        self.has_offsets = has_offsets(row.record, example)
+        self._example = example
+        self._has_offsets = has_offsets(row.record, example)
+        trained = {field.path[0] for field in example.fields}
+        lists = (
+            value for key, value in (row.record or {}).items() if key not in trained and type(value) is list
+        )
+        self._choices = {item for each in lists for item in each if type(item) is str}
         self._places = {
             field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
         }
@@ -86,6 +90,18 @@ class _Surroundings:
                 for side in sides(example)
             )
         )
+
+    def why_held(self, field: Field, changes: list[Change], is_damage: bool) -> str | None:
+        """Why the field must stay as it is, although it has a flaw."""
+        example = self._example
+        if self._has_offsets and any(len(text) != end - start for start, end, text in changes):
+            return "another column has offsets into the text"
+        if field.text in self._choices:
+            return "the text must go on matching one of the row's choices"
+        if isinstance(example, Preference) and example.implicit:
+            return "the two sides of the pair must go on beginning alike"
+        is_subject = is_damage and any(speaks_of_encodings(each.text) for each in example.fields[:20])
+        return "the row may be about it" if field.is_lesson or is_subject else None
 
     def continues_code(self, field: Field) -> bool:
         """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""

@@ -9,7 +9,7 @@ from tokcheck.core.screen import linear_test, utf8
 
 _REQUEST = (
     r"(?i)proof-?read|\b(?:convert|correct|fix|replace|normali[sz]e|rewrite|write)\b[^.:\n]{0,40}"
-    r"(?:punctuation|typography|typos|spacing|whitespace|curly|full.width|ellipsis)"
+    r"(?:punctuation|typography|typos|spacing|whitespace|curly|full.?width|ellipsis)"
 )
 _ENCODINGS = (
     r"(?i)mojibake|\butf-?(?:8|16)|latin-?1|1252|iso.8859|\bunicode|\bBOM\b|byte.order|zero.width|soft hyphen"

@@ -8,6 +8,7 @@ import re
 
 from tokcheck.core.row import Span
 from tokcheck.core.screen import linear_test, utf8
+from tokcheck.read.embedded import parse_embedded
 
 MASK = "\x01"
 
@@ -34,6 +35,7 @@ _INLINE = (
     ),
     ("://", re.compile(r"://\S++")),
     ("www.", re.compile(r"www\.\S++")),
+    ('{"', re.compile(r'\{"[^\n]*+')),
     ("{", re.compile(r"\{[^{}\n]*+\}")),
     ("(", re.compile(r"\((?<=[A-Za-z_0-9]\()[^()\n]*+\)")),
     ("<", re.compile(r"<[A-Za-z/|｜][^<>\n]*+>")),
@@ -60,10 +62,13 @@ _CODE_LINES = (
     r"[{}]|\[\s*(?:[\[{\"']|-?\d+\s*,|$)|\"[^\"]*\"\s*:|\\[a-zA-Z]+[{\[]",
     r"\((?:def\w*|let|lambda|setq|ns) |echo \S|(?:GET|POST|PUT|DELETE) /|HTTP/\d|(?:[\d*][\d*/,-]* +){4}\*",
     # CSV: two lines with commas and no space after them.
-    r"[^\s,]+(?:,[^\s,][^,\n]*)+\r?\n[^,\n]*(?:,[^\s,][^,\n]*)+$",
+    r"(?:[^\s,]+|[^,\n]{1,40}[^\s,\d])(?:,[^\s,][^,\n]*)+\r?\n[^,\n]*(?:,[^\s,][^,\n]*)+$",
     # YAML: lower-case keys on consecutive lines, or a key with more indented beneath it.
     r"(?:- )?[a-z_][\w.-]*:(?: .*)?\r?\n[ \t]*(?:- |[a-z_][\w.-]*:(?:\s|$))|[\w.-]+:\r?\n +[\w.-]+:\s",
-    r"---\r?\n[\w.-]+: ",
+    r"---\r?\n[\w.-]+: |[\w.-]+: [|>][-+]?\r?\n ",
+    # Dockerfiles, iCalendar, checksums and syslog.
+    r"(?:RUN|COPY|ADD|CMD|WORKDIR|ENV|EXPOSE|ENTRYPOINT) \S|BEGIN:V[A-Z]|[0-9a-f]{32,128}  \S",
+    r"[A-Z][a-z]{2}  \d \d\d:\d\d",
 )
 _CODE_ANYWHERE = (
     r"(?:\{|[)\]];|=.*;)[ \t\r]*$",
@@ -81,6 +86,12 @@ _COMMENT = re.compile(r"\s*+(?:#|//|--)")
 # Indented code, a table row, or a line with a tab between its columns.
 _LAYOUT_LINE = re.compile(
     r"^(?:(?: {4}|[ ]*+\t)[ \t]*+\S|[^|\n]*+\|[^|\n]*+\||[^\t\n]++\t++[^\s])[^\r\n]*+", re.MULTILINE
+)
+_TAB_BETWEEN = re.compile(r"\S\t++\S")
+_TABBED_LINE = re.compile(r"^[^\t\n]*+\t[^\r\n]*+", re.MULTILINE)
+# Morse, fixed-width records, chords and verse: a wide gap among capitals and signs, or a very wide one.
+_SPACED_OUT_LINE = re.compile(
+    r"^(?=[ -`{-~]++\r?$)[^\n]*?\S {3}+ *+\S[^\r\n]*+|^[^\n]*?\S {8}+ *+\S[^\r\n]*+", re.MULTILINE
 )
 # Sums and drawings.
 _LETTERLESS_LINE = re.compile(r"^(?=(?:[^\w\n]|\d)++$)[^\n]*?\S  [^\n]*+", re.MULTILINE)
@@ -112,7 +123,7 @@ def prose_only(text: str) -> str:
         return MASK * len(text)
     masked = without_code(text)
     encoded = utf8(masked)
-    if _WHOLE.fullmatch(masked) or _is_diff(masked):
+    if _WHOLE.fullmatch(masked) or _is_diff(masked) or _is_json(text):
         return MASK * len(text)
     if linear_test(_CODE)(encoded) or ("<" in masked and _MARKUP_LINE.search(masked)):
         masked = _without_unfenced_code(masked)
@@ -121,8 +132,17 @@ def prose_only(text: str) -> str:
             if clue in masked:
                 masked = pattern.sub(_blank, masked)
     if "    " in masked or "\t" in masked or "|" in masked:
+        # In a table, a tab at the end of a line stands for an empty cell.
+        masked = _TABBED_LINE.sub(_blank, masked) if _TAB_BETWEEN.search(masked) else masked
         masked = _LAYOUT_LINE.sub(_blank, masked)
+    if "   " in masked:
+        masked = _SPACED_OUT_LINE.sub(_blank, masked)
     return _without_columns(masked) if "\n" in masked and _GAP.search(masked) else masked
+
+
+def _is_json(text: str) -> bool:
+    """A list. An object is known by its braces."""
+    return text.lstrip().startswith("[") and text.rstrip().endswith("]") and parse_embedded(text) is not None
 
 
 def _is_diff(text: str) -> bool:

@@ -12,7 +12,7 @@ from tokcheck.checks.language import (
     is_cjk_context,
     is_french,
 )
-from tokcheck.checks.protected import without_quotations
+from tokcheck.checks.protected import MASK, without_quotations
 from tokcheck.checks.stages import examples, prose
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Change
@@ -22,6 +22,8 @@ from tokcheck.core.wording import character_name
 
 _CURLY = re.compile("[‘’“”]")
 _CLOSING_QUOTE = re.compile(r"[’'](?!\w)")
+# Straightened, a quote would close a literal in code, or change a regex's class of characters.
+_LITERAL = re.compile(r"(?<!\w)[rfbuNE]?'[^'\n]*+'(?!\w)|\[[^\s\[\]]{0,20}[‘’“”]{2}[^\s\[\]]{0,20}\]")
 _OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|(?<!\\S)”\\w")
 _VARIANTS = "…\u2010\u2011\uff01-\uff5e"
 _VARIANT = re.compile(f"[{_VARIANTS}]")
@@ -30,7 +32,8 @@ _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?
 # After one of these a mark is being talked about: "ends with a ?".
 _NAMES_A_MARK = frozenset("a an the with by or and of use using type press character symbol sign".split())
 _COMMAND = re.compile(
-    r"\b(?:git|pip3?|npm|npx|docker|cd|cp|mv|ls|grep|find|cmake|pytest)\b|\s--?[a-z]|(?i:run) \S+$"
+    r"\b(?:git|pip3?|npm|npx|docker|cd|cp|mv|ls|grep|find|cmake|pytest|ruff)\b|\s--?[a-z]"
+    r"|(?i:run|execute|type) \S+(?: \S+)?$|[A-Za-z][./][A-Za-z]+$"
 )
 
 
@@ -61,7 +64,7 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
     last_closer = (
         max((each.start() for each in _CLOSING_QUOTE.finditer(text)), default=0) if "‘" in text else 0
     )
-    for quote in _CURLY.finditer(text):
+    for quote in _CURLY.finditer(_LITERAL.sub(lambda found: MASK * len(found[0]), text)):
         start, end = quote.span()
         before, after = text[start - 1 : start], text[end : end + 1]
         if before == after == " ":
@@ -77,9 +80,7 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
 def _is_okina(text: str, at: int, last_closer: int) -> bool:
     """A letter, as in Hawai‘i. At the start of a word, as in ‘ohana, it shows by closing no quotation."""
     before, after = text[at - 1 : at], text[at + 1 : at + 2]
-    if before.isalpha():
-        return after.isalpha()
-    return bool(after) and after.lower() in "aeiouāēīōū" and at >= last_closer
+    return before.isalpha() or (bool(after) and after.lower() in "aeiouāēīōū" and at >= last_closer)
 
 
 @examples.rule(
@@ -161,5 +162,7 @@ def _ends_sentence(line: str, is_tokenized: bool) -> bool:
     """Whether a dot after this text is a full stop, and not the current folder or an operator."""
     sentence = re.split(r"[.!?] ", line)[-1].lstrip("-*0123456789) ")
     if _COMMAND.search(sentence) or (len(line.split()[-1]) == 1 and not sentence[-1:].isdigit()):
+        return False
+    if sentence.isupper() and not is_tokenized:
         return False
     return is_tokenized or not sentence[:1].islower() or has_english_word(sentence)

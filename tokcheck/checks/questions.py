@@ -31,6 +31,8 @@ _USER_CLOSES = re.compile(
 )
 # Shorter turns, such as "Are you sure?", recur by chance.
 MIN_TURN = 20
+# Room for a system prompt before the first request.
+_OPENING = 4000
 
 
 def questions_of(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint64], NDArray[np.void]]:
@@ -72,6 +74,12 @@ def _user_turns(row: Row, model: Model | None) -> list[str]:
         prompt = "".join(field.text for field in example.fields if field.role == "prompt")
         return _turns_in(prompt or example.prompt)
     return _turns_in(example.text if example else _bare_prompt(row.record or {}))
+
+
+def is_rendered_chat(text: str) -> bool:
+    """Whether the text opens with a request in some template's markup, and goes on past it."""
+    opened = _USER_OPENS.search(text, 0, _OPENING)
+    return opened is not None and _USER_CLOSES.search(text, opened.end()) is not None
 
 
 def _turns_in(text: str) -> list[str]:

@@ -94,11 +94,7 @@ def _is_meant(example: Example, model: Model) -> bool:
     """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
     if isinstance(sides(example)[0], Conversation):
         return model.tokenizer.sanitizes
-    return is_prerendered(example, model)
-
-
-def is_prerendered(example: Example, model: Model) -> bool:
-    first = example.fields[0].text.strip() if example.fields else ""
+    first = example.fields[0].text.strip()
     markers = tuple(_controls(model))
     return first.startswith((*markers, _INST)) or first.endswith(markers)
 

@@ -26,6 +26,8 @@ _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
 # JSON turns an unescaped \right or \neq into a line end and the rest of the word.
 _LOST_BACKSLASH = re.compile(r"\r(?:ight|ho\b|angle|m\b|ceil|floor|ef\b)|\n(?:eq|abla|otin)\b")
+# In a header, as of mail or a calendar, the space says that the line goes on.
+_FOLDED = re.compile(r"^[A-Z][\w-]{1,40}:[^\n]*+\n ", re.MULTILINE)
 _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
 
 
@@ -169,7 +171,7 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             changes.append((start, end, ""))
     leading = [run.end() for run in _LEADING.finditer(text, first, last)]
     # Lines that share a leading space, or that lie among indented ones, are laid out that way.
-    if len(leading) == 1 and not _INDENTS.search(text, first, last):
+    if len(leading) == 1 and not _INDENTS.search(text, first, last) and not _FOLDED.search(text):
         changes.append((leading[0] - 1, leading[0], ""))
     yield from sorted(changes)
 

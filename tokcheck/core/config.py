@@ -124,6 +124,8 @@ class Configuration:
             value = str(value)
         if name in _AMOUNTS and type(value) in (int, float):
             value = format(Decimal(str(value)), "f")
+        if name == "test_size" and re.fullmatch(r"0*\.?0+%?", str(value)):
+            return None
         try:
             return msgspec.convert(value, _TYPES[name], strict=False)
         except msgspec.ValidationError as error:

@@ -14,6 +14,7 @@ Table = dict[str, Any]
 Kind = TypeVar("Kind")
 
 _USERS_OWN = "your config"
+_clock = datetime.date.today
 
 
 class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,7 +27,7 @@ class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 def today() -> datetime.date:
-    return datetime.date.today()
+    return _clock()
 
 
 def shipped_folder() -> Path:

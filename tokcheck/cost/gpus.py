@@ -79,7 +79,9 @@ def gpu_estimate(
     real = work.tokens()
     lengths = work.lengths.astype(np.float64)
     batched = (
-        real if settings.packing else real * padded_sum(work.lengths, settings.batch_size) / lengths.sum()
+        real
+        if settings.packing
+        else real * padded_sum(work.lengths, settings.batch_size) / float(lengths.sum())
     )
     # DPO also runs each pair through the reference model, forward only.
     per_parameter = _FLOPS_PER_PARAMETER[settings.method] + 2 * work.is_pairs
@@ -100,7 +102,7 @@ def gpu_estimate(
         gpus=gpus,
         hours_low=least / gpus,
         hours_high=most / gpus,
-        fits_in_memory=needed <= gpus * gpu.speed.memory_gb,
+        fits_in_memory=needed < gpus * gpu.speed.memory_gb,
         assumptions=_method(size, settings, per_parameter, batched / real),
     )
     estimate.assumptions.append(f"peak speed and memory ({cited(gpu.speed, can_age=False)})")

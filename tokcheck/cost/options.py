@@ -23,7 +23,7 @@ def main_estimate(target: Target, work: Workload, settings: Settings) -> Estimat
 
 
 def all_estimates(target: Target, work: Workload, settings: Settings) -> list[Estimate]:
-    """What the settings ask for comes first, then the other options from the cheapest."""
+    """What the settings ask for comes first, then the other services and GPUs, each from the cheapest."""
     asked = _asked_for(target, work, settings)
     if settings.target and asked:
         return asked
@@ -39,7 +39,7 @@ def all_estimates(target: Target, work: Workload, settings: Settings) -> list[Es
         gpu = chosen_gpu(settings)
         others += (_on_gpu(name, work, plain) for name in known_gpus(plain) if name != gpu)
     priced = [each for each in others if each.usd is not None]
-    return asked + sorted(priced, key=lambda each: (each.fits_in_memory is False, each.usd))
+    return asked + sorted(priced, key=lambda each: (bool(each.gpu), each.fits_in_memory is False, each.usd))
 
 
 def _asked_for(target: Target, work: Workload, settings: Settings) -> list[Estimate]:

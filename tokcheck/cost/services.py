@@ -27,7 +27,7 @@ def service_estimate(target: Target, work: Workload, settings: Settings) -> Esti
     tokens, how = _tokens_of_epoch(target, service.billing, work, settings)
     estimate = Estimate(
         target=target.name,
-        label=f"{target.label}, {name}" if name else target.label,
+        label=f"{target.label} ({name})" if name else target.label,
         billed_tokens=round(tokens * epochs),
         tokens_are_estimates=work.is_estimate,
         epochs=epochs,
@@ -100,9 +100,7 @@ def _set_price(
         for_kind = f" for {kind}" if kind else ""
         estimate.assumptions.append(f"{rate(price)} per million{for_kind} ({cited(training, training.ends)})")
     else:
-        estimate.assumption = (
-            f"no confirmed price is known for {estimate.label}{f' ({kind})' if kind else ''}"
-        )
+        estimate.assumption = f"no confirmed price is known for {estimate.label}{f', {kind}' if kind else ''}"
         priced = [name for name, each in service.models.items() if each.training]
         others = f" (there are prices for {listed(priced, 20)})" if priced and not training else ""
         estimate.assumptions.append(f"no confirmed price is known: {GIVE_A_PRICE}{others}")

@@ -1,6 +1,7 @@
 """The pass over one chunk: a pure function of the plan and the chunk, wherever it runs."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +74,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
     links = np.zeros(0, LINKS)
     if spool and job.writes == "dataset":
         usable, parts, columns = park(spool, examined, usable, job, plan)
-        links = links_of(parts, job.setup.model) if plan.settings.test_size else links
+        links = links_of(usable, parts, job.setup.model) if plan.settings.test_size else links
 
     findings = Findings(plan.cap)
     for number in sorted(examined.hits):
@@ -132,7 +133,9 @@ def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) 
     facts["length"] = -1
     if "digests" in job.gathers:
         at = [row.number - 1 for row in usable]
-        both = np.frombuffer(b"".join(map(digests, usable)), np.uint64).reshape(-1, 3)
+        # Rows can become copies by being truncated.
+        compared = parts if len(parts) == len(usable) else _whole_or_only_part(usable, parts)
+        both = np.frombuffer(b"".join(map(digests, compared)), np.uint64).reshape(-1, 3)
         facts["digest"][at], facts["prompt"][at] = both[:, :2], both[:, 2]
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
@@ -142,6 +145,11 @@ def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) 
     _add_counts(facts, [(at, tokens.shorter) for at, tokens in encoded if tokens.shorter], limit)
     _add_counts(facts, encoded, limit)
     return facts
+
+
+def _whole_or_only_part(rows: list[Row], parts: list[Row]) -> list[Row]:
+    by_row = (list(group) for _, group in groupby(parts, lambda part: part.number))
+    return [own[0] if len(own) == 1 else row for row, own in zip(rows, by_row, strict=True)]
 
 
 def _add_counts(facts: NDArray[np.void], encoded: list[tuple[int, Tokens]], limit: int) -> None:

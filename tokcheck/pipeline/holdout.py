@@ -18,14 +18,21 @@ from tokcheck.model.model import Model
 
 # A hash of something that a row says. Rows that have one in common go to the same split.
 LINKS = np.dtype([("row", np.int64), ("key", np.uint64), ("kind", np.uint8)])
-# Each written row has one _PROMPT, which always binds. A _QUESTION binds unless it is boilerplate, and a
-# later _TURN binds only where it is another row's question.
+# Each written row has one _PROMPT, its source row's, which always binds. A _QUESTION binds unless it is
+# boilerplate, and a later _TURN binds only where it is another row's question.
 _PROMPT, _QUESTION, _TURN = range(3)
 
 
-def links_of(parts: list[Row], model: Model | None) -> NDArray[np.void]:
+def links_of(rows: list[Row], parts: list[Row], model: Model | None) -> NDArray[np.void]:
     """`row` counts from 0."""
-    links = [(part.number - 1, key, kind) for part in parts for key, kind in _keys(part, model)]
+    prompts = {row.number: next(_keys(row, model))[0] for row in rows}
+    links: list[tuple[int, int, int]] = []
+    for part in parts:
+        (prompt, _), *others = _keys(part, model)
+        links += (
+            (part.number - 1, key, kind)
+            for key, kind in ((prompts[part.number], _PROMPT), (prompt, _QUESTION), *others)
+        )
     return np.array(links, LINKS)
 
 

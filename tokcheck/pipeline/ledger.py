@@ -47,7 +47,8 @@ class Sorter:
                         if row.parts:
                             split = self._split_of(index, number)
                             self._keep(
-                                by_split.get(split) or by_split.setdefault(split, Rows(path, [], [])),
+                                by_split.get(split)
+                                or by_split.setdefault(split, Rows(index, spool.rows_before, path, [], [])),
                                 number,
                                 row,
                             )

@@ -91,6 +91,7 @@ class Outcome:
     totals: TokenTotals | None
     cost: Estimate | None
     passed_over: tuple[str, ...]
+    has_media: bool
     written: Written | None = None
     # With it, the rest describes the files as they are after the fixes.
     fixed: Fixed | None = None

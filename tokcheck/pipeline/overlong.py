@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tokcheck.checks.cleanup import has_offsets
 from tokcheck.checks.digests import has_media
+from tokcheck.checks.questions import is_rendered_chat
 from tokcheck.checks.subjects import Setup
-from tokcheck.checks.token import is_prerendered
 from tokcheck.core.example import Completion, Conversation, Document, Example, Preference, sides
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row
@@ -43,9 +43,10 @@ def fit(row: Row, setup: Setup, engine: Engine) -> Fitted | None:
     """None when such a row is to be dropped. Raises CannotFitError."""
     example, how = row.example, setup.settings.overlong
     assert example is not None
-    assert setup.model is not None
-    if how is None and isinstance(example, Document) and not is_prerendered(example, setup.model):
-        how = "split"
+    if isinstance(example, Document) and how in (None, "truncate"):
+        if is_rendered_chat(example.text):
+            raise CannotFitError("it is a rendered conversation, whose answer a cut would take")
+        how = how or "split"
     if how is None or how == "drop":
         return None
     if has_media(row) or has_offsets(row.record, example):

@@ -39,6 +39,8 @@ def prepare(
     with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
         _check_one_dataset(plan, observer)
         _check_settings(plan)
+        if plan.settings.overlap and plan.settings.overlong in ("drop", "truncate"):
+            observer.notice(f"--overlap does nothing with --overlong {plan.settings.overlong}.")
         with staged(output, [job.source.stream.file for job in plan.files], overwrite) as staging:
             files = tuple(
                 job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
@@ -133,14 +135,22 @@ def _divide(run: Run) -> Callable[[int, int], str] | None:
 
 
 def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
-    from tokcheck.write.dataset import DatasetWriter, Schema  # `lint` does without pyarrow.
+    # `lint` does without pyarrow.
+    from tokcheck.write.carried import Carried
+    from tokcheck.write.dataset import DatasetWriter, Schema
 
     run.forget_dropped_rows()
     plan = run.plan
     columns = Column()
     for total in run.total.files[: len(run.files)]:
         columns.merge(total.columns, 0, 0)
-    schema = Schema(columns, _token_columns(run), plan.files[0].setup.target.upload)
+    carried = Carried(run.files)
+    schema = Schema(columns, _token_columns(run), plan.files[0].setup.target.upload, carried)
+    as_json = (*carried.lost, *(carried.columns if plan.output_format == "jsonl" else ()))
+    if retyped := listed(name for name in as_json if name in columns.keys):
+        observer.notice(
+            f"These columns are written as JSON would hold them, and lose their types: {retyped}."
+        )
     split_of = _divide(run)
     sorter = Sorter(run, split_of or (lambda file, row: "train"))
     is_divided = bool(plan.settings.test_size or _own_splits(plan))

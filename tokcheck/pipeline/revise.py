@@ -40,7 +40,9 @@ class Reviser:
         self._job, self._plan, self._chunk, self._editor = job, plan, chunk, editor
 
     def can_hold(self, row: Row, edit: Edit) -> bool:
-        return _is_sound(row) and self._editor.can_hold(piece_of(row, self._chunk, self._editor), edit)
+        piece, around = piece_of(row, self._chunk, self._editor), (self._chunk.pieces or ())
+        neighbours = [*around[max(0, row.number - 2) : row.number - 1], *around[row.number : row.number + 1]]
+        return _is_sound(row) and self._editor.can_hold(piece, edit, neighbours)
 
     def park(self, path: Path, examined: Examination) -> list[Row]:
         """The chunk's rows as the new file should read them."""

@@ -182,6 +182,7 @@ class Run:
             totals=totals,
             cost=self._cost,
             passed_over=self.plan.passed_over,
+            has_media=any(file.has_media for file in self.total.files),
             written=written,
         )
 

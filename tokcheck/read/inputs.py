@@ -24,7 +24,7 @@ from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
-from tokcheck.read.manifest import ManifestError, Prepared, changes_in, read_manifest
+from tokcheck.read.manifest import ManifestError, Prepared, changes_in, is_written_by_prepare, read_manifest
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container, Source, Unreadable
@@ -96,7 +96,9 @@ class Inputs:
         elif Path(path).is_dir():
             yield from self._some_data(self._of_split(path, self._folder(path)), "is in this folder")
         elif self._is_new(path):
-            if stat.S_ISREG(Path(path).stat().st_mode):
+            if is_written_by_prepare(Path(path)):
+                yield from self._prepared(path, Path(path).parent, self._file(path, path))
+            elif stat.S_ISREG(Path(path).stat().st_mode):
                 yield from self._file(path, path)
             else:
                 with Path(path).open("rb") as pipe:
@@ -138,12 +140,12 @@ class Inputs:
     def _folder(self, path: str) -> Found:
         folder = Path(path)
         if root := folders.prepared_root(folder):
-            yield from self._prepared(path, root)
+            yield from self._prepared(path, root, self._guarded(path, self._plain_folder))
         else:
             yield from self._plain_folder(path)
 
-    def _prepared(self, path: str, root: Path) -> Found:
-        """`root` is the folder itself or, for one split, its parent."""
+    def _prepared(self, path: str, root: Path, sources: Found) -> Found:
+        """`root` is the path itself or, for one split, its parent."""
         try:
             manifest = read_manifest(root)
             prepared = Prepared(
@@ -151,7 +153,7 @@ class Inputs:
             )
         except ManifestError as error:
             prepared = Prepared(str(root), None, None, (f"{MANIFEST} cannot be used: {error}",))
-        found = list(self._guarded(path, self._plain_folder))
+        found = list(sources)
         if not found and prepared.changes:
             problem = Unreadable("The folder holds no dataset", "Prepare it again.")
             found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))

@@ -104,6 +104,14 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
+def is_written_by_prepare(file: Path) -> bool:
+    """Whether the manifest beside it lists it as data."""
+    try:
+        return file.name != REJECTS and file.name in read_manifest(file.parent).files
+    except ManifestError:
+        return False
+
+
 def sha256_of(*files: Path | str) -> str:
     """Of their contents, one after another."""
     digest = hashlib.sha256()

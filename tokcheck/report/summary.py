@@ -47,7 +47,7 @@ def count_entries(outcome: Outcome) -> Iterator[Entry]:
     left_out = [f"{each.path}: {each.message}" for each in damaged if each.row is None]
     if outcome.totals and (rows := outcome.rows - outcome.totals.rows):
         left_out.append(f"{count(rows, 'row')} that cannot be encoded; `tokcheck lint` says why")
-    yield "Left out", left_out + list(dict.fromkeys(each.reason for each in outcome.skipped))
+    yield "Left out", left_out + ["the tokens of images and other media"] * outcome.has_media
 
 
 def _overview(outcome: Outcome) -> Iterator[Entry]:

@@ -16,6 +16,7 @@ from tokcheck.core.targets import Upload
 from tokcheck.read.columns import MAX_COLUMNS, Column
 from tokcheck.read.manifest import sha256_of
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
+from tokcheck.write.carried import Carried
 from tokcheck.write.columns import free_name
 from tokcheck.write.spool import Part, Rows
 
@@ -23,7 +24,9 @@ _SHARD_BYTES = 500_000_000
 
 
 class Schema:
-    def __init__(self, columns: Column, token_columns: list[str], upload: Upload | None) -> None:
+    def __init__(
+        self, columns: Column, token_columns: list[str], upload: Upload | None, carried: Carried
+    ) -> None:
         """`token_columns` are those of input_ids, labels and length that are to be written.
 
         An upload is one file for each split, and says nothing of where its rows came from.
@@ -34,7 +37,8 @@ class Schema:
             )
         self._token_columns = token_columns
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
-        self.upload = upload
+        self.upload, self._carried = upload, carried
+        self._features = {key: feature for key, (_, feature) in carried.columns.items() if key in self._types}
         own = token_columns if upload else [*token_columns, "source_path", "source_row"]
         # A source column is never lost to one of ours.
         self.renamed = {
@@ -47,16 +51,22 @@ class Schema:
         self.names = [*(self.renamed.get(key, key) for key in self._types), *own]
 
     def batch(self, rows: Rows) -> Any:
-        path, numbers, parts = rows
+        path, numbers, parts = rows.path, rows.numbers, rows.parts
+        copies = self._carried.take(rows) if self._features else None
         arrays = [
-            build_array([part.columns.get(key) for part in parts], kind) for key, kind in self._types.items()
+            copies[key].combine_chunks()
+            if copies and key in self._features
+            else build_array([part.columns.get(key) for part in parts], kind)
+            for key, kind in self._types.items()
         ]
         for name in self._token_columns:
             values = [getattr(part, name) for part in parts]
             arrays.append(build_array(values, pa.int64()) if name == "length" else id_lists(values))
         if not self.upload:
             arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
-        return pa.RecordBatch.from_arrays(arrays, names=self.names)
+        features = {self.renamed.get(key, key): each for key, each in self._features.items() if each}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})} if features else None
+        return pa.RecordBatch.from_arrays(arrays, names=self.names, metadata=metadata)
 
     def line(self, path: str, number: int, part: Part) -> bytes:
         record = {self.renamed.get(key, key): value for key, value in part.columns.items()}

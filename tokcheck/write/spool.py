@@ -52,8 +52,10 @@ class SpooledRow(Struct, array_like=True, gc=False):
 
 
 class Rows(NamedTuple):
-    """Parts from one source file. `numbers[i]` is the source row of `parts[i]`."""
+    """Parts from one chunk of a source. `numbers[i]` is the source row of `parts[i]`."""
 
+    file: int
+    rows_before: int
     path: str
     numbers: list[int]
     parts: list[Part]

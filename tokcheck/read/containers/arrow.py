@@ -23,7 +23,7 @@ _MAX_BATCH_ROWS = 256
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
-class _Batches(Container):
+class Batches(Container):
     """The parent cuts batches to size, and workers turn them into records."""
 
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
@@ -48,7 +48,7 @@ class _Batches(Container):
 
 
 @dataclass(frozen=True)
-class Parquet(_Batches):
+class Parquet(Batches):
     format = "parquet"
     compresses_itself = True
 
@@ -76,7 +76,7 @@ class Parquet(_Batches):
 
 
 @dataclass(frozen=True)
-class Arrow(_Batches):
+class Arrow(Batches):
     shards: tuple[str, ...]
 
     format = "arrow"

@@ -11,9 +11,10 @@ from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream, numbered_lines
 
 _FENCE = re.compile(rb"[ \t]*(`{3,}(?=[^`]*\Z)|~{3,}(?=[^~]*\Z))")
+_OTHER_BLOCK = re.compile(rb"(?<!\S)\$\$(?!\$)|(?<=\S)(?<!\$)\$\$(?![$\w])|<pre\b|</pre>")
 _RESIDUES = re.compile(rb"[A-Z*.-]+|[ACGTUNacgtun.-]+")
 
-# A line's number and text, whether it begins a row, and whether it lies in a code fence.
+# A line's number and text, whether it begins a row, and whether it lies in a block of code.
 _Marked = Iterator[tuple[int, bytes, bool, bool]]
 
 
@@ -32,10 +33,14 @@ class PlainText(Container):
         return self.records(stream.blocks(meter))
 
     def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
-        """A piece's `value` is true when it begins inside a code fence."""
+        """A piece's `value` is true when it begins inside a code fence, display maths or <pre>."""
         lines = numbered_lines(blocks)
         if self.unit == "line":
-            return (Piece.bounded(*each) for each in _fenced(lines) if each[1].strip())
+            return (
+                Piece.bounded(number, line, bool(block))
+                for number, line, block in _in_blocks(lines)
+                if line.strip()
+            )
         if self.unit == "paragraph":
             return _gathered(self._paragraphs(lines))
         return _gathered((number, line, False, False) for number, line in lines)
@@ -45,19 +50,22 @@ class PlainText(Container):
 
     def _paragraphs(self, lines: Iterable[tuple[int, bytes]]) -> _Marked:
         after_gap = True
-        for number, line, in_fence in _fenced(lines):
-            if not line.strip() and not (in_fence and self.is_markdown):
+        for number, line, block in _in_blocks(lines):
+            # A stray $$ or <pre> must not make one row of the rest of the file.
+            if not line.strip() and not (block.startswith((b"`", b"~")) and self.is_markdown):
                 after_gap = True
                 continue
-            yield number, line, after_gap, in_fence
+            yield number, line, after_gap, bool(block)
             after_gap = False
 
 
-def _fenced(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, bool]]:
-    """Each line with whether a code fence is open before it."""
-    fence = b""
+def _in_blocks(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each line with what opened the block that it lies in, if any."""
+    fence = other = b""
     for number, line in lines:
-        yield number, line, bool(fence)
+        yield number, line, fence or other
+        for mark in _OTHER_BLOCK.findall(line) if not fence and (b"$$" in line or b"pre" in line) else ():
+            other = b"" if mark == b"</pre>" or mark == other == b"$$" else other or mark
         if found := _FENCE.match(line):
             closes = fence and found[1].startswith(fence) and line.strip() == found[1]
             fence = b"" if closes else fence or found[1]

@@ -1,7 +1,7 @@
 """Where a row lies in its file, and what its edits make of the bytes there. One editor for each format."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -23,6 +23,9 @@ Format = TypeVar("Format", bound=Container)
 
 USE_PREPARE = "`tokcheck prepare` writes a fixed copy"
 
+_BULLET = re.compile(rb"[ \t]*+(?:[-*+]|\d++[.)]) ")
+# After such a line, indentation is meant: it is indented itself, is a list item, or opens a block.
+_LEADS_ON = re.compile(rb"\A(?:[ \t]|" + _BULLET.pattern + rb")|[:;,{(\[\\]\Z")
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 
@@ -57,8 +60,11 @@ class Editor(Generic[Format]):
         """A row's patches lie among those of other rows."""
         return False
 
-    def can_hold(self, piece: Piece, edit: Edit) -> bool:
-        """False for an edit that suits the row alone, and not the file around it."""
+    def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
+        """False for an edit that suits the row alone, and not the file around it.
+
+        `neighbours` are the rows just before and after it.
+        """
         return True
 
     def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
@@ -78,7 +84,7 @@ class _JsonDocumentEditor(Editor[JsonDocument]):
     def is_scattered(self) -> bool:
         return self.container.layout == "columns"
 
-    def can_hold(self, piece: Piece, edit: Edit) -> bool:
+    def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
         """A row may take a value from the object around it, or from its own key."""
         is_lent = edit.path[0] in ("id", "key", *dict(self.container.shared))
         return not is_lent or (piece.raw[:1] == b"{" and edit.path[0] in scan(piece.raw.decode())[0])
@@ -103,6 +109,13 @@ class _JsonDocumentEditor(Editor[JsonDocument]):
 
 class _TableEditor(Editor[Delimited]):
     line_end = rb"\r\n?|\n"
+
+    def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
+        """A cell that begins with a straight quote needs quoting, which many readers of TSV do not know."""
+        if self.container.delimiter != "\t" or not isinstance(edit, Splice) or edit.text != '"':
+            return True
+        cell = piece.value[self._position(str(edit.path[0]))]
+        return not cell.lstrip().startswith(("“", "”")) or piece.raw.decode().split("\t") != piece.value
 
     def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
         text, cells = piece.raw.decode(), list(piece.value)
@@ -150,17 +163,26 @@ class _TextEditor(Editor[PlainText]):
     def has_gaps(self) -> bool:
         return self.container.unit == "paragraph"
 
-    def can_hold(self, piece: Piece, edit: Edit) -> bool:
+    def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
         assert isinstance(edit, Splice)
         text = self.container
         if text.unit == "file":
             return True
         splits_row = ("\n" if text.unit == "line" else "\n\n") in edit.text
-        # A rule sees one row, and cannot know that it lies in a code fence or belongs to a list item.
-        is_indentation = text.is_markdown and edit.start == 0 and piece.raw.startswith((b"  ", b"\t"))
-        is_hard_break = text.is_markdown and text.unit == "line" and piece.raw.endswith(b"  ")
-        ends_in_hard_break = is_hard_break and edit.end == len(piece.raw.decode())
-        return not (splits_row or is_indentation or ends_in_hard_break or piece.value)
+        # A rule sees one row, and cannot know that it is part of a block, a list or a table.
+        return not (splits_row or piece.value or self._is_layout(piece, edit, neighbours))
+
+    def _is_layout(self, piece: Piece, edit: Splice, neighbours: Sequence[Piece]) -> bool:
+        is_markdown, is_line = self.container.is_markdown, self.container.unit == "line"
+        if edit.start == 0 and piece.raw.startswith((b"  ", b"\t")):
+            above = b"".join(each.raw for each in neighbours if each.line < piece.line)
+            return bool(
+                is_markdown or _LEADS_ON.search(above.rpartition(b"\n")[2]) or _BULLET.match(piece.raw)
+            )
+        if is_markdown and is_line and piece.raw.endswith(b"  ") and edit.end == len(piece.raw.decode()):
+            return True
+        adjacent = [each.raw for each in neighbours if is_line and abs(each.line - piece.line) == 1]
+        return edit.text == " " and any(_line_up(piece.raw, other) for other in adjacent)
 
     def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
         new = _edited(piece.raw.decode(), rounds, string_changes, _under("text")).encode()
@@ -197,6 +219,16 @@ def piece_of(row: Row, chunk: Chunk, editor: Editor[Any]) -> Piece:
     if chunk.pieces is None or isinstance(editor.container, JsonLines):
         return Piece(row.line, row.raw)
     return chunk.pieces[row.number - 1]
+
+
+def _line_up(one: bytes, other: bytes) -> bool:
+    """Whether a wide gap in either line ends where the other has a word begin."""
+    lines = [each[:1000].decode(errors="replace") for each in (one, other)]
+    return any(
+        re.match(r" \S", beside[gap.end() - 1 :])
+        for line, beside in (lines, lines[::-1])
+        for gap in re.finditer(r"(?<=\S) {3,}+(?=\S)", line)
+    )
 
 
 def _under(key: str) -> Callable[[FieldPath], FieldPath | None]:
