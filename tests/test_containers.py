@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import math
 
 import openpyxl
 import pyarrow as pa
@@ -309,11 +310,10 @@ def test_arrow_types_that_json_lacks(prepare):
         }
     )
     row = prepare(parquet(table), name="a.parquet")[0].remove_columns(["source_path", "source_row"])[0]
-    assert row.pop("at").startswith("2024-03-01")
+    assert (row.pop("at"), math.isnan(row.pop("score"))) == (datetime.datetime(2024, 3, 1, 6), True)
     assert row == {
         "text": "Owls hunt.",
         "kind": "bird",
-        "score": None,
         "tags": {"a": 1},
         "meta": {"b": [0.3]},
     }

@@ -48,11 +48,15 @@ def test_boilerplate_does_not_make_one_lump(prepare):
     assert prepare(rows, "--test-size", 2)[0].num_rows == {"train": 8, "test": 2}
 
 
-def test_the_parts_of_a_row_stay_together_and_only_training_rows_are_billed(prepare):
+def test_the_parts_of_a_row_stay_together_and_only_training_rows_are_billed(tokcheck, prepare):
     rows = [{"text": " ".join(f"Owl {n} hunts on night {day}." for day in range(20))} for n in range(10)]
     dataset, _, report = prepare(rows, "-m", GPT2, "--max-length", 40, "--test-size", "20%")
     assert (len(set(dataset["test"]["source_row"])), len(set(dataset["train"]["source_row"]))) == (2, 8)
     assert report["summary"]["cost"]["billed_tokens"] == sum(dataset["train"]["length"])
+    assert (
+        tokcheck("lint", "out", "-m", GPT2, "--format", "json").json["summary"]["cost"]
+        == report["summary"]["cost"]
+    )
 
 
 @pytest.mark.parametrize(("question", "size"), [("Same?", 1), ("Question {}?", 4)])

@@ -22,6 +22,7 @@ def test_the_json_report(lint):
         "context_window": 8192,
         "max_length": 64,
         "train_on": "assistant",
+        "target": "trl",
     }
     expected = {
         "rows": 2,

@@ -203,6 +203,15 @@ def test_keys_and_roles_as_they_stand(lint, row, severity, field):
     )
 
 
+def test_prepare_warns_of_what_its_file_may_still_meet(tokcheck):
+    flags = *TARGETS["fireworks"], "--select", "target/unsupported"
+    result = tokcheck("prepare", write("data.jsonl", [SHAREGPT]), "-o", "out", *flags)
+    assert (result.status, 'not known to take the role "tool"\n  hint: Try a small job' in result.out) == (
+        0,
+        True,
+    )
+
+
 def test_a_whole_file_can_be_refused(lint):
     only = "--select", "target/unsupported"
     array = lint(content("array.json", [MESSAGES]), "--target", "openai", *only, name="a.json")

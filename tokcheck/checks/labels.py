@@ -78,6 +78,7 @@ def padding_trained(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "labels/mask-ignored",
     "warning",
+    applies="without an upload",
     hint="Train on the output of `tokcheck prepare`, whose labels follow it, as the counts here do.",
     failing=rows(
         chat(

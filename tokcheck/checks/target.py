@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, files, jobs, rows
 from tokcheck.checks.subjects import Batch, FileFacts, JobFacts, Setup
-from tokcheck.core.example import Tokenized
+from tokcheck.core.example import Example, Tokenized
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
 from tokcheck.core.shipped import today
-from tokcheck.core.wording import count, quoted
-from tokcheck.hosted.refusal import Refusal, UnsupportedError
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.hosted.refusal import Record, Refusal, UnsupportedError
 from tokcheck.hosted.uploads import refusals_of, upload_row
 
 _PARQUET_COLUMNS = ("input_ids", "attention_mask", "labels", "position_ids")
@@ -56,22 +56,29 @@ def unsupported(batch: Batch) -> Iterator[Hit]:
     """
     setup = batch.setup
     for row in batch.rows if not setup.uploads_ids else ():
-        try:
-            refusals = list(_refusals(row, setup)) if row.example else []
-        except UnsupportedError as error:
-            yield _refused(row, error.refusal, setup, None)
-            continue
-        if refusals:
-            yield _refused(row, max(refusals, key=lambda each: each.is_sure), setup, _convert(setup))
+        if (
+            row.example
+            and row.record is not None
+            and (hit := _refusal_of(row, row.record, row.example, setup))
+        ):
+            yield hit
 
 
-def _refusals(row: Row, setup: Setup) -> Iterator[Refusal]:
+def _refusal_of(row: Row, record: Record, example: Example, setup: Setup) -> Hit | None:
     target = setup.target
-    if isinstance(row.example, Tokenized) and _takes_parquet(setup) and not setup.is_preparing:
-        extra = (key for key in row.record or () if key not in _PARQUET_COLUMNS)
-        return (Refusal(f"refuses the column {quoted(key)} beside token ids", (key,)) for key in extra)
-    written = upload_row(row, target, setup.settings.train_on)
-    return iter(()) if setup.is_preparing else refusals_of(row, target, written)
+    if isinstance(example, Tokenized) and _takes_parquet(setup) and not setup.is_preparing:
+        extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
+        beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
+        return _refused(row, beside, setup, "Remove them.") if extra else None
+    try:
+        written = upload_row(row, target, setup.settings.train_on)
+    except UnsupportedError as error:
+        return _refused(row, error.refusal, setup, None)
+    refusals = refusals_of(written if setup.is_preparing else record, example, target, written)
+    if (refusal := max(refusals, key=lambda each: each.is_sure, default=None)) is None:
+        return None
+    is_lasting = refusal in refusals_of(written, example, target, written)
+    return _refused(row, refusal, setup, "Try a small job first." if is_lasting else _convert(setup))
 
 
 def _takes_parquet(setup: Setup) -> bool:
@@ -122,8 +129,8 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
 def limit(job: JobFacts) -> Iterator[Hit]:
     """There are too few or too many rows for the service, or a file is too large.
 
-    The rows of all files count together. In `prepare` it is the training split that counts, as it
-    is written.
+    The rows of all files count together, but not a dataset's evaluation splits. In `prepare` they
+    count as they are written.
     """
     label, limits = job.setup.target.label, job.setup.target.limits
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.setup.is_preparing else None

@@ -118,6 +118,8 @@ class Offer(Struct, frozen=True, forbid_unknown_fields=True):
 class Service(Struct, frozen=True, forbid_unknown_fields=True):
     # It tunes models from the Hub, so --model is loaded as usual. Otherwise --model is one of `models`.
     open_models: bool = False
+    # Its models are another service's, which is the one that their names imply.
+    resells: bool = False
     billing: Billing = Billing()
     limits: Limits = Limits()
     minimum: Minimum | None = None
@@ -191,8 +193,8 @@ def target_for(settings: Settings) -> Target:
         hosts = (
             [each for each in all_targets(settings) if each.is_closed and each.model] if is_bare_name else []
         )
-        priced = (each for each in hosts if each.offer.training)
-        return next(priced, hosts[0]) if hosts else _load(_DEFAULT, settings)
+        makers = (each for each in hosts if each.service and not each.service.resells)
+        return next(makers, hosts[0]) if hosts else _load(_DEFAULT, settings)
 
     if (name := settings.target.lower()) not in (names := _names(settings)):
         raise TokcheckError(

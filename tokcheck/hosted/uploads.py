@@ -79,11 +79,9 @@ def _pair_row(pair: Preference, upload: Upload) -> Record:
     return write(one[:-1], one[-1], other[-1], chosen.tools)
 
 
-def refusals_of(row: Row, target: Target, written: Record) -> Iterator[Refusal]:
-    """Of the record as it stands. `written` is what `upload_row` made of it."""
-    record, example, upload = row.record, row.example, target.upload
-    assert record is not None
-    assert example is not None
+def refusals_of(record: Record, example: Example, target: Target, written: Record) -> Iterator[Refusal]:
+    """`written` is what `upload_row` made of the example, and may be the record itself."""
+    upload = target.upload
     assert upload is not None
     shape = _shape_of(example, target, upload)
     yield from _FORMATS[upload.format].refusals(record, shape, upload)

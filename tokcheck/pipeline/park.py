@@ -30,7 +30,8 @@ def park(path: Path, examined: Examination, usable: list[Row], job: FileJob, pla
         row.number for row in usable if not job.setup.model or (row.tokens and not row.has(Cause.NO_SPANS))
     }
     # Nor can one that its service has no form for.
-    whole -= {number for number, hits in examined.hits.items() if any(rule.applies for rule, _ in hits)}
+    hits = ((number, *pair) for number, pairs in examined.hits.items() for pair in pairs)
+    whole -= {number for number, rule, hit in hits if rule.applies == "with an upload" and not hit.severity}
     kept, parts, spooled = [], [], []
     for row in examined.batch.rows:
         parked = SpooledRow(row.line, row.raw, _reasons(examined, row.number, row.number in whole))

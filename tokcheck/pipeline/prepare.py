@@ -25,8 +25,6 @@ from tokcheck.read.columns import Column
 from tokcheck.read.manifest import sha256_of
 from tokcheck.write.folder import Staging, staged
 
-_SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
-
 
 def prepare(
     paths: Sequence[str],
@@ -59,7 +57,7 @@ def _check_one_dataset(plan: Plan, observer: Observer) -> None:
     if len(by_method) > 1:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
         raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
-    named = (job.source.split or _split_in_name(job.source.path) for job in plan.checked)
+    named = (job.source.split or job.source.named_split for job in plan.checked)
     if not _own_splits(plan) and len(splits := dict.fromkeys(filter(None, named))) > 1:
         advice = "--split picks one, and --eval holds one out"
         observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
@@ -102,21 +100,12 @@ def _own_splits(plan: Plan) -> list[str]:
     return list(dict.fromkeys(splits)) if is_divided and len(set(splits)) > 1 else []
 
 
-def _split_in_name(path: str) -> str | None:
-    words = re.findall("[a-z]+", " ".join(Path(path).parts[-2:]).lower())
-    return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
-
-
-def _is_for_training(split: str) -> bool:
-    return _split_in_name(split) in ("train", None)
-
-
 def _divide(run: Run) -> Callable[[int, int], str] | None:
     """What gives a row's split. None when --test-size cannot be met. Only training rows are billed."""
     settings, jobs = run.plan.settings, run.plan.checked
     if _own_splits(run.plan):
         for file in run.files:
-            file.rows["billed"] *= _is_for_training(file.source.split or "")
+            file.rows["billed"] *= not file.source.is_for_evaluation
         return lambda file, row: jobs[file].source.split or ""
     if not settings.test_size:
         return lambda file, row: "train"
@@ -168,7 +157,8 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         refusal = refusal or _refusal_of_rows(sorter, plan, can_divide=split_of is not None)
         files = {} if refusal else writer.finish()
 
-    lengths = sorter.lengths_in(filter(_is_for_training, sorter.splits))
+    held = {"test", *(file.source.split for file in run.files if file.source.is_for_evaluation)}
+    lengths = sorter.lengths_in(split for split in sorter.splits if split not in held)
     sizes = [
         (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
     ]

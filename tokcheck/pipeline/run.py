@@ -26,7 +26,7 @@ from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
-from tokcheck.pipeline.workload import workload_of
+from tokcheck.pipeline.workload import training_files, workload_of
 from tokcheck.vocab.terms import Term, fragmented_terms
 from tokcheck.write.spool import Reason
 
@@ -88,7 +88,7 @@ class Run:
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
         if not plan.files[0].setup.is_preparing:
             sizes = [(file.source.path, file.source.stream.size) for file in self.files]
-            self.check_job(sum(len(file.rows) for file in self.files), sizes)
+            self.check_job(sum(len(file.rows) for file in training_files(self.files)), sizes)
 
     def check_job(
         self, rows: int, sizes: list[tuple[str, int]], lengths: NDArray[np.int32] | None = None

@@ -16,7 +16,7 @@ def workload_of(
 
     The model's size comes from its config unless it has to be exact, which may take the network.
     """
-    counted = [file for file in files if file.setup.model]
+    counted = [file for file in (training_files(files) if lengths is None else files) if file.setup.model]
     if not counted:
         return None
     if lengths is None:
@@ -36,6 +36,11 @@ def workload_of(
         size=_size(setup, is_exact or bool(setup.settings.gpu)),
         requests=_requests(counted),
     )
+
+
+def training_files(files: list[FileFacts]) -> list[FileFacts]:
+    """Without the evaluation splits of a dataset, unless it has no others."""
+    return [file for file in files if not file.source.is_for_evaluation] or files
 
 
 def _cut(lengths: NDArray[np.int32], setup: Setup) -> NDArray[np.int32]:

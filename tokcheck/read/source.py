@@ -1,7 +1,9 @@
 """One run of rows, and what every container that holds rows must do."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from tokcheck.core.row import Row
 from tokcheck.read.chunks import Chunk, Meter, Piece, batched
@@ -9,6 +11,7 @@ from tokcheck.read.manifest import Prepared
 from tokcheck.read.stream import Stream
 
 _USUAL_COMPRESSION = 4
+_SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
 
 
 class Container:
@@ -78,6 +81,18 @@ class Source:
     @property
     def problem(self) -> Unreadable | None:
         return self.container if isinstance(self.container, Unreadable) else None
+
+    @property
+    def named_split(self) -> str | None:
+        """The usual name of a split, if its own name or its path has one."""
+        words = re.findall("[a-z]+", (self.split or " ".join(Path(self.path).parts[-2:])).lower())
+        return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
+
+    @property
+    def is_for_evaluation(self) -> bool:
+        """A file that was named on its own is taken for training data, whatever it is called."""
+        is_of_a_dataset = self.prepared or (self.split and self.container.format != "xlsx")
+        return bool(is_of_a_dataset) and self.named_split not in ("train", None)
 
     @property
     def files(self) -> tuple[str, ...]:

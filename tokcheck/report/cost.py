@@ -7,6 +7,7 @@ import msgspec
 from tokcheck.core.wording import dollars, listed
 from tokcheck.cost.estimate import Estimate, rate
 from tokcheck.pipeline.counting import Costs
+from tokcheck.pipeline.workload import training_files
 from tokcheck.report.json import as_json, overview_record
 from tokcheck.report.layout import entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
@@ -18,6 +19,8 @@ _HEADINGS = ("Option", "Training", "Time", "Price", "Epochs", "Tokens", "1,000 r
 
 def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
     yield from entry_lines(count_entries(costs.outcome), width)
+    if len(trained := training_files(costs.outcome.files)) < len(costs.outcome.files):
+        yield from entry_lines([("Priced", [listed(file.source.path for file in trained)])], width)
     yield []
     rows = list(map(_cells, costs.estimates))
     # A column that is empty says nothing, and one that is the same throughout goes above the table.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from tokcheck.core.wording import count, dollars
 from tokcheck.cost.estimate import GIVE_A_PRICE, Estimate, rate
 from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.workload import training_files
 
 
 def span(spell: Callable[[float], str], low: float, high: float | None, between: str = " to ") -> str:
@@ -22,7 +23,10 @@ def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
     totals, written = outcome.totals, outcome.written
     notes = [f"{cost.epochs:g} epoch{'s' * (cost.epochs != 1)}"]
     notes += ["after cuts"] if totals and totals.lengths and totals.lengths.over_limit else []
-    notes += ["of the training split"] if written and len(written.splits) > 1 else []
+    is_divided = (
+        len(written.splits) > 1 if written else len(training_files(outcome.files)) < len(outcome.files)
+    )
+    notes += ["of the training split"] * is_divided
     about = "about " * cost.tokens_are_estimates
     money = "unknown" if cost.usd_low is None else span(dollars, cost.usd_low, cost.usd_high)
     time = "" if cost.hours_low is None else f" and {span(duration, cost.hours_low, cost.hours_high)}"
