@@ -76,11 +76,7 @@ class _Surroundings:
     def __init__(self, row: Row, example: Example) -> None:
         self._example = example
         self._has_offsets = has_offsets(row.record, example)
-        trained = {field.path[0] for field in example.fields}
-        lists = (
-            value for key, value in (row.record or {}).items() if key not in trained and type(value) is list
-        )
-        self._choices = {item for each in lists for item in each if type(item) is str}
+        self._choices = _choices(row.record, example) if len(row.record or ()) > 1 else ()
         self._places = {
             field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
         }
@@ -131,6 +127,12 @@ class _Surroundings:
 
 def _while(fields: Iterable[Field], roles: tuple[str, ...]) -> list[Field]:
     return list(takewhile(lambda field: field.role in roles, fields))
+
+
+def _choices(record: dict[str, Any] | None, example: Example) -> set[str]:
+    trained = {field.path[0] for field in example.fields}
+    lists = (value for key, value in (record or {}).items() if key not in trained and type(value) is list)
+    return {item for each in lists for item in each if type(item) is str}
 
 
 def has_offsets(record: dict[str, Any] | None, example: Example) -> bool:

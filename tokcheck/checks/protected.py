@@ -62,12 +62,12 @@ _CODE_LINES = (
     r"[{}]|\[\s*(?:[\[{\"']|-?\d+\s*,|$)|\"[^\"]*\"\s*:|\\[a-zA-Z]+[{\[]",
     r"\((?:def\w*|let|lambda|setq|ns) |echo \S|(?:GET|POST|PUT|DELETE) /|HTTP/\d|(?:[\d*][\d*/,-]* +){4}\*",
     # CSV: two lines with commas and no space after them.
-    r"(?:[^\s,]+|[^,\n]{1,40}[^\s,\d])(?:,[^\s,][^,\n]*)+\r?\n[^,\n]*(?:,[^\s,][^,\n]*)+$",
+    r"(?:[^\s,]+|[^,\n]*[^\s,\d])(?:,[^\s,][^,\n]*)+\r?\n[^,\n]*(?:,[^\s,][^,\n]*)+$",
     # YAML: lower-case keys on consecutive lines, or a key with more indented beneath it.
     r"(?:- )?[a-z_][\w.-]*:(?: .*)?\r?\n[ \t]*(?:- |[a-z_][\w.-]*:(?:\s|$))|[\w.-]+:\r?\n +[\w.-]+:\s",
     r"---\r?\n[\w.-]+: |[\w.-]+: [|>][-+]?\r?\n ",
     # Dockerfiles, iCalendar, checksums and syslog.
-    r"(?:RUN|COPY|ADD|CMD|WORKDIR|ENV|EXPOSE|ENTRYPOINT) \S|BEGIN:V[A-Z]|[0-9a-f]{32,128}  \S",
+    r"(?:RUN|COPY|ADD|CMD|WORKDIR|ENV|EXPOSE|ENTRYPOINT) \S|BEGIN:V[A-Z]|[0-9a-f]{32,}  \S",
     r"[A-Z][a-z]{2}  \d \d\d:\d\d",
 )
 _CODE_ANYWHERE = (
@@ -142,7 +142,7 @@ def prose_only(text: str) -> str:
 
 def _is_json(text: str) -> bool:
     """A list. An object is known by its braces."""
-    return text.lstrip().startswith("[") and text.rstrip().endswith("]") and parse_embedded(text) is not None
+    return text[:99].lstrip().startswith("[") and parse_embedded(text) is not None
 
 
 def _is_diff(text: str) -> bool:
