@@ -26,10 +26,11 @@ class Parked(NamedTuple):
 
 def park(path: Path, examined: Examination, usable: list[Row], job: FileJob, plan: Plan) -> Parked:
     """A row that is made to fit loses its findings about length."""
+    # A row without its tokens or its loss cannot be written.
     whole = {
         row.number for row in usable if not job.setup.model or (row.tokens and not row.has(Cause.NO_SPANS))
     }
-    # Nor can one that its service has no form for.
+    # Nor can a row be written that its service has no form for.
     hits = ((number, *pair) for number, pairs in examined.hits.items() for pair in pairs)
     whole -= {number for number, rule, hit in hits if rule.applies == "with an upload" and not hit.severity}
     kept, parts, spooled = [], [], []

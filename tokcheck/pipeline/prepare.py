@@ -1,26 +1,22 @@
 """`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
-
 from tokcheck.core.config import Configuration
-from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Safety
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.settings import rows_meant
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.holdout import LINKS, held_out
 from tokcheck.pipeline.ledger import Sorter
 from tokcheck.pipeline.outcome import Outcome, Written
 from tokcheck.pipeline.plan import Plan, planned
+from tokcheck.pipeline.preconditions import check_preconditions
 from tokcheck.pipeline.provenance import Provenance, manifest_of
 from tokcheck.pipeline.run import Observer, Run
+from tokcheck.pipeline.splits import divide, own_splits
 from tokcheck.read.columns import Column
 from tokcheck.read.manifest import sha256_of
 from tokcheck.write.folder import Staging, staged
@@ -35,10 +31,7 @@ def prepare(
     overwrite: bool,
 ) -> Outcome:
     with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
-        _check_one_dataset(plan, observer)
-        _check_settings(plan)
-        if plan.settings.overlap and plan.settings.overlong in ("drop", "truncate"):
-            observer.notice(f"--overlap does nothing with --overlong {plan.settings.overlong}.")
+        check_preconditions(plan, observer)
         with staged(output, [job.source.stream.file for job in plan.files], overwrite) as staging:
             files = tuple(
                 job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
@@ -46,81 +39,6 @@ def prepare(
             return _write(
                 Run(replace(plan, files=files, spool=staging.scratch), uses, observer), staging, observer
             )
-
-
-def _check_one_dataset(plan: Plan, observer: Observer) -> None:
-    if len({(job.setup.model, job.setup.target.name) for job in plan.checked}) > 1:
-        raise TokcheckError(
-            "The files are configured for different models or targets: prepare them apart, or give --model."
-        )
-    by_method = {job.shaping.shape.method: job.source.path for job in plan.checked if job.shaping.shape}
-    if len(by_method) > 1:
-        uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
-        raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
-    named = (job.source.split or job.source.named_split for job in plan.checked)
-    if not _own_splits(plan) and len(splits := dict.fromkeys(filter(None, named))) > 1:
-        advice = "--split picks one, and --eval holds one out"
-        observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
-
-
-def _check_settings(plan: Plan) -> None:
-    settings = plan.settings
-    if settings.test_size and (splits := _own_splits(plan)):
-        raise TokcheckError(
-            f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
-        )
-    target = plan.files[0].setup.target
-    formats = ["jsonl", *["parquet"] * ("parquet" in target.upload.takes)] if target.upload else None
-    if formats and (
-        plan.output_format not in formats or (settings.columns, plan.output_format) == ("tokens", "jsonl")
-    ):
-        ids = ", or token ids with --output-format parquet" * (len(formats) > 1)
-        raise TokcheckError(
-            f"{target.label} takes text as JSON Lines{ids}: leave out --output-format and --columns."
-        )
-    only_ids = settings.columns == "tokens" or plan.files[0].setup.uploads_ids
-    if only_ids and plan.method != "SFT":
-        raise TokcheckError(f"For {plan.method}, {target.label} takes only text, and not token ids.")
-    for job in plan.checked:
-        setup, own = job.setup, job.setup.settings
-        if only_ids and not setup.model:
-            raise TokcheckError("Token ids need a model to tokenize with: add --model.")
-        if (own.overlong in ("truncate", "split") or own.overlap) and not setup.limit:
-            lacking = "--max-length" if setup.model else "--model"
-            raise TokcheckError(f"Rows cannot be cut without a limit in tokens: add {lacking}.")
-        if setup.limit and 2 * own.overlap > setup.limit:
-            raise TokcheckError(f"--overlap may be at most half of the limit, so {setup.limit // 2:,} here.")
-
-
-def _own_splits(plan: Plan) -> list[str]:
-    """Those of a saved or Hub dataset that has several, which stay apart."""
-    sources = [job.source for job in plan.checked]
-    splits = [each.split or "" for each in sources if each.container.format != "xlsx"]
-    is_divided = len(splits) == len(sources) and all(re.fullmatch(r"\w[\w.-]*", name) for name in splits)
-    return list(dict.fromkeys(splits)) if is_divided and len(set(splits)) > 1 else []
-
-
-def _divide(run: Run) -> Callable[[int, int], str] | None:
-    """What gives a row's split. None when --test-size cannot be met. Only training rows are billed."""
-    settings, jobs = run.plan.settings, run.plan.checked
-    if _own_splits(run.plan):
-        for file in run.files:
-            file.rows["billed"] *= not file.source.is_for_evaluation
-        return lambda file, row: jobs[file].source.split or ""
-    if not settings.test_size:
-        return lambda file, row: "train"
-
-    starts = list(accumulate((len(file.rows) for file in run.files), initial=0))
-    by_file = [np.frombuffer(total.links, LINKS) for total in run.total.files[: len(jobs)]]
-    links = np.concatenate(by_file)
-    links["row"] += np.repeat(starts[:-1], list(map(len, by_file)))
-    dropped = [starts[file] + row - 1 for file, row in run.dropped]
-    is_test = held_out(links[~np.isin(links["row"], dropped)], starts[-1], settings.test_size, settings.seed)
-    if is_test is None:
-        return None
-    for file, start in zip(run.files, starts, strict=False):
-        file.rows["billed"][is_test[start : start + len(file.rows)]] = 0
-    return lambda file, row: "test" if is_test[starts[file] + row - 1] else "train"
 
 
 def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
@@ -140,9 +58,9 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         observer.notice(
             f"These columns are written as JSON would hold them, and lose their types: {retyped}."
         )
-    split_of = _divide(run)
+    split_of = divide(run)
     sorter = Sorter(run, split_of or (lambda file, row: "train"))
-    is_divided = bool(plan.settings.test_size or _own_splits(plan))
+    is_divided = bool(plan.settings.test_size or own_splits(plan))
 
     refusal = _refusal_of_run(run)
     with (

@@ -1,0 +1,64 @@
+"""What `prepare` makes sure of before it reads a row: that the files and settings can make one dataset."""
+
+
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.wording import listed
+from tokcheck.pipeline.plan import Plan
+from tokcheck.pipeline.run import Observer
+from tokcheck.pipeline.splits import own_splits
+
+
+def check_preconditions(plan: Plan, observer: Observer) -> None:
+    _check_one_dataset(plan, observer)
+    _check_output(plan)
+    _check_cuts(plan, observer)
+
+
+def _check_one_dataset(plan: Plan, observer: Observer) -> None:
+    if len({(job.setup.model, job.setup.target.name) for job in plan.checked}) > 1:
+        raise TokcheckError(
+            "The files are configured for different models or targets: prepare them apart, or give --model."
+        )
+    by_method = {job.shaping.shape.method: job.source.path for job in plan.checked if job.shaping.shape}
+    if len(by_method) > 1:
+        uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
+        raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
+    named = (job.source.split or job.source.named_split for job in plan.checked)
+    if not own_splits(plan) and len(splits := dict.fromkeys(filter(None, named))) > 1:
+        advice = "--split picks one, and --eval holds one out"
+        observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
+
+
+def _check_output(plan: Plan) -> None:
+    settings = plan.settings
+    if settings.test_size and (splits := own_splits(plan)):
+        raise TokcheckError(
+            f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
+        )
+    target = plan.files[0].setup.target
+    formats = ["jsonl", *["parquet"] * ("parquet" in target.upload.takes)] if target.upload else None
+    if formats and (
+        plan.output_format not in formats or (settings.columns, plan.output_format) == ("tokens", "jsonl")
+    ):
+        ids = ", or token ids with --output-format parquet" * (len(formats) > 1)
+        raise TokcheckError(
+            f"{target.label} takes text as JSON Lines{ids}: leave out --output-format and --columns."
+        )
+    only_ids = settings.columns == "tokens" or plan.files[0].setup.uploads_ids
+    if only_ids and plan.method != "SFT":
+        raise TokcheckError(f"For {plan.method}, {target.label} takes only text, and not token ids.")
+    if only_ids and not plan.files[0].setup.model:
+        raise TokcheckError("Token ids need a model to tokenize with: add --model.")
+
+
+def _check_cuts(plan: Plan, observer: Observer) -> None:
+    if plan.settings.overlap and plan.settings.overlong in ("drop", "truncate"):
+        observer.notice(f"--overlap does nothing with --overlong {plan.settings.overlong}.")
+    for job in plan.checked:
+        setup, own = job.setup, job.setup.settings
+        if (own.overlong in ("truncate", "split") or own.overlap) and not setup.limit:
+            lacking = "--max-length" if setup.model else "--model"
+            raise TokcheckError(f"Rows cannot be cut without a limit in tokens: add {lacking}.")
+        if setup.limit and 2 * own.overlap > setup.limit:
+            raise TokcheckError(f"--overlap may be at most half of the limit, so {setup.limit // 2:,} here.")
