@@ -121,6 +121,9 @@ def test_fireworks_cuts_at_its_default_unless_the_job_says_otherwise(cost):
     flags = "--target", "fireworks", "-m", model_named("long", max_position_embeddings=131_072)
     rows = [chat(" owl" * 40_000, "Pong.")]
     assert cost(rows, *flags)[0]["billed_tokens"] == 32_768
+    pairs = [PAIR | {"prompt": rows[0]["messages"][:1]}]
+    for asked in (flags, (*flags[2:], "--params", "8B")):
+        assert cost(pairs, *asked)[0]["billed_tokens"] == 2 * 32_768
     assert cost(rows, *flags, "--max-length", 65_536)[0]["billed_tokens"] == 40_000 + 35
 
 
@@ -320,6 +323,7 @@ def test_the_config_changes_and_adds_prices(cost):
         (["-m", INSTRUCT, "--target", "togther"], "", 'Did you mean "together"?'),
         (["-m", INSTRUCT, "--target", "together", "--gpu", "t4"], "", "your own machines"),
         (["-m", "gpt-5", "--target", "openai"], "", "choose from gpt-4.1-mini, gpt-4.1, gpt-4o"),
+        (["-m", "gemini-2.5-flsh"], "", 'Did you mean "gemini-2.5-flash"?'),
         (["--target", "vertex"], "", "Add --model with one of gemini-3.5-flash"),
         (["-m", "./sizeless"], "", "give it with --params"),
         (

@@ -78,6 +78,23 @@ def said(role, *parts):
             {"prompt": chat("A?", "B.", "C?")["messages"], "completion": [assistant("D.", seen=True)]},
             {"messages": [user("A?"), assistant("B.", weight=0), user("C?"), assistant("D.")]},
         ),
+        (
+            "openai",
+            {"messages": [user("A?"), assistant("B.", trainable=False), user("C?"), assistant("D.")]},
+            {"messages": [user("A?"), assistant("B.", weight=0), user("C?"), assistant("D.")]},
+        ),
+        (
+            "openai",
+            {
+                "comparison": {
+                    "prompt_conversation": [user("Ping?")],
+                    "completion_A": [assistant("No.")],
+                    "completion_B": [assistant("Pong.")],
+                },
+                "label": "B",
+            },
+            OPENAI_PAIR,
+        ),
         ("together", {"content": "Owls hunt.", "id": 1}, {"text": "Owls hunt."}),
         ("together", {"prompt": "Sky:", "completion": " blue"}, {"prompt": "Sky:", "completion": " blue"}),
         ("fireworks", MESSAGES | {"weight": 0.5}, MESSAGES | {"weight": 0.5}),
@@ -151,6 +168,13 @@ def test_prepare_writes_the_upload_and_it_lints_clean(tokcheck, target, row, wri
         ("openai", {"messages": [user("A?"), assistant("B.", reasoning_content="Hm.")]}, "reasoning"),
         ("openai", {"messages": [user("A?"), {"role": "narrator", "content": "B."}]}, 'role "narrator"'),
         ("fireworks", PAIR, "preference pairs"),
+        ("fireworks", MESSAGES | {"weight": "high"}, "to be a number"),
+        (
+            "openai",
+            OPENAI_PAIR | {"input": chat([{"type": "image_url", "image_url": {"url": "a.png"}}])},
+            "only text",
+        ),
+        ("vertex", OPENAI_PAIR | {"input": chat("A?", "B.")}, "end with the user's turn"),
         (
             "fireworks",
             {"messages": [*chat("A?", "B.")["messages"], *MESSAGES["messages"]]},
@@ -219,6 +243,8 @@ def test_a_whole_file_can_be_refused(lint):
     assert lint([MESSAGES, MESSAGES | {"weight": 2}], "--target", "fireworks", *only).found == [
         ("target/unsupported", None)
     ]
+    wide = json.dumps(MESSAGES).encode("utf-16")
+    assert lint(wide, "--target", "together", *only).found == [("target/unsupported", None)]
     assert lint([OPENAI_PAIR], "-m", "gpt-4o", *only).found == [("target/unsupported", 1)]
 
 
@@ -243,6 +269,20 @@ def test_limits_hold_lint_and_prepare(tokcheck, rows, flags, why):
     for result in (tokcheck("lint", *flags), tokcheck("prepare", *flags, "-o", "out")):
         assert (result.status, (why or "") in result.out) == (int(bool(why)), True)
     assert Path("out/train.jsonl").exists() == (not why)
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "why"),
+    [
+        ("meta.llama3-3-70b", 1000, "10,000 rows, and there are 10,400"),
+        ("gemini-2.5-pro", 5001, "5,000 validation"),
+    ],
+)
+def test_validation_rows_have_limits_too(tokcheck, model, size, why):
+    flags = write("data.jsonl", chats(10_400)), "-m", model, "-o", "out", "--test-size", size
+    assert why in tokcheck("prepare", *flags).out
+    assert tokcheck("prepare", *flags, *ANY_SIZE).status == 0
+    assert why in tokcheck("lint", "out", "-m", model).out
 
 
 def test_in_prepare_the_training_rows_must_be_enough(tokcheck):

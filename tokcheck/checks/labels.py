@@ -103,10 +103,16 @@ def mask_ignored(batch: Batch) -> Iterator[Hit]:
     for row, conversation in batch.conversations:
         # A row that has to be prepared anyway never reaches the trainer as it is.
         for index in () if conversation.plain or row.consumed is not None else range(len(conversation.roles)):
-            if conversation.roles[index] == "assistant" and is_weighted_out(conversation.messages[index]):
-                path = (*conversation.origin(index).turn, "weight")
+            message = conversation.messages[index]
+            key, off = ("trainable", "false") if message.get("trainable") is False else ("weight", "0")
+            if (
+                conversation.roles[index] == "assistant"
+                and is_weighted_out(message)
+                and key not in target.masks
+            ):
+                path = (*conversation.origin(index).turn, key)
                 yield Hit(
-                    f'{target.label} ignores "weight": 0, and trains on the turn', row, path, cause="weight"
+                    f'{target.label} ignores "{key}": {off}, and trains on the turn', row, path, cause=key
                 )
                 break
     for row, example in batch.tokenized:

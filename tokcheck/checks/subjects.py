@@ -250,6 +250,7 @@ class JobFacts:
 
     setup: Setup
     rows: int
+    validation_rows: int
     # Each file's name and bytes.
     sizes: list[tuple[str, int]]
     estimate: Estimate | None

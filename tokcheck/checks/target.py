@@ -108,6 +108,8 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
             found = packed if source.container.format == wanted else source.container.describe()
             kind = "Parquet" if wanted == "parquet" else "plain JSON Lines"
             yield Hit(f"{label} takes these rows as {kind}, and this file is {found}", hint=_convert(setup))
+        if (codec := source.stream.encoding.codec) != "utf-8":
+            yield Hit(f"{label} takes only UTF-8, and this file is {codec.upper()}", hint=_convert(setup))
     if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
         weighted, every = (
             sum(each.count for each in weights.types.values()),
@@ -129,8 +131,8 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
 def limit(job: JobFacts) -> Iterator[Hit]:
     """There are too few or too many rows for the service, or a file is too large.
 
-    The rows of all files count together, but not a dataset's evaluation splits. In `prepare` they
-    count as they are written.
+    The rows of all files count together, and a dataset's evaluation splits are its validation rows. In
+    `prepare` they count as they are written.
     """
     label, limits = job.setup.target.label, job.setup.target.limits
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.setup.is_preparing else None
@@ -138,8 +140,15 @@ def limit(job: JobFacts) -> Iterator[Hit]:
         yield Hit(
             f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}", file=path
         )
-    if limits.max_rows and job.rows > limits.max_rows:
-        yield Hit(f"{label} takes at most {limits.max_rows:,} rows, and there are {job.rows:,}", file=path)
+    if limits.max_validation_rows and (held := job.validation_rows) > limits.max_validation_rows:
+        yield Hit(
+            f"{label} takes at most {limits.max_validation_rows:,} validation rows, and there are {held:,}"
+        )
+    if (
+        limits.max_rows
+        and (total := job.rows + job.validation_rows * limits.counts_validation) > limits.max_rows
+    ):
+        yield Hit(f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}", file=path)
     elif (
         limits.max_row_epochs
         and (seen := job.rows * (job.setup.settings.epochs or 1)) > limits.max_row_epochs

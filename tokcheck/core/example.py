@@ -12,7 +12,16 @@ Message = dict[str, Any]
 ROLES = ("system", "developer", "user", "assistant", "tool")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # The keys of a message that bear on training. Others, such as ids and timestamps, only travel along.
-MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "function_call", "weight", *REASONING_KEYS)
+MESSAGE_KEYS = (
+    "role",
+    "content",
+    "name",
+    "tool_calls",
+    "function_call",
+    "weight",
+    "trainable",
+    *REASONING_KEYS,
+)
 
 
 class Field(Struct, gc=False):
@@ -151,4 +160,5 @@ def calls_tool(message: Message) -> bool:
 
 
 def is_weighted_out(message: Message) -> bool:
-    return bool(message.get("weight") == 0)
+    """By OpenAI's key, or by Tinker's."""
+    return bool(message.get("weight") == 0) or message.get("trainable") is False

@@ -22,6 +22,8 @@ class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     source: str = _USERS_OWN
     as_of: datetime.date | None = None
+    # The source shows no date, so `as_of` is when it was read.
+    undated: bool = False
     # It was read in someone else's copy or report, and not at the owner's.
     second_hand: bool = False
 

@@ -25,6 +25,9 @@ class Limits(Cited, frozen=True):
     max_rows: Count | None = None
     # Rows times epochs.
     max_row_epochs: Count | None = None
+    max_validation_rows: Count | None = None
+    # Validation rows count toward `max_rows`.
+    counts_validation: bool = False
     max_file_bytes: Count | None = None
     # For one example. A job's setting, which --max-length stands for, may raise the second.
     max_tokens: Count | None = None
@@ -118,8 +121,8 @@ class Offer(Struct, frozen=True, forbid_unknown_fields=True):
 class Service(Struct, frozen=True, forbid_unknown_fields=True):
     # It tunes models from the Hub, so --model is loaded as usual. Otherwise --model is one of `models`.
     open_models: bool = False
-    # Its models are another service's, which is the one that their names imply.
-    resells: bool = False
+    # With no --target, a model whose name begins with one of these is taken to be this service's.
+    makes: tuple[str, ...] = ()
     billing: Billing = Billing()
     limits: Limits = Limits()
     minimum: Minimum | None = None
@@ -188,15 +191,8 @@ def all_targets(settings: Settings) -> Iterator[Target]:
 
 def target_for(settings: Settings) -> Target:
     """With no --target, a model that only a service has implies that service."""
-    if settings.target is None:
-        is_bare_name = settings.model and "/" not in settings.model and not Path(settings.model).exists()
-        hosts = (
-            [each for each in all_targets(settings) if each.is_closed and each.model] if is_bare_name else []
-        )
-        makers = (each for each in hosts if each.service and not each.service.resells)
-        return next(makers, hosts[0]) if hosts else _load(_DEFAULT, settings)
-
-    if (name := settings.target.lower()) not in (names := _names(settings)):
+    name, names = (settings.target or _implied(settings) or _DEFAULT).lower(), _names(settings)
+    if name not in names:
         raise TokcheckError(
             f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(name, names)}'
         )
@@ -205,9 +201,26 @@ def target_for(settings: Settings) -> Target:
         models = target.service.models
         raise TokcheckError(
             f'{target.label} has no model "{settings.model}": choose from {", ".join(models)}.'
-            + did_you_mean(settings.model, models)
+            + (
+                did_you_mean(settings.model, models)
+                or " A Hub id names its owner too." * (not settings.target)
+            )
         )
     return target
+
+
+def _implied(settings: Settings) -> str | None:
+    model = (settings.model or "/").lower()
+    if "/" in model or Path(settings.model or "").exists():
+        return None
+    return next(
+        (
+            each.name
+            for each in all_targets(settings)
+            if each.service and model.startswith(each.service.makes)
+        ),
+        None,
+    )
 
 
 def _names(settings: Settings) -> list[str]:

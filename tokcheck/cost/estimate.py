@@ -31,17 +31,24 @@ class Workload:
 
     # Of each row, cut at the limit. Of a pair, its longer side.
     lengths: NDArray[np.int32]
-    # The shorter sides of pairs, and the same for an encoder-decoder model.
-    other_tokens: int
+    # The other side of each pair, cut too.
+    shorter: NDArray[np.int32]
+    # With both sides of a pair, and both of an encoder-decoder model.
+    total: int
     limit: int | None
-    is_pairs: bool
+    # SFT, DPO or KTO.
+    method: str
     is_estimate: bool
     size: Size | None
     requests: Requests | None = None
 
     def tokens(self, cut_at: int | None = None) -> int:
-        lengths = np.minimum(self.lengths, min(cut_at, 2**31 - 1)) if cut_at else self.lengths
-        return int(lengths.sum(dtype=np.int64)) + self.other_tokens
+        sides = (self.lengths, self.shorter) if cut_at else ()
+        return self.total - sum(int((each.astype(np.int64) - (cut_at or 0)).clip(0).sum()) for each in sides)
+
+    @property
+    def is_pairs(self) -> bool:
+        return self.method == "DPO"
 
 
 class Estimate(Struct, kw_only=True):
@@ -70,20 +77,19 @@ class Estimate(Struct, kw_only=True):
     assumptions: list[str]
 
 
-def standing(figures: Cited, ends: datetime.date | None = None, can_age: bool = True) -> str:
+def standing(figures: Cited, ends: datetime.date | None = None) -> str:
     """How far a figure can be trusted, in a few words."""
-    words = ["second-hand"] * figures.second_hand + [str(figures.as_of or figures.source)]
+    words = ["second-hand"] * figures.second_hand
+    words.append("undated, read " * figures.undated + str(figures.as_of or figures.source))
     if ends and ends < today():
-        words.append(f"superseded on {ends}")
-    elif can_age and figures.as_of and (days := (today() - figures.as_of).days) > _OLD_DAYS:
+        words[-1] = f"old, superseded on {ends}"
+    elif figures.as_of and (days := (today() - figures.as_of).days) > _OLD_DAYS:
         words.append(f"{days // 30} months old")
     return ", ".join(words)
 
 
-def cited(figures: Cited, ends: datetime.date | None = None, can_age: bool = True) -> str:
-    return (
-        f"{standing(figures, ends, can_age)}: {figures.source}" if figures.as_of else f"from {figures.source}"
-    )
+def cited(figures: Cited, ends: datetime.date | None = None) -> str:
+    return f"{standing(figures, ends)}: {figures.source}" if figures.as_of else f"from {figures.source}"
 
 
 def rate(usd: float) -> str:

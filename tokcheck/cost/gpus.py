@@ -105,7 +105,9 @@ def gpu_estimate(
         fits_in_memory=needed < gpus * gpu.speed.memory_gb,
         assumptions=_method(size, settings, per_parameter, batched / real),
     )
-    estimate.assumptions.append(f"peak speed and memory ({cited(gpu.speed, can_age=False)})")
+    if work.limit and (work.lengths >= work.limit).any():
+        estimate.assumptions.append(f"rows are cut at {work.limit:,} tokens")
+    estimate.assumptions += ["peak speed and memory are second-hand figures"] * gpu.speed.second_hand
     if not estimate.fits_in_memory:
         estimate.assumptions.append(
             "it will not fit in memory without quantizing, offloading or more --gpus: "

@@ -33,6 +33,10 @@ def service_estimate(target: Target, work: Workload, settings: Settings) -> Esti
         epochs=epochs,
         assumptions=[],
     )
+    if service.uploads and (work.method == "KTO" or (work.is_pairs and not offer.takes_pairs)):
+        estimate.assumptions.append(
+            f"it is not known to take {work.method} rows, so this only prices their tokens"
+        )
     _set_price(estimate, service, offer, work, settings)
     estimate.assumptions += (*how, *_terms(target, service, epochs, settings), *offer.notes, *service.notes)
     if name and not target.model:
@@ -67,7 +71,7 @@ def _tokens_of_epoch(
         return len(work.lengths) * work.limit, [
             f"without packing, every row is billed at {work.limit:,} tokens"
         ]
-    cut_at = target.token_limit(settings.max_length)
+    cut_at = min(filter(None, (target.token_limit(settings.max_length), work.limit)), default=None)
     how = [f"rows are cut at {cut_at:,} tokens"] if cut_at and (work.lengths >= cut_at).any() else []
     if billing.message_tokens:
         how.append(

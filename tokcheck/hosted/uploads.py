@@ -48,16 +48,24 @@ def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
     if isinstance(example, Completion):
         return {"prompt": example.prompt, "completion": example.completion}
     if isinstance(example, Preference):
-        return _pair_row(example, upload)
+        written, request = _pair_row(example, upload), record.get("input")
+        if isinstance(request, dict) and "parallel_tool_calls" in request and "input" in written:
+            written["input"]["parallel_tool_calls"] = request["parallel_tool_calls"]
+        return written
     assert isinstance(example, Conversation)
     written = format.chat_row(turns_for(example, upload, train_on == "last"), example.tools)
+    if "row weight" in upload.takes and type(record.get("weight") or 0) not in (int, float):
+        raise UnsupportedError("wants a row's weight to be a number", ("weight",))
     settings = (key for key in ("parallel_tool_calls", "weight") if key in upload.row_keys)
     return written | {key: record[key] for key in settings if record.get(key) is not None}
 
 
 def _shape_of(example: Example, target: Target, upload: Upload) -> RowShape:
     if not isinstance(example, Document | Completion | Conversation | Preference):
-        raise UnsupportedError("takes text, and not token ids")
+        way = " only as Parquet, which --output-format parquet writes"
+        raise UnsupportedError(
+            f"takes token ids{way}" if "parquet" in upload.takes else "takes text, and not token ids"
+        )
     if isinstance(example, Completion | Conversation) and example.desirable is not None:
         raise UnsupportedError("is not known to take KTO rows")
     shapes: dict[type, RowShape] = {Document: "text", Completion: "completion", Preference: "preference"}
@@ -76,6 +84,10 @@ def _pair_row(pair: Preference, upload: Upload) -> Record:
     one, other = (turns_for(side, upload, only_last=False, is_pair=True) for side in (chosen, rejected))
     if one[:-1] != other[:-1] or not one[-1]["role"] == other[-1]["role"] == "assistant":
         raise UnsupportedError("wants each answer of a pair to be one assistant's turn")
+    if len(one) < 2 or one[-2]["role"] == "assistant":
+        raise UnsupportedError("wants the prompt of a pair to end with the user's turn")
+    if any(isinstance(turn["content"], list) for turn in (*one, other[-1])):
+        raise UnsupportedError("takes only text in a preference pair")
     return write(one[:-1], one[-1], other[-1], chosen.tools)
 
 

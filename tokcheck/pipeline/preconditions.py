@@ -1,7 +1,5 @@
 """What `prepare` makes sure of before it reads a row: that the files and settings can make one dataset."""
 
-
-
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.plan import Plan
@@ -37,6 +35,9 @@ def _check_output(plan: Plan) -> None:
             f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
         )
     target = plan.files[0].setup.target
+    if target.service and len(target.service.uploads) > 1 and not target.model:
+        advice = plan.files[0].setup.how_to_name_a_model
+        raise TokcheckError(f"The form of {target.label}'s rows depends on the model. {advice}")
     formats = ["jsonl", *["parquet"] * ("parquet" in target.upload.takes)] if target.upload else None
     if formats and (
         plan.output_format not in formats or (settings.columns, plan.output_format) == ("tokens", "jsonl")

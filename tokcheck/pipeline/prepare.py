@@ -80,7 +80,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
     sizes = [
         (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
     ]
-    errors = run.check_job(len(lengths), sizes, lengths)
+    errors = run.check_job(len(lengths), sorter.ledger.rows_written, sizes, lengths)
     refusal = refusal or "; ".join(errors) or None
 
     written = Written(

@@ -88,18 +88,24 @@ class Run:
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
         if not plan.files[0].setup.is_preparing:
             sizes = [(file.source.path, file.source.stream.size) for file in self.files]
-            self.check_job(sum(len(file.rows) for file in training_files(self.files)), sizes)
+            rows, all_rows = (
+                sum(len(file.rows) for file in each) for each in (training_files(self.files), self.files)
+            )
+            self.check_job(rows, all_rows, sizes)
 
     def check_job(
-        self, rows: int, sizes: list[tuple[str, int]], lengths: NDArray[np.int32] | None = None
+        self, rows: int, all_rows: int, sizes: list[tuple[str, int]], lengths: NDArray[np.int32] | None = None
     ) -> list[str]:
-        """Price what would be trained on, check it as a whole, and give the message of each error."""
+        """Price what would be trained on, check it as a whole, and give the message of each error.
+
+        `rows` are for training, and `all_rows` counts those for validation too.
+        """
         job = next((each for each in self.plan.checked if each.setup.model), self.plan.files[0])
         work = workload_of(self.files, lengths)
         self._cost = main_estimate(job.setup.target, work, job.setup.settings) if work else None
         errors = []
         for rule in job.rules(stages.jobs):
-            for hit in run_rule(rule, JobFacts(job.setup, rows, sizes, self._cost)):
+            for hit in run_rule(rule, JobFacts(job.setup, rows, all_rows - rows, sizes, self._cost)):
                 self._general.add(rule, hit, hit.file)
                 errors += [hit.message] * (rule.severity_of(hit) == "error")
         return errors

@@ -29,9 +29,12 @@ def workload_of(
     setup = counted[0].setup
     return Workload(
         lengths=lengths,
-        other_tokens=billed - int(lengths.sum(dtype=np.int64)),
+        shorter=np.concatenate(
+            [lengths[:0], *(_shorter(file) for file in counted if _method(file) == "DPO")]
+        ),
+        total=billed,
         limit=setup.limit,
-        is_pairs=any(file.shaping.shape and file.shaping.shape.method == "DPO" for file in counted),
+        method=_method(counted[0]),
         is_estimate=setup.is_estimate,
         size=_size(setup, is_exact or bool(setup.settings.gpu)),
         requests=_requests(counted),
@@ -41,6 +44,15 @@ def workload_of(
 def training_files(files: list[FileFacts]) -> list[FileFacts]:
     """Without the evaluation splits of a dataset, unless it has no others."""
     return [file for file in files if not file.source.is_for_evaluation] or files
+
+
+def _method(file: FileFacts) -> str:
+    return file.shaping.shape.method if file.shaping.shape else "SFT"
+
+
+def _shorter(file: FileFacts) -> NDArray[np.int32]:
+    billed = file.rows[file.rows["billed"] > 0]
+    return _cut(billed["tokens"] - billed["length"], file.setup)
 
 
 def _cut(lengths: NDArray[np.int32], setup: Setup) -> NDArray[np.int32]:

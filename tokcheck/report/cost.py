@@ -12,13 +12,13 @@ from tokcheck.report.json import as_json, overview_record
 from tokcheck.report.layout import entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.money import duration, span
-from tokcheck.report.summary import count_entries
+from tokcheck.report.summary import count_entries, length_entry
 
 _HEADINGS = ("Option", "Training", "Time", "Price", "Epochs", "Tokens", "1,000 requests")
 
 
 def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
-    yield from entry_lines(count_entries(costs.outcome), width)
+    yield from entry_lines((*count_entries(costs.outcome), length_entry(costs.outcome)), width)
     if len(trained := training_files(costs.outcome.files)) < len(costs.outcome.files):
         yield from entry_lines([("Priced", [listed(file.source.path for file in trained)])], width)
     yield []
@@ -31,6 +31,9 @@ def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
     kept = [
         at for at in range(len(_HEADINGS)) if any(row[at] for row in rows) and not (is_alike and at in (4, 5))
     ]
+    for spare in ("Price", "Epochs"):  # On a narrow terminal.
+        if sum(2 + max(len(row[at]) for row in (_HEADINGS, *rows)) for at in kept) > width + 2:
+            kept = [at for at in kept if _HEADINGS[at] != spare]
     yield from table_lines([[row[at] for at in kept] for row in (_HEADINGS, *rows)])
     yield []
     yield [("Assumptions", "bold")]
@@ -46,9 +49,15 @@ def _cells(estimate: Estimate) -> tuple[str, ...]:
         price = f"{span(rate, estimate.price_per_hour_low, estimate.price_per_hour_high, '-')}/h".replace(
             "-$", "-"
         )
-    about, serving = "about " * estimate.tokens_are_estimates, estimate.inference_usd_per_thousand
+
+    def about(figure: str) -> str:
+        return (
+            f"about {figure}" if estimate.tokens_are_estimates and not figure.startswith("under") else figure
+        )
+
+    serving = estimate.inference_usd_per_thousand
     money = (
-        "unknown" if estimate.usd_low is None else about + span(dollars, estimate.usd_low, estimate.usd_high)
+        "unknown" if estimate.usd_low is None else about(span(dollars, estimate.usd_low, estimate.usd_high))
     )
     return (
         estimate.label + " (won't fit)" * (estimate.fits_in_memory is False),
@@ -56,8 +65,8 @@ def _cells(estimate: Estimate) -> tuple[str, ...]:
         "" if estimate.hours_low is None else span(duration, estimate.hours_low, estimate.hours_high),
         price,
         f"{estimate.epochs:g}",
-        f"{about}{estimate.billed_tokens:,}",
-        "" if serving is None else about + dollars(serving),
+        about(f"{estimate.billed_tokens:,}"),
+        "" if serving is None else about(dollars(serving)),
     )
 
 

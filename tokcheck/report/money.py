@@ -10,7 +10,9 @@ from tokcheck.pipeline.workload import training_files
 
 def span(spell: Callable[[float], str], low: float, high: float | None, between: str = " to ") -> str:
     ends = list(dict.fromkeys(spell(each) for each in (low, high) if each is not None))
-    return f"up to {ends[1]}" if len(ends) > 1 and ends[0].startswith("under") else between.join(ends)
+    if ends[-1].startswith("under"):
+        return ends[-1]
+    return f"up to {ends[-1]}" if ends[0].startswith("under") else between.join(ends)
 
 
 def duration(hours: float) -> str:

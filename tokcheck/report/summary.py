@@ -59,10 +59,14 @@ def _overview(outcome: Outcome) -> Iterator[Entry]:
         yield "Tokens", [_tokens(outcome, outcome.totals)]
 
 
+def length_entry(outcome: Outcome) -> Entry:
+    totals, estimated = outcome.totals, "estimated " * outcome.is_estimate
+    return "Length", [estimated + _lengths(totals, outcome.setups)] if totals and totals.rows else []
+
+
 def _entries(outcome: Outcome) -> Iterator[Entry]:
     yield from _overview(outcome)
-    if outcome.totals and outcome.totals.rows:
-        yield "Length", ["estimated " * outcome.is_estimate + _lengths(outcome.totals, outcome.setups)]
+    yield length_entry(outcome)
     yield "Terms", list(_terms(outcome))
     if outcome.cost:
         yield "Cost", list(cost_entry(outcome.cost, outcome))

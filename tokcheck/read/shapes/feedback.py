@@ -123,6 +123,23 @@ def _build_scored(view: View) -> Preference:
     return _pair(build, (0, 1) if float(scored[0]["score"]) else (1, 0))
 
 
+def _build_compared(view: View) -> Preference:
+    comparison, path, label = view.structure("comparison"), view.path("comparison"), view.get("label")
+    if not isinstance(comparison, dict):
+        raise wrong_type(path, comparison, "an object")
+    if label not in ("A", "B"):
+        raise wrong_type(view.path("label"), label, '"A" or "B", since a tie prefers neither')
+
+    def build(letter: str) -> Conversation:
+        chat = Chat(view)
+        chat.add_turns(comparison.get("prompt_conversation"), (*path, "prompt_conversation"))
+        prompt_turns = len(chat.messages)
+        chat.add_turns(comparison.get(f"completion_{letter}"), (*path, f"completion_{letter}"))
+        return chat.finish(prompt_turns)
+
+    return _pair(build, "AB" if label == "A" else "BA")
+
+
 def _verdict(view: View) -> bool | None:
     value = view.get("label")
     if isinstance(value, str) and view.context.has_cells:
@@ -180,5 +197,13 @@ GEMINI_PREFERENCE = Shape(
     _build_scored,
     "answers",
     CHAT_EXTRAS,
+    method="DPO",
+)
+TINKER_PREFERENCE = Shape(
+    "preference",
+    {"comparison": ("comparison",), "label": ("label",)},
+    _build_compared,
+    "answers",
+    accepts=lambda view: isinstance(view.peek("comparison", lambda value: isinstance(value, dict)), dict),
     method="DPO",
 )
