@@ -20,10 +20,11 @@ def write_rows(path: Path, rows: int) -> None:
             file.write(json.dumps({"prompt": question, "completion": f" {answer}"}) + "\n")
 
 
-def measure(path: Path) -> tuple[int, float]:
+def measure(name: str, path: Path) -> tuple[int, float]:
     """Peak bytes and seconds of a run in one process."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "tokcheck", "lint", str(path), "--jobs", "1"]
+    output = ["-o", str(path.with_name("prepared")), "--overwrite"] * (name == "prepare")
+    command = [sys.executable, "-m", "tokcheck", name, str(path), "--jobs", "1", *output]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed.")
@@ -33,12 +34,14 @@ def measure(path: Path) -> tuple[int, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    sizes = [(rows := parser.parse_args().rows) // 4, rows]
+    parser.add_argument("--command", choices=["lint", "prepare"], default="lint")
+    arguments = parser.parse_args()
+    sizes = [arguments.rows // 4, arguments.rows]
     peaks = []
     with tempfile.TemporaryDirectory() as scratch:
         for size in sizes:
             write_rows(path := Path(scratch, "rows.jsonl"), size)
-            peak, seconds = measure(path)
+            peak, seconds = measure(arguments.command, path)
             peaks.append(peak)
             print(f"{size:>11,} rows  {peak / 1e6:6.0f} MB  {seconds:6.1f} s")
     print(f"{(peaks[1] - peaks[0]) / (sizes[1] - sizes[0]):.0f} bytes for each further row")

@@ -76,10 +76,13 @@ def _shared(estimates: list[Estimate]) -> dict[str, list[str]]:
     for estimate in estimates:
         for assumption in estimate.assumptions:
             holders.setdefault(assumption, []).append(estimate.label)
-    gpus = [each.label for each in estimates if each.gpu]
+    groups = {
+        tuple(each.label for each in estimates if each.gpu): "Every GPU",
+        tuple(each.label for each in estimates): "Every option",
+    }
     by_labels: dict[str, list[str]] = {}
     for assumption, labels in holders.items():
-        heading = "Every GPU" if labels == gpus and len(gpus) > 1 else listed(labels, len(labels))
+        heading = (len(labels) > 1 and groups.get(tuple(labels))) or listed(labels, len(labels))
         by_labels.setdefault(heading, []).append(assumption)
     return by_labels
 
