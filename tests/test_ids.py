@@ -243,12 +243,12 @@ def test_a_tokenizer_that_sanitizes_runs_through_transformers(prepare):
 @pytest.mark.parametrize("name", [INSTRUCT, GPT2])
 def test_the_fast_engine_is_really_used(name):
     spec = load_spec(Reference(name)).tokenizer
-    assert engines.FastEngine.load(spec, engines.ReferenceEngine(spec)) is not None
+    assert engines.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(spec))) is not None
 
 
 def test_a_fast_engine_that_fails_the_probes_is_not_used():
     spec, other = (load_spec(Reference(name)).tokenizer for name in (INSTRUCT, GPT2))
-    assert engines.FastEngine.load(spec, engines.ReferenceEngine(other)) is None
+    assert engines.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(other))) is None
 
 
 def test_a_failed_spot_check_restarts_on_the_reference(lint, monkeypatch):

@@ -19,15 +19,15 @@ def _known_fates(model: Model) -> dict[str, Fate]:
     return {}
 
 
-def _fates(characters: Iterable[str], model: Model) -> dict[str, Fate]:
+def fates_of(characters: Iterable[str], model: Model) -> dict[str, Fate]:
     fates = _known_fates(model)
     new = [each for each in characters if each not in fates]
-    engine, unknown = model.reference, model.id_of(model.tokenizer.special_tokens.get("unk_token"))
+    engine, unknown = model.reference, model.unknown_id
     probes = [f"a{each}a".encode(errors="replace").decode() for each in new]
     is_uncased = bool(new) and engine.decode(engine.encode(["A"], False).flat.tolist()).strip() == "a"
     for character, probe, ids in zip(new, probes, engine.encode(probes, special=False).rows(), strict=True):
         back = engine.decode(ids.tolist())
-        if unknown is not None and unknown in ids and model.byte_lengths is None:
+        if unknown is not None and unknown in ids:
             fates[character] = "unknown"
         elif character in "\n\t":
             fates[character] = "kept" if character in back else "lost"
@@ -52,7 +52,7 @@ def _core(text: str, is_uncased: bool) -> str:
 
 def unknown_characters(text: str, model: Model) -> list[str]:
     characters = dict.fromkeys(text)
-    fates = _fates(characters, model)
+    fates = fates_of(characters, model)
     return [each for each in characters if fates[each] == "unknown"]
 
 
@@ -67,7 +67,7 @@ def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
         lost = {each for each in set("".join(suspects)) if not set(present).isdisjoint(utf8(each))}
     else:
         characters = set("".join(field.text for field in screen.fields))
-        fates = _fates(characters, model)
+        fates = fates_of(characters, model)
         lost = {each for each in characters if fates[each] == "lost"}
     for row, field in zip(screen.rows, screen.fields, strict=True) if lost else ():
         is_answer = field.role in ("assistant", "completion") and model.config.kind != "encoder"

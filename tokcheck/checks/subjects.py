@@ -20,12 +20,14 @@ from tokcheck.core.targets import Target
 from tokcheck.core.wording import place_in_file, place_in_run
 from tokcheck.cost.estimate import Estimate
 from tokcheck.model.embeddings import Untrained
+from tokcheck.model.engines import Engine
 from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
 from tokcheck.read.manifest import Prepared
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
 from tokcheck.vocab.terms import Term
+from tokcheck.vocab.words import WordTally
 
 # What is remembered of each row once its chunk is done.
 ROW_FACTS = np.dtype(
@@ -44,6 +46,9 @@ ROW_FACTS = np.dtype(
         ("supervised", np.int32),
         # How many of its tokens are left after a cut at the limit.
         ("billed", np.int32),
+        # Its tokens per character and, if that is high, a code point of the kind that makes it so.
+        ("density", np.float16),
+        ("dearest", np.uint32),
     ]
 )
 ROLE_NAMES = ("system", "user", "assistant", "tool", "tools", "prompt", "completion", "text", "stored")
@@ -265,8 +270,18 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
+class ModelWords:
+    """The words of the files that one model is for."""
+
+    model: Model
+    engine: Engine
+    tally: WordTally
+
+
+@dataclass(frozen=True)
 class DatasetFacts:
     files: list[FileFacts]
+    words: list[ModelWords]
     terms: list[Term]
     # The files of --eval.
     held_out: list[FileFacts]

@@ -61,7 +61,11 @@ def special_in_content(batch: Batch) -> Iterator[Hit]:
     token from the end of an answer, where the template would add a second.
     """
     model = batch.model
-    controls = _controls(model)
+    # What a pattern such as --prompt wrote into a prepared row is there on purpose.
+    patterns = batch.setup.prepared.patterns if batch.setup.prepared else ()
+    controls = {
+        token: id for token, id in _controls(model).items() if not any(token in each for each in patterns)
+    }
     if not controls:
         return
     for row, field in batch.text.matching("|".join(map(re2.escape, controls))):
@@ -327,15 +331,9 @@ def unknown(batch: Batch) -> Iterator[Hit]:
     unknown token out, as WikiText does, is fine.
     """
     model = batch.model
-    token = model.tokenizer.special_tokens.get("unk_token")
-    # GPT-2 and others have no use for one, and give the name to their EOS token.
-    if (
-        token is None
-        or model.byte_lengths is not None
-        or (id := model.id_of(token)) is None
-        or token == model.eos
-    ):
+    if (id := model.unknown_id) is None:
         return
+    token = model.tokenizer.special_tokens["unk_token"]
     for index in batch.ids.sequences_where(batch.ids.flat == id):
         row, side, encoded = batch.encoded[index]
         if np.count_nonzero(encoded.every_id == id) <= sum(field.text.count(token) for field in side.fields):

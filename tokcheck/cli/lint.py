@@ -2,10 +2,22 @@
 
 from typing import Any
 
-from tokcheck.cli.options import BUDGET, COST, FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Paths, with_flags
+from tokcheck.cli.options import (
+    BUDGET,
+    COST,
+    FAIL_ON,
+    FINDINGS,
+    GLOSSARY,
+    INPUT,
+    MODEL,
+    RULES,
+    WORK,
+    Paths,
+    with_flags,
+)
 
 
-@with_flags(MODEL, INPUT, RULES, FAIL_ON, FINDINGS, COST, BUDGET, WORK)
+@with_flags(MODEL, INPUT, RULES, GLOSSARY, FAIL_ON, FINDINGS, COST, BUDGET, WORK)
 def lint(paths: Paths, **flags: Any) -> None:
     """Report what is wrong with a dataset, and its tokens and cost.
 

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from tokcheck import __version__
+from tokcheck.cli.compare import compare
 from tokcheck.cli.cost import cost
 from tokcheck.cli.fix import fix
 from tokcheck.cli.lint import lint
@@ -18,14 +19,20 @@ from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
 from tokcheck.cli.show import show
 from tokcheck.cli.stats import stats
+from tokcheck.cli.terms import terms
+from tokcheck.cli.vocab import extend, sweep, train
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (lint, fix, prepare, show, stats, cost, rules):
+for command in (lint, fix, prepare, show, stats, cost, terms, compare, rules):
     app.command()(command)
+vocab = typer.Typer(help="Extend a model's tokenizer, or size and train a new one.", no_args_is_help=True)
+for command in (extend, sweep, train):
+    vocab.command()(command)
+app.add_typer(vocab, name="vocab")
 
 
 def _print_version(wanted: bool) -> None:

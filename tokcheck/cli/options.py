@@ -19,6 +19,8 @@ Paths = Annotated[
     ),
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a folder that tokcheck wrote.")]
 Unsafe = Annotated[bool, Option("--unsafe", help="Apply the unsafe fixes too.")]
 
 
@@ -28,6 +30,10 @@ def _flag(metavar: str, help: str, *names: str, kind: Any = str) -> Any:
 
 def _switch(name: str, help: str) -> Any:
     return Annotated[bool | None, Option(name, help=help)]
+
+
+def only(group: Flags, *names: str) -> Flags:
+    return {name: group[name] for name in names}
 
 
 MODEL: Flags = {
@@ -44,6 +50,7 @@ MODEL: Flags = {
         "--trust-remote-code", "Let the model's repository run its own tokenizer code."
     ),
 }
+TOKENIZER = only(MODEL, "model", "revision", "tokenizer", "trust_remote_code")
 INPUT: Flags = {
     "system": _flag("COLUMN", "The system prompt: a column, a pattern, or the text itself."),
     "prompt": _flag("COLUMN", "The prompt: a column, or a pattern such as 'Q: {question}'."),
@@ -61,6 +68,12 @@ RULES: Flags = {
     "select": _flag("RULES", "Run only these rule ids or families, comma-separated.", kind=list[str]),
     "extend_select": _flag("RULES", "Run these as well, such as content/personal-data.", kind=list[str]),
     "ignore": _flag("RULES", "Leave out these rule ids or families.", kind=list[str]),
+}
+GLOSSARY: Flags = {"terms": _flag("FILE", "A glossary, with a term on each line.")}
+THRESHOLDS: Flags = {
+    "min_pieces": _flag("N", "The fewest pieces of a term that is listed. Default: 3.", kind=int),
+    "min_occurrences": _flag("N", "The fewest occurrences. Default: 5, or 2 in under 100 rows.", kind=int),
+    "min_rows": _flag("N", "The fewest rows. Default: 2, or 1 in under 100 rows.", kind=int),
 }
 FAIL_ON: Flags = {"fail_on": _flag("error|warning|never", "What fails the run. Default: error.")}
 FINDINGS: Flags = {

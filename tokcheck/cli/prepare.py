@@ -1,6 +1,5 @@
 """tokcheck prepare"""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -14,6 +13,8 @@ from tokcheck.cli.options import (
     MODEL,
     RULES,
     WORK,
+    Output,
+    Overwrite,
     Paths,
     Unsafe,
     with_flags,
@@ -24,8 +25,8 @@ from tokcheck.core.errors import TokcheckError
 @with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK)
 def prepare(
     paths: Paths,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a folder that tokcheck wrote.")] = False,
+    output: Output,
+    overwrite: Overwrite = False,
     no_fix: Annotated[bool, Option("--no-fix", help="Apply no fixes.")] = False,
     unsafe: Unsafe = False,
     **flags: Any,

@@ -18,7 +18,8 @@ class TerminalObserver(ExitStack):
         super().__init__()
         self._started = time.monotonic()
         self._progress: Progress | None = None
-        self._activity, self._total, self._done = "", 0, 0
+        self._activity, self._done = "", 0
+        self._total: int | None = 0
 
     def resolving(self, model: str) -> None:
         if sys.stderr.isatty():
@@ -28,14 +29,15 @@ class TerminalObserver(ExitStack):
         self._clear()
         print(visible(message), file=sys.stderr)
 
-    def begin(self, activity: str, total: int) -> None:
+    def begin(self, activity: str, total: int | None) -> None:
         self._clear()
         self._activity, self._total, self._done = activity, total, 0
 
     def advance(self, amount: int) -> None:
         self._done += amount
         if self._progress is None:
-            is_slow = time.monotonic() - self._started > _PATIENCE_SECONDS and self._done < self._total
+            is_unfinished = self._total is None or self._done < self._total
+            is_slow = time.monotonic() - self._started > _PATIENCE_SECONDS and is_unfinished
             if not (is_slow and sys.stderr.isatty()):
                 return
             self._progress = self._start_bar()
@@ -43,11 +45,12 @@ class TerminalObserver(ExitStack):
 
     def _start_bar(self) -> "Progress":
         from rich.console import Console
+        from rich.markup import escape
         from rich.progress import Progress
 
         # No refresh thread: a process with threads cannot fork safely.
         progress = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
-        progress.add_task(self._activity, total=self._total)
+        progress.add_task(escape(visible(self._activity)), total=self._total)
         return self.enter_context(progress)
 
     def _clear(self) -> None:

@@ -27,6 +27,7 @@ _AMOUNTS = ("test_size", "max_rejected")
 _EXPECTED = {
     **dict.fromkeys(_AMOUNTS, "a number of rows such as 200, or a share such as 5% or 0.05"),
     "epochs": "a number above 0, such as 1, 3 or 0.5",
+    "terms": "the path of a file, or a list of terms",
     "params": "a number of parameters such as 135M, 8B or 8e9",
 }
 
@@ -116,20 +117,7 @@ class Configuration:
     def _convert(self, name: str, value: Any, origin: str) -> Any:
         if name in _RULE_LISTS:
             return self._rule_names(value, origin)
-        if name in _PATH_LISTS and isinstance(value, str):
-            value = [value]
-        if name == "params" and (size := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([KMBT])", str(value))):
-            value = float(size[1]) * 1000 ** (1 + "KMBT".index(size[2].upper()))
-        if name == "gpu" and type(value) is int:
-            value = str(value)
-        if name in _AMOUNTS and type(value) in (int, float):
-            value = format(Decimal(str(value)), "f")
-        if name == "test_size" and re.fullmatch(r"0*\.?0+%?", str(value)):
-            return None
-        try:
-            return msgspec.convert(value, _TYPES[name], strict=False)
-        except msgspec.ValidationError as error:
-            raise TokcheckError(f"{origin} cannot be {value!r}: {_expected(name, error)}.") from None
+        return _typed(name, value, origin)
 
     def _rule_names(self, value: Any, origin: str) -> tuple[str, ...]:
         groups = [value] if isinstance(value, str) else value
@@ -138,6 +126,27 @@ class Configuration:
         names = tuple(name.strip() for group in groups for name in group.split(",") if name.strip())
         self._names += ((name, origin) for name in names)
         return names
+
+
+def _typed(name: str, value: Any, origin: str) -> Any:
+    if name in _PATH_LISTS and isinstance(value, str):
+        value = [value]
+    if name == "params" and (size := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([KMBT])", str(value))):
+        value = float(size[1]) * 1000 ** (1 + "KMBT".index(size[2].upper()))
+    if name == "gpu" and type(value) is int:
+        value = str(value)
+    if name in _AMOUNTS and type(value) in (int, float):
+        value = format(Decimal(str(value)), "f")
+    if name == "test_size" and re.fullmatch(r"0*\.?0+%?", str(value)):
+        return None
+    try:
+        return msgspec.convert(value, _TYPES[name], strict=False)
+    except msgspec.ValidationError as error:
+        raise TokcheckError(f"{origin} cannot be {value!r}: {_expected(name, error)}.") from None
+
+
+def parameters_meant(written: str) -> float:
+    return float(_typed("params", written, "--params"))
 
 
 def _layered(lower: Values, upper: Values) -> Values:
@@ -204,10 +213,10 @@ def _relative_to_config(name: str, value: Any, file: Path) -> Any:
         return tuple(
             each if "://" in each else _shown(file.parent / Path(each).expanduser()) for each in value
         )
-    if name not in ("model", "tokenizer", "chat_template"):
+    if name not in ("model", "tokenizer", "chat_template", "terms") or not isinstance(value, str):
         return value
     local = file.parent / Path(value).expanduser()
-    is_path = name == "chat_template" or value.startswith((".", "~")) or local.is_dir()
+    is_path = name in ("chat_template", "terms") or value.startswith((".", "~")) or local.is_dir()
     return _shown(local) if is_path else value
 
 

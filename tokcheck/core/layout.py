@@ -2,3 +2,4 @@
 
 MANIFEST = "tokcheck.json"
 REJECTS = "rejects.jsonl"
+VOCABULARY_RECORD = "tokcheck-vocab.json"

@@ -14,7 +14,19 @@ from tokcheck.core.row import Row
 Subject = TypeVar("Subject")
 Needs = Literal["model", "limit", "context window", "base model", "config"]
 # What the pass gathers only when some rule needs it.
-Gathered = Literal["digests", "question", "signature", "words", "ids", "measures"]
+Gathered = Literal[
+    "digests",
+    "question",
+    "signature",
+    "words",
+    "density",
+    "ids",
+    "measures",
+    "term rows",
+    "usage",
+    "units",
+    "texts",
+]
 Applies = Literal["with an upload", "without an upload", "with a service", "with a budget"]
 Once = Literal["always", "if every row"]
 

@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 TrainOn = Literal["assistant", "last", "all"]
 TextUnit = Literal["line", "paragraph", "file"]
@@ -43,6 +44,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     encoding: str | None = None
     split: str | None = None
     subset: str | None = None
+    # A glossary: the path of a file, or the terms themselves.
+    terms: str | tuple[str, ...] | None = None
+    min_pieces: Annotated[int, Meta(ge=1)] = 3
+    min_occurrences: Annotated[int, Meta(ge=1)] | None = None
+    min_rows: Annotated[int, Meta(ge=1)] | None = None
     overlong: Literal["drop", "truncate", "split"] | None = None
     overlap: Annotated[int, Meta(ge=0)] = 0
     select: tuple[str, ...] = ()
@@ -82,3 +88,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Tables of the config, which change or add to rules/targets and rules/gpus.toml.
     targets: dict[str, dict[str, Any]] = {}
     gpu_types: dict[str, dict[str, Any]] = {}
+
+
+def without_model(settings: Settings) -> Settings:
+    """For a command that brings its own tokenizers: a config's model, and what is said of its job, do not apply."""
+    unset = dict.fromkeys(
+        ("model", "revision", "tokenizer", "chat_template", "target", "budget", "gpu", "price_per_hour")
+    )
+    return replace(settings, **unset, eval=())

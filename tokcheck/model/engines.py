@@ -76,8 +76,8 @@ def load_backend(spec: TokenizerSpec) -> Any:
 class ReferenceEngine:
     """`tokenizers`, on the pipeline that AutoTokenizer built."""
 
-    def __init__(self, spec: TokenizerSpec) -> None:
-        self._backend = load_backend(spec)
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
 
     def encode(self, texts: list[str], special: bool) -> Encoded:
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=special)

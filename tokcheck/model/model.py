@@ -17,7 +17,14 @@ from tokcheck.core.targets import Target
 from tokcheck.model.cache import load_spec
 from tokcheck.model.chat import ChatFormat
 from tokcheck.model.dialect import TAG
-from tokcheck.model.engines import Engine, ExactEngine, FastEngine, ReferenceEngine, TransformersEngine
+from tokcheck.model.engines import (
+    Engine,
+    ExactEngine,
+    FastEngine,
+    ReferenceEngine,
+    TransformersEngine,
+    load_backend,
+)
 from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
 from tokcheck.model.spec import AddedToken, ModelSpec, references
 from tokcheck.model.template import RenderError
@@ -48,7 +55,7 @@ class Model:
         if hosted := self.training.hosted:
             return TiktokenEngine(hosted.encoding) if hosted.encoding else RuleOfThumb()
         if self.tokenizer.backend is not None:
-            return ReferenceEngine(self.tokenizer)
+            return ReferenceEngine(load_backend(self.tokenizer))
         from tokcheck.model.resolve import load_tokenizer
 
         return TransformersEngine(load_tokenizer(self.training.reference, offline=True))
@@ -85,6 +92,12 @@ class Model:
     def id_of(self, token: str | None) -> int | None:
         """Of an added token, which every special token is."""
         return next((each.id for each in self.tokenizer.added_tokens if each.text == token), None)
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        """None where no text becomes it. GPT-2 and others give the name to their EOS token."""
+        token = self.tokenizer.special_tokens.get("unk_token")
+        return None if self.byte_lengths is not None or token == self.eos else self.id_of(token)
 
     @cached_property
     def wrapping(self) -> tuple[list[int], list[int]]:

@@ -173,7 +173,10 @@ def _file_steps(spec: TokenizerSpec, file: dict[str, Any]) -> str | None:
         return None
     steps = {name: file.get(name) for name in STEPS}
     empty = json.dumps({"version": "1.0", **steps, "model": {"type": "BPE", "vocab": {}, "merges": []}})
-    engine, probes = ReferenceEngine(spec), probe_strings(token.text for token in spec.added_tokens)
+    engine, probes = (
+        ReferenceEngine(load_backend(spec)),
+        probe_strings(token.text for token in spec.added_tokens),
+    )
     ours, theirs = engine.encode(probes, special=True), engine.encode_with_steps(probes, empty)
     return None if np.array_equal(ours.flat, theirs.flat) else empty
 

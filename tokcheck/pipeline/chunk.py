@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from tokcheck.checks.density import add_densities
 from tokcheck.checks.digests import digests, has_media
 from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.questions import TURNS, questions_of
@@ -16,6 +17,7 @@ from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.findings import Findings
+from tokcheck.pipeline.gathering import ChunkText, gather_text
 from tokcheck.pipeline.holdout import LINKS, links_of
 from tokcheck.pipeline.measure import measures_of
 from tokcheck.pipeline.park import park
@@ -23,7 +25,6 @@ from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.revise import Reviser, contents_of
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
-from tokcheck.vocab.words import WordCounts, count_words
 
 
 @dataclass
@@ -41,7 +42,7 @@ class ChunkResult:
     # Of the records as they were read; in `prepare`, of the cleaned rows that may be kept.
     columns: Column
     mistyped: set[FieldPath]
-    words: WordCounts | None
+    text: ChunkText
     signatures: NDArray[np.uint8] | None
     used_ids: NDArray[np.intp] | None
     has_media: bool
@@ -100,7 +101,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         findings=findings,
         columns=columns,
         mistyped=_mistyped_paths(objects),
-        words=count_words(batch.text) if "words" in job.gathers else None,
+        text=gather_text(batch, job, plan),
         signatures=_signatures(batch, usable) if "signature" in job.gathers else None,
         used_ids=np.unique(batch.ids.flat).astype(np.intp) if "ids" in job.gathers else None,
         has_media=any(
@@ -139,6 +140,9 @@ def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) 
         facts["digest"][at], facts["prompt"][at] = both[:, :2], both[:, 2]
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
+
+    if "density" in job.gathers:
+        add_densities(facts, batch)
 
     encoded = [(row.number - 1, row.tokens) for row in parts if row.tokens]
     limit = min(job.setup.limit or 2**31, 2**31)

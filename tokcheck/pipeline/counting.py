@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.rule import Gathered
 from tokcheck.core.wording import place_in_run
 from tokcheck.cost.estimate import Estimate, Workload
 from tokcheck.cost.options import all_estimates
@@ -54,27 +55,30 @@ def _count(
                     f"Tokens cannot be counted without a model. {job.setup.how_to_name_a_model}"
                 )
         if output:
-            check_destination(output, [file for job in plan.files for file in job.source.files])
-        outcome = Run(
-            replace(plan, files=tuple(_measuring(job, plan) for job in plan.checked)), [], observer
-        ).outcome()
-    if outcome.absent:
-        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
-    if not outcome.totals or not outcome.totals.tokens:
-        first = next((each for each in outcome.findings if each.severity == "error"), None)
-        why = (
-            f" {place_in_run(first.path or '', first.row, first.line)}: {first.message}. {first.hint}"
-            if first
-            else ""
-        )
-        raise TokcheckError(f"No row could be counted.{why}")
+            check_destination(output, plan.inputs)
+        jobs = tuple(only_gathering(job, plan, "measures") for job in plan.checked)
+        outcome = Run(replace(plan, files=jobs), [], observer).outcome()
+    require_rows(outcome, bool(outcome.totals and outcome.totals.tokens), "No row could be counted.")
     return outcome
 
 
-def _measuring(job: FileJob, plan: Plan) -> FileJob:
+def require_rows(outcome: Outcome, has_rows: bool, otherwise: str) -> None:
+    """For a command that lists no findings. With no row to work on, the first error says why."""
+    if outcome.absent:
+        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
+    if not has_rows:
+        errors = (each for each in outcome.findings if each.severity == "error")
+        reasons = (
+            f" {place_in_run(each.path or '', each.row, each.line)}: {each.message}. {each.hint}"
+            for each in errors
+        )
+        raise TokcheckError(otherwise + next(reasons, ""))
+
+
+def only_gathering(job: FileJob, plan: Plan, *gathers: Gathered) -> FileJob:
     rules = plan.rules
     stoppers = (
         id for id in job.running if (rules[id].blocking or rules[id].essential) and not rules[id].applies
     )
     running = frozenset((*stoppers, "file/empty"))
-    return replace(job, reported=running, running=running, gathers=frozenset(("measures",)))
+    return replace(job, reported=running, running=running, gathers=frozenset(gathers), glossary=())

@@ -43,7 +43,7 @@ class Examination:
         self.rounds: dict[int, list[Round]] = {}
 
         self.batch = self._check_examples(rows)
-        if job.setup.model:
+        if job.setup.model and job.encodes:
             self._check_tokens(self.batch)
             # A fix found after encoding gets another run, and the last run decides the row's fate.
             pending = rows

@@ -12,12 +12,13 @@ from tokcheck.checks.questions import TURNS
 from tokcheck.checks.similarity import BINS
 from tokcheck.checks.subjects import MEASURES, ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
+from tokcheck.core.rule import Place
 from tokcheck.model.model import Model
 from tokcheck.pipeline.chunk import ChunkResult
 from tokcheck.pipeline.findings import Findings
+from tokcheck.pipeline.gathering import TextTotal
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.columns import Column
-from tokcheck.vocab.words import WordTally
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,7 @@ class FileTotal:
 class RunTotal:
     def __init__(self, plan: Plan) -> None:
         self.files = [FileTotal(job, Findings(plan.cap)) for job in plan.files]
-        # Apart for each model, since each splits words its own way.
-        self.words: dict[Model, WordTally] = {}
+        self.text = TextTotal(plan)
         self.used_ids: dict[Model, NDArray[np.intp]] = {}
         self._signatures = bytearray()
         self._has_signatures = any("signature" in job.gathers for job in plan.files)
@@ -109,8 +109,7 @@ class RunTotal:
     def add(self, result: ChunkResult) -> None:
         file = self.files[result.file]
         model = file.job.setup.model
-        if result.words and model:
-            self.words.setdefault(model, WordTally()).add(result.words, result.file, file.rows, file.lines)
+        self.text.add(result.text, file.job, Place(file.rows, file.lines, result.file))
         if result.used_ids is not None and model:
             self.used_ids[model] = np.union1d(self.used_ids.get(model, result.used_ids), result.used_ids)
         if result.signatures is not None:

@@ -5,7 +5,8 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +33,8 @@ from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.shape import Context
 from tokcheck.read.shapes.shaping import Recognizer, Shaping
 from tokcheck.read.source import Source
+from tokcheck.vocab.corpus import Sampling
+from tokcheck.vocab.glossary import read_glossary
 
 # Below this size, starting workers takes longer than it saves.
 _WORKER_BYTES = 3 << 20
@@ -54,6 +57,10 @@ class FileJob:
     fixes: frozenset[Safety] = frozenset()
     # A hash of each whole record is kept, to compare the file with its draft.
     keeps_contents: bool = False
+    # The terms to look for.
+    glossary: tuple[str, ...] = ()
+    # Without it, rows are only shaped, even where there is a model.
+    encodes: bool = True
 
     def rules(self, stage: Stage[Subject]) -> list[Rule[Subject]]:
         rules: list[Rule[Any]] = stage.rules
@@ -85,6 +92,8 @@ class Plan:
     passed_over: tuple[str, ...] = ()
     # Where to park rows.
     spool: Path | None = None
+    # Of the "texts" that are gathered.
+    sampling: Sampling = field(default_factory=Sampling)
 
     @property
     def settings(self) -> Settings:
@@ -95,6 +104,11 @@ class Plan:
     def checked(self) -> list[FileJob]:
         """They come before the held-out ones."""
         return [job for job in self.files if not job.is_held_out]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that no output may replace."""
+        return [file for job in self.files for file in job.source.files]
 
     @property
     def rules(self) -> dict[str, Rule[Any]]:
@@ -128,13 +142,19 @@ Uses = list[tuple[FileJob, ModelFacts]]
 
 @contextmanager
 def planned(
-    paths: Sequence[str], configuration: Configuration, preparing: bool, on_cold: Callable[[str], None]
+    paths: Sequence[str],
+    configuration: Configuration,
+    preparing: bool,
+    on_cold: Callable[[str], None],
+    adjust: Callable[[Settings], Settings] = lambda settings: settings,
 ) -> Iterator[tuple[Plan, Uses]]:
     """The plan, and each distinct use of a model with the first file that makes it."""
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
-        inputs = Inputs(configuration.settings_for, Path(scratch))
+        inputs = Inputs(lambda path: adjust(configuration.settings_for(path)), Path(scratch))
         # First, so that a held-out file in a folder that is being checked is not taken for training data.
-        held_out = inputs.open(configuration.settings_for(_first_place(paths)).eval, takes_split=False)
+        held_out = inputs.open(
+            adjust(configuration.settings_for(_first_place(paths))).eval, takes_split=False
+        )
         sources = inputs.open(paths)
         if not sources and held_out:
             raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
@@ -151,12 +171,20 @@ def planned(
         yield Plan(tuple(jobs), cap, fast, tuple(inputs.passed_over)), uses
 
 
+def replanned(plan: Plan, changes: Sequence[dict[str, Any]], on_cold: Callable[[str], None]) -> Plan:
+    """The same open sources with each one's settings changed, since a pipe cannot be opened twice."""
+    pairs = zip(plan.checked, changes, strict=True)
+    sources = [(job.source, msgspec.structs.replace(job.setup.settings, **each)) for job, each in pairs]
+    return replace(plan, files=tuple(_jobs(sources, False, on_cold)[0]))
+
+
 def _jobs(
     sources: list[tuple[Source, Settings]], preparing: bool, on_cold: Callable[[str], None]
 ) -> tuple[list[FileJob], Uses]:
     now = datetime.datetime.now()
     models: dict[tuple[object, ...], tuple[Target, Model | None]] = {}
     uses: dict[tuple[object, ...], tuple[FileJob, ModelFacts]] = {}
+    glossaries = cache(read_glossary)
     jobs = []
     for source, settings in sources:
         key = settings.model, settings.revision, settings.tokenizer, settings.chat_template, settings.target
@@ -175,7 +203,8 @@ def _jobs(
         )
         running = reported | {rule.id for rule in runnable if rule.blocking}
         gathers = frozenset(each for rule in runnable if rule.id in reported for each in rule.gathers)
-        job = FileJob(source, setup, shaping, reported, running, gathers)
+        glossary = glossaries(settings.terms) if "vocab/fragmented-term" in reported else ()
+        job = FileJob(source, setup, shaping, reported, running, gathers, glossary=glossary)
         jobs.append(job)
         if setup.model and (*key, setup.limit) not in uses:
             shaping.shape_rows(sample)

@@ -32,7 +32,7 @@ def prepare(
 ) -> Outcome:
     with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
         check_preconditions(plan, observer)
-        with staged(output, [job.source.stream.file for job in plan.files], overwrite) as staging:
+        with staged(output, plan.inputs, overwrite) as staging:
             files = tuple(
                 job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
             )

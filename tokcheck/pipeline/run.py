@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import is_selected
 from tokcheck.checks.packs import without_secrets
-from tokcheck.checks.subjects import DatasetFacts, JobFacts
+from tokcheck.checks.subjects import DatasetFacts, JobFacts, ModelWords
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
@@ -21,14 +21,17 @@ from tokcheck.cost.estimate import Estimate
 from tokcheck.cost.options import main_estimate
 from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
 from tokcheck.model.engines import FastEngineError
+from tokcheck.model.model import Model
 from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
 from tokcheck.pipeline.workload import training_files, workload_of
-from tokcheck.vocab.terms import Term, fragmented_terms
+from tokcheck.vocab.terms import Term, Thresholds, by_cost, fragmented_terms, glossary_terms
 from tokcheck.write.spool import Reason
+
+_TOP_TERMS = 10
 
 
 class Observer(Protocol):
@@ -36,7 +39,8 @@ class Observer(Protocol):
 
     def resolving(self, model: str) -> None: ...
 
-    def begin(self, activity: str, total: int) -> None: ...
+    def begin(self, activity: str, total: int | None) -> None:
+        """`total` is None for work that cannot be measured."""
 
     def advance(self, amount: int) -> None: ...
 
@@ -59,7 +63,7 @@ def require_a_rule(plan: Plan) -> None:
 class Run:
     """Every command makes one. What it collects follows from the plan."""
 
-    def __init__(self, plan: Plan, uses: Uses, observer: Observer) -> None:
+    def __init__(self, plan: Plan, uses: Uses, observer: Observer, activity: str = "Checking") -> None:
         self.plan = plan
         # The ids of errors that are about a model or a whole file, and so cannot be left behind with a row.
         self.general_errors: list[str] = []
@@ -74,16 +78,20 @@ class Run:
                 for hit in run_rule(rule, facts):
                     self._general.add(rule, hit, None)
         try:
-            self.total = _pass(plan, observer)
+            self.total = _pass(plan, observer, activity)
         except FastEngineError:
             observer.notice("The fast tokenizer failed a spot check. Starting again with the reference.")
-            self.total = _pass(dataclasses.replace(plan, fast=False), observer)
+            self.plan = dataclasses.replace(plan, fast=False)
+            self.total = _pass(self.plan, observer, activity)
 
         every = [file.facts() for file in self.total.files]
         self.files, self._held_out = every[: len(plan.checked)], every[len(plan.checked) :]
         self._unfinished: list[Skipped] = []
         self._check_files()
-        self.terms = list(self._terms())
+        models = self._models_for("vocab/fragmented-term")
+        self.terms = [
+            term for model in models for term in self.terms_of(model, _TOP_TERMS) if term.extra_tokens
+        ]
         self._check_dataset()
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
         if not plan.files[0].setup.is_preparing:
@@ -122,10 +130,18 @@ class Run:
                     if rule.severity_of(hit) == "error":
                         self.general_errors.append(rule.id)
 
-    def _terms(self) -> Iterator[Term]:
-        for model, tally in self.total.words.items():
-            rows = sum(len(file.rows) for file in self.files if file.setup.model is model)
-            yield from fragmented_terms(tally, rows, model)
+    def terms_of(self, model: Model, most: int) -> list[Term]:
+        """The `most` that cost this model the most, and those of the glossary."""
+        totals = [file for file in self.total.files if file.job.setup.model is model]
+        text, settings = self.total.text.by_model[model], totals[0].job.setup.settings
+        glossary = list(dict.fromkeys(term for file in totals for term in file.job.glossary))
+        least = Thresholds.of(settings, sum(file.rows for file in totals))
+        found = fragmented_terms(text.words, model, least, most, glossary)
+        return by_cost([*found, *glossary_terms(glossary, text.mentions, model)])
+
+    def _models_for(self, rule: str) -> list[Model]:
+        models = (job.setup.model for job in self.plan.checked if rule in job.reported)
+        return list(dict.fromkeys(filter(None, models)))
 
     def _untrained(self) -> Iterator[Untrained]:
         for model, ids in self.total.used_ids.items():
@@ -142,7 +158,13 @@ class Run:
                     raise TokcheckError(f"--eval cannot be checked: {reason}. Map its columns in the config.")
                 self._unfinished.append(Skipped("dataset/leakage", reason))
         untrained = list(self._untrained())
-        facts = DatasetFacts(self.files, self.terms, self._held_out, untrained, self.total.signatures())
+        words = [
+            ModelWords(model, model.engine(self.plan.fast), self.total.text.by_model[model].words)
+            for model in self._models_for("vocab/fragmented-corpus")
+        ]
+        facts = DatasetFacts(
+            self.files, words, self.terms, self._held_out, untrained, self.total.signatures()
+        )
         for rule in stages.dataset.rules:
             if not any(rule.id in job.reported for job in self.plan.files):
                 continue
@@ -204,9 +226,9 @@ class Run:
 _LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
 
 
-def _pass(plan: Plan, observer: Observer) -> RunTotal:
+def _pass(plan: Plan, observer: Observer, activity: str) -> RunTotal:
     total = RunTotal(plan)
-    observer.begin("Checking", sum(job.source.stream.size for job in plan.files))
+    observer.begin(activity, sum(job.source.stream.size for job in plan.files))
     with closing(results_of(plan)) as results:
         for result in results:
             total.add(result)

@@ -26,7 +26,7 @@ _DOCUMENT = re.compile(
     r"|vocab|merges|cmakelists|checksums|(?:md5|sha\d*)sums)\.(?:md|txt)"
 )
 _CONFIG = re.compile(
-    r"(?i)(?:(?:.*[._-])?(?:config|schema)|dataset_infos?|dataset_dict|state|tokcheck|tokenizer|vocab"
+    r"(?i)(?:(?:.*[._-])?(?:config|schema)|dataset_infos?|dataset_dict|state|tokcheck(?:-vocab)?|tokenizer|vocab"
     r"|added_tokens|special_tokens_map|chat_template|package(?:-lock)?|tsconfig|trainer_state)\.json"
 )
 _TOOL_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")

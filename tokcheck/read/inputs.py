@@ -148,9 +148,8 @@ class Inputs:
         """`root` is the path itself or, for one split, its parent."""
         try:
             manifest = read_manifest(root)
-            prepared = Prepared(
-                str(root), manifest.model, manifest.fingerprints, tuple(changes_in(root, manifest))
-            )
+            changes = tuple(changes_in(root, manifest))
+            prepared = Prepared(str(root), manifest.model, manifest.fingerprints, changes, manifest.patterns)
         except ManifestError as error:
             prepared = Prepared(str(root), None, None, (f"{MANIFEST} cannot be used: {error}",))
         found = list(sources)

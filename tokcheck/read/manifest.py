@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,8 @@ from tokcheck.core.errors import os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
 
 VERSION = 1
+
+Stored = TypeVar("Stored")
 
 
 class Input(Struct, kw_only=True):
@@ -63,6 +65,12 @@ class Manifest(Struct, kw_only=True):
     # The SHA-256 of each file that was written, by its path in the folder.
     files: dict[str, str]
 
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        layers = (self.settings, *(each.settings for each in self.inputs))
+        values = (layer.get(name) for layer in layers for name in ("system", "prompt", "answer", "text"))
+        return tuple(value for value in values if isinstance(value, str))
+
 
 class _Header(Struct):
     """The part of a manifest that every version has."""
@@ -84,21 +92,28 @@ class Prepared:
     fingerprints: Fingerprints | None
     # What is no longer as it was written, each as a sentence.
     changes: tuple[str, ...]
+    # The values of --system, --prompt, --answer and --text that its rows were built by.
+    patterns: tuple[str, ...] = ()
     # A folder can hold several sources, and only the first speaks for it.
     is_first: bool = True
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_record(file: Path, kind: type[Stored], version: int) -> Stored:
+    """A file in which tokcheck describes a folder that it wrote. `version` is the latest that is known."""
     try:
-        content = (folder / MANIFEST).read_bytes()
+        content = file.read_bytes()
         header = msgspec.json.decode(content, type=_Header)
-        if header.version > VERSION:
+        if header.version > version:
             raise ManifestError(f"tokcheck {header.tokcheck} wrote it, in a later format: upgrade tokcheck")
-        manifest = msgspec.json.decode(content, type=Manifest)
+        return msgspec.json.decode(content, type=kind)
     except OSError as error:
         raise ManifestError(os_cause(error)) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ManifestError(f"it is damaged ({error})") from None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    manifest = read_record(folder / MANIFEST, Manifest, VERSION)
     if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
         raise ManifestError("it lists a file outside its folder")
     return manifest

@@ -13,15 +13,16 @@ from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Fixed, Outcome, Written
 from tokcheck.report.diff import edit_records
 from tokcheck.report.visible import visible
+from tokcheck.vocab.terms import Term
 
-_VERSION = 1
+VERSION = 1
 
 
 def overview_record(outcome: Outcome) -> dict[str, Any]:
     """How every command's JSON begins."""
     setups, totals = outcome.setups, outcome.totals
     return {
-        "version": _VERSION,
+        "version": VERSION,
         "model": _model(setups[0]) if setups else None,
         "summary": {
             "rows": outcome.rows,
@@ -56,15 +57,7 @@ def render_json(outcome: Outcome) -> str:
         "files": [_file(file) for file in outcome.files],
         "passed_over": list(map(storable, outcome.passed_over)),
         "findings": [finding_record(finding) for finding in outcome.findings],
-        "terms": [
-            {
-                "term": term.term,
-                "pieces": term.pieces,
-                "occurrences": term.occurrences,
-                "extra_tokens": term.extra_tokens,
-            }
-            for term in outcome.terms
-        ],
+        "terms": list(map(term_record, outcome.terms)),
         "skipped": msgspec.to_builtins(outcome.skipped),
     }
     if outcome.written:
@@ -104,6 +97,10 @@ def finding_record(finding: Finding) -> dict[str, Any]:
             name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
         }
     return fields
+
+
+def term_record(term: Term) -> dict[str, Any]:
+    return {name: getattr(term, name) for name in ("term", "pieces", "occurrences", "extra_tokens")}
 
 
 def _fixes(fixed: Fixed) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Labelled paragraphs and tables."""
 
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -29,10 +30,16 @@ def entry_lines(entries: Iterable[Entry], width: int) -> Iterator[Line]:
             yield [(f"{'' if index else label:<{_LABEL_WIDTH}}", "bold"), line]
 
 
-def table_lines(rows: Sequence[Sequence[str]], marked: int | None = None) -> Iterator[Line]:
-    """The first row holds the headings. The first column is set to the left, and the others to the right."""
+def bar(cells: int) -> str:
+    return ("█" if sys.stdout.isatty() else "#") * cells
+
+
+def table_lines(
+    rows: Sequence[Sequence[str]], marked: int | None = None, left: Sequence[int] = (0,)
+) -> Iterator[Line]:
+    """The first row holds the headings. The columns that are not `left` are set to the right."""
     widths = [max(cell_len(visible(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
         gaps = [" " * (width - cell_len(visible(cell))) for cell, width in zip(row, widths, strict=True)]
-        text = "  ".join(gaps[at] + cell if at else cell + gaps[at] for at, cell in enumerate(row))
+        text = "  ".join(cell + gaps[at] if at in left else gaps[at] + cell for at, cell in enumerate(row))
         yield [(text, "bold green" if index == marked else "" if index else "bold")]

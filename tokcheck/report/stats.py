@@ -1,13 +1,12 @@
 """The report of `tokcheck stats`."""
 
 import dataclasses
-import sys
 from collections.abc import Iterator
 
 from tokcheck.core.wording import count, place_in_run
 from tokcheck.pipeline.statistics import Bar, Statistics
 from tokcheck.report.json import as_json, overview_record
-from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
+from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.summary import count_entries
 
@@ -63,13 +62,13 @@ def _entries(stats: Statistics) -> Iterator[Entry]:
 
 
 def _histogram(bars: list[Bar], width: int) -> Iterator[Line]:
-    ends = max(len(f"{bar.high:,}") for bar in bars)
-    cells = [[f"{bar.low:>{ends},} to {bar.high:>{ends},}", f"{bar.rows:,}"] for bar in bars]
+    ends = max(len(f"{each.high:,}") for each in bars)
+    cells = [[f"{each.low:>{ends},} to {each.high:>{ends},}", f"{each.rows:,}"] for each in bars]
     heading, *lines = table_lines([["Length", "Rows"], *cells])
-    tallest, mark = max(bar.rows for bar in bars), "█" if sys.stdout.isatty() else "#"
+    tallest = max(each.rows for each in bars)
     yield heading
-    for line, bar in zip(lines, bars, strict=True):
-        yield [*line, "  ", (mark * -(-bar.rows * min(50, width - 36) // tallest), "cyan")]
+    for line, each in zip(lines, bars, strict=True):
+        yield [*line, "  ", (bar(-(-each.rows * min(50, width - 36) // tallest)), "cyan")]
 
 
 def _by_file(stats: Statistics) -> Iterator[Line]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
+from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.pipeline.outcome import Outcome, TokenTotals
 from tokcheck.read.shapes.shaping import Shaping
@@ -41,17 +42,23 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
 def count_entries(outcome: Outcome) -> Iterator[Entry]:
     """How `stats` and `cost` begin. They list no findings, so they must say what they left out."""
     yield from _overview(outcome)
-    damaged = (
-        each for each in outcome.findings if each.severity == "error" and each.rule.startswith("file/")
-    )
-    left_out = [f"{each.path}: {each.message}" for each in damaged if each.row is None]
+    left_out = damaged_files(outcome)
     if outcome.totals and (rows := outcome.rows - outcome.totals.rows):
         left_out.append(f"{count(rows, 'row')} that cannot be encoded; `tokcheck lint` says why")
     yield "Left out", left_out + ["the tokens of images and other media"] * outcome.has_media
 
 
+def damaged_files(outcome: Outcome) -> list[str]:
+    errors = (each for each in outcome.findings if each.severity == "error" and each.rule.startswith("file/"))
+    return [f"{each.path}: {each.message}" for each in errors if each.row is None]
+
+
+def rows_entry(outcome: Outcome) -> Entry:
+    return "Rows", list(_rows(outcome))
+
+
 def _overview(outcome: Outcome) -> Iterator[Entry]:
-    yield "Rows", list(_rows(outcome))
+    yield rows_entry(outcome)
     yield "Held out", [f"{len(file.rows):,} in {file.source.path}" for file in outcome.held_out]
     yield "Not read", [listed(outcome.passed_over)]
     yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
@@ -163,9 +170,19 @@ def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
 
 def _terms(outcome: Outcome) -> Iterator[str]:
     for term in outcome.terms[:_TERMS_SHOWN]:
-        path, place = outcome.files[term.first.file].source.path, (term.first.row, term.first.line)
-        first = place_in_run(path, *place) if len(outcome.files) > 1 else place_in_file(*place)
-        yield f"{term.term} = {'·'.join(term.pieces)} ({term.occurrences:,} times, from {first})"
+        times = f"{term.occurrences:,} times" if term.occurrences > 1 else "once"
+        yield f"{term.term} = {'·'.join(term.pieces)} ({times}, from {place_name(term.first, outcome)})"
+
+
+def place_name(place: Place | None, outcome: Outcome) -> str:
+    if place is None:
+        return ""
+    path = outcome.files[place.file].source.path
+    return (
+        place_in_run(path, place.row, place.line)
+        if len(outcome.files) > 1
+        else place_in_file(place.row, place.line)
+    )
 
 
 def _skipped(outcome: Outcome) -> Iterator[str]:

@@ -1,139 +1,139 @@
 """Find the recurring terms that a tokenizer splits into many pieces."""
 
-import unicodedata
+import re
 from collections import Counter
-from functools import cache
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokcheck.core.rule import Place
-from tokcheck.core.screen import linear_pattern
+from tokcheck.core.settings import Settings
 from tokcheck.model.model import Model
+from tokcheck.vocab.glossary import Mentions
+from tokcheck.vocab.pieces import fewest_pieces, ids_after_a_space
 from tokcheck.vocab.words import WordTally
 
-TOP_TERMS = 10
-_MIN_PIECES = 3
 _MIN_LETTERS, _MAX_LETTERS = 4, 30
-_MIN_OCCURRENCES = 5
 # In a dataset this small twice is recurring, even within one row.
 _FEW_ROWS = 100
 _BATCH = 250
-_JOINERS = "\u200c\u200d"
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_LETTERS = re.compile(r"[^\0-@[-`{-\x7f]+")
+# IL-6 or HbA1c: two letters at least, and a digit. With a hyphen and no capital, it is more often a sum.
+_NAME = re.compile(r"(?=.*\d)(?=(?:.*[^\W\d]){2})(?=.*[A-Z]|[^-]*\Z)(?:[^\W_]|-){4,12}")
+_HEXADECIMAL = re.compile(r"[\da-f-]+|[\dA-F]{6,}|[\dA-F]{4}-[\dA-F-]{4,}")
+_SYMBOLS = re.compile(rb"[^\w\x80-\xff-]|_")
 
 
 class Term(Struct, frozen=True):
     term: str
     pieces: list[str]
     occurrences: int
-    first: Place
+    # Exact when "term rows" was gathered. Otherwise a row may count once for each letter case.
+    rows: int
+    # None for a term of the glossary that the data lacks.
+    first: Place | None
+    in_glossary: bool = False
 
     @property
     def extra_tokens(self) -> int:
-        return self.occurrences * (len(self.pieces) - 1)
+        return self.occurrences * max(0, len(self.pieces) - 1)
 
 
-def fragmented_terms(tally: WordTally, rows: int, model: Model) -> list[Term]:
-    """The terms that cost the most extra tokens, dearest first."""
+class Thresholds(Struct, frozen=True):
+    pieces: int
+    occurrences: int
+    rows: int
+
+    @staticmethod
+    def of(settings: Settings, rows: int) -> "Thresholds":
+        occurrences, spread = (2, 1) if rows < _FEW_ROWS else (5, 2)
+        return Thresholds(
+            settings.min_pieces, settings.min_occurrences or occurrences, settings.min_rows or spread
+        )
+
+
+def by_cost(terms: Sequence[Term]) -> list[Term]:
+    return sorted(terms, key=lambda each: (-each.extra_tokens, each.term))
+
+
+def glossary_terms(glossary: Sequence[str], mentions: Mapping[str, Mentions], model: Model) -> Iterator[Term]:
+    for term in glossary:
+        found = mentions.get(term)
+        counts = (found.occurrences, found.rows, found.first) if found else (0, 0, None)
+        yield Term(term, fewest_pieces([term], model.reference), *counts, in_glossary=True)
+
+
+def fragmented_terms(
+    tally: WordTally, model: Model, least: Thresholds, most: int, known: Sequence[str] = ()
+) -> list[Term]:
+    """The `most` that cost the most extra tokens, dearest first; 0 for all. The `known` are left out."""
     keys, slots = _term_keys(tally.words)
     ids: dict[bytes, int] = {}
     term_of = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
     totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
     # No term has more pieces than bytes, so most need never be encoded.
     ceilings = totals * np.fromiter(map(len, ids), np.int64)
-    recurring = np.flatnonzero(totals >= (2 if rows < _FEW_ROWS else _MIN_OCCURRENCES))
+    recurring = np.flatnonzero(totals >= least.occurrences)
     queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
     names = list(ids)
     # In pre-rendered text, "endoftext" is part of one token.
-    markers = {token.text.strip("<|/>[]").lower().encode() for token in model.control_tokens}
+    markers = (token.text.strip("<|/>[]") for token in model.control_tokens)
+    left_out = {name.lower().encode() for name in (*markers, *known)}
     top: list[Term] = []
+    floor = 0
     for start in range(0, len(queue), _BATCH):
         batch = queue[start : start + _BATCH]
-        if len(top) == TOP_TERMS and ceilings[batch[0]] < top[-1].extra_tokens:
+        if ceilings[batch[0]] < floor:
             break
         # The fewest pieces of any form count, so the lower-case form's are a closer ceiling.
-        encoded = model.reference.encode([f" {names[index].decode()}" for index in batch], special=False)
+        encoded = ids_after_a_space([names[index].decode() for index in batch], model.reference)
         for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
-            floor = top[-1].extra_tokens if len(top) == TOP_TERMS else 0
             if (
-                pieces >= _MIN_PIECES
+                pieces >= least.pieces
                 and totals[index] * (pieces - 1) >= floor
-                and names[index] not in markers
+                and names[index] not in left_out
             ):
-                term = _describe(names[index], slots[term_of == index], tally, rows, model)
-                if term:
-                    top = sorted([*top, term], key=lambda each: (-each.extra_tokens, each.term))[:TOP_TERMS]
-    return top
+                term = _describe(slots[term_of == index], tally, model)
+                top += [term] * (term.rows >= least.rows and len(term.pieces) >= least.pieces)
+                if most and len(top) >= most:
+                    top = by_cost(top)[:most]
+                    floor = top[-1].extra_tokens
+    return by_cost(top)
 
 
 def _term_keys(words: list[bytes]) -> tuple[list[bytes], NDArray[np.intp]]:
-    """Each term in lower case, with the index of the word that it was found in."""
-    lowered = list(map(bytes.lower, map(bytes.rstrip, words, repeat(b"."))))
-    lengths = np.fromiter(map(len, lowered), np.intp, len(words))
+    """Each term in lower case, with the index of its word."""
+    lengths = np.fromiter(map(len, words), np.intp, len(words))
     # Most words are ASCII letters, which the general case below would treat the same.
-    is_plain = np.fromiter(map(bytes.isalpha, lowered), bool, len(words))
+    is_plain = np.fromiter(map(bytes.isalpha, words), bool, len(words))
     slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= _MAX_LETTERS)).tolist()
-    keys = [lowered[slot] for slot in slots]
-    for slot in np.flatnonzero(~np.fromiter(map(bytes.isascii, words), bool, len(words))).tolist():
-        for spelling in _terms_in(words[slot]):
-            keys.append(spelling.lower().encode())
+    keys = [words[slot].lower() for slot in slots]
+    for slot in compress(range(len(words)), (~is_plain).tolist()):
+        if not _SYMBOLS.search(words[slot]) and _is_term(text := words[slot].decode()):
+            keys.append(text.lower().encode())
             slots.append(slot)
     return keys, np.array(slots, np.intp)
 
 
-def _terms_in(word: bytes) -> list[str]:
-    text = word.decode(errors="replace")
-    # Quotation marks and dashes outside ASCII are still attached.
-    runs = [text] if text.isalpha() else "".join(map(_kept_in_word, text)).split()
-    runs = [run.strip(".") for run in runs]
-    return [run for run in runs if _MIN_LETTERS <= len(run) <= _MAX_LETTERS and all(map(_is_letter, run))]
+def _is_term(word: str) -> bool:
+    if _LETTERS.fullmatch(word):
+        return _MIN_LETTERS <= len(word) <= _MAX_LETTERS
+    return bool(_NAME.fullmatch(word)) and not _HEXADECIMAL.fullmatch(word)
 
 
-@cache
-def _kept_in_word(character: str) -> str:
-    return character if character.isascii() or character.isalnum() or _is_letter(character) else " "
-
-
-@cache
-def _is_letter(character: str) -> bool:
-    if linear_pattern(_UNSPACED).search(character.encode()):
-        return False
-    return unicodedata.category(character)[0] in "LM" or character in _JOINERS
-
-
-def _describe(key: bytes, slots: NDArray[np.intp], tally: WordTally, rows: int, model: Model) -> Term | None:
+def _describe(slots: NDArray[np.intp], tally: WordTally, model: Model) -> Term:
     found = tally.stats[slots].tolist()
-    places = {(file, row, line) for _, file, row, line, _ in found}
-    if rows >= _FEW_ROWS and len(places) == 1 and not any(spread for *_, spread in found):
-        return None
-    spellings: Counter[str] = Counter()
-    for slot, (occurrences, *_) in zip(slots.tolist(), found, strict=True):
-        spelling = next(each for each in _terms_in(tally.words[slot]) if each.lower().encode() == key)
-        spellings[spelling] += occurrences
-    usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
-    pieces = _fewest_pieces([usual, usual.lower(), usual.capitalize()], model)
-    file, row, line = min(places)
-    return (
-        Term(usual, pieces, spellings.total(), Place(row, line, file)) if len(pieces) >= _MIN_PIECES else None
+    spellings = Counter(
+        {tally.words[slot].decode(): each[0] for slot, each in zip(slots, found, strict=True)}
     )
-
-
-def _fewest_pieces(forms: list[str], model: Model) -> list[str]:
-    # With a leading space, as in a sentence. Without one, even common words split.
-    engine = model.reference
-    ids = min(engine.encode([f" {form}" for form in forms], special=False).rows(), key=len)
-    pieces: list[str] = []
-    pending: list[int] = []
-    for id in ids.tolist():
-        pending.append(id)
-        text = engine.decode(pending)
-        # A token can be part of a character, which only the last of its tokens can show.
-        is_partial = text.endswith("\ufffd")
-        pieces.append("" if is_partial else text.strip().removeprefix("##"))
-        pending = pending if is_partial else []
-    # A token that is only the leading space is not a piece of the term.
-    return pieces[1:] if pieces and not engine.decode(ids[:1].tolist()).strip() else pieces
+    usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
+    pieces = fewest_pieces([usual, usual.lower(), usual.capitalize()], model.reference)
+    places = {(file, row, line) for _, file, row, line, _ in found}
+    rows = [each[4] for each in found]
+    file, row, line = min(places)
+    is_one_row = len(places) == max(rows) == 1
+    return Term(usual, pieces, spellings.total(), 1 if is_one_row else sum(rows), Place(row, line, file))

@@ -4,26 +4,29 @@ A word here is a run of bytes between separators. terms.py decides which words a
 """
 
 import re
+import unicodedata
+from functools import cache
 from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokcheck.core.screen import Screen
+from tokcheck.core.screen import Screen, linear_test, utf8
 
 _MIN_BYTES, _MAX_BYTES = 4, 96
 _MAX_WORDS = 500_000
 # These hold paths, addresses, identifiers and blobs together, so their parts are not taken for words.
 _GLUE = b"./\\@_=+"
 _IN_WORD = bytes(byte > 127 or chr(byte).isalnum() or byte in _GLUE for byte in range(256))
-# A letter, but not the lead byte of a CJK character: those scripts are written without spaces.
-_MAY_START = np.array(
-    [chr(byte).isalpha() if byte < 128 else not 0xE3 <= byte <= 0xE9 for byte in range(256)]
-)
+_MAY_START = np.array([byte > 127 or chr(byte).isalpha() for byte in range(256)])
+_JOINERS = "\u200c\u200d"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
 _LINK = re.compile(rb"://[^\s\x00]++")
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# For each code point: 1 when it is part of a word, -1 when it is not, and 0 until it is met.
+_KINDS = np.zeros(0x110000, np.int8)
 
 
 class WordCounts(Struct):
@@ -33,47 +36,97 @@ class WordCounts(Struct):
     # Word `i` is `spellings[bounds[i]:bounds[i + 1]]`.
     spellings: bytes
     bounds: NDArray[np.intp]
-    # For each: occurrences, then the row and line of the first, then the last row.
+    # For each: occurrences, the row and line of the first, and the rows that have it.
     stats: NDArray[np.uint32]
+    # Of words of any kind and length: all that lies between whitespace.
+    total: int
 
 
-def count_words(screen: Screen) -> WordCounts | None:
+@cache
+def is_spaced_letter(character: str) -> bool:
+    """Whether it is part of a word, in a script that puts spaces between words."""
+    is_letter = unicodedata.category(character)[0] in "LM" or character in _JOINERS
+    return is_letter and not linear_test(_UNSPACED)(utf8(character))
+
+
+def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
+    """With `folds_rows`, a row counts for only one of a word's letter cases, so their rows add up."""
     buffer = bytearray(screen.buffer)
     buffer += bytes(8)
-    inside = buffer.translate(_IN_WORD)
-    for link in _LINK.finditer(buffer):
-        inside[link.start() : link.end()] = b"\x01" * (link.end() - link.start())
-    flags = np.frombuffer(inside, np.bool_)
-    edges = np.flatnonzero(flags[1:] != flags[:-1]) + 1
-    starts, lengths = edges[::2], edges[1::2] - edges[::2]
-    wanted = np.flatnonzero((lengths >= _MIN_BYTES) & (lengths <= _MAX_BYTES))
-    wanted = wanted[_MAY_START[np.frombuffer(buffer, np.uint8)[starts[wanted]]]]
-    if not len(wanted):
+    codes = np.frombuffer(buffer, np.uint8)
+    starts, lengths = _find_words(buffer)
+    if not len(starts):
         return None
-    starts, lengths = starts[wanted], lengths[wanted]
 
     hashes = _hash_words(buffer, starts, lengths)
     order = _stable_order(hashes)
     ordered = hashes[order]
-    groups = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-    first, last = order[groups], order[np.append(groups[1:], len(order)) - 1]
-
-    # The field that each wanted word lies in.
-    words_per_field = np.diff(np.searchsorted(starts, screen.starts))
-    fields = np.repeat(np.arange(len(screen.fields)), words_per_field)
-    numbers = np.array([row.number for row in screen.rows], np.uint32)
-    lines = np.array([row.line for row in screen.rows])
-    first_field, last_field = fields[first], fields[last]
-    occurrences = np.diff(groups, append=len(order))
+    begins_group = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    groups = np.flatnonzero(begins_group)
+    first = order[groups]
     bounds = np.concatenate([[0], np.cumsum(lengths[first])])
-    positions = np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
-    stats = occurrences, numbers[first_field], lines[first_field], numbers[last_field]
-    return WordCounts(
-        ordered[groups],
-        np.frombuffer(buffer, np.uint8)[positions].tobytes(),
-        bounds,
-        np.stack(stats, axis=1, dtype=np.uint32, casting="unsafe"),
-    )
+    spellings = codes[
+        np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
+    ].tobytes()
+    occurrences = np.diff(groups, append=len(order))
+
+    words_per_field = np.diff(np.searchsorted(starts, screen.starts))
+    numbers = np.repeat(np.array([row.number for row in screen.rows], np.uint32), words_per_field)[order]
+    if folds_rows:
+        keys: dict[str, int] = {}
+        words = map(spellings.__getitem__, map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
+        folded = np.repeat(
+            [keys.setdefault(word.decode(errors="replace").lower(), len(keys)) for word in words], occurrences
+        )
+        is_new_row = np.zeros(len(order), bool)
+        is_new_row[np.unique(folded << 32 | numbers, return_index=True)[1]] = True
+    else:
+        is_new_row = begins_group
+        is_new_row[1:] |= numbers[1:] != numbers[:-1]
+    fields = np.searchsorted(np.cumsum(words_per_field), first, "right")
+    lines = np.array([row.line for row in screen.rows])[fields]
+    stats = occurrences, numbers[groups], lines, np.add.reduceat(is_new_row, groups, dtype=np.uint32)
+    is_blank = codes <= ord(" ")
+    total = int(np.count_nonzero(is_blank[:-1] > is_blank[1:]))
+    stacked = np.stack(stats, axis=1, dtype=np.uint32, casting="unsafe")
+    return WordCounts(ordered[groups], spellings, bounds, stacked, total)
+
+
+def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The start and length of each that may be a term."""
+    codes = np.frombuffer(buffer, np.uint8)
+    inside = np.frombuffer(buffer.translate(_IN_WORD), np.bool_)
+    _separate_at_symbols(codes, inside)
+    # A hyphen parts two words, but not a name from its number, as in IL-6.
+    hyphens = np.flatnonzero(codes == ord("-"))
+    inside[hyphens[(codes[hyphens + 1] - np.uint8(ord("0")) <= 9) & inside[hyphens - 1]]] = True
+    for link in _LINK.finditer(buffer):
+        inside[link.start() : link.end()] = True
+    edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
+    starts, lengths = edges[::2], edges[1::2] - edges[::2]
+    wanted = np.flatnonzero((lengths >= _MIN_BYTES) & (lengths <= _MAX_BYTES))
+    wanted = wanted[_MAY_START[codes[starts[wanted]]]]
+    starts, lengths = starts[wanted], lengths[wanted]
+    dotted = np.flatnonzero(codes[starts + lengths - 1] == ord("."))
+    while len(dotted):
+        lengths[dotted] -= 1
+        dotted = dotted[codes[starts[dotted] + lengths[dotted] - 1] == ord(".")]
+    return starts, lengths
+
+
+def _separate_at_symbols(codes: NDArray[np.uint8], inside: NDArray[np.bool_]) -> None:
+    """Outside ASCII, all but the letters of spaced scripts are separators."""
+    leads = np.flatnonzero(codes >= 0xC0)
+    points = codes[leads].astype(np.int32)
+    sizes = 2 + (points >= 0xE0) + (points >= 0xF0)
+    points &= 0x7F >> sizes
+    for at in (1, 2, 3):
+        points = np.where(sizes > at, points << 6 | codes[leads + at] & 0x3F, points)
+    for point in set(points[_KINDS[points] == 0].tolist()):
+        _KINDS[point] = 1 if is_spaced_letter(chr(point)) else -1
+    separators = _KINDS[points] < 0
+    for at in range(4):
+        inside[leads[separators & (sizes > at)] + at] = False
 
 
 def _hash_words(buffer: bytearray, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.uint64]:
@@ -106,7 +159,10 @@ class WordTally:
 
     def __init__(self) -> None:
         self.words: list[bytes] = []
-        # For each word: occurrences; the file, row and line of the first; and whether a second row has it.
+        self.total = 0
+        # Once the rarer words have been dropped, a count may fall short.
+        self.is_pruned = False
+        # For each word: occurrences; the file, row and line of the first; and the rows that have it.
         self._stats = np.zeros((0, 5), np.int64)
         # The words' hashes in order, and the index of the word that each belongs to.
         self._hashes = np.zeros(0, np.uint64)
@@ -117,25 +173,20 @@ class WordTally:
         return self._stats[: len(self.words)]
 
     def add(self, counts: WordCounts, file: int, rows_before: int, lines_before: int) -> None:
+        self.total += counts.total
         at = np.searchsorted(self._hashes, counts.hashes)
         known = at < len(self._hashes)
         known[known] = self._hashes[at[known]] == counts.hashes[known]
         slots = self._slots[at[known]]
         self._stats[slots, 0] += counts.stats[known, 0]
-        self._stats[slots, 4] = 1
+        self._stats[slots, 4] += counts.stats[known, 3]
 
         new = np.flatnonzero(~known)
         start, end = len(self.words), len(self.words) + len(new)
         if end > len(self._stats):
             self._stats = np.concatenate([self.stats, np.zeros((end, 5), np.int64)])
-        occurrences, row, line, last_row = counts.stats[new].T.astype(np.int64)
-        columns = (
-            occurrences,
-            np.full(len(new), file),
-            row + rows_before,
-            line + lines_before,
-            row != last_row,
-        )
+        occurrences, row, line, rows = counts.stats[new].T.astype(np.int64)
+        columns = occurrences, np.full(len(new), file), row + rows_before, line + lines_before, rows
         self._stats[start:end] = np.stack(columns, axis=1)
         ranges = map(slice, counts.bounds[new].tolist(), counts.bounds[new + 1].tolist())
         self.words += map(counts.spellings.__getitem__, ranges)
@@ -145,6 +196,7 @@ class WordTally:
             self._keep_commonest(_MAX_WORDS // 2)
 
     def _keep_commonest(self, size: int) -> None:
+        self.is_pruned = True
         kept = np.zeros(len(self.words), bool)
         kept[np.argsort(-self.stats[:, 0], kind="stable")[:size]] = True
         self._stats = self.stats[kept]

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,20 @@ import msgspec
 
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
-from tokcheck.read.manifest import Manifest, ManifestError, files_in, read_manifest
+from tokcheck.read.manifest import ManifestError, files_in, read_manifest
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A kind of folder that tokcheck writes, and may replace."""
+
+    noun: str
+    record: str
+    # The other files in such a folder, by its record.
+    own_files: Callable[[Path], Collection[str]]
+
+
+DATASET = Contents("a prepared dataset", MANIFEST, lambda folder: read_manifest(folder).files)
 
 
 @dataclass(frozen=True)
@@ -26,10 +39,10 @@ class Staging:
     def draft(self) -> Path:
         return self.scratch / "draft"
 
-    def publish(self, manifest: Manifest) -> None:
+    def publish(self, record: msgspec.Struct, record_name: str = MANIFEST) -> None:
         # Not msgspec's encoder: a path or a flag may hold bytes that are not UTF-8.
-        document = json.dumps(msgspec.to_builtins(manifest), indent=2, ensure_ascii=False)
-        (self.draft / MANIFEST).write_bytes(f"{document}\n".encode(errors="replace"))
+        document = json.dumps(msgspec.to_builtins(record), indent=2, ensure_ascii=False)
+        (self.draft / record_name).write_bytes(f"{document}\n".encode(errors="replace"))
         for name in files_in(self.draft):
             with (self.draft / name).open("rb+") as opened:
                 os.fsync(opened.fileno())
@@ -68,10 +81,12 @@ def _exchange(one: Path, other: Path) -> bool:
 
 
 @contextmanager
-def staged(output: Path, inputs: Sequence[str], overwrite: bool) -> Iterator[Staging]:
+def staged(
+    output: Path, inputs: Sequence[str], overwrite: bool, contents: Contents = DATASET
+) -> Iterator[Staging]:
     destination = output.resolve()
     try:
-        _check_replaceable(output, destination, inputs, overwrite)
+        _check_replaceable(output, destination, inputs, overwrite, contents)
         destination.parent.mkdir(parents=True, exist_ok=True)
         # On the destination's file system, so that publishing is a rename.
         with tempfile.TemporaryDirectory(prefix=".tokcheck-", dir=destination.parent) as scratch:
@@ -82,7 +97,9 @@ def staged(output: Path, inputs: Sequence[str], overwrite: bool) -> Iterator[Sta
         raise TokcheckError(f"Cannot write {output}: {os_cause(error)}.") from None
 
 
-def _check_replaceable(output: Path, destination: Path, inputs: Sequence[str], overwrite: bool) -> None:
+def _check_replaceable(
+    output: Path, destination: Path, inputs: Sequence[str], overwrite: bool, contents: Contents
+) -> None:
     for path in inputs:
         if Path(path).resolve().is_relative_to(destination):
             raise TokcheckError(
@@ -97,15 +114,15 @@ def _check_replaceable(output: Path, destination: Path, inputs: Sequence[str], o
     if not {file.name for file in destination.iterdir()} - {REJECTS, ".DS_Store"}:
         return
     try:
-        own = read_manifest(destination).files
+        own = contents.own_files(destination)
     except ManifestError as error:
         why = (
-            f"its {MANIFEST} cannot be used: {error}"
-            if (destination / MANIFEST).exists()
-            else "tokcheck did not write it"
+            f"its {contents.record} cannot be used: {error}"
+            if (destination / contents.record).exists()
+            else "tokcheck did not write it" + " as a tokenizer" * (contents is not DATASET)
         )
         raise TokcheckError(f"{output} exists and {why}: choose another --output.") from None
-    if foreign := [name for name in files_in(destination) if name not in (MANIFEST, *own)]:
+    if foreign := [name for name in files_in(destination) if name not in (contents.record, *own)]:
         raise TokcheckError(f"{output / foreign[0]} is not tokcheck's: move it, or choose another --output.")
     if not overwrite:
-        raise TokcheckError(f"{output} already holds a prepared dataset: add --overwrite to replace it.")
+        raise TokcheckError(f"{output} already holds {contents.noun}: add --overwrite to replace it.")

@@ -1,7 +1,5 @@
 """`stats --per-row`: a table with each row's counts."""
 
-import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tokcheck.checks.subjects import ROLE_NAMES, FileFacts, template_tokens
-from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.errors import TokcheckError
+from tokcheck.write.single import refuse_input, write_file
 
 
 def check_destination(output: Path, inputs: Sequence[str]) -> None:
     if output.suffix.lower() not in (".csv", ".parquet"):
         raise TokcheckError(f"--per-row writes CSV or Parquet: end {output} in .csv or .parquet.")
-    if os.path.realpath(output) in map(os.path.realpath, inputs):
-        raise TokcheckError(f"--per-row would replace the input {output}: choose another name.")
+    refuse_input("--per-row", output, inputs)
 
 
 def write_per_row(output: Path, files: list[FileFacts]) -> None:
@@ -25,15 +23,7 @@ def write_per_row(output: Path, files: list[FileFacts]) -> None:
 
     table = pa.concat_tables(map(_table, files))
     write = csv.write_csv if output.suffix.lower() == ".csv" else parquet.write_table
-    destination = output.resolve()
-    try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".tokcheck-", dir=destination.parent) as scratch:
-            with Path(scratch, "draft").open("wb") as draft:
-                write(table, draft)
-            Path(draft.name).replace(destination)
-    except OSError as error:
-        raise TokcheckError(f"Cannot write {output}: {os_cause(error)}.") from None
+    write_file(output, lambda file: write(table, file))
 
 
 def _table(file: FileFacts) -> Any:

@@ -1,0 +1,32 @@
+"""tokcheck compare"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from tokcheck.cli.options import INPUT, MODEL, WORK, Paths, only, with_flags
+
+
+@with_flags(only(MODEL, "max_length", "trust_remote_code"), INPUT, WORK)
+def compare(
+    paths: Paths,
+    models: Annotated[
+        list[str] | None,
+        Option("--model", "-m", metavar="NAME", help="A Hub id, a folder, or an OpenAI model; repeatable."),
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Put tokenizers side by side on your data. Costs are relative to the first.
+
+    \b
+    Example:
+      tokcheck compare data.jsonl -m openai-community/gpt2 -m HuggingFaceTB/SmolLM2-135M-Instruct
+    """
+    from tokcheck.cli.progress import TerminalObserver
+    from tokcheck.cli.shared import configuration_of, print_report
+    from tokcheck.pipeline.vocabulary import compare as run
+    from tokcheck.report.vocabulary.compare import compare_json, compare_lines
+
+    with TerminalObserver() as observer:
+        comparison = run.compare(paths, configuration_of(flags), observer, models or ())
+    print_report(comparison, comparison.reading.outcome.settings, compare_lines, compare_json)

@@ -1,0 +1,33 @@
+"""tokcheck terms"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from tokcheck.cli.options import GLOSSARY, INPUT, THRESHOLDS, TOKENIZER, WORK, Paths, with_flags
+
+
+@with_flags(TOKENIZER, GLOSSARY, THRESHOLDS, INPUT, WORK)
+def terms(
+    paths: Paths,
+    top: Annotated[
+        int, Option(metavar="N", min=0, help="Terms to list, besides the glossary's; 0 for all.")
+    ] = 50,
+    **flags: Any,
+) -> None:
+    """Rank the recurring terms by the extra tokens that their pieces cost.
+
+    \b
+    Example:
+      tokcheck terms data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --terms glossary.txt
+    """
+    from tokcheck.cli.shared import configure, print_report
+
+    configuration = configure(paths, flags)
+    from tokcheck.cli.progress import TerminalObserver
+    from tokcheck.pipeline.vocabulary import terms as run
+    from tokcheck.report.vocabulary.terms import terms_json, terms_lines
+
+    with TerminalObserver() as observer:
+        found = run.terms(paths, configuration, observer, top)
+    print_report(found, found.reading.outcome.settings, terms_lines, terms_json)

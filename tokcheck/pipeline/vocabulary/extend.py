@@ -1,0 +1,226 @@
+"""`vocab extend`"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.wording import place_in_run
+from tokcheck.model.engines import ReferenceEngine
+from tokcheck.model.model import Model
+from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.run import Observer
+from tokcheck.pipeline.vocabulary.material import count_tokens, sampled
+from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text, while_waiting
+from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
+from tokcheck.vocab.extension.damage import damage_to
+from tokcheck.vocab.extension.growing import KINDS, GrowingVocabulary, NewToken
+from tokcheck.vocab.extension.learning import add_commonest, add_terms
+from tokcheck.vocab.glossary import read_glossary
+from tokcheck.vocab.pieces import fewest_pieces, piece_texts
+from tokcheck.vocab.zipf import Counts
+from tokcheck.write.folder import staged
+from tokcheck.write.resized import require_torch, save_resized
+from tokcheck.write.tokenizer import TOKENIZER, Addition, Record, local_folders, publish, save_extended
+
+_HELD_OUT = 0.2
+# Below this a saving does not repay the training of new embeddings. It is a judgement.
+WORTHWHILE = 0.05
+_CHECKED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ExtendOptions:
+    output: Path
+    overwrite: bool
+    megabytes: float | None
+    add: int | None
+    # Whether the glossary's terms are to be added, if there is one.
+    takes_glossary: bool
+    markers: tuple[str, ...]
+    resizes: bool
+
+
+class Saving(Struct, frozen=True):
+    passages: int
+    before: int
+    after: int
+    is_held_out: bool
+
+    @property
+    def share(self) -> float:
+        return 1 - self.after / self.before if self.before else 0
+
+
+class NamedTerm(Struct, frozen=True):
+    term: str
+    before: list[str]
+    after: list[str]
+
+
+class Marker(Struct, frozen=True):
+    token: str
+    id: int
+    tokens_before: int
+    # In a row, by the patterns. None when they do not have it, and then one is assumed.
+    uses: int | None
+    tokens_saved: int
+
+
+@dataclass(frozen=True)
+class Extension:
+    reading: Reading
+    corpus: Corpus
+    options: ExtendOptions
+    model: Model
+    algorithm: str
+    additions: list[Addition]
+    size: int
+    # None when only markers were added.
+    saving: Saving | None
+    terms: list[NamedTerm]
+    markers: list[Marker]
+    embedding_rows: int | None
+
+
+def extend(
+    paths: Sequence[str], configuration: Configuration, observer: Observer, options: ExtendOptions
+) -> Extension:
+    if options.resizes:
+        require_torch()
+    with planned(paths, configuration, False, observer.resolving) as (plan, _):
+        model = only_model(plan)
+        terms = read_glossary(plan.settings.terms) if options.takes_glossary else ()
+        if not (options.add or terms or options.markers):
+            raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
+        _require_extensible(model, options.markers)
+        inputs = [*plan.inputs, *local_folders(model.name, model.training.reference.name)]
+        with staged(options.output, inputs, options.overwrite, TOKENIZER) as staging:
+            plan = sampled(plan, Sampling(), options.megabytes)
+            reading = read_text(plan, observer, "texts", glossary=options.markers)
+            _refuse_markers_in_text(reading, model)
+            corpus = reading.text.sampler.corpus()
+            grow = partial(_grown, model, terms, options.add, observer)
+            vocabulary = grow(corpus.learning)
+            if not vocabulary.new and not options.markers:
+                whole = "Each term" if terms and not options.add else "Each word"
+                raise TokcheckError(
+                    f"There is nothing to add. {whole} is in as few tokens as {model.name} allows."
+                )
+            backend = vocabulary.backend()
+
+            loaded = save_extended(model.training.reference, backend, options.markers, staging)
+            new = [
+                *vocabulary.new.values(),
+                *(_marker_token(each, loaded, model) for each in options.markers),
+            ]
+            checked = texts_in(next(batches_of(corpus.learning, _CHECKED_BYTES)))
+            if damage := damage_to(model, ReferenceEngine(backend), loaded, new, checked):
+                raise TokcheckError(f"The tokenizer of {model.name} cannot be extended safely: {damage}.")
+
+            trial = corpus.holding_out(_HELD_OUT) if options.add else corpus
+            tried = backend if trial is corpus else grow(trial.learning).backend()
+            saving = _saving(model, tried, trial, options, observer) if vocabulary.new else None
+            observer.begin("Counting", size_of(corpus.learning))
+            counts = count_tokens(backend, corpus.learning, observer.advance)
+            additions = [_described(each, counts, loaded, model) for each in new]
+            resize = partial(save_resized, model.base.reference, new, staging.draft)
+            rows = while_waiting(observer, "Resizing", resize) if options.resizes else None
+            size = max(each.id for each in new) + 1
+            base = model.training.reference.name
+            publish(Record(made_by="extend", base=base, size=size, new_tokens=additions), staging)
+    engines = model.reference, ReferenceEngine(backend)
+    return Extension(
+        reading=reading,
+        corpus=corpus,
+        options=options,
+        model=model,
+        algorithm=vocabulary.kind,
+        additions=additions,
+        size=size,
+        saving=saving,
+        terms=[NamedTerm(term, *(fewest_pieces([term], each) for each in engines)) for term in terms],
+        markers=[_marker(each, reading) for each in new if each.origin == "special"],
+        embedding_rows=rows,
+    )
+
+
+def _require_extensible(model: Model, markers: Sequence[str]) -> None:
+    name, backend = model.training.reference.name, model.tokenizer.backend
+    if model.hosted:
+        raise TokcheckError(f"{model.name} is a service's model, and its vocabulary cannot be changed.")
+    if backend is None or json.loads(backend)["model"]["type"] not in KINDS:
+        raise TokcheckError(
+            f"{name} cannot be extended: that takes a plain BPE, WordPiece or Unigram tokenizer."
+        )
+    known = model.reference.vocabulary()
+    for marker in markers:
+        if marker in known:
+            raise TokcheckError(f"{name} has the token {marker} already: leave it out of --special.")
+        if any(marker in template for template in model.templates.values()):
+            raise TokcheckError(
+                f"The chat template writes {marker} as text, and would change: choose another."
+            )
+
+
+def _refuse_markers_in_text(reading: Reading, model: Model) -> None:
+    for marker, found in reading.text.by_model[model].mentions.items():
+        first = place_in_run(
+            reading.outcome.files[found.first.file].source.path, found.first.row, found.first.line
+        )
+        raise TokcheckError(
+            f"{marker} already occurs in the text, first at {first}, where it would become a control token. "
+            "Choose another marker, and let --prompt write it."
+        )
+
+
+def _grown(
+    model: Model, terms: Sequence[str], number: int | None, observer: Observer, passages: list[Passage]
+) -> GrowingVocabulary:
+    vocabulary = GrowingVocabulary(model.tokenizer)
+    if terms:
+        add_terms(vocabulary, terms, passages)
+    if number:
+        observer.begin("Learning", size_of(passages))
+        add_commonest(vocabulary, number, passages, observer.advance)
+    return vocabulary
+
+
+def _saving(model: Model, backend: Any, corpus: Corpus, options: ExtendOptions, observer: Observer) -> Saving:
+    passages = corpus.held_out or corpus.learning
+    observer.begin("Measuring", size_of(passages))
+    before = after = 0
+    for batch in batches_of(passages):
+        before += len(model.reference.encode(texts_in(batch), special=False).flat)
+        after += int(count_tokens(backend, batch, observer.advance).sum())
+    return Saving(len(passages), before, after, bool(corpus.held_out))
+
+
+def _marker_token(marker: str, loaded: Any, model: Model) -> NewToken:
+    pieces = model.reference.encode([marker], special=False).flat.tolist()
+    return NewToken(loaded.convert_tokens_to_ids(marker), marker, pieces, "special")
+
+
+def _described(new: NewToken, counts: Counts, loaded: Any, model: Model) -> Addition:
+    decode = loaded.backend_tokenizer.decode
+    # After another token, since a decoder drops the space that begins a text.
+    before = model.reference.encode(["a"], special=False).flat.tolist()
+    text = new.token if new.origin == "special" else decode([*before, new.id]).removeprefix(decode(before))
+    occurrences = int(np.sum(counts[new.id : new.id + 1]))
+    pieces = piece_texts(new.piece_ids, model.reference)
+    return Addition(new.id, new.token, text, new.origin, pieces, new.piece_ids, occurrences)
+
+
+def _marker(new: NewToken, reading: Reading) -> Marker:
+    settings = reading.outcome.settings
+    patterns = settings.system, settings.prompt, settings.answer, settings.text
+    uses = sum(pattern.count(new.token) for pattern in patterns if pattern) or None
+    before = len(new.piece_ids)
+    return Marker(new.token, new.id, before, uses, (before - 1) * (uses or 1) * reading.text.rows)

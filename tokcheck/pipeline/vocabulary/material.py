@@ -1,0 +1,79 @@
+"""What `vocab sweep` and `vocab train` learn from: a sample of the text, and its domain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.row import Row
+from tokcheck.model.engines import ReferenceEngine
+from tokcheck.pipeline.plan import FileJob, Plan, replanned
+from tokcheck.pipeline.run import Observer
+from tokcheck.pipeline.vocabulary.reading import Reading, read_text
+from tokcheck.read.sample import first_rows
+from tokcheck.read.shapes.shape import find_key
+from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
+from tokcheck.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
+from tokcheck.vocab.zipf import Counts, added
+
+
+@dataclass(frozen=True)
+class Material:
+    reading: Reading
+    domain: Domain
+    corpus: Corpus
+
+
+def material_of(
+    plan: Plan, observer: Observer, named: str | None, megabytes: float | None, markers: tuple[str, ...] = ()
+) -> Material:
+    """With no domain `named`, DNA is told by its letters and SMILES by its column."""
+    candidates = [domain_named(named)] if named else list(DOMAINS.values())
+    columns = [_column_of(job, candidates) for job in plan.files]
+    plan = replanned(plan, [{"text": each[0]} if each else {} for each in columns], observer.resolving)
+    texts = _first_texts(plan)
+    is_dna = looks_like_dna(texts)
+    has_smiles = any(each and each[1].name == "smiles" for each in columns)
+    domain = candidates[0] if named else DOMAINS["dna" if is_dna else "smiles" if has_smiles else "text"]
+    if texts and (
+        (domain.name == "dna" and not is_dna) or (domain.name == "smiles" and looks_like_prose(texts))
+    ):
+        raise TokcheckError(
+            f"The text is not {domain.label}: it begins {texts[0][:30]!r}. Name its column with --text, "
+            "or give another --domain."
+        )
+    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts", glossary=markers)
+    return Material(reading, domain, reading.text.sampler.corpus())
+
+
+def sampled(plan: Plan, sampling: Sampling, megabytes: float | None) -> Plan:
+    return replace(
+        plan, sampling=msgspec.structs.replace(sampling, megabytes=megabytes or sampling.megabytes)
+    )
+
+
+def _column_of(job: FileJob, domains: Sequence[Domain]) -> tuple[str, Domain] | None:
+    """For a table of no known shape."""
+    for row in () if job.shaping.shape else first_rows(job.source)[:1]:
+        found = ((find_key(row.record or {}, name), domain) for domain in domains for name in domain.columns)
+        return next(((key, domain) for key, domain in found if key), None)
+    return None
+
+
+def _first_texts(plan: Plan) -> list[str]:
+    rows: list[Row] = []
+    for job in (job for job in plan.files if job.shaping.shape and not rows):
+        job.shaping.shape_rows(rows := first_rows(job.source))
+    return [field.text for row in rows if row.example for field in row.example.fields if field.text.strip()]
+
+
+def count_tokens(backend: Any, passages: Sequence[Passage], advance: Callable[[int], None]) -> Counts:
+    """For each id, up to the last that is used."""
+    engine, counts = ReferenceEngine(backend), np.zeros(0, np.int64)
+    for batch in batches_of(passages):
+        counts = added(counts, np.bincount(engine.encode(texts_in(batch), special=False).flat))
+        advance(size_of(batch))
+    return counts

@@ -1,0 +1,84 @@
+"""Run the pass for the rows' text alone."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from threading import Thread
+from typing import TypeVar
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.rule import Gathered
+from tokcheck.model.model import Model
+from tokcheck.pipeline.counting import only_gathering, require_rows
+from tokcheck.pipeline.gathering import TextTotal
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.plan import Plan
+from tokcheck.pipeline.run import Observer, Run
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Reading:
+    run: Run
+    outcome: Outcome
+
+    @property
+    def text(self) -> TextTotal:
+        return self.run.total.text
+
+    @property
+    def rows_left_out(self) -> int:
+        return self.outcome.rows - self.text.rows
+
+
+def read_text(
+    plan: Plan,
+    observer: Observer,
+    *gathers: Gathered,
+    glossary: tuple[str, ...] = (),
+    encodes: bool = False,
+    activity: str = "Reading",
+) -> Reading:
+    jobs = (
+        replace(job, gathers=job.gathers.union(gathers))
+        if job.is_held_out
+        else replace(only_gathering(job, plan, *gathers), glossary=glossary, encodes=encodes)
+        for job in plan.files
+    )
+    run = Run(replace(plan, files=tuple(jobs)), [], observer, activity)
+    reading = Reading(run, run.outcome())
+    require_rows(reading.outcome, reading.text.rows > 0, "No row has text.")
+    return reading
+
+
+def only_model(plan: Plan) -> Model:
+    """The one model of a command that needs a real tokenizer."""
+    setups = [job.setup for job in plan.checked]
+    if lacking := next((setup for setup in setups if not setup.model), None):
+        raise TokcheckError(f"This needs a tokenizer. {lacking.how_to_name_a_model}")
+    model, *others = dict.fromkeys(setup.model for setup in setups if setup.model)
+    if others:
+        raise TokcheckError(
+            "The files are configured for different models: name them apart, or give --model."
+        )
+    if model.training.hosted and not model.training.hosted.encoding:
+        raise TokcheckError(f"The tokenizer of {model.name} is not public, so its pieces are unknown.")
+    return model
+
+
+def while_waiting(observer: Observer, activity: str, work: Callable[[], Result]) -> Result:
+    """For a long call into a library. On a thread of its own, it holds up neither the bar nor Ctrl-C."""
+    future: Future[Result] = Future()
+
+    def finish() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    observer.begin(activity, None)
+    Thread(target=finish, daemon=True).start()
+    while not wait([future], timeout=0.1).done:
+        observer.advance(0)
+    return future.result()

@@ -1,0 +1,96 @@
+"""The report of `tokcheck compare`."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from rich.cells import cell_len
+
+from tokcheck.core.wording import character_name, count, listed, quoted
+from tokcheck.pipeline.vocabulary.compare import Comparison, Splitting
+from tokcheck.report.layout import entry_lines, paragraph, table_lines
+from tokcheck.report.lines import Line
+from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share
+
+_KEY = (
+    "Tokens are of the text alone, and the cost is at one price per token. "
+    "Rows that fit are counted with the chat template. R² and Rényi efficiency describe how the counts are "
+    "spread; neither predicts a fine-tune's quality."
+)
+
+
+def compare_lines(comparison: Comparison, width: int) -> Iterator[Line]:
+    words = "Words", [f"{comparison.words:,} between spaces"]
+    yield from entry_lines((*reading_entries(comparison.reading), words), width)
+    rows = comparison.reading.text.rows
+    names = _short_names([each.name for each in comparison.splittings])
+    columns = [
+        {"": name, **_cells(each, rows)} for name, each in zip(names, comparison.splittings, strict=True)
+    ]
+    # As many side by side as the terminal has room for.
+    while columns:
+        sizes = (2 + max(map(cell_len, column.values())) for column in columns)
+        fitting = max(1, sum(size <= width - max(map(len, columns[0])) for size in accumulate(sizes)))
+        yield []
+        yield from table_lines(
+            [[label, *(each[label] for each in columns[:fitting])] for label in columns[0]]
+        )
+        columns = columns[fitting:]
+    yield []
+    yield from paragraph(_KEY, width, "dim")
+    for name, each in zip(names, comparison.splittings, strict=True):
+        if notes := list(_notes(each)):
+            yield from paragraph(f"{name}: {'; '.join(notes)}.", width)
+    models = [
+        (each.tokens, name, each)
+        for name, each in zip(names, comparison.splittings, strict=True)
+        if each.kind == "model"
+    ]
+    if len({tokens for tokens, _, _ in models}) > 1:
+        _, name, best = min(models, key=lambda each: each[0])
+        but = ", but it does not keep all of the text" * bool(best.unknown_tokens or best.lost_characters)
+        yield from paragraph(f"{name} takes the fewest tokens{but}.", width, "bold")
+
+
+def _short_names(names: list[str]) -> list[str]:
+    short = [name.rstrip("/").rpartition("/")[2] or name for name in names]
+    return [each if short.count(each) == 1 else name for name, each in zip(names, short, strict=True)]
+
+
+def _cells(each: Splitting, rows: int) -> dict[str, str]:
+    is_model, fit = each.kind == "model", each.rows_that_fit
+    # Rounding must not hide a row that is cut.
+    fitting = "-" if fit is None else "all" if fit >= rows else f"{fit:,} ({min(fit / rows, 0.99):.0%})"
+    used = f" ({each.vocabulary_used / each.vocabulary_size:.0%})" if each.vocabulary_size else ""
+    return {
+        "Tokens": f"{each.tokens:,}",
+        "Relative cost": figure(each.relative_cost, ".2f"),
+        "Tokens a word": figure(each.tokens_per_word, ".2f"),
+        "Words kept whole": share(each.whole_word_share),
+        "Limit": figure(each.max_length, ","),
+        "Rows that fit": fitting,
+        "Unknown characters": figure(each.unknown_characters if is_model else None, ","),
+        "Lost characters": figure(each.lost_characters if is_model else None, ","),
+        "Vocabulary used": f"{each.vocabulary_used:,}{used}",
+        "Zipf R²": figure(each.r2, ".3f"),
+        "Rényi efficiency": figure(each.renyi_efficiency, ".3f"),
+    }
+
+
+def _notes(each: Splitting) -> Iterator[str]:
+    def named(characters: list[str]) -> str:
+        return listed(
+            quoted(one) if one.isprintable() else repr(one) if one.isascii() else character_name(one)
+            for one in characters
+        )
+
+    if each.unknown_tokens:
+        cause = f", mostly for {named(each.unknown_examples)}" if each.unknown_examples else ""
+        yield f"{count(each.unknown_tokens, 'unknown token')}{cause}"
+    if each.lost_examples:
+        yield f"it loses or changes {named(each.lost_examples)}"
+    if each.rows_not_rendered:
+        yield f"no template renders {count(each.rows_not_rendered, 'row')}, whose text alone is held to the limit"
+
+
+def compare_json(comparison: Comparison) -> str:
+    return document(comparison.reading, {"words": comparison.words}, tokenizers=comparison.splittings)

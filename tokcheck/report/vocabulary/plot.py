@@ -1,0 +1,77 @@
+"""`vocab sweep --plot`: R² by size, and the log-log picture of frequency by rank."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.pipeline.vocabulary.sweep import Sweep
+from tokcheck.vocab.zipf import zipf_fit
+from tokcheck.write.single import write_file
+
+_FORMATS = (".png", ".svg", ".pdf")
+_POINTS = 400
+
+
+def check_plot_name(output: Path) -> None:
+    if output.suffix.lower() not in _FORMATS:
+        raise TokcheckError(f"--plot draws PNG, SVG or PDF: end {output} in one of {', '.join(_FORMATS)}.")
+
+
+def write_plot(sweep: Sweep, output: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    curve, ranks = figure.subplots(1, 2)
+    _draw_curve(sweep, curve)
+    _draw_ranks(sweep, ranks)
+    for axes in (curve, ranks):
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+    write_file(output, lambda file: figure.savefig(file, format=output.suffix.lower()[1:], dpi=150))
+
+
+def _draw_curve(sweep: Sweep, axes: Any) -> None:
+    sizes = [each.size for each in sweep.scores]
+    axes.semilogx(sizes, [np.nan if each.r2 is None else each.r2 for each in sweep.scores], "o-", label="R²")
+    marks = (
+        ("Recommended", sweep.recommendation.size, "tab:green", "--"),
+        ("Paper's rule", sweep.paper.size, "grey", ":"),
+    )
+    for label, size, colour, style in marks:
+        if size:
+            axes.axvline(size, color=colour, linestyle=style, label=f"{label}: {size:,}")
+    shown = sizes[:: len(sizes) // 8 + 1]
+    axes.set_xticks(shown, [f"{size:,}" for size in shown])
+    axes.set_xticks([], minor=True)
+    axes.set(
+        title=f"Fit to Zipf's law, on {sweep.material.domain.label}", xlabel="Vocabulary size", ylabel="R²"
+    )
+
+
+def _draw_ranks(sweep: Sweep, axes: Any) -> None:
+    sizes = list(sweep.frequencies)
+    for size in sorted({sizes[0], sweep.recommendation.size or sizes[len(sizes) // 2], sizes[-1]}):
+        counts = sweep.frequencies[size]
+        ranks = np.unique(np.geomspace(1, len(counts), _POINTS).round().astype(int))
+        colour = (
+            "tab:green"
+            if size == sweep.recommendation.size
+            else "tab:blue"
+            if size == sizes[0]
+            else "tab:orange"
+        )
+        fit = zipf_fit(counts)
+        axes.loglog(
+            ranks,
+            counts[ranks - 1],
+            color=colour,
+            label=f"{size:,} tokens" + (f", R² {fit.r2:.3f}" if fit else ""),
+        )
+        if fit:
+            axes.loglog(
+                ranks, np.exp(fit.intercept) * ranks**fit.slope, color=colour, linestyle=":", linewidth=1
+            )
+    axes.set(title="Frequency by rank, with each fitted line", xlabel="Rank", ylabel="Occurrences")

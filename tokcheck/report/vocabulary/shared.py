@@ -1,0 +1,66 @@
+"""How each of these reports begins."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.vocabulary.reading import Reading
+from tokcheck.report.json import VERSION, as_json
+from tokcheck.report.layout import Entry
+from tokcheck.report.summary import damaged_files, rows_entry
+from tokcheck.vocab.corpus import Corpus, size_of
+
+
+def reading_entries(reading: Reading) -> Iterator[Entry]:
+    yield rows_entry(reading.outcome)
+    yield "Not read", [listed(reading.outcome.passed_over)]
+    rows = reading.rows_left_out
+    without_text = [f"{count(rows, 'row')} with no text to read; `tokcheck lint` says why"] * bool(rows)
+    yield "Left out", damaged_files(reading.outcome) + without_text
+
+
+def corpus_entry(corpus: Corpus, label: str) -> Entry:
+    text = f"{amount(size_of(corpus.learning))} of {label}"
+    if corpus.held_out:
+        text += f", and {amount(size_of(corpus.held_out))} held out"
+    if corpus.is_sampled:
+        text += f": an even sample of {amount(corpus.available_bytes)}; --sample takes more"
+    return "Text", [text]
+
+
+def corpus_record(corpus: Corpus) -> dict[str, int]:
+    return {
+        "text_bytes": corpus.available_bytes,
+        "learnt_bytes": size_of(corpus.learning),
+        "held_out_bytes": size_of(corpus.held_out),
+    }
+
+
+def amount(size: int) -> str:
+    return (
+        f"{size / 1e6:,.1f} MB"
+        if size >= 1e6
+        else f"{size / 1e3:,.0f} kB"
+        if size >= 1e4
+        else count(size, "byte")
+    )
+
+
+def figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def share(value: float | None) -> str:
+    """One that is small is not shown as none."""
+    return "<0.1%" if value and value < 0.0005 else figure(value, ".1%" if value else ".0%")
+
+
+def document(reading: Reading, summary: dict[str, Any], **rest: Any) -> str:
+    opening = {
+        "rows": reading.outcome.rows,
+        "rows_left_out": reading.rows_left_out,
+        "damaged_files": damaged_files(reading.outcome),
+    }
+    return as_json(msgspec.to_builtins({"version": VERSION, "summary": opening | summary, **rest}))

@@ -1,0 +1,158 @@
+"""The report of `tokcheck vocab sweep`."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.wording import listed, magnitude
+from tokcheck.pipeline.vocabulary.sweep import Sweep
+from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
+from tokcheck.report.lines import Line
+from tokcheck.report.vocabulary.shared import (
+    corpus_entry,
+    corpus_record,
+    document,
+    figure,
+    reading_entries,
+    share,
+)
+from tokcheck.vocab.corpus import RARE
+from tokcheck.vocab.sizing import MIN_MEDIAN_COUNT, NEAR_BEST
+
+_ONLY_NEW = (
+    "A size is for a new tokenizer, and never for a pretrained model, whose tokenizer cannot be replaced. "
+    "R² is no measure of a model's accuracy."
+)
+
+
+def sweep_lines(sweep: Sweep, width: int) -> Iterator[Line]:
+    text = corpus_entry(sweep.corpus, sweep.material.domain.label)
+    yield from entry_lines((*reading_entries(sweep.material.reading), text, _model_entry(sweep)), width)
+    yield []
+    yield from _table(sweep)
+    where = (
+        "held-out text"
+        if sweep.corpus.held_out
+        else "the text that was learnt from, which is too short to hold any out"
+    )
+    key = f"Bytes and Unknown: per token of {where}. Rare: tokens seen under {RARE} times. FLOPs: to train on that text."
+    yield from paragraph(key, width, "dim")
+    yield []
+    yield from _chart(sweep, width)
+    yield from entry_lines(_rule_entries(sweep), width)
+    yield []
+    yield from paragraph(
+        verdict(sweep), width, "bold yellow" if sweep.recommendation.limited_by else "bold green"
+    )
+    yield from paragraph(_ONLY_NEW, width, "dim")
+
+
+def _model_entry(sweep: Sweep) -> Entry:
+    model = sweep.options.architecture
+    text = f"hidden size {model.hidden_size:,}, with {magnitude(model.params)} parameters besides its "
+    text += "tied embeddings" if model.is_tied else "two embedding matrices"
+    return "Model", [text + f"; assumed, for lack of {' and '.join(model.assumed)}" * bool(model.assumed)]
+
+
+def _table(sweep: Sweep) -> Iterator[Line]:
+    rows = [
+        [
+            f"{each.size:,}",
+            figure(each.r2, ".4f"),
+            figure(each.slope, ".2f"),
+            f"{each.bytes_per_token:.2f}",
+            share(each.unknown_rate),
+            share(each.rare_share),
+            magnitude(each.embedding_parameters),
+            share(each.embedding_share),
+            f"{each.relative_flops:.2f}",
+        ]
+        for each in sweep.scores
+    ]
+    marked = next(
+        (at for at, each in enumerate(sweep.scores, 1) if each.size == sweep.recommendation.size), None
+    )
+    headings = ["Size", "R²", "Slope", "Bytes", "Unknown", "Rare", "Embeddings", "Share", "FLOPs"]
+    return table_lines([headings, *rows], marked, left=())
+
+
+def _chart(sweep: Sweep, width: int) -> Iterator[Line]:
+    curve = {each.size: each.r2 for each in sweep.scores if each.r2 is not None}
+    if len(curve) < 2:
+        return
+    low, cells = max(0, math.ceil(min(curve.values()) * 20 - 1) / 20), min(60, width - 26)
+    heading, *labels = table_lines([["Size"], *([f"{size:,}"] for size in curve)], left=())
+    yield [*heading, (f"  {f'R² from {low:.2f}':<{cells - 4}}to 1", "bold")]
+    for label, (size, r2) in zip(labels, curve.items(), strict=True):
+        is_chosen = size == sweep.recommendation.size
+        drawn = bar(max(1, round((r2 - low) / (1 - low) * cells)))
+        yield [*label, "  ", (drawn + " recommended" * is_chosen, "green" if is_chosen else "cyan")]
+    yield []
+
+
+def _rule_entries(sweep: Sweep) -> Iterator[Entry]:
+    found, paper = sweep.recommendation, sweep.paper
+    yield (
+        "Fit",
+        [f"{figure(found.fit_size, ',')}: the smallest size within {NEAR_BEST} of the best R²"]
+        * bool(found.fit_size),
+    )
+    often = f"median token occurs {MIN_MEDIAN_COUNT} times"
+    yield (
+        "Support",
+        [
+            f"{found.support_size:,}: the largest size whose {often}"
+            if found.support_size
+            else f"at no size does the {often.replace('occurs', 'occur')}"
+        ],
+    )
+    steps = f"steps of {paper.step:,}" if paper.step else "your sizes"
+    how = f"{steps}, epsilon {paper.epsilon:g} and patience {paper.patience}"
+    end = f"stops at {paper.stopped_at:,}" if paper.stopped_at else "does not stop before the sizes end"
+    yield (
+        "Paper",
+        [f"{paper.size:,}: the rule of He, Zeng and Jiang, with {how}, {end}"] if paper.size else [],
+    )
+    if sweep.exhausted_at:
+        lacking = f", so it cannot reach {listed(f'{size:,}' for size in sweep.unreached)}" * bool(
+            sweep.unreached
+        )
+        yield "End", [f"{sweep.exhausted_at:,}: the text has no more pairs that occur twice{lacking}"]
+
+
+def verdict(sweep: Sweep) -> str:
+    size, limit = sweep.recommendation.size, sweep.recommendation.limited_by
+    if size is None and limit == "embedding share":
+        return "No size is recommended: even the smallest is over --max-embedding-share."
+    if size is None:
+        hint = "add data, or try smaller --sizes" if sweep.options.sizes else "add data"
+        return f"No size is recommended. The corpus is too small to tell: {hint}."
+    reasons = {
+        None: ".",
+        "corpus size": ", limited by corpus size. The corpus is too small to tell whether more data would call for more.",
+        "largest size": ", but the sweep ends less than a doubling later: try larger --sizes.",
+        "embedding share": ", limited by --max-embedding-share.",
+    }
+    return f"Recommended size: {size:,}{reasons[limit]}"
+
+
+def sweep_record(sweep: Sweep) -> dict[str, Any]:
+    found = msgspec.structs.asdict(sweep.recommendation)
+    return {
+        "recommended": found.pop("size"),
+        **found,
+        "paper_rule": sweep.paper,
+        "exhausted_at": sweep.exhausted_at,
+        "unreached": sweep.unreached,
+        "architecture": sweep.options.architecture,
+        "sizes": sweep.scores,
+    }
+
+
+def sweep_json(sweep: Sweep) -> str:
+    material = sweep.material
+    return document(
+        material.reading, corpus_record(sweep.corpus), domain=material.domain.name, **sweep_record(sweep)
+    )

@@ -1,0 +1,92 @@
+"""The report of `tokcheck terms`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tokcheck.core.wording import count
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.vocabulary.terms import TermList
+from tokcheck.report.json import term_record
+from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
+from tokcheck.report.lines import Line
+from tokcheck.report.summary import place_name
+from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share
+from tokcheck.vocab.english import LONG_WORD, MANY_PIECES
+from tokcheck.vocab.terms import Term
+
+_PRUNED = "The data has too many distinct words to keep, so a rare term's counts may fall short."
+
+
+def terms_lines(found: TermList, width: int) -> Iterator[Line]:
+    yield from entry_lines((*reading_entries(found.reading), *_entries(found)), width)
+    yield []
+    least = found.least
+    bar = f"{count(least.pieces, 'piece')}, {count(least.occurrences, 'occurrence')} and {count(least.rows, 'row')}"
+    if not found.terms:
+        yield from paragraph(f"No term has {bar}.", width, "bold green")
+        return
+    rows = [
+        [
+            term.term + " *" * term.in_glossary,
+            "·".join(term.pieces),
+            *(f"{number:,}" for number in (term.occurrences, term.rows, term.extra_tokens)),
+            place_name(term.first, found.reading.outcome) or "not in the data",
+        ]
+        for term in found.terms
+    ]
+    yield from table_lines([["Term", "Pieces", "Times", "Rows", "Extra", "First"], *rows], left=(0, 1, 5))
+    yield []
+    key = f"Extra: the tokens beyond one for each occurrence. Listed from {bar}"
+    key += ", or (*) for being in the glossary." if any(term.in_glossary for term in found.terms) else "."
+    yield from paragraph(
+        key + " --top 0 lists the rest." * found.has_more + f" {_PRUNED}" * found.is_pruned, width, "dim"
+    )
+    extra = sum(term.extra_tokens for term in found.terms)
+    part = share(extra / found.usage.tokens if found.usage.tokens else 0)
+    yield from paragraph(f"These cost {count(extra, 'extra token')}, {part} of the text's.", width, "bold")
+
+
+def _entries(found: TermList) -> Iterator[Entry]:
+    usage, long = found.usage, found.fragmentation
+    yield "Tokenizer", [found.model.training.reference.name]
+    unspaced = "; a word is what lies between spaces" * ((usage.tokens_per_word or 0) > 4)
+    words = f"{usage.words:,}, at {figure(usage.tokens_per_word, '.2f')} tokens a word"
+    yield "Words", [f"{words}; {share(usage.whole_word_share)} are kept whole{unspaced}"]
+    yield "Unknown", [f"{count(usage.unknown, 'token')} of {usage.tokens:,} ({share(usage.unknown_rate)})"]
+    if long:
+        what = f"of the words have {LONG_WORD} or more letters and {MANY_PIECES} or more pieces"
+        verdict = ": the tokenizer fits this field poorly" * long.is_high
+        yield (
+            "Long",
+            [
+                f"{share(long.share)} {what}, against {share(long.ordinary_share)} in ordinary English{verdict}"
+            ],
+        )
+
+
+def terms_json(found: TermList) -> str:
+    usage, long = found.usage, found.fragmentation
+    summary = {
+        "tokens": usage.tokens,
+        "words": usage.words,
+        "tokens_per_word": usage.tokens_per_word,
+        "whole_word_share": usage.whole_word_share,
+        "unknown_tokens": usage.unknown,
+        "unknown_rate": usage.unknown_rate,
+        "split_long_word_share": long and long.share,
+        "split_long_word_share_in_english": long and long.ordinary_share,
+        "counts_are_exact": not found.is_pruned,
+    }
+    terms = [_record(term, found.reading.outcome) for term in found.terms]
+    return document(found.reading, summary, model={"name": found.model.training.reference.name}, terms=terms)
+
+
+def _record(term: Term, outcome: Outcome) -> dict[str, Any]:
+    at = term.first
+    first = at and {
+        "path": storable(outcome.files[at.file].source.path),
+        "row": at.row,
+        "line": at.line or None,
+    }
+    return term_record(term) | {"rows": term.rows, "first": first, "in_glossary": term.in_glossary}

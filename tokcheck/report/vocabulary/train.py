@@ -1,0 +1,70 @@
+"""The report of `tokcheck vocab train`."""
+
+from collections.abc import Iterator
+
+from tokcheck.core.wording import listed
+from tokcheck.pipeline.findings import storable
+from tokcheck.pipeline.vocabulary.train import Trained
+from tokcheck.report.layout import Entry, entry_lines, paragraph
+from tokcheck.report.lines import Line
+from tokcheck.report.vocabulary.shared import (
+    corpus_entry,
+    corpus_record,
+    document,
+    figure,
+    reading_entries,
+    share,
+)
+from tokcheck.report.vocabulary.sweep import sweep_record, verdict
+from tokcheck.vocab.corpus import RARE
+
+_NAMES = {"bpe": "BPE", "unigram": "Unigram", "wordpiece": "WordPiece"}
+
+
+def train_lines(trained: Trained, width: int) -> Iterator[Line]:
+    yield from entry_lines((*reading_entries(trained.material.reading), *_entries(trained)), width)
+    yield []
+    options = trained.options
+    wrote = f"Wrote a {_NAMES[options.algorithm]} tokenizer of {trained.size:,} tokens to {options.output}."
+    yield from paragraph(wrote, width, "bold green")
+    yield from paragraph(
+        "It is for a model that is trained from scratch. For a pretrained one, use `vocab extend`.", width
+    )
+    yield []
+    yield ["from transformers import AutoTokenizer"]
+    yield [f"tokenizer = AutoTokenizer.from_pretrained({str(options.output)!r})"]
+
+
+def _entries(trained: Trained) -> Iterator[Entry]:
+    yield corpus_entry(trained.material.corpus, trained.material.domain.label)
+    by_bpe = " The sweep is of BPE, whatever the algorithm." * (trained.options.algorithm != "bpe")
+    yield "Sweep", [verdict(trained.sweep) + by_bpe] if trained.sweep else []
+    yield (
+        "Size",
+        [f"the text yields only {trained.size:,} of the {trained.asked:,} tokens"]
+        * (trained.size < trained.asked),
+    )
+    yield "Special", [listed(trained.special_tokens, 20)]
+    rare = f"{share(trained.rare_share)} of the tokens occur under {RARE} times"
+    yield (
+        "Fit",
+        [
+            f"on that text, {trained.bytes_per_token:.2f} bytes a token and R² {figure(trained.r2, '.4f')}; {rare}"
+        ],
+    )
+
+
+def train_json(trained: Trained) -> str:
+    material, options = trained.material, trained.options
+    return document(
+        material.reading,
+        corpus_record(material.corpus),
+        output=storable(str(options.output)),
+        domain=material.domain.name,
+        algorithm=options.algorithm,
+        **{
+            name: getattr(trained, name)
+            for name in ("size", "asked", "special_tokens", "bytes_per_token", "r2", "rare_share")
+        },
+        sweep=trained.sweep and sweep_record(trained.sweep),
+    )

@@ -1,0 +1,80 @@
+"""Whether a tokenizer splits the long words of English data more often than those of ordinary English."""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+from msgspec import Struct
+
+from tokcheck.core.shipped import shipped_folder
+from tokcheck.model.engines import Engine
+from tokcheck.model.model import Model
+from tokcheck.vocab.pieces import ids_after_a_space, piece_counts
+from tokcheck.vocab.words import WordTally
+
+LONG_WORD, MANY_PIECES = 9, 3
+_MAX_LETTERS = 30
+_TIMES_AS_OFTEN = 2
+_MIN_DISTINCT = 15
+# The tally has no word of under four letters. English prose has 3% to 8% of these.
+_ENGLISH = frozenset(
+    b"that with this were from have which they their there what been would your these than when between".split()
+)
+_MIN_ENGLISH = 0.015
+# The commonest such words of the other languages that are written in the Latin alphabet.
+_FOREIGN = frozenset(
+    """dans pour avec sont nous vous cette nicht eine einen sich auch oder wird werden para como pero sobre este
+    esta pelo pela mais della delle sono questo anche niet voor zijn worden inte ikke eller till että jest przez
+    jako jsou pentru care untuk yang dengan için olarak hogy những không""".encode().split()
+)
+_MAX_FOREIGN = 0.2
+
+
+class Fragmentation(Struct, frozen=True):
+    """Shares of all words: those that are long, in lower case, and split into many pieces."""
+
+    share: float
+    ordinary_share: float
+    is_high: bool
+    # The commonest of them.
+    examples: list[str]
+
+
+def fragmentation_of(tally: WordTally, model: Model, engine: Engine) -> Fragmentation | None:
+    """None for data that is not English, where long words split for being foreign."""
+    counts = dict(zip(tally.words, tally.stats[:, 0].tolist(), strict=True))
+    english, foreign = (sum(counts.get(word, 0) for word in each) for each in (_ENGLISH, _FOREIGN))
+    if not english or english < _MIN_ENGLISH * tally.total or foreign > _MAX_FOREIGN * english:
+        return None
+    split = _split_words(long_words(counts), model, engine)
+    words, total = _ordinary_english()
+    ordinary = sum(_split_words(words, model, engine).values()) / total
+    occurrences = sum(split.values())
+    # Words come in clumps, so one that is much repeated says little of the rest: this is two deviations.
+    chance = 2 * math.hypot(*split.values())
+    is_high = len(split) >= _MIN_DISTINCT and occurrences - chance > _TIMES_AS_OFTEN * ordinary * tally.total
+    examples = sorted(split, key=lambda word: (-split[word], word))[:3]
+    return Fragmentation(occurrences / tally.total, ordinary, is_high, examples)
+
+
+def long_words(counts: Mapping[bytes, int]) -> dict[str, int]:
+    return {
+        word.decode(): number
+        for word, number in counts.items()
+        if LONG_WORD <= len(word) <= _MAX_LETTERS and word.islower() and word.isalpha()
+    }
+
+
+def _split_words(counts: Mapping[str, int], model: Model, engine: Engine) -> dict[str, int]:
+    words = list(counts)
+    pieces = piece_counts(ids_after_a_space(words, engine), model.reference)
+    return {words[at]: counts[words[at]] for at in np.flatnonzero(pieces >= MANY_PIECES).tolist()}
+
+
+@cache
+def _ordinary_english() -> tuple[dict[str, int], int]:
+    """Long words with their counts, and the number of words of any kind that they stand among."""
+    text = (shipped_folder() / "english.txt").read_text(encoding="ascii")
+    (total,), *lines = (line.split() for line in text.splitlines() if not line.startswith("#"))
+    return {word: int(number) for number, *words in lines for word in words}, int(total)

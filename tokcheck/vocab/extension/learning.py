@@ -1,0 +1,110 @@
+"""Choose the tokens to add: those that make named terms whole, and those that save the most in the data."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice, pairwise
+from typing import Any
+
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from tokcheck.vocab.corpus import RARE, Passage, batches_of, size_of, texts_in
+from tokcheck.vocab.extension.growing import GrowingVocabulary
+from tokcheck.vocab.extension.segments import Segmenter, ids_of
+
+# A word that fills one row says little of the next, so a passage has only so many votes for it.
+_VOTES = 2
+# Some merges are refused, and for the other models most are only steps towards a word.
+_SPARE_MERGES = 4
+_MAX_PIECES = 16
+
+
+def add_terms(vocabulary: GrowingVocabulary, terms: Sequence[str], passages: Sequence[Passage]) -> None:
+    """Each as it stands after a space; and as it stands at a line's start or after a bracket, if it ever does."""
+    for character in dict.fromkeys("".join(terms)):
+        vocabulary.add_character(character, "glossary")
+    text = "\n".join(["", *texts_in(passages)])
+    bare = [term for term in terms if text.count(term) > text.count(f" {term}")]
+    runs = chain.from_iterable(Segmenter(vocabulary).runs([*(f" {term}" for term in terms), *bare]))
+    for ids in map(ids_of, dict.fromkeys(runs)):
+        if vocabulary.kind == "BPE":
+            _merge_into_one(ids, vocabulary)
+        else:
+            vocabulary.join(ids, "glossary")
+
+
+def _merge_into_one(ids: list[int], vocabulary: GrowingVocabulary) -> None:
+    while len(ids) > 1:
+        pairs = list(pairwise(ids))
+        # The tokenizer will apply the merges that were added earlier first.
+        known = [(vocabulary.merged[pair], at) for at, pair in enumerate(pairs) if pair in vocabulary.merged]
+        fresh = ((id, at) for at, pair in enumerate(pairs) if (id := vocabulary.join(pair, "glossary")))
+        if (step := min(known) if known else next(fresh, None)) is None:
+            return
+        id, at = step
+        ids[at : at + 2] = [id]
+
+
+def add_commonest(
+    vocabulary: GrowingVocabulary, number: int, passages: Sequence[Passage], advance: Callable[[int], None]
+) -> None:
+    """`number` of them, or fewer when the data has no more to join."""
+    goal = vocabulary.size + number
+    for character in _characters_in_bytes(vocabulary, passages)[:number]:
+        vocabulary.add_character(character, "data")
+    segmenter, lines = Segmenter(vocabulary), []
+    for batch in batches_of(passages):
+        runs = iter(segmenter.runs(texts_in(batch)))
+        for passage in batch:
+            found = Counter(chain.from_iterable(islice(runs, len(passage.texts))))
+            lines.append(" ".join(run for run, times in found.items() for _ in range(min(times, _VOTES))))
+        advance(size_of(batch))
+    learnt = _learn_merges(lines, _SPARE_MERGES * number + 100)
+    if vocabulary.kind == "BPE":
+        _continue_merges(vocabulary, json.loads(learnt.to_str())["model"]["merges"], goal)
+        return
+    for run in _by_saving(learnt, lines):
+        if vocabulary.size < goal:
+            vocabulary.join(ids_of(run), "data")
+
+
+def _characters_in_bytes(vocabulary: GrowingVocabulary, passages: Sequence[Passage]) -> list[str]:
+    """Those that recur and that the model spells out, from the dearest. No merge can begin without them."""
+    counts = Counter(chain.from_iterable(text for text in texts_in(passages) if not text.isascii()))
+    savings = {
+        character: times * (len(ids) - 1)
+        for character, times in counts.items()
+        if times >= RARE and (ids := vocabulary.spelt_in_bytes(character))
+    }
+    return sorted(savings, key=lambda character: (-savings[character], character))
+
+
+def _learn_merges(lines: list[str], number: int) -> Any:
+    alphabet = set[str]().union(*lines) - {" "}
+    # The trainer reserves room for the size that it is given.
+    size = len(alphabet) + min(number, sum(map(len, lines)))
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    trainer = trainers.BpeTrainer(vocab_size=size, max_token_length=_MAX_PIECES, show_progress=False)
+    tokenizer.train_from_iterator(lines, trainer)
+    return tokenizer
+
+
+def _continue_merges(vocabulary: GrowingVocabulary, merges: Iterable[Sequence[str]], goal: int) -> None:
+    made: dict[str, int] = {}
+    for pair in merges:
+        parts = [ids_of(run)[0] if len(run) == 1 else made.get(run) for run in pair]
+        known = [part for part in parts if part is not None]
+        if vocabulary.size < goal and len(known) == 2 and (id := vocabulary.join(known, "data")):
+            made["".join(pair)] = id
+
+
+def _by_saving(learnt: Any, lines: list[str]) -> list[str]:
+    """These models need no steps on the way to a word, so only what the merges end in is worth adding."""
+    counts: Counter[int] = Counter()
+    for start in range(0, len(lines), 1000):
+        counts.update(
+            chain.from_iterable(each.ids for each in learnt.encode_batch_fast(lines[start : start + 1000]))
+        )
+    savings = {run: counts[id] * (len(run) - 1) for run, id in learnt.get_vocab().items()}
+    return sorted(filter(savings.__getitem__, savings), key=lambda run: (-savings[run], run))

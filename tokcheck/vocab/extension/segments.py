@@ -1,0 +1,69 @@
+"""Cut encoded text into the runs of tokens that a new token may be made from.
+
+A run is a string with one character for each id, which is the form that the library's BPE trainer learns from.
+"""
+
+import unicodedata
+from collections.abc import Iterable
+from itertools import chain, pairwise
+
+import numpy as np
+
+from tokcheck.model.engines import Encoded
+from tokcheck.vocab.extension.growing import GrowingVocabulary
+
+# From here on every code point is valid, and none is whitespace.
+_FIRST_SYMBOL = 0x10000
+MAX_IDS = 0x110000 - _FIRST_SYMBOL
+_SPACE = "▁"
+
+
+def ids_of(run: str) -> list[int]:
+    return [ord(symbol) - _FIRST_SYMBOL for symbol in run]
+
+
+class Segmenter:
+    def __init__(self, vocabulary: GrowingVocabulary) -> None:
+        self._backend = vocabulary.backend()
+        tokens = [
+            vocabulary.tokens.get(id, "").removeprefix(vocabulary.prefix) or " "
+            for id in range(vocabulary.size)
+        ]
+
+        def table(flags: Iterable[bool]) -> np.ndarray:
+            return np.fromiter(flags, bool, len(tokens))
+
+        # Models learn arithmetic on numbers as they are split now. Byte tokens such as <0xE4> stay apart too.
+        is_digit = "0123456789".__contains__ if vocabulary.is_byte_level else str.isdigit
+        self._stays_alone = table(any(map(is_digit, token)) for token in tokens)
+        self._stays_alone[list(vocabulary.added_ids)] = True
+        # A SentencePiece model may see a whole text as one word, but its tokens keep to one word or to symbols.
+        self._keeps_kinds = not vocabulary.is_byte_level
+        self._is_space = table(not token.strip(_SPACE) for token in tokens)
+        self._begins_word = table(token.startswith(_SPACE) for token in tokens)
+        self._begins_with_letter = table(_is_letter(token[0]) for token in tokens)
+        self._ends_with_letter = table(_is_letter(token[-1]) for token in tokens)
+
+    def runs(self, texts: list[str]) -> list[list[str]]:
+        """Of each text, those with more than one token."""
+        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        encoded = Encoded.of([each.ids for each in encodings])
+        ids = encoded.flat
+        words = np.fromiter(chain.from_iterable(each.word_ids for each in encodings), np.int64, len(ids))
+        left, right = ids[:-1], ids[1:]
+        apart = (words[:-1] != words[1:]) | self._stays_alone[left] | self._stays_alone[right]
+        if self._keeps_kinds:
+            changes_kind = self._ends_with_letter[left] != self._begins_with_letter[right]
+            apart |= np.where(
+                self._begins_word[right],
+                ~(self._is_space[left] & self._is_space[right]),
+                changes_kind & ~self._is_space[left],
+            )
+        cuts = np.flatnonzero(apart) + 1
+        spelt = np.insert(ids + _FIRST_SYMBOL, cuts, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
+        bounds = (encoded.bounds + np.searchsorted(cuts, encoded.bounds)).tolist()
+        return [[run for run in spelt[start:end].split() if len(run) > 1] for start, end in pairwise(bounds)]
+
+
+def _is_letter(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM"

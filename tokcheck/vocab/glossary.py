@@ -1,0 +1,90 @@
+"""Terms that the user names, and where the data has them. A term may be a phrase, or hold symbols."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from msgspec import Struct
+
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.rule import Place
+from tokcheck.core.screen import Screen, without_surrogates
+from tokcheck.vocab.words import is_spaced_letter
+
+_ASCII_RUN = re.compile(r"[A-Za-z0-9]+")
+_MAX_CHARACTERS = 200
+
+
+class Mentions(Struct):
+    occurrences: int
+    rows: int
+    first: Place
+
+
+def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    """A file has a term on each line. Lines that begin with "# " are comments."""
+    if not isinstance(named, str):
+        return _distinct(named or ())
+    try:
+        content = Path(named).read_bytes()
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise TokcheckError(f"Cannot read the glossary {named}: {os_cause(error)}.") from None
+    except UnicodeDecodeError:
+        raise TokcheckError(f"The glossary {named} is not UTF-8 text, with a term on each line.") from None
+    lines = ["" if f"{line} ".startswith("# ") else line for line in text.splitlines()]
+    for number, line in enumerate(lines, 1):
+        if len(line) > _MAX_CHARACTERS:
+            raise TokcheckError(f"{named}:{number} is too long for a term: put one term on each line.")
+    if not (terms := _distinct(lines)):
+        raise TokcheckError(f"The glossary {named} has no terms: put one on each line.")
+    return terms
+
+
+def _distinct(terms: Sequence[str]) -> tuple[str, ...]:
+    cleaned = (" ".join(without_surrogates(term).replace("\0", "").split()) for term in terms)
+    return tuple(dict.fromkeys(filter(None, cleaned)))
+
+
+def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
+    """In any letter case, but for a term in capitals: WHO is not "who"."""
+    found: dict[str, Mentions] = {}
+    for keeps_case in {term.isupper() for term in terms}:
+        fold = str if keeps_case else str.lower
+        texts = [fold(field.text) for field in screen.fields]
+        text, starts = "\0".join(texts), list(accumulate((len(each) + 1 for each in texts), initial=0))
+        # A glossary can be long, and this spares a search for most of the terms that a chunk lacks.
+        runs = set(_ASCII_RUN.findall(text))
+        for term in terms:
+            if term.isupper() == keeps_case and runs.issuperset(_ASCII_RUN.findall(fold(term))):
+                rows = [screen.rows[bisect_right(starts, at) - 1] for at in _positions(fold(term), text)]
+                if rows:
+                    first = Place(rows[0].number, rows[0].line)
+                    found[term] = Mentions(len(rows), len({row.number for row in rows}), first)
+    return found
+
+
+def _positions(term: str, text: str) -> Iterator[int]:
+    """Where it stands as a word of its own."""
+    at = text.find(term)
+    while at >= 0:
+        end = at + len(term)
+        is_whole = not (_are_joined(text[at - 1 : at], term[0]) or _are_joined(term[-1], text[end : end + 1]))
+        if is_whole:
+            yield at
+        at = text.find(term, end if is_whole else at + 1)
+
+
+def _are_joined(*neighbours: str) -> bool:
+    return all(each and (each in "0123456789_" or is_spaced_letter(each)) for each in neighbours)
+
+
+def add_mentions(total: dict[str, Mentions], later: dict[str, Mentions], before: Place) -> None:
+    """`before` has the file of the later ones, and the rows and lines that precede their chunk."""
+    for term, each in later.items():
+        first = Place(before.row + each.first.row, before.line + each.first.line, before.file)
+        earlier = total.setdefault(term, Mentions(0, 0, first))
+        earlier.occurrences += each.occurrences
+        earlier.rows += each.rows

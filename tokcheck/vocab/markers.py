@@ -1,0 +1,22 @@
+"""The special tokens that a user asks for, to mark the parts of a task."""
+
+import re
+from collections.abc import Sequence
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.wording import quoted
+
+_BETWEEN = re.compile(r"(?<=[>\]])(?:\s*,\s*|\s+)(?=[<\[])")
+_DELIMITED = re.compile(r"[^\w\s]\S*\w\S*[^\w\s]")
+
+
+def parse_markers(written: Sequence[str]) -> tuple[str, ...]:
+    markers = dict.fromkeys(marker for each in written for marker in _BETWEEN.split(each.strip()))
+    for marker in markers:
+        if not (_DELIMITED.fullmatch(marker) and marker.isprintable()):
+            name = "_".join(re.findall(r"\w+", marker.lower())) or "name"
+            raise TokcheckError(
+                f"--special {quoted(marker)} is not a marker. A special token is cut out of any text that holds "
+                f"it, even from inside a word, so enclose a name with no spaces, as in '<|{name}|>'."
+            )
+    return tuple(markers)

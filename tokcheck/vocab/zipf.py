@@ -1,0 +1,48 @@
+"""Measures of how token counts are spread."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Counts = NDArray[np.int64]
+
+# The order that Zouhar et al. (ACL 2023) found to track translation quality.
+_RENYI_ORDER = 2.5
+
+
+class ZipfFit(Struct, frozen=True):
+    """Least squares of log frequency on log rank, with a point for each token in use."""
+
+    r2: float
+    slope: float
+    # The natural logarithm of the count that the line gives the first rank.
+    intercept: float
+
+
+def added(counts: Counts, more: Counts) -> Counts:
+    """Of two arrays that each end at their last token in use."""
+    size = max(len(counts), len(more))
+    return np.pad(counts, (0, size - len(counts))) + np.pad(more, (0, size - len(more)))
+
+
+def ranked(counts: Counts) -> Counts:
+    return np.sort(counts[counts > 0])[::-1]
+
+
+def zipf_fit(counts: Counts) -> ZipfFit | None:
+    """None when all tokens are equally frequent, since there is then no variance to explain."""
+    used = ranked(counts)
+    if not len(used) or used[0] == used[-1]:
+        return None
+    ranks, frequencies = np.log(np.arange(1, len(used) + 1)), np.log(used)
+    x, y = ranks - ranks.mean(), frequencies - frequencies.mean()
+    slope = float(x @ y / (x @ x))
+    return ZipfFit(slope * float(x @ y / (y @ y)), slope, float(frequencies.mean() - slope * ranks.mean()))
+
+
+def renyi_efficiency(counts: Counts, order: float = _RENYI_ORDER) -> float | None:
+    """Rényi entropy over that of an even use of the same tokens."""
+    used = counts[counts > 0]
+    if len(used) < 2:
+        return None
+    return float(np.log(((used / used.sum()) ** order).sum()) / (1 - order) / np.log(len(used)))
