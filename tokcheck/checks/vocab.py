@@ -51,7 +51,7 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Hit]:
 @dataset.rule(
     "vocab/fragmented-corpus",
     "warning",
-    hint="`tokcheck terms` lists the words, `compare` tries other models, and `vocab extend` adds to this one.",
+    hint="`tokcheck terms` lists them, `compare` tries other models, and `vocab extend` adds to this one.",
     failing=prose(_SURGERY, CHAT_MODEL),
     passing=prose("Those with operations, medication or treatment were followed.", CHAT_MODEL),
     needs="model",

@@ -34,7 +34,7 @@ _Sample = Annotated[
         metavar="MB",
         min=0.001,
         max=1e6,
-        help="The most text to learn from. Default: 50; 20 of SMILES, 10 of DNA.",
+        help="The most text to learn from. Default: 50, and less of sequences.",
     ),
 ]
 _Special = Annotated[
@@ -65,7 +65,7 @@ def extend(
     \b
     Examples:
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --add 1000 -o extended
-      tokcheck vocab extend data.jsonl -m openai-community/gpt2 --terms glossary.txt --special '<|context|>' -o extended
+      tokcheck vocab extend data.jsonl -m openai-community/gpt2 --terms glossary.txt -o extended
     """
     from tokcheck.cli.progress import TerminalObserver
     from tokcheck.cli.shared import configuration_of, print_report

@@ -91,7 +91,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 def without_model(settings: Settings) -> Settings:
-    """For a command that brings its own tokenizers: a config's model, and what is said of its job, do not apply."""
+    """For a command that brings its own tokenizers, so that a config's model and job do not apply."""
     unset = dict.fromkeys(
         ("model", "revision", "tokenizer", "chat_template", "target", "budget", "gpu", "price_per_hour")
     )

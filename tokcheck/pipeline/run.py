@@ -137,7 +137,7 @@ class Run:
         glossary = list(dict.fromkeys(term for file in totals for term in file.job.glossary))
         least = Thresholds.of(settings, sum(file.rows for file in totals))
         found = fragmented_terms(text.words, model, least, most, glossary)
-        return by_cost([*found, *glossary_terms(glossary, text.mentions, model)])
+        return by_cost([*found, *glossary_terms(glossary, text.mentions, model.reference)])
 
     def _models_for(self, rule: str) -> list[Model]:
         models = (job.setup.model for job in self.plan.checked if rule in job.reported)

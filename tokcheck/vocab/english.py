@@ -18,17 +18,15 @@ _MAX_LETTERS = 30
 _TIMES_AS_OFTEN = 2
 _MIN_DISTINCT = 15
 # The tally has no word of under four letters. English prose has 3% to 8% of these.
-_ENGLISH = frozenset(
-    b"that with this were from have which they their there what been would your these than when between".split()
-)
+_ENGLISH = b"""that with this were from have which they their there what been would your these than when
+    between""".split()
 _MIN_ENGLISH = 0.015
-# The commonest such words of the other languages that are written in the Latin alphabet.
-_FOREIGN = frozenset(
-    """dans pour avec sont nous vous cette nicht eine einen sich auch oder wird werden para como pero sobre este
-    esta pelo pela mais della delle sono questo anche niet voor zijn worden inte ikke eller till että jest przez
-    jako jsou pentru care untuk yang dengan için olarak hogy những không""".encode().split()
-)
-_MAX_FOREIGN = 0.2
+# Common words of other languages that are written in the Latin alphabet.
+_FOREIGN = """dans pour avec sont nous vous cette nicht eine einen sich auch oder wird werden para como pero
+    sobre este esta pelo pela mais della delle sono questo anche niet voor zijn worden inte ikke eller että
+    skal også være kanssa mutta ovat katika kwamba jest przez tego jako jsou pentru untuk yang dengan
+    için olarak hogy những không""".encode().split()
+_MAX_FOREIGN = 0.1
 
 
 class Fragmentation(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -13,14 +14,19 @@ from tokcheck.core.rule import Place
 from tokcheck.core.screen import Screen, without_surrogates
 from tokcheck.vocab.words import is_spaced_letter
 
-_ASCII_RUN = re.compile(r"[A-Za-z0-9]+")
+_ASCII_RUN = re.compile(r"[a-z0-9]+")
 _MAX_CHARACTERS = 200
 
 
 class Mentions(Struct):
-    occurrences: int
+    # As the text spells it, after a space where it has one.
+    forms: Counter[str]
     rows: int
     first: Place
+
+    @property
+    def occurrences(self) -> int:
+        return self.forms.total()
 
 
 def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
@@ -50,19 +56,23 @@ def _distinct(terms: Sequence[str]) -> tuple[str, ...]:
 
 def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
     """In any letter case, but for a term in capitals: WHO is not "who"."""
-    found: dict[str, Mentions] = {}
-    for keeps_case in {term.isupper() for term in terms}:
-        fold = str if keeps_case else str.lower
-        texts = [fold(field.text) for field in screen.fields]
-        text, starts = "\0".join(texts), list(accumulate((len(each) + 1 for each in texts), initial=0))
-        # A glossary can be long, and this spares a search for most of the terms that a chunk lacks.
-        runs = set(_ASCII_RUN.findall(text))
-        for term in terms:
-            if term.isupper() == keeps_case and runs.issuperset(_ASCII_RUN.findall(fold(term))):
-                rows = [screen.rows[bisect_right(starts, at) - 1] for at in _positions(fold(term), text)]
-                if rows:
-                    first = Place(rows[0].number, rows[0].line)
-                    found[term] = Mentions(len(rows), len({row.number for row in rows}), first)
+    written = "\0".join(field.text for field in screen.fields)
+    # Of all characters, only this one grows in lower case, which would shift the places after it.
+    lowered = written.replace("İ", "I").lower()
+    starts = list(accumulate((len(field.text) + 1 for field in screen.fields), initial=0))
+    # A glossary can be long, and this spares a search for most of the terms that a chunk lacks.
+    runs = set(_ASCII_RUN.findall(lowered))
+    found = {}
+    for term in terms:
+        folded = term.replace("İ", "I").lower()
+        if not runs.issuperset(_ASCII_RUN.findall(folded)):
+            continue
+        if places := list(_positions(term, written) if term.isupper() else _positions(folded, lowered)):
+            rows = [screen.rows[bisect_right(starts, at) - 1] for at in places]
+            forms = Counter(written[at - (written[at - 1 : at] == " ") : at + len(term)] for at in places)
+            found[term] = Mentions(
+                forms, len({row.number for row in rows}), Place(rows[0].number, rows[0].line)
+            )
     return found
 
 
@@ -85,6 +95,6 @@ def add_mentions(total: dict[str, Mentions], later: dict[str, Mentions], before:
     """`before` has the file of the later ones, and the rows and lines that precede their chunk."""
     for term, each in later.items():
         first = Place(before.row + each.first.row, before.line + each.first.line, before.file)
-        earlier = total.setdefault(term, Mentions(0, 0, first))
-        earlier.occurrences += each.occurrences
+        earlier = total.setdefault(term, Mentions(Counter(), 0, first))
+        earlier.forms += each.forms
         earlier.rows += each.rows

@@ -1,4 +1,7 @@
-"""How a tokenizer splits a word as it stands in a sentence: after a space. Without one, common words split too."""
+"""How a tokenizer splits a word as it stands in a sentence.
+
+That is after a space. Without one, even common words split.
+"""
 
 from collections.abc import Sequence
 
@@ -31,13 +34,9 @@ def fewest_pieces(forms: Sequence[str], engine: ExactEngine) -> list[str]:
     """The text of each piece, for the form that has the fewest."""
     ids = min(ids_after_a_space(forms, engine).rows(), key=len).tolist()
     has_space = len(ids) > 1 and not engine.decode(ids[:1]).strip()
-    return piece_texts(ids[has_space:], engine)
-
-
-def piece_texts(ids: list[int], engine: ExactEngine) -> list[str]:
     pieces: list[str] = []
     pending: list[int] = []
-    for id in ids:
+    for id in ids[has_space:]:
         pending.append(id)
         text = engine.decode(pending)
         # A token can be part of a character, which only the last of its tokens can show.

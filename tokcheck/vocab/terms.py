@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tokcheck.core.rule import Place
 from tokcheck.core.settings import Settings
+from tokcheck.model.engines import ExactEngine
 from tokcheck.model.model import Model
 from tokcheck.vocab.glossary import Mentions
 from tokcheck.vocab.pieces import fewest_pieces, ids_after_a_space
@@ -59,11 +60,13 @@ def by_cost(terms: Sequence[Term]) -> list[Term]:
     return sorted(terms, key=lambda each: (-each.extra_tokens, each.term))
 
 
-def glossary_terms(glossary: Sequence[str], mentions: Mapping[str, Mentions], model: Model) -> Iterator[Term]:
+def glossary_terms(
+    glossary: Sequence[str], mentions: Mapping[str, Mentions], engine: ExactEngine
+) -> Iterator[Term]:
     for term in glossary:
         found = mentions.get(term)
-        counts = (found.occurrences, found.rows, found.first) if found else (0, 0, None)
-        yield Term(term, fewest_pieces([term], model.reference), *counts, in_glossary=True)
+        occurrences, rows, first = (found.occurrences, found.rows, found.first) if found else (0, 0, None)
+        yield Term(term, fewest_pieces([term], engine), occurrences, rows, first, in_glossary=True)
 
 
 def fragmented_terms(

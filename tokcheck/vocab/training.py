@@ -76,7 +76,10 @@ def _train(
         model = models.BPE(unk_token=unknown)
         trainer = trainers.BpeTrainer(min_frequency=_MIN_FREQUENCY, **options)
     elif algorithm == "unigram":
-        model, trainer = models.Unigram(), trainers.UnigramTrainer(unk_token=unknown, **options)
+        # On sequences, pruning by halves takes half the time and compresses as well.
+        shrinking = 0.75 if domain.name == "text" else 0.5
+        model = models.Unigram()
+        trainer = trainers.UnigramTrainer(unk_token=unknown, shrinking_factor=shrinking, **options)
     else:
         model = models.WordPiece(unk_token=unknown, max_input_chars_per_word=_MAX_WORDPIECE)
         trainer = trainers.WordPieceTrainer(min_frequency=_MIN_FREQUENCY, **options)

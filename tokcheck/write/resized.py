@@ -39,7 +39,7 @@ def save_resized(reference: Reference, new: Sequence[NewToken], folder: Path) ->
 
 
 def _tables(model: Any, rows: int) -> list[Any]:
-    """Each tensor with an entry for every token: embeddings, an output layer that is not tied, and its bias."""
+    """Those with an entry for each token: the embeddings, an output layer that is not tied, and its bias."""
     output = model.get_output_embeddings()
     tensors = [
         model.get_input_embeddings().weight,

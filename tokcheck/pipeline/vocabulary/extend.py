@@ -1,7 +1,7 @@
 """`vocab extend`"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,9 +22,9 @@ from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text,
 from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
 from tokcheck.vocab.extension.damage import damage_to
 from tokcheck.vocab.extension.growing import KINDS, GrowingVocabulary, NewToken
-from tokcheck.vocab.extension.learning import add_commonest, add_terms
-from tokcheck.vocab.glossary import read_glossary
-from tokcheck.vocab.pieces import fewest_pieces, piece_texts
+from tokcheck.vocab.extension.learning import add_commonest, add_terms, forms_to_add
+from tokcheck.vocab.glossary import Mentions, read_glossary
+from tokcheck.vocab.terms import glossary_terms
 from tokcheck.vocab.zipf import Counts
 from tokcheck.write.folder import staged
 from tokcheck.write.resized import require_torch, save_resized
@@ -58,11 +58,16 @@ class Saving(Struct, frozen=True):
     def share(self) -> float:
         return 1 - self.after / self.before if self.before else 0
 
+    @property
+    def is_worthwhile(self) -> bool:
+        return self.share >= WORTHWHILE
+
 
 class NamedTerm(Struct, frozen=True):
     term: str
     before: list[str]
     after: list[str]
+    occurrences: int
 
 
 class Marker(Struct, frozen=True):
@@ -104,10 +109,11 @@ def extend(
         inputs = [*plan.inputs, *local_folders(model.name, model.training.reference.name)]
         with staged(options.output, inputs, options.overwrite, TOKENIZER) as staging:
             plan = sampled(plan, Sampling(), options.megabytes)
-            reading = read_text(plan, observer, "texts", glossary=options.markers)
-            _refuse_markers_in_text(reading, model)
+            reading = read_text(plan, observer, "texts", glossary=terms + options.markers)
+            mentions = reading.text.by_model[model].mentions
+            _refuse_markers_in_text(options.markers, mentions, reading)
             corpus = reading.text.sampler.corpus()
-            grow = partial(_grown, model, terms, options.add, observer)
+            grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
             vocabulary = grow(corpus.learning)
             if not vocabulary.new and not options.markers:
                 whole = "Each term" if terms and not options.add else "Each word"
@@ -136,7 +142,9 @@ def extend(
             size = max(each.id for each in new) + 1
             base = model.training.reference.name
             publish(Record(made_by="extend", base=base, size=size, new_tokens=additions), staging)
-    engines = model.reference, ReferenceEngine(backend)
+    before, after = (
+        glossary_terms(terms, mentions, each) for each in (model.reference, ReferenceEngine(backend))
+    )
     return Extension(
         reading=reading,
         corpus=corpus,
@@ -146,7 +154,10 @@ def extend(
         additions=additions,
         size=size,
         saving=saving,
-        terms=[NamedTerm(term, *(fewest_pieces([term], each) for each in engines)) for term in terms],
+        terms=[
+            NamedTerm(old.term, old.pieces, new.pieces, old.occurrences)
+            for old, new in zip(before, after, strict=True)
+        ],
         markers=[_marker(each, reading) for each in new if each.origin == "special"],
         embedding_rows=rows,
     )
@@ -170,11 +181,12 @@ def _require_extensible(model: Model, markers: Sequence[str]) -> None:
             )
 
 
-def _refuse_markers_in_text(reading: Reading, model: Model) -> None:
-    for marker, found in reading.text.by_model[model].mentions.items():
-        first = place_in_run(
-            reading.outcome.files[found.first.file].source.path, found.first.row, found.first.line
-        )
+def _refuse_markers_in_text(
+    markers: Sequence[str], mentions: Mapping[str, Mentions], reading: Reading
+) -> None:
+    for marker in filter(mentions.__contains__, markers):
+        at = mentions[marker].first
+        first = place_in_run(reading.outcome.files[at.file].source.path, at.row, at.line)
         raise TokcheckError(
             f"{marker} already occurs in the text, first at {first}, where it would become a control token. "
             "Choose another marker, and let --prompt write it."
@@ -182,11 +194,11 @@ def _refuse_markers_in_text(reading: Reading, model: Model) -> None:
 
 
 def _grown(
-    model: Model, terms: Sequence[str], number: int | None, observer: Observer, passages: list[Passage]
+    model: Model, forms: list[str], number: int | None, observer: Observer, passages: list[Passage]
 ) -> GrowingVocabulary:
     vocabulary = GrowingVocabulary(model.tokenizer)
-    if terms:
-        add_terms(vocabulary, terms, passages)
+    if forms:
+        add_terms(vocabulary, forms)
     if number:
         observer.begin("Learning", size_of(passages))
         add_commonest(vocabulary, number, passages, observer.advance)
@@ -214,7 +226,7 @@ def _described(new: NewToken, counts: Counts, loaded: Any, model: Model) -> Addi
     before = model.reference.encode(["a"], special=False).flat.tolist()
     text = new.token if new.origin == "special" else decode([*before, new.id]).removeprefix(decode(before))
     occurrences = int(np.sum(counts[new.id : new.id + 1]))
-    pieces = piece_texts(new.piece_ids, model.reference)
+    pieces = loaded.convert_ids_to_tokens(new.piece_ids)
     return Addition(new.id, new.token, text, new.origin, pieces, new.piece_ids, occurrences)
 
 

@@ -19,6 +19,9 @@ from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of
 from tokcheck.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
 from tokcheck.vocab.zipf import Counts, added
 
+# Unigram training takes about half a minute for each megabyte of sequences.
+_UNIGRAM_MEGABYTES = 2
+
 
 @dataclass(frozen=True)
 class Material:
@@ -28,7 +31,7 @@ class Material:
 
 
 def material_of(
-    plan: Plan, observer: Observer, named: str | None, megabytes: float | None, markers: tuple[str, ...] = ()
+    plan: Plan, observer: Observer, named: str | None, megabytes: float | None, for_unigram: bool = False
 ) -> Material:
     """With no domain `named`, DNA is told by its letters and SMILES by its column."""
     candidates = [domain_named(named)] if named else list(DOMAINS.values())
@@ -45,7 +48,9 @@ def material_of(
             f"The text is not {domain.label}: it begins {texts[0][:30]!r}. Name its column with --text, "
             "or give another --domain."
         )
-    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts", glossary=markers)
+    if for_unigram and domain.name != "text":
+        megabytes = megabytes or _UNIGRAM_MEGABYTES
+    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts")
     return Material(reading, domain, reading.text.sampler.corpus())
 
 

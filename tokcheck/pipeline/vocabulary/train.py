@@ -56,7 +56,9 @@ def train(
         planned(paths, configuration, False, observer.resolving, without_model) as (plan, _),
         staged(options.output, plan.inputs, options.overwrite, TOKENIZER) as staging,
     ):
-        material = material_of(plan, observer, options.domain, options.megabytes)
+        material = material_of(
+            plan, observer, options.domain, options.megabytes, options.algorithm == "unigram"
+        )
         passages, sweep, asked = material.corpus.learning, None, options.size
         if asked is None:
             sweep = sweep_of(material, SweepOptions(None, Architecture.of(None, None, True)), observer)

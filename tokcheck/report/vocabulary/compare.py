@@ -89,7 +89,7 @@ def _notes(each: Splitting) -> Iterator[str]:
     if each.lost_examples:
         yield f"it loses or changes {named(each.lost_examples)}"
     if each.rows_not_rendered:
-        yield f"no template renders {count(each.rows_not_rendered, 'row')}, whose text alone is held to the limit"
+        yield f"no template renders {count(each.rows_not_rendered, 'row')}, so only their text is counted"
 
 
 def compare_json(comparison: Comparison) -> str:

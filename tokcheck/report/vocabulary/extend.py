@@ -9,7 +9,7 @@ import msgspec
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.vocabulary.extend import WORTHWHILE, Extension, Marker
+from tokcheck.pipeline.vocabulary.extend import WORTHWHILE, Extension, Marker, Saving
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import corpus_entry, corpus_record, document, reading_entries, share
@@ -21,83 +21,56 @@ _ORIGINS = {"data": "learnt from the data", "glossary": "for the glossary", "spe
 
 def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(extension.reading), *_entries(extension)), width)
-    dearest = sorted(extension.additions, key=lambda each: -each.occurrences * (len(each.pieces) - 1))
-    if rows := [
-        [each.text, "·".join(each.pieces), f"{each.occurrences:,}"]
-        for each in dearest[:_SHOWN]
-        if each.occurrences
-    ]:
+    used = (each for each in extension.additions if each.occurrences)
+    dearest = sorted(used, key=lambda each: -each.occurrences * (len(each.pieces) - 1))[:_SHOWN]
+    if rows := [[f'"{each.text}"', "·".join(each.pieces), f"{each.occurrences:,}"] for each in dearest]:
         yield []
-        yield from table_lines(
-            [["Saves the most", "Old pieces", "Times"], *([f'"{text}"', *rest] for text, *rest in rows)],
-            left=(0, 1),
-        )
+        yield from table_lines([["Saves the most", "Old pieces", "Times"], *rows], left=(0, 1))
     yield []
     for warning in _warnings(extension):
         yield from paragraph(warning, width, "yellow", "warning: ")
-    output = extension.options.output
-    yield from paragraph(
-        f"Wrote {output}. {VOCABULARY_RECORD} there has each new token's old pieces.", width, "bold green"
-    )
-    if saving := extension.saving:
-        cost = "New tokens make a model worse until their embeddings are trained"
-        if saving.share < WORTHWHILE:
-            yield from paragraph(
-                f"Extending is not worth it for the tokens saved: {share(saving.share)} is under {WORTHWHILE:.0%}. {cost}.",
-                width,
-                "bold yellow",
-            )
-        else:
-            yield from paragraph(
-                f"A saving of {share(saving.share)} may be worth it. {cost}, so compare the results.",
-                width,
-                "bold",
-            )
+    wrote = f"Wrote {extension.options.output}. {VOCABULARY_RECORD} there has each new token's old pieces."
+    yield from paragraph(wrote, width, "bold green")
+    if extension.saving:
+        yield from paragraph(_verdict(extension.saving), width, "bold")
     yield from paragraph(_next_step(extension), width)
 
 
 def _entries(extension: Extension) -> Iterator[Entry]:
-    additions, saving = extension.additions, extension.saving
+    additions, base = extension.additions, extension.model.training.reference.name
     yield corpus_entry(extension.corpus, "text")
-    yield (
-        "Base",
-        [f"{extension.model.training.reference.name}, {extension.algorithm}, {additions[0].id:,} tokens"],
-    )
+    yield "Base", [f"{base}, {extension.algorithm}, {additions[0].id:,} tokens"]
     origins = Counter(each.origin for each in additions)
     kinds = listed(f"{number:,} {_ORIGINS[origin]}" for origin, number in origins.items())
-    yield "Added", [f"{kinds}; every old id and the chat template are as they were"]
-    if saving:
-        where = "the rows that they were learnt from, which flatters them: there are too few to hold any out"
-        if not extension.options.add:
-            where = "the held-out text" if saving.is_held_out else "the text"
-        elif saving.is_held_out:
-            where = count(saving.passages, "held-out passage")
-            where += "" if extension.corpus.has_eval else ", in a trial that learnt from the rest"
-        yield (
-            "Saving",
-            [f"{share(saving.share)}, from {saving.before:,} tokens to {saving.after:,}, on {where}"],
-        )
+    template = ", and so is the chat template" * bool(extension.model.tokenizer.templates)
+    yield "Added", [f"{kinds}; every old id is as it was{template}"]
+    if saving := extension.saving:
+        change = f"{share(saving.share)}, from {saving.before:,} tokens to {saving.after:,}"
+        yield "Saving", [f"{change}, on {_measured_on(saving, extension)}"]
     if terms := extension.terms:
-        whole = sum(len(each.after) == 1 for each in terms)
-        yield (
-            "Terms",
-            [
-                f"{whole:,} of {len(terms):,} are one token after a space; {sum(len(each.before) == 1 for each in terms):,} were before"
-            ],
+        now, before = (
+            sum(len(each.after) == 1 for each in terms),
+            sum(len(each.before) == 1 for each in terms),
         )
+        yield "Terms", [f"one token after a space: {now:,} of {len(terms):,}, up from {before:,}"]
     yield "Markers", list(map(_marker, extension.markers))
-    if extension.embedding_rows:
-        yield (
-            "Model",
-            [
-                f"saved with {extension.embedding_rows:,} embedding rows; each new one is the mean of its pieces"
-            ],
-        )
+    if rows := extension.embedding_rows:
+        yield "Model", [f"saved with {rows:,} embedding rows; each new one is the mean of its pieces"]
+
+
+def _measured_on(saving: Saving, extension: Extension) -> str:
+    if not extension.options.add:
+        return "the held-out text" if saving.is_held_out else "the text"
+    if not saving.is_held_out:
+        return "the rows that they were learnt from, which flatters them: there are too few to hold any out"
+    trial = "" if extension.corpus.has_eval else ", in a trial that learnt from the rest"
+    return count(saving.passages, "held-out passage") + trial
 
 
 def _marker(marker: Marker) -> str:
     uses = f"{count(marker.uses, 'use')} a row" if marker.uses else "if each row has it once"
-    return f"{marker.token} is 1 token in place of {marker.tokens_before}, which saves {marker.tokens_saved:,} ({uses})"
+    saves = f"saves {marker.tokens_saved:,} ({uses})"
+    return f"{marker.token} is 1 token in place of {marker.tokens_before}, which {saves}"
 
 
 def _rare(extension: Extension) -> int:
@@ -109,27 +82,33 @@ def _warnings(extension: Extension) -> Iterator[str]:
     learnt, asked = sum(each.origin == "data" for each in extension.additions), extension.options.add or 0
     if learnt < asked:
         yield f"The data has only {count(learnt, 'token')} to add, of the {asked:,} that were asked for."
+    too_rare = f"occur under {RARE} times, which is too rare to train"
     if rare := _rare(extension):
         advice = f"--add {learnt - rare} leaves out most of them" if rare < learnt else "add data"
-        yield f"{rare:,} of the {learnt:,} learnt tokens occur under {RARE} times, which is too rare to train: {advice}."
-    uses = {each.text.strip(): 0 for each in extension.additions}
-    for each in extension.additions:
-        uses[each.text.strip()] += each.occurrences
-    changed = (each for each in extension.terms if len(each.after) == 1 < len(each.before))
-    if seldom := [each.term for each in changed if uses.get(each.after[0], 0) < RARE]:
-        yield f"These terms occur under {RARE} times, which is too rare to train: {listed(seldom)}."
+        yield f"{rare:,} of the {learnt:,} learnt tokens {too_rare}: {advice}."
+    changed = (each for each in extension.terms if len(each.after) < len(each.before))
+    if seldom := [each.term for each in changed if each.occurrences < RARE]:
+        yield f"These terms {too_rare}: {listed(seldom)}."
     if split := ["·".join(each.after) for each in extension.terms if len(each.after) != 1]:
-        yield f"No token spans a space, a digit or a symbol, so these stay split: {listed(split)}."
+        why = "A new token has no digit, spans no two words, and respells no old token"
+        yield f"{why}, so these stay split: {listed(split)}."
+
+
+def _verdict(saving: Saving) -> str:
+    cost = "New tokens make a model worse until their embeddings are trained"
+    if not saving.is_worthwhile:
+        return f"Extending is not worth it for the tokens saved, which are under {WORTHWHILE:.0%}. {cost}."
+    return f"The saving may be worth it. {cost}, so compare the results with and without them."
 
 
 def _next_step(extension: Extension) -> str:
-    output, model = shlex.quote(str(extension.options.output)), extension.model
+    output, model = shlex.quote(str(extension.options.output)), shlex.quote(extension.model.name)
     lora = "with LoRA, name the embeddings and the output layer in modules_to_save"
     if extension.embedding_rows:
         return f"Use it as --model {output}, and train the new rows: {lora}."
     return (
-        f"Check data with --model {shlex.quote(model.name)} --tokenizer {output}. The model needs "
-        f"{extension.size:,} embedding rows, which --resize-model gives it, and the new ones need training: {lora}."
+        f"Check data with --model {model} --tokenizer {output}. --resize-model also saves the model, "
+        f"with a row for each new token. Those rows need training: {lora}."
     )
 
 
@@ -145,7 +124,7 @@ def extend_json(extension: Extension) -> str:
         added=len(extension.additions),
         rare=_rare(extension),
         saving=saving and msgspec.structs.asdict(saving) | {"share": saving.share},
-        is_worth_it=saving and saving.share >= WORTHWHILE,
+        is_worth_it=saving and saving.is_worthwhile,
         warnings=list(_warnings(extension)),
         embedding_rows=extension.embedding_rows,
         terms=extension.terms,

@@ -37,7 +37,8 @@ def sweep_lines(sweep: Sweep, width: int) -> Iterator[Line]:
         if sweep.corpus.held_out
         else "the text that was learnt from, which is too short to hold any out"
     )
-    key = f"Bytes and Unknown: per token of {where}. Rare: tokens seen under {RARE} times. FLOPs: to train on that text."
+    key = f"Bytes and Unknown are per token of {where}. Rare tokens occur under {RARE} times."
+    key += " FLOPs are for training on the same text."
     yield from paragraph(key, width, "dim")
     yield []
     yield from _chart(sweep, width)
@@ -131,7 +132,7 @@ def verdict(sweep: Sweep) -> str:
         return f"No size is recommended. The corpus is too small to tell: {hint}."
     reasons = {
         None: ".",
-        "corpus size": ", limited by corpus size. The corpus is too small to tell whether more data would call for more.",
+        "corpus size": ", limited by corpus size: the corpus is too small to tell if a larger one is better.",
         "largest size": ", but the sweep ends less than a doubling later: try larger --sizes.",
         "embedding share": ", limited by --max-embedding-share.",
     }

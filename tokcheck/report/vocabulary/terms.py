@@ -22,7 +22,8 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(found.reading), *_entries(found)), width)
     yield []
     least = found.least
-    bar = f"{count(least.pieces, 'piece')}, {count(least.occurrences, 'occurrence')} and {count(least.rows, 'row')}"
+    bar = f"{count(least.pieces, 'piece')}, {count(least.occurrences, 'occurrence')}"
+    bar += f" and {count(least.rows, 'row')}"
     if not found.terms:
         yield from paragraph(f"No term has {bar}.", width, "bold green")
         return
@@ -56,13 +57,8 @@ def _entries(found: TermList) -> Iterator[Entry]:
     yield "Unknown", [f"{count(usage.unknown, 'token')} of {usage.tokens:,} ({share(usage.unknown_rate)})"]
     if long:
         what = f"of the words have {LONG_WORD} or more letters and {MANY_PIECES} or more pieces"
-        verdict = ": the tokenizer fits this field poorly" * long.is_high
-        yield (
-            "Long",
-            [
-                f"{share(long.share)} {what}, against {share(long.ordinary_share)} in ordinary English{verdict}"
-            ],
-        )
+        usual = f"against {share(long.ordinary_share)} in ordinary English"
+        yield "Long", [f"{share(long.share)} {what}, {usual}{': over twice the rate' * long.is_high}"]
 
 
 def terms_json(found: TermList) -> str:

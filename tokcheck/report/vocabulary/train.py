@@ -46,12 +46,8 @@ def _entries(trained: Trained) -> Iterator[Entry]:
     )
     yield "Special", [listed(trained.special_tokens, 20)]
     rare = f"{share(trained.rare_share)} of the tokens occur under {RARE} times"
-    yield (
-        "Fit",
-        [
-            f"on that text, {trained.bytes_per_token:.2f} bytes a token and R² {figure(trained.r2, '.4f')}; {rare}"
-        ],
-    )
+    fit = f"{trained.bytes_per_token:.2f} bytes a token and R² {figure(trained.r2, '.4f')}"
+    yield "Fit", [f"on that text, {fit}; {rare}"]
 
 
 def train_json(trained: Trained) -> str:

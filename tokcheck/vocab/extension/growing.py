@@ -34,8 +34,8 @@ class GrowingVocabulary:
         self.added_ids = {each.id for each in spec.added_tokens}
         # The added tokens too. The library numbers those that follow the model's afresh, so they would move.
         self.ids: dict[str, int] = self._backend.get_vocab(with_added_tokens=True)
-        self.tokens = {id: token for token, id in self.ids.items()}
-        self.size = max(self.tokens) + 1
+        self.tokens: dict[int, str] = {id: token for token, id in self.ids.items()}
+        self.size: int = max(self.tokens) + 1
         self.new: dict[int, NewToken] = {}
         # The token that each new merge makes.
         self.merged: dict[tuple[int, int], int] = {}
@@ -46,7 +46,7 @@ class GrowingVocabulary:
         return first + "".join(token.removeprefix(self.prefix) for token in rest)
 
     def join(self, parts: Sequence[int], origin: Origin) -> int | None:
-        """The new token's id. None when the vocabulary has it, since another way to it would change old ids."""
+        """The new id. None for a token that exists, since another way to it would change old texts' ids."""
         if (token := self.joined(parts)) in self.ids:
             return None
         id = self._add(token, parts, origin)
@@ -89,7 +89,7 @@ class GrowingVocabulary:
         return self._backend
 
     def _listed(self) -> Any:
-        model = self._model | {"vocab": self.ids}
+        model: dict[str, Any] = self._model | {"vocab": self.ids}
         if self.kind == "BPE":
             # After all the old ones, so a text is split as before and only then joined further.
             model["merges"] = model["merges"] + [[self.tokens[id] for id in pair] for pair in self.merged]

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice, pairwise
 from typing import Any
 
@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from tokcheck.vocab.corpus import RARE, Passage, batches_of, size_of, texts_in
 from tokcheck.vocab.extension.growing import GrowingVocabulary
 from tokcheck.vocab.extension.segments import Segmenter, ids_of
+from tokcheck.vocab.glossary import Mentions
 
 # A word that fills one row says little of the next, so a passage has only so many votes for it.
 _VOTES = 2
@@ -19,13 +20,24 @@ _SPARE_MERGES = 4
 _MAX_PIECES = 16
 
 
-def add_terms(vocabulary: GrowingVocabulary, terms: Sequence[str], passages: Sequence[Passage]) -> None:
-    """Each as it stands after a space; and as it stands at a line's start or after a bracket, if it ever does."""
-    for character in dict.fromkeys("".join(terms)):
+def forms_to_add(terms: Sequence[str], mentions: Mapping[str, Mentions]) -> list[str]:
+    """Each after a space; without one if the data has it so; and in its other common letter cases."""
+    seen = (
+        (term, form, times)
+        for term in terms
+        if term in mentions
+        for form, times in mentions[term].forms.items()
+    )
+    return [
+        *(f" {term}" for term in terms),
+        *(form for term, form, times in seen if form == term or times >= RARE),
+    ]
+
+
+def add_terms(vocabulary: GrowingVocabulary, forms: list[str]) -> None:
+    for character in dict.fromkeys("".join(forms)):
         vocabulary.add_character(character, "glossary")
-    text = "\n".join(["", *texts_in(passages)])
-    bare = [term for term in terms if text.count(term) > text.count(f" {term}")]
-    runs = chain.from_iterable(Segmenter(vocabulary).runs([*(f" {term}" for term in terms), *bare]))
+    runs = chain.from_iterable(Segmenter(vocabulary).runs(forms))
     for ids in map(ids_of, dict.fromkeys(runs)):
         if vocabulary.kind == "BPE":
             _merge_into_one(ids, vocabulary)

@@ -1,6 +1,6 @@
 """Cut encoded text into the runs of tokens that a new token may be made from.
 
-A run is a string with one character for each id, which is the form that the library's BPE trainer learns from.
+A run is a string with one character for each id, so that the library's BPE trainer can learn from it.
 """
 
 import unicodedata
@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from itertools import chain, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokcheck.model.engines import Encoded
 from tokcheck.vocab.extension.growing import GrowingVocabulary
 
 # From here on every code point is valid, and none is whitespace.
 _FIRST_SYMBOL = 0x10000
-MAX_IDS = 0x110000 - _FIRST_SYMBOL
 _SPACE = "▁"
 
 
@@ -30,14 +30,14 @@ class Segmenter:
             for id in range(vocabulary.size)
         ]
 
-        def table(flags: Iterable[bool]) -> np.ndarray:
+        def table(flags: Iterable[bool]) -> NDArray[np.bool_]:
             return np.fromiter(flags, bool, len(tokens))
 
         # Models learn arithmetic on numbers as they are split now. Byte tokens such as <0xE4> stay apart too.
         is_digit = "0123456789".__contains__ if vocabulary.is_byte_level else str.isdigit
         self._stays_alone = table(any(map(is_digit, token)) for token in tokens)
         self._stays_alone[list(vocabulary.added_ids)] = True
-        # A SentencePiece model may see a whole text as one word, but its tokens keep to one word or to symbols.
+        # SentencePiece may take a whole text for one word, but its tokens keep to a word or to symbols.
         self._keeps_kinds = not vocabulary.is_byte_level
         self._is_space = table(not token.strip(_SPACE) for token in tokens)
         self._begins_word = table(token.startswith(_SPACE) for token in tokens)
