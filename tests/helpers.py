@@ -63,6 +63,19 @@ def call(arguments, name="tide"):
 
 
 @cache
+def manual_texts():
+    """Real English with terms of its own, on any machine: the paragraphs of Python's help topics."""
+    from pydoc_data.topics import topics
+
+    paragraphs = (" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
+    return tuple(dict.fromkeys(each for each in paragraphs if len(each) > 150 and each[0].isalpha()))
+
+
+def text_rows(texts):
+    return [{"text": text} for text in texts]
+
+
+@cache
 def auto_tokenizer(name):
     from transformers import AutoTokenizer
 

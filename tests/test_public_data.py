@@ -9,7 +9,8 @@ import warnings
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT
+from helpers import BERT, GPT2, INSTRUCT, T5, auto_tokenizer, text_rows, write
+from transformers import AutoTokenizer
 
 from tokcheck.core.paths import strings_in
 
@@ -124,3 +125,45 @@ def test_fixes_keep_python_and_json_and_settle_at_once(fix, name):
     assert fix(after, "-m", INSTRUCT, name=name)[0] == after
     for old, new in zip(strings_of(before, name), strings_of(after, name), strict=True):
         assert old == new or all(each in list(meanings(new)) for each in meanings(old))
+
+
+ENGLISH = """alpaca-en.json context-qa-sql.jsonl kto-en.json preference-sharegpt-en.json qa-gsm8k-test.jsonl
+qa-gsm8k-train.jsonl sharegpt-tools-glaive.json system-messages-anthropic.jsonl prose-les-miserables.md
+prose-monte-cristo.md prose-war-and-peace.md prose-wealth-of-nations.md medical-pubmedqa.json""".split()
+
+
+@pytest.mark.parametrize("name", ENGLISH)
+def test_only_medicine_is_a_fragmented_corpus(tokcheck, name):
+    for model in (INSTRUCT, GPT2):
+        findings = linted(tokcheck, name, "-m", model, "--select", "vocab/fragmented-corpus")["findings"]
+        assert len(findings) == name.startswith("medical")
+
+
+@pytest.mark.parametrize("name", [GPT2, BERT, T5, "tokenizers/tinyllama-v0"])
+def test_a_thousand_tokens_save_three_percent_of_unseen_abstracts(tokcheck, name):
+    name = str(found(name)) if name.startswith("tokenizers") else name
+    papers = json.loads(found("medical-pubmedqa.json").read_bytes()).values()
+    abstracts = [" ".join([*each["CONTEXTS"], each["LONG_ANSWER"]]) for each in papers]
+    tokcheck(
+        "vocab",
+        "extend",
+        write("data.jsonl", text_rows(abstracts[:800])),
+        "-m",
+        name,
+        "--add",
+        1000,
+        "-o",
+        "out",
+    )
+    base, extended = auto_tokenizer(name), AutoTokenizer.from_pretrained("out")
+    before, after = (each(abstracts[800:], add_special_tokens=False).input_ids for each in (base, extended))
+    assert sum(map(len, after)) <= 0.97 * sum(map(len, before))
+    assert extended.batch_decode(after) == base.batch_decode(before)
+    assert base.get_vocab().items() <= extended.get_vocab().items()
+
+
+def test_e_coli_is_near_the_papers_curve(tokcheck):
+    paper = {500: 0.9294, 1000: 0.9541, 2000: 0.9604, 2500: 0.9646, 3000: 0.9676, 3500: 0.9696, 4000: 0.9727}
+    sizes = "--sizes", ",".join(map(str, paper))
+    report = tokcheck("vocab", "sweep", found("dna-ecoli-k12.fasta.gz"), *sizes, "--format", "json").json
+    assert {each["size"]: each["r2"] for each in report["sizes"]} == pytest.approx(paper, abs=0.02)

@@ -16,7 +16,8 @@ _MIN_EXTRA_TOKENS = 25
 _SURGERY = (
     "Those with cholecystectomy, arthroplasty, nephrectomy, splenectomy, thoracotomy, laparotomy, colectomy, "
     "craniotomy, laminectomy, gastrectomy, lobectomy, prostatectomy, thyroidectomy, tracheostomy, "
-    "pneumonectomy, cystectomy or esophagectomy were followed."
+    "pneumonectomy, tonsillectomy, endarterectomy, angioplasty, rhinoplasty, thrombectomy, fasciotomy, "
+    "keratoplasty, oophorectomy or esophagectomy were followed."
 )
 
 
@@ -39,7 +40,7 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Hit]:
 
     The ten that cost the most extra tokens are listed, and any of the glossary that splits at all.
     `tokcheck terms` lists more. A term is a word of 4 to 30 letters, or a name such as IL-6, that takes
-    three or more pieces after a space, in whichever letter case takes the fewest. It recurs when it
+    three or more pieces after a space, in any letter case. It recurs when it
     occurs five times and in two rows, or just twice in a dataset of under 100 rows. URLs, paths,
     identifiers and scripts written without spaces are left out.
     """

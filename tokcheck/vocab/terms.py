@@ -82,7 +82,8 @@ def fragmented_terms(
     recurring = np.flatnonzero(totals >= least.occurrences)
     queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
-    names = list(ids)
+    names, examples = list(ids), np.zeros(len(ids), np.intp)
+    examples[term_of] = slots
     # In pre-rendered text, "endoftext" is part of one token.
     markers = (token.text.strip("<|/>[]") for token in model.control_tokens)
     left_out = {name.lower().encode() for name in (*markers, *known)}
@@ -92,16 +93,14 @@ def fragmented_terms(
         batch = queue[start : start + _BATCH]
         if ceilings[batch[0]] < floor:
             break
-        # The fewest pieces of any form count, so the lower-case form's are a closer ceiling.
-        encoded = ids_after_a_space([names[index].decode() for index in batch], model.reference)
+        # The spelling with the fewest pieces counts, so any one spelling's are a closer ceiling.
+        encoded = ids_after_a_space([tally.words[slot].decode() for slot in examples[batch]], model.reference)
         for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
-            if (
-                pieces >= least.pieces
-                and totals[index] * (pieces - 1) >= floor
-                and names[index] not in left_out
-            ):
-                term = _describe(slots[term_of == index], tally, model)
-                top += [term] * (term.rows >= least.rows and len(term.pieces) >= least.pieces)
+            if pieces < least.pieces or totals[index] * (pieces - 1) < floor or names[index] in left_out:
+                continue
+            term = _describe(slots[term_of == index], tally, model)
+            if term.rows >= least.rows and _splits_in_any_case(term, least.pieces, model):
+                top.append(term)
                 if most and len(top) >= most:
                     top = by_cost(top)[:most]
                     floor = top[-1].extra_tokens
@@ -133,10 +132,16 @@ def _describe(slots: NDArray[np.intp], tally: WordTally, model: Model) -> Term:
     spellings = Counter(
         {tally.words[slot].decode(): each[0] for slot, each in zip(slots, found, strict=True)}
     )
-    usual = min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
-    pieces = fewest_pieces([usual, usual.lower(), usual.capitalize()], model.reference)
+    forms = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
+    pieces = fewest_pieces(forms, model.reference)
     places = {(file, row, line) for _, file, row, line, _ in found}
     rows = [each[4] for each in found]
     file, row, line = min(places)
-    is_one_row = len(places) == max(rows) == 1
-    return Term(usual, pieces, spellings.total(), 1 if is_one_row else sum(rows), Place(row, line, file))
+    is_one_row = not tally.folds_rows and len(places) == max(rows) == 1
+    return Term(forms[0], pieces, spellings.total(), 1 if is_one_row else sum(rows), Place(row, line, file))
+
+
+def _splits_in_any_case(term: Term, pieces: int, model: Model) -> bool:
+    """A common word in capitals is no term."""
+    other_cases = [term.term.lower(), term.term.capitalize()]
+    return min(len(term.pieces), len(fewest_pieces(other_cases, model.reference))) >= pieces

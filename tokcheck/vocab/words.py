@@ -40,6 +40,7 @@ class WordCounts(Struct):
     stats: NDArray[np.uint32]
     # Of words of any kind and length: all that lies between whitespace.
     total: int
+    folds_rows: bool
 
 
 @cache
@@ -89,7 +90,7 @@ def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
     is_blank = codes <= ord(" ")
     total = int(np.count_nonzero(is_blank[:-1] > is_blank[1:]))
     stacked = np.stack(stats, axis=1, dtype=np.uint32, casting="unsafe")
-    return WordCounts(ordered[groups], spellings, bounds, stacked, total)
+    return WordCounts(ordered[groups], spellings, bounds, stacked, total, folds_rows)
 
 
 def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -160,6 +161,7 @@ class WordTally:
     def __init__(self) -> None:
         self.words: list[bytes] = []
         self.total = 0
+        self.folds_rows = True
         # Once the rarer words have been dropped, a count may fall short.
         self.is_pruned = False
         # For each word: occurrences; the file, row and line of the first; and the rows that have it.
@@ -174,6 +176,7 @@ class WordTally:
 
     def add(self, counts: WordCounts, file: int, rows_before: int, lines_before: int) -> None:
         self.total += counts.total
+        self.folds_rows &= counts.folds_rows
         at = np.searchsorted(self._hashes, counts.hashes)
         known = at < len(self._hashes)
         known[known] = self._hashes[at[known]] == counts.hashes[known]
