@@ -143,7 +143,7 @@ def test_what_each_row_has_alone_saves_nothing_on_held_out_rows(extend):
 @pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5, "./llama"])
 def test_named_terms_become_one_token_and_other_words_keep_theirs(extend, name):
     base = base_of(name)
-    write("glossary.txt", "Xylotrim\nstent\nXylotrimase\nIL-6\nheart failure\n")
+    write("glossary.txt", "Xylotrim\nstent\nXylotrimase\nIL-6\nCOVID-19\nheart failure\n")
     extended, report = extend(
         text_rows(["Xylotrim helps. A stent does not."]), name, "--terms", "glossary.txt"
     )
@@ -153,7 +153,9 @@ def test_named_terms_become_one_token_and_other_words_keep_theirs(extend, name):
     assert extended.decode(extended("consistently").input_ids) == base.decode(base("consistently").input_ids)
     rare, split = report["warnings"]
     assert "Xylotrim" in rare
-    assert "6" in split
+    assert "heart·failure" in split or name == "./llama"
+    assert (len(extended.tokenize("a IL-6")) == len(base.tokenize("a")) + 1) == (name in (T5, "./llama"))
+    assert extended.tokenize("in 1919") == base.tokenize("in 1919")
 
 
 def test_added_tokens_keep_their_ids_through_two_extensions(extend):
@@ -165,6 +167,8 @@ def test_added_tokens_keep_their_ids_through_two_extensions(extend):
     twice, _ = extend(text_rows(LEARNING), "./out", "--add", 10, "--special", "<|more|>", output="again")
     assert once.convert_tokens_to_ids(["<|pad|>", "owlish", "<|answer|>"]) == [50257, 50258, 50269]
     assert once.get_vocab().items() <= twice.get_vocab().items()
+    record = json.loads(Path("again/tokcheck-vocab.json").read_text(encoding="utf-8"))
+    assert [each["id"] for each in record["new_tokens"]] == list(range(50259, 50281))
     assert sorted(twice.get_vocab().values()) == list(range(50281))
     assert twice.decode(twice("<|answer|>a<|more|><|pad|>").input_ids, skip_special_tokens=True) == "a"
 
@@ -185,7 +189,7 @@ def test_it_says_when_the_data_runs_out_and_when_it_is_not_worth_it(tokcheck):
         "only 3 tokens to add, of the 100",
         "too rare to train",
         "too few to hold any out",
-        "may be worth it",
+        "too few rows to tell",
     ):
         assert words in out
     write("data.jsonl", text_rows(LEARNING))
@@ -219,6 +223,13 @@ def test_markers_in_a_pattern_are_taken_as_intended(extend, tokcheck, name):
     ).found
 
 
+def test_it_warns_of_unknown_text_and_of_a_marker_that_the_pattern_lacks(extend):
+    _, report = extend([{"a": "鸮 owl"}], BERT, "--special", "<|c|>", "--text", "<|context|>{a}")
+    unknown, unused = report["warnings"]
+    assert unknown.startswith("50.0% of the text's tokens are unknown")
+    assert unused.endswith("does not write <|c|>.")
+
+
 def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend):
     write("tokcheck.toml", 'terms = ["Xylotrim"]')
     for flags, origin in (((), "glossary"), (("--add", 2), "data")):
@@ -234,6 +245,8 @@ def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend):
         (["--special", "<|a b|>"], "is not a marker"),
         (["--special", "<|seen|>"], "already occurs in the text, first at data.jsonl:2"),
         (["--special", "<|im_end|>"], "has the token <|im_end|> already"),
+        (["--special", "<|é|>"], "choose a marker in ASCII"),
+        (["--special", "<|task|>", "-m", "openai/whisper-tiny"], "for a timestamp"),
         ([], "Say what to add"),
         (["--terms", "whole.txt"], "There is nothing to add"),
         (["--add", 5, "--resize-model"], "needs torch"),

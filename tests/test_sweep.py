@@ -71,7 +71,7 @@ def trained_apart(texts, domain, size):
     tokenizer = Tokenizer(models.BPE())
     is_text = domain == "text"
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False) if is_text else None
-    alphabet = pre_tokenizers.ByteLevel.alphabet() if is_text else list("ACGTN" * (domain == "dna"))
+    alphabet = pre_tokenizers.ByteLevel.alphabet() if is_text else []
     trainer = trainers.BpeTrainer(
         vocab_size=size, min_frequency=2, initial_alphabet=alphabet, show_progress=False
     )
@@ -113,6 +113,7 @@ def counter_of(texts):
     st.text("ACGX", min_size=1, max_size=30),
 )
 def test_undoing_merges_equals_encoding_again(texts, other):
+    texts = [*texts, "ACG"]
     history = MergeHistory(train_plain_bpe(texts, DOMAINS["dna"], 40))
     for size, counts, unknown in history.counts_at(
         range(history.alphabet, history.largest + 1), counter_of([other])
@@ -211,6 +212,12 @@ def test_the_domain_and_its_column_are_found_and_the_configs_model_is_not_loaded
         assert (report["domain"], report["summary"]["text_bytes"]) == (domain, size)
 
 
+def test_overlapping_kmers_are_read_as_their_sequence(sweep):
+    pieces = [GENOME[at : at + 100] for at in range(0, 20_000, 100)]
+    kmers = [" ".join(each[at : at + 6] for at in range(95)) for each in pieces]
+    assert sweep(kmers, "--sizes", "100,200") == sweep(pieces, "--sizes", "100,200")
+
+
 def test_the_plot(tokcheck):
     data = write("data.jsonl", text_rows(manual_texts()))
     result = tokcheck("vocab", "sweep", data, "--plot", "plots/zipf.svg")
@@ -235,11 +242,12 @@ def test_the_plot(tokcheck):
         ("train -o out --size 100", "alone take 261"),
         ("train -o out --size 100 --algorithm unigram", "too small"),
         ("train -o out --size 500 --special context", "is not a marker"),
+        ("train -o out --size 500 --special (e.g.)", "already occurs in the text"),
         ("train -o . --size 500", "would replace the input"),
     ],
 )
 def test_faulty_options(tokcheck, arguments, words):
-    data = write("data.jsonl", text_rows(manual_texts()[:50]))
+    data = write("data.jsonl", text_rows([*manual_texts()[:50], "(e.g.)"]))
     before = snapshot()
     result = tokcheck("vocab", *arguments.split(), data)
     assert (result.status, snapshot()) == (2, before)
@@ -250,7 +258,7 @@ def test_faulty_options(tokcheck, arguments, words):
 @pytest.mark.parametrize("domain", TEXTS)
 def test_auto_tokenizer_loads_what_is_trained(tokcheck, domain, algorithm):
     texts = {"text": manual_texts()[:300], "dna": [GENOME[:8000]], "smiles": MOLECULES[:300]}[domain]
-    size = 600 if domain == "text" else 100
+    size = 600 if domain == "text" else 200
     flags = "--domain", domain, "--algorithm", algorithm, "--size", size, "--special", "<|task|>"
     result = tokcheck("vocab", "train", write("data.jsonl", text_rows(texts)), "-o", "out", *flags)
     assert result.status == 0, result.err
@@ -262,7 +270,11 @@ def test_auto_tokenizer_loads_what_is_trained(tokcheck, domain, algorithm):
     )
     assert tokenizer.tokenize("<|task|>") == ["<|task|>"]
     assert len(tokenizer.all_special_ids) == 6
-    sample = {"text": "The class of an object", "dna": GENOME[-700:], "smiles": "N#CC(=O)O" * 20}[domain]
+    sample = {
+        "text": "The class of an object",
+        "dna": f"{GENOME[-700:]}NRA",
+        "smiles": "N#C[C@H](Br)c1ccccc1" * 20,
+    }[domain]
     if domain == "text" and algorithm != "wordpiece":
         sample += "\n\t🦉  猫 "
     ids = tokenizer(sample).input_ids

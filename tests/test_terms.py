@@ -151,6 +151,25 @@ def test_names_with_digits_are_terms_and_numbers_and_hashes_are_not(terms):
     assert set(found) == {"AcmeCorp", "IL-6", "HbA1c", "Ki-67", "CD200", "COVID-19"}
 
 
+def test_a_pair_with_a_slash_is_two_terms_and_a_path_is_none(terms):
+    paths = "bin/xylotrim.py a/b/xylotrim ./xylotrim xylotrim/a/b acme.io/xylotrim"
+    found = counts(terms(text_rows([f"Vemurafenib/Dabrafenib (IL-6/IL-10). {paths}"] * 2)))
+    assert set(found) == {"Vemurafenib", "Dabrafenib", "IL-6", "IL-10"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'Term,Meaning\nheart failure,"Bad, usually"\nHeart Failure,The same\n'),
+        ("a.tsv", "heart failure\tBad\n"),
+        ("a.json", '["heart failure"]'),
+    ],
+)
+def test_a_glossary_may_be_a_table_or_a_list(terms, name, content):
+    report = terms(text_rows(["In heart\n  failure."]), "--terms", write(name, content))
+    assert counts(report) == {"heart failure": (1, 1)}
+
+
 def test_a_common_word_in_capitals_is_no_term(terms):
     assert len(auto_tokenizer(INSTRUCT).tokenize(" UNDERSTANDING")) >= 3
     assert terms(text_rows(["UNDERSTANDING, UNDERSTANDING"]))["terms"] == []
@@ -162,7 +181,7 @@ def test_thresholds_and_the_length_of_the_list(terms, lint):
     assert set(counts(terms(rows, "--min-occurrences", 1))) == {"Xylotrim", "Hydrovexa", "Quorbanix"}
     assert counts(terms(rows, "--min-pieces", 5)) == {}
     assert set(counts(terms(text_rows(["owlish, owlish"]), "--min-pieces", 2))) == {"owlish"}
-    assert set(counts(terms(rows, "--top", 1))) == {"Xylotrim"}
+    assert set(counts(terms(rows, "--top", 1))) == {"Hydrovexa"}
     write("tokcheck.toml", "min-rows = 3")
     assert set(counts(terms(rows))) == {"Hydrovexa"}
     assert [each["term"] for each in lint(rows, "-m", INSTRUCT).json["terms"]] == ["Hydrovexa"]

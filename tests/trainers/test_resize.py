@@ -55,3 +55,25 @@ def test_a_folder_with_no_weights_is_refused(tokcheck, tmp_path):
     result = tokcheck("vocab", "extend", data, "-m", "./bare", "-o", "out", "--add", 5, "--resize-model")
     assert (result.status, (tmp_path / "out").exists()) == (2, False)
     assert "The weights of ./bare do not load" in result.err
+
+
+def test_the_rows_of_an_earlier_extension_are_set_too_and_a_foreign_tokenizer_is_refused(tokcheck):
+    tokenizer = auto_tokenizer(INSTRUCT)
+    base = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **SMALL))
+    base.save_pretrained("tiny")
+    tokenizer.save_pretrained("tiny")
+    extend = (
+        "vocab",
+        "extend",
+        write("data.jsonl", text_rows(manual_texts()[:200])),
+        "-m",
+        "./tiny",
+        "--add",
+        5,
+    )
+    first = tokcheck(*extend, "-o", "once", "--format", "json").json["new_tokens"]
+    assert tokcheck(*extend, "--tokenizer", "./once", "--resize-model", "-o", "twice").status == 0
+    rows = transformers.LlamaForCausalLM.from_pretrained("twice").get_input_embeddings().weight
+    for token in first:
+        torch.testing.assert_close(rows[token["id"]], rows[token["piece_ids"]].mean(0))
+    assert "has other ids" in tokcheck(*extend, "--tokenizer", BERT, "--resize-model", "-o", "bad").err

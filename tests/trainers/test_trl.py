@@ -141,3 +141,14 @@ def test_the_ids_are_those_that_sft_makes_of_the_raw_rows(prepare, shape, model)
     batches = [trainer.data_collator([row]) for row in trainer.train_dataset]
     for column in ("input_ids", "labels"):
         assert list(ours[column]) == [batch[column][0].tolist() for batch in batches]
+
+
+def test_the_printed_lines_give_an_extended_tokenizer_its_rows(tokcheck, trainer_from_the_printed_lines):
+    rows = [{"question": f"Owl {n}?", "answer": "Grey."} for n in range(4)]
+    tokcheck(
+        "vocab", "extend", write("data.jsonl", rows), "-m", INSTRUCT, "--special", "<|q|>", "-o", "marked"
+    )
+    flags = "--tokenizer", "./marked", "--prompt", "<|q|>{question}"
+    trainer, dataset = trainer_from_the_printed_lines(rows, *flags)
+    assert len(auto_tokenizer(INSTRUCT)) in dataset[0]["input_ids"]
+    assert math.isfinite(trainer.train().training_loss)

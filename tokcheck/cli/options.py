@@ -64,7 +64,9 @@ INPUT: Flags = {
     "subset": _flag("NAME", "The subset (config) of a Hub dataset."),
 }
 RULES: Flags = {
-    "eval": _flag("PATH", "Held-out data to check for leakage; repeatable.", kind=list[str]),
+    "eval": _flag(
+        "PATH", "Held-out data, to check for leakage or to measure on; repeatable.", kind=list[str]
+    ),
     "select": _flag("RULES", "Run only these rule ids or families, comma-separated.", kind=list[str]),
     "extend_select": _flag("RULES", "Run these as well, such as content/personal-data.", kind=list[str]),
     "ignore": _flag("RULES", "Leave out these rule ids or families.", kind=list[str]),

@@ -147,6 +147,7 @@ def sweep(
     print_report(result, result.material.reading.outcome.settings, sweep_lines, sweep_json)
     if plot:
         write_plot(result, plot)
+        observer.notice(f"Wrote {plot}.")
 
 
 @with_flags(INPUT, only(WORK, "jobs"))

@@ -20,7 +20,12 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     has_own_tokenizer = is_for_trl and (setup.settings.tokenizer or setup.settings.chat_template)
 
     yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
-    yield from ["from transformers import AutoTokenizer"] * bool(has_own_tokenizer)
+    rows = model and model.config.embedding_rows
+    must_grow = bool(
+        model and rows and is_for_trl and setup.settings.tokenizer and model.vocabulary_size > rows
+    )
+    imported = f"from transformers import {'AutoModelForCausalLM, ' * must_grow}AutoTokenizer"
+    yield from [imported] * bool(has_own_tokenizer)
     yield from [f"from trl import {method}Config, {method}Trainer"] * bool(is_for_trl)
     yield ""
     if format == "jsonl" and (irregular := listed(written.irregular_columns)):
@@ -33,12 +38,16 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     if "messages" in written.columns and "labels" not in written.columns and setup.settings.train_on != "all":
         yield "# With no labels, TRL trains on every turn unless assistant_only_loss=True."
     revision = setup.settings.revision
-    pinned = f', model_init_kwargs={{"revision": {_literal(revision)}}}' if revision else ""
+    pinned = f', model_init_kwargs={{"revision": {_literal(revision)}}}' if revision and not must_grow else ""
+    if must_grow:
+        at = f", revision={_literal(revision)}" if revision else ""
+        yield f"model = AutoModelForCausalLM.from_pretrained({_literal(model.name)}{at})"
+        yield "model.resize_token_embeddings(len(tokenizer))  # Train the new rows: LoRA alone does not."
     yield f'args = {method}Config("checkpoints", max_length={outcome.max_length}{pinned})'
     names = [f"dataset[{_literal(name)}]" for name in written.splits] if is_divided else ["dataset"]
     arguments = [f"{role}_dataset={name}" for role, name in zip(("train", "eval"), names, strict=False)]
     arguments += ["processing_class=tokenizer"] * bool(has_own_tokenizer)
-    arguments = [_literal(model.name), "args=args", *arguments]
+    arguments = ["model" if must_grow else _literal(model.name), "args=args", *arguments]
     if len(line := f"trainer = {method}Trainer({', '.join(arguments)})") <= _WIDTH:
         yield line
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import xxhash
 from msgspec import Struct
@@ -17,7 +18,7 @@ _MEGABYTE = 1_000_000
 
 class Sampling(Struct, frozen=True):
     megabytes: float = 50
-    # Sequences have no spaces to be cut at, so they are cut to this length.
+    # For DNA, which is made one plain sequence and cut to this length.
     piece: int | None = None
 
 
@@ -77,7 +78,8 @@ class Sampler:
 
     def add(self, rows: list[list[str]], is_held_out: bool) -> None:
         for texts in rows:
-            for passage in self._passages([text for text in texts if text.strip()]):
+            kept = [_plain_sequence(text) if self._piece else text for text in texts if text.strip()]
+            for passage in self._passages(kept):
                 data = "\0".join(passage).encode()
                 each = Passage(xxhash.xxh3_64_intdigest(data), passage, len(data) + 1 - len(passage))
                 (self._held_out if is_held_out else self._learning).add(each)
@@ -97,6 +99,13 @@ class Sampler:
         learning, held_out = self._learning.kept(), self._held_out.kept()
         offered = self._learning.offered
         return Corpus(learning, held_out, offered, size_of(learning) < offered, bool(held_out))
+
+
+def _plain_sequence(text: str) -> str:
+    """DNABERT's data has overlapping k-mers, in which each base stands k times."""
+    words = text.split()
+    overlap = len(words) > 2 and all(len(one) > 1 and one[1:] == other[:-1] for one, other in pairwise(words))
+    return words[0] + "".join(word[-1] for word in words[1:]) if overlap else "".join(words)
 
 
 def _cut_near(text: str, start: int) -> int:

@@ -9,6 +9,7 @@ from tokcheck.vocab.corpus import Sampling
 
 # With IUPAC's codes for a base that is in doubt.
 NUCLEOTIDES = "ACGTUNRYKMSWBDHV"
+_SMILES = "ABCDEFGHIKLMNOPRSTUVWXYZabcdefghiklmnoprstuvy0123456789()[]=#$:/\\.+-@%*"
 _BASES = b"ACGTUNacgtun"
 _MOSTLY = 0.9
 
@@ -18,6 +19,8 @@ class Domain(Struct, frozen=True):
     label: str
     # The columns that are read from a table of no known shape.
     columns: tuple[str, ...]
+    # What its notation allows. Text is bytes.
+    alphabet: str
     sampling: Sampling
     # The ends of the sweep, and the first size and the step of the paper's.
     smallest: int
@@ -30,10 +33,28 @@ class Domain(Struct, frozen=True):
 DOMAINS = {
     each.name: each
     for each in (
-        Domain("text", "text", (), Sampling(), 500, 256_000, 2000, 2500),
-        Domain("dna", "DNA", ("sequence", "seq", "dna"), Sampling(10, piece=500), 250, 32_000, 500, 500),
+        Domain("text", "text", (), "", Sampling(), 500, 256_000, 2000, 2500),
         Domain(
-            "smiles", "SMILES", ("smiles", "canonical_smiles", "smi"), Sampling(20), 250, 32_000, 500, 500
+            "dna",
+            "DNA",
+            ("sequence", "seq", "dna"),
+            NUCLEOTIDES,
+            Sampling(10, piece=500),
+            250,
+            32_000,
+            500,
+            500,
+        ),
+        Domain(
+            "smiles",
+            "SMILES",
+            ("smiles", "canonical_smiles", "smi"),
+            _SMILES,
+            Sampling(20),
+            250,
+            32_000,
+            500,
+            500,
         ),
     )
 }

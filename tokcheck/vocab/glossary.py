@@ -1,5 +1,6 @@
 """Terms that the user names, and where the data has them. A term may be a phrase, or hold symbols."""
 
+import csv
 import re
 from bisect import bisect_right
 from collections import Counter
@@ -7,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
-from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.errors import TokcheckError, first_line, os_cause
 from tokcheck.core.rule import Place
 from tokcheck.core.screen import Screen, without_surrogates
 from tokcheck.vocab.words import is_spaced_letter
@@ -30,7 +32,7 @@ class Mentions(Struct):
 
 
 def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    """A file has a term on each line. Lines that begin with "# " are comments."""
+    """From the terms themselves, or the path of a file."""
     if not isinstance(named, str):
         return _distinct(named or ())
     try:
@@ -40,7 +42,7 @@ def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
         raise TokcheckError(f"Cannot read the glossary {named}: {os_cause(error)}.") from None
     except UnicodeDecodeError:
         raise TokcheckError(f"The glossary {named} is not UTF-8 text, with a term on each line.") from None
-    lines = ["" if f"{line} ".startswith("# ") else line for line in text.splitlines()]
+    lines = _entries(text, named)
     for number, line in enumerate(lines, 1):
         if len(line) > _MAX_CHARACTERS:
             raise TokcheckError(f"{named}:{number} is too long for a term: put one term on each line.")
@@ -49,9 +51,27 @@ def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return terms
 
 
+def _entries(text: str, name: str) -> list[str]:
+    """A line each, the first column of a table, or a JSON list."""
+    suffix = Path(name).suffix.lower()
+    try:
+        if suffix in (".json", ".jsonl"):
+            return msgspec.json.decode(text, type=list[str])
+        if suffix in (".csv", ".tsv"):
+            rows = csv.reader(text.splitlines(), "excel" if suffix == ".csv" else "excel-tab")
+            cells = [row[0] if row else "" for row in rows]
+            return ["", *cells[1:]] if "".join(cells[:1]).strip().lower() in ("term", "terms") else cells
+    except (msgspec.DecodeError, csv.Error) as error:
+        raise TokcheckError(f"The glossary {name} is not a list of terms: {first_line(error)}.") from None
+    return ["" if f"{line} ".startswith("# ") else line for line in text.splitlines()]
+
+
 def _distinct(terms: Sequence[str]) -> tuple[str, ...]:
     cleaned = (" ".join(without_surrogates(term).replace("\0", "").split()) for term in terms)
-    return tuple(dict.fromkeys(filter(None, cleaned)))
+    by_key: dict[str, str] = {}
+    for term in filter(None, cleaned):
+        by_key.setdefault(term if term.isupper() else term.lower(), term)
+    return tuple(by_key.values())
 
 
 def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
@@ -68,23 +88,23 @@ def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
         if not runs.issuperset(_ASCII_RUN.findall(folded)):
             continue
         if places := list(_positions(term, written) if term.isupper() else _positions(folded, lowered)):
-            rows = [screen.rows[bisect_right(starts, at) - 1] for at in places]
-            forms = Counter(written[at - (written[at - 1 : at] == " ") : at + len(term)] for at in places)
+            rows = [screen.rows[bisect_right(starts, at) - 1] for at, _ in places]
+            forms = Counter(written[at - (written[at - 1 : at] == " ") : end] for at, end in places)
             found[term] = Mentions(
                 forms, len({row.number for row in rows}), Place(rows[0].number, rows[0].line)
             )
     return found
 
 
-def _positions(term: str, text: str) -> Iterator[int]:
-    """Where it stands as a word of its own."""
-    at = text.find(term)
-    while at >= 0:
-        end = at + len(term)
+def _positions(term: str, text: str) -> Iterator[tuple[int, int]]:
+    """Where it stands as a word of its own. A phrase may run over a line's end."""
+    search, start = re.compile(r"\s++".join(map(re.escape, term.split()))).search, 0
+    while found := search(text, start):
+        at, end = found.span()
         is_whole = not (_are_joined(text[at - 1 : at], term[0]) or _are_joined(term[-1], text[end : end + 1]))
         if is_whole:
-            yield at
-        at = text.find(term, end if is_whole else at + 1)
+            yield at, end
+        start = end if is_whole else at + 1
 
 
 def _are_joined(*neighbours: str) -> bool:

@@ -38,6 +38,9 @@ def train_tokenizer(
     """`size` counts the special tokens too."""
     roles = special_tokens_for(algorithm)
     special = [*roles.values(), *markers]
+    # Each of the domain's own characters gets a token, in WordPiece one for inside a word too, even if the
+    # text lacks it. Otherwise one N would make a whole sequence unknown.
+    texts = [*texts, *(each * 2 for each in domain.alphabet)]
     # The trainer reserves room for the size that it is given, and no text yields more tokens than this.
     most = len(special) + 256 + 4 * sum(map(len, texts))
     try:
@@ -63,9 +66,7 @@ def _train(
     unknown: str | None,
 ) -> Any:
     is_byte_level = domain.name == "text" and algorithm != "wordpiece"
-    alphabet = (
-        pre_tokenizers.ByteLevel.alphabet() if is_byte_level else list("ACGTN" * (domain.name == "dna"))
-    )
+    alphabet = pre_tokenizers.ByteLevel.alphabet() if is_byte_level else []
     options = {
         "vocab_size": size,
         "special_tokens": special,

@@ -23,6 +23,9 @@ _MAY_START = np.array([byte > 127 or chr(byte).isalpha() for byte in range(256)]
 _JOINERS = "\u200c\u200d"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
 _LINK = re.compile(rb"://[^\s\x00]++")
+# One slash between two bare words, as in IL-6/IL-10, makes no path.
+_LAST_SLASH = re.compile(rb"/(?<=[A-Za-z0-9]/)(?=[A-Za-z][A-Za-z0-9-]{0,40}+(?![/\\@_=+]|\.\w))")
+_FIRST_OF_PAIR = re.compile(rb"(?<![\w./\\@=+-])[A-Za-z][A-Za-z0-9-]*+\Z")
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # For each code point: 1 when it is part of a word, -1 when it is not, and 0 until it is met.
@@ -101,6 +104,9 @@ def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     # A hyphen parts two words, but not a name from its number, as in IL-6.
     hyphens = np.flatnonzero(codes == ord("-"))
     inside[hyphens[(codes[hyphens + 1] - np.uint8(ord("0")) <= 9) & inside[hyphens - 1]]] = True
+    for slash in _LAST_SLASH.finditer(buffer):
+        if _FIRST_OF_PAIR.search(buffer, max(0, slash.start() - _MAX_BYTES), slash.start()):
+            inside[slash.start()] = False
     for link in _LINK.finditer(buffer):
         inside[link.start() : link.end()] = True
     edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1

@@ -9,7 +9,7 @@ from typing import Any
 from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.model.resolve import can_reach, quieten
 from tokcheck.model.spec import Reference
-from tokcheck.vocab.extension.growing import NewToken
+from tokcheck.write.tokenizer import Addition
 
 
 def require_torch() -> None:
@@ -17,8 +17,8 @@ def require_torch() -> None:
         raise TokcheckError("--resize-model needs torch: run `pip install torch`.")
 
 
-def save_resized(reference: Reference, new: Sequence[NewToken], folder: Path) -> int:
-    """Gives the number of embedding rows. A model that has spare rows keeps them."""
+def save_resized(reference: Reference, new: Sequence[Addition], trained: int, folder: Path) -> int:
+    """Gives the number of embedding rows. The first `trained` stay as they are, and spare ones are kept."""
     import torch
 
     model = _load(reference)
@@ -29,7 +29,7 @@ def save_resized(reference: Reference, new: Sequence[NewToken], folder: Path) ->
         for table in _tables(model, rows):
             # Rows that the tokenizer had outgrown already would otherwise be random.
             table[before:] = table[:before].float().mean(0).to(table.dtype)
-            for token in new:
+            for token in (each for each in new if each.id >= trained):
                 table[token.id] = table[token.piece_ids].float().mean(0).to(table.dtype)
     try:
         model.save_pretrained(folder)

@@ -11,7 +11,7 @@ from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.model.resolve import load_tokenizer, quieten
 from tokcheck.model.spec import Reference
-from tokcheck.read.manifest import files_in, read_record
+from tokcheck.read.manifest import ManifestError, files_in, read_record
 from tokcheck.vocab.extension.growing import Origin
 from tokcheck.write.folder import Contents, Staging
 
@@ -38,11 +38,19 @@ class Record(Struct, kw_only=True):
     files: list[str] = []
 
 
-TOKENIZER = Contents(
-    "a tokenizer",
-    VOCABULARY_RECORD,
-    lambda folder: read_record(folder / VOCABULARY_RECORD, Record, _VERSION).files,
-)
+def _record_in(folder: Path) -> Record:
+    return read_record(folder / VOCABULARY_RECORD, Record, _VERSION)
+
+
+TOKENIZER = Contents("a tokenizer", VOCABULARY_RECORD, lambda folder: _record_in(folder).files)
+
+
+def added_earlier(name: str) -> list[Addition]:
+    """To a tokenizer that is itself an extension."""
+    try:
+        return _record_in(Path(name)).new_tokens if Path(name, VOCABULARY_RECORD).is_file() else []
+    except ManifestError as error:
+        raise TokcheckError(f"{Path(name, VOCABULARY_RECORD)} cannot be used: {error}.") from None
 
 
 def save_trained(backend: Any, roles: dict[str, str], markers: tuple[str, ...], staging: Staging) -> Any:

@@ -1,7 +1,6 @@
 """`vocab extend`"""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,23 +11,35 @@ from msgspec import Struct
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.wording import place_in_run
 from tokcheck.model.engines import ReferenceEngine
 from tokcheck.model.model import Model
 from tokcheck.pipeline.plan import planned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.material import count_tokens, sampled
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text, while_waiting
+from tokcheck.pipeline.vocabulary.refusals import (
+    own_vocabulary_size,
+    refuse_markers_in_text,
+    require_extensible,
+)
 from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
 from tokcheck.vocab.extension.damage import damage_to
-from tokcheck.vocab.extension.growing import KINDS, GrowingVocabulary, NewToken
+from tokcheck.vocab.extension.growing import GrowingVocabulary, NewToken
 from tokcheck.vocab.extension.learning import add_commonest, add_terms, forms_to_add
-from tokcheck.vocab.glossary import Mentions, read_glossary
+from tokcheck.vocab.glossary import read_glossary
 from tokcheck.vocab.terms import glossary_terms
 from tokcheck.vocab.zipf import Counts
 from tokcheck.write.folder import staged
 from tokcheck.write.resized import require_torch, save_resized
-from tokcheck.write.tokenizer import TOKENIZER, Addition, Record, local_folders, publish, save_extended
+from tokcheck.write.tokenizer import (
+    TOKENIZER,
+    Addition,
+    Record,
+    added_earlier,
+    local_folders,
+    publish,
+    save_extended,
+)
 
 _HELD_OUT = 0.2
 # Below this a saving does not repay the training of new embeddings. It is a judgement.
@@ -53,14 +64,17 @@ class Saving(Struct, frozen=True):
     before: int
     after: int
     is_held_out: bool
+    is_flattered: bool
 
     @property
     def share(self) -> float:
         return 1 - self.after / self.before if self.before else 0
 
     @property
-    def is_worthwhile(self) -> bool:
-        return self.share >= WORTHWHILE
+    def is_worthwhile(self) -> bool | None:
+        """None for a saving that only the rows that it was learnt from have shown."""
+        # As it is printed, so that 5.0% is not called less than 5%.
+        return round(self.share, 3) >= WORTHWHILE and (None if self.is_flattered else True)
 
 
 class NamedTerm(Struct, frozen=True):
@@ -92,6 +106,7 @@ class Extension:
     saving: Saving | None
     terms: list[NamedTerm]
     markers: list[Marker]
+    unknown_share: float
     embedding_rows: int | None
 
 
@@ -105,13 +120,14 @@ def extend(
         terms = read_glossary(plan.settings.terms) if options.takes_glossary else ()
         if not (options.add or terms or options.markers):
             raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
-        _require_extensible(model, options.markers)
+        require_extensible(model, options.markers)
+        trained = own_vocabulary_size(model) if options.resizes else None
         inputs = [*plan.inputs, *local_folders(model.name, model.training.reference.name)]
         with staged(options.output, inputs, options.overwrite, TOKENIZER) as staging:
             plan = sampled(plan, Sampling(), options.megabytes)
             reading = read_text(plan, observer, "texts", glossary=terms + options.markers)
             mentions = reading.text.by_model[model].mentions
-            _refuse_markers_in_text(options.markers, mentions, reading)
+            refuse_markers_in_text(options.markers, reading, model)
             corpus = reading.text.sampler.corpus()
             grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
             vocabulary = grow(corpus.learning)
@@ -137,11 +153,15 @@ def extend(
             observer.begin("Counting", size_of(corpus.learning))
             counts = count_tokens(backend, corpus.learning, observer.advance)
             additions = [_described(each, counts, loaded, model) for each in new]
-            resize = partial(save_resized, model.base.reference, new, staging.draft)
+            base, size = model.training.reference.name, max(each.id for each in new) + 1
+            record = Record(
+                made_by="extend", base=base, size=size, new_tokens=added_earlier(base) + additions
+            )
+            resize = partial(
+                save_resized, model.base.reference, record.new_tokens, trained or 0, staging.draft
+            )
             rows = while_waiting(observer, "Resizing", resize) if options.resizes else None
-            size = max(each.id for each in new) + 1
-            base = model.training.reference.name
-            publish(Record(made_by="extend", base=base, size=size, new_tokens=additions), staging)
+            publish(record, staging)
     before, after = (
         glossary_terms(terms, mentions, each) for each in (model.reference, ReferenceEngine(backend))
     )
@@ -159,38 +179,11 @@ def extend(
             for old, new in zip(before, after, strict=True)
         ],
         markers=[_marker(each, reading) for each in new if each.origin == "special"],
+        unknown_share=0
+        if (id := model.unknown_id) is None
+        else int(counts[id : id + 1].sum()) / max(1, int(counts.sum())),
         embedding_rows=rows,
     )
-
-
-def _require_extensible(model: Model, markers: Sequence[str]) -> None:
-    name, backend = model.training.reference.name, model.tokenizer.backend
-    if model.hosted:
-        raise TokcheckError(f"{model.name} is a service's model, and its vocabulary cannot be changed.")
-    if backend is None or json.loads(backend)["model"]["type"] not in KINDS:
-        raise TokcheckError(
-            f"{name} cannot be extended: that takes a plain BPE, WordPiece or Unigram tokenizer."
-        )
-    known = model.reference.vocabulary()
-    for marker in markers:
-        if marker in known:
-            raise TokcheckError(f"{name} has the token {marker} already: leave it out of --special.")
-        if any(marker in template for template in model.templates.values()):
-            raise TokcheckError(
-                f"The chat template writes {marker} as text, and would change: choose another."
-            )
-
-
-def _refuse_markers_in_text(
-    markers: Sequence[str], mentions: Mapping[str, Mentions], reading: Reading
-) -> None:
-    for marker in filter(mentions.__contains__, markers):
-        at = mentions[marker].first
-        first = place_in_run(reading.outcome.files[at.file].source.path, at.row, at.line)
-        raise TokcheckError(
-            f"{marker} already occurs in the text, first at {first}, where it would become a control token. "
-            "Choose another marker, and let --prompt write it."
-        )
 
 
 def _grown(
@@ -212,7 +205,9 @@ def _saving(model: Model, backend: Any, corpus: Corpus, options: ExtendOptions, 
     for batch in batches_of(passages):
         before += len(model.reference.encode(texts_in(batch), special=False).flat)
         after += int(count_tokens(backend, batch, observer.advance).sum())
-    return Saving(len(passages), before, after, bool(corpus.held_out))
+    return Saving(
+        len(passages), before, after, bool(corpus.held_out), bool(options.add and not corpus.held_out)
+    )
 
 
 def _marker_token(marker: str, loaded: Any, model: Model) -> NewToken:

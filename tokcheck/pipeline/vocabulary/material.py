@@ -13,6 +13,7 @@ from tokcheck.model.engines import ReferenceEngine
 from tokcheck.pipeline.plan import FileJob, Plan, replanned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, read_text
+from tokcheck.pipeline.vocabulary.refusals import refuse_markers_in_text
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.shape import find_key
 from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
@@ -31,7 +32,12 @@ class Material:
 
 
 def material_of(
-    plan: Plan, observer: Observer, named: str | None, megabytes: float | None, for_unigram: bool = False
+    plan: Plan,
+    observer: Observer,
+    named: str | None,
+    megabytes: float | None,
+    markers: tuple[str, ...] = (),
+    for_unigram: bool = False,
 ) -> Material:
     """With no domain `named`, DNA is told by its letters and SMILES by its column."""
     candidates = [domain_named(named)] if named else list(DOMAINS.values())
@@ -50,7 +56,8 @@ def material_of(
         )
     if for_unigram and domain.name != "text":
         megabytes = megabytes or _UNIGRAM_MEGABYTES
-    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts")
+    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts", glossary=markers)
+    refuse_markers_in_text(markers, reading, None)
     return Material(reading, domain, reading.text.sampler.corpus())
 
 

@@ -21,7 +21,7 @@ from tokcheck.vocab.training import train_plain_bpe
 from tokcheck.vocab.zipf import Counts, ranked, zipf_fit
 from tokcheck.write.single import refuse_input
 
-_HELD_OUT = 0.05
+HELD_OUT = 0.05
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def sweep(
 
 
 def sweep_of(material: Material, options: SweepOptions, observer: Observer) -> Sweep:
-    domain, corpus = material.domain, material.corpus.holding_out(_HELD_OUT)
+    domain, corpus = material.domain, material.corpus.holding_out(HELD_OUT)
     asked = sorted(set(options.sizes or grid(domain.smallest, domain.largest)))
     # The trainer reserves room for the size that it is given, and each merge takes two of the text's bytes.
     goal = min(asked[-1], size_of(corpus.learning) + 257)

@@ -57,7 +57,7 @@ def train(
         staged(options.output, plan.inputs, options.overwrite, TOKENIZER) as staging,
     ):
         material = material_of(
-            plan, observer, options.domain, options.megabytes, options.algorithm == "unigram"
+            plan, observer, options.domain, options.megabytes, markers, options.algorithm == "unigram"
         )
         passages, sweep, asked = material.corpus.learning, None, options.size
         if asked is None:

@@ -4,8 +4,6 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-import msgspec
-
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.findings import storable
@@ -16,6 +14,7 @@ from tokcheck.report.vocabulary.shared import corpus_entry, corpus_record, docum
 from tokcheck.vocab.corpus import RARE
 
 _SHOWN = 10
+_MANY_UNKNOWN = 0.01
 _ORIGINS = {"data": "learnt from the data", "glossary": "for the glossary", "special": "special"}
 
 
@@ -61,7 +60,7 @@ def _entries(extension: Extension) -> Iterator[Entry]:
 def _measured_on(saving: Saving, extension: Extension) -> str:
     if not extension.options.add:
         return "the held-out text" if saving.is_held_out else "the text"
-    if not saving.is_held_out:
+    if saving.is_flattered:
         return "the rows that they were learnt from, which flatters them: there are too few to hold any out"
     trial = "" if extension.corpus.has_eval else ", in a trial that learnt from the rest"
     return count(saving.passages, "held-out passage") + trial
@@ -82,6 +81,13 @@ def _warnings(extension: Extension) -> Iterator[str]:
     learnt, asked = sum(each.origin == "data" for each in extension.additions), extension.options.add or 0
     if learnt < asked:
         yield f"The data has only {count(learnt, 'token')} to add, of the {asked:,} that were asked for."
+    if extension.unknown_share >= _MANY_UNKNOWN:
+        unknown = f"{share(extension.unknown_share)} of the text's tokens are unknown, and stay so"
+        yield f"{unknown}. `tokcheck compare` can find a tokenizer that has these characters."
+    unused = [each.token for each in extension.markers if not each.uses]
+    settings = extension.reading.outcome.settings
+    if unused and any("{" in (pattern or "") for pattern in (settings.prompt, settings.text)):
+        yield f"The pattern that builds the rows does not write {listed(unused)}."
     too_rare = f"occur under {RARE} times, which is too rare to train"
     if rare := _rare(extension):
         advice = f"--add {learnt - rare} leaves out most of them" if rare < learnt else "add data"
@@ -90,12 +96,14 @@ def _warnings(extension: Extension) -> Iterator[str]:
     if seldom := [each.term for each in changed if each.occurrences < RARE]:
         yield f"These terms {too_rare}: {listed(seldom)}."
     if split := ["·".join(each.after) for each in extension.terms if len(each.after) != 1]:
-        why = "A new token has no digit, spans no two words, and respells no old token"
+        why = "The tokenizer cuts at spaces, and may at digits and symbols, before its vocabulary applies"
         yield f"{why}, so these stay split: {listed(split)}."
 
 
 def _verdict(saving: Saving) -> str:
     cost = "New tokens make a model worse until their embeddings are trained"
+    if saving.is_worthwhile is None:
+        return f"There are too few rows to tell whether extending is worth it. {cost}."
     if not saving.is_worthwhile:
         return f"Extending is not worth it for the tokens saved, which are under {WORTHWHILE:.0%}. {cost}."
     return f"The saving may be worth it. {cost}, so compare the results with and without them."
@@ -123,7 +131,8 @@ def extend_json(extension: Extension) -> str:
         size=extension.size,
         added=len(extension.additions),
         rare=_rare(extension),
-        saving=saving and msgspec.structs.asdict(saving) | {"share": saving.share},
+        saving=saving
+        and {name: getattr(saving, name) for name in ("share", "before", "after", "passages", "is_held_out")},
         is_worth_it=saving and saving.is_worthwhile,
         warnings=list(_warnings(extension)),
         embedding_rows=extension.embedding_rows,

@@ -21,6 +21,11 @@ def damage_to(
     for token, id in (base.vocabulary() | {each.token: each.id for each in new}).items():
         if vocabulary.get(token) != id:
             return f"{quoted(token)} would no longer have id {id}"
+    if hasattr(loaded, "timestamp_ids"):
+        return "it takes every id after its special tokens for a timestamp"
+    for marker in (each.token for each in new if each.origin == "special"):
+        if engine.decode([vocabulary[marker]]) != marker:
+            return f"{marker} would not decode as it is written, so choose a marker in ASCII"
     templates = loaded.chat_template or {}
     if ({"default": templates} if isinstance(templates, str) else templates) != model.tokenizer.templates:
         return "the chat template would change"

@@ -37,8 +37,11 @@ def forms_to_add(terms: Sequence[str], mentions: Mapping[str, Mentions]) -> list
 def add_terms(vocabulary: GrowingVocabulary, forms: list[str]) -> None:
     for character in dict.fromkeys("".join(forms)):
         vocabulary.add_character(character, "glossary")
-    runs = chain.from_iterable(Segmenter(vocabulary).runs(forms))
+    runs = chain.from_iterable(Segmenter(vocabulary, for_names=True).runs(forms))
     for ids in map(ids_of, dict.fromkeys(runs)):
+        # The 19 of COVID-19, where the tokenizer cuts it off, is a number like any other.
+        if vocabulary.joined(ids).lstrip("Ġ▁").isdigit():
+            continue
         if vocabulary.kind == "BPE":
             _merge_into_one(ids, vocabulary)
         else:
@@ -50,7 +53,11 @@ def _merge_into_one(ids: list[int], vocabulary: GrowingVocabulary) -> None:
         pairs = list(pairwise(ids))
         # The tokenizer will apply the merges that were added earlier first.
         known = [(vocabulary.merged[pair], at) for at, pair in enumerate(pairs) if pair in vocabulary.merged]
-        fresh = ((id, at) for at, pair in enumerate(pairs) if (id := vocabulary.join(pair, "glossary")))
+        fresh = (
+            (id, at)
+            for at, pair in enumerate(pairs)
+            if not vocabulary.joined(pair).isdigit() and (id := vocabulary.join(pair, "glossary"))
+        )
         if (step := min(known) if known else next(fresh, None)) is None:
             return
         id, at = step

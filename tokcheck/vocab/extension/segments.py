@@ -23,7 +23,8 @@ def ids_of(run: str) -> list[int]:
 
 
 class Segmenter:
-    def __init__(self, vocabulary: GrowingVocabulary) -> None:
+    def __init__(self, vocabulary: GrowingVocabulary, for_names: bool = False) -> None:
+        """`for_names` keeps digits and symbols with their letters, as far as the tokenizer itself does."""
         self._backend = vocabulary.backend()
         tokens = [
             vocabulary.tokens.get(id, "").removeprefix(vocabulary.prefix) or " "
@@ -35,10 +36,13 @@ class Segmenter:
 
         # Models learn arithmetic on numbers as they are split now. Byte tokens such as <0xE4> stay apart too.
         is_digit = "0123456789".__contains__ if vocabulary.is_byte_level else str.isdigit
-        self._stays_alone = table(any(map(is_digit, token)) for token in tokens)
+        self._stays_alone = table(
+            token.startswith("<0x") if for_names else any(map(is_digit, token)) for token in tokens
+        )
         self._stays_alone[list(vocabulary.added_ids)] = True
         # SentencePiece may take a whole text for one word, but its tokens keep to a word or to symbols.
         self._keeps_kinds = not vocabulary.is_byte_level
+        self._for_names = for_names
         self._is_space = table(not token.strip(_SPACE) for token in tokens)
         self._begins_word = table(token.startswith(_SPACE) for token in tokens)
         self._begins_with_letter = table(_is_letter(token[0]) for token in tokens)
@@ -53,7 +57,9 @@ class Segmenter:
         left, right = ids[:-1], ids[1:]
         apart = (words[:-1] != words[1:]) | self._stays_alone[left] | self._stays_alone[right]
         if self._keeps_kinds:
-            changes_kind = self._ends_with_letter[left] != self._begins_with_letter[right]
+            changes_kind = (self._ends_with_letter[left] != self._begins_with_letter[right]) & (
+                not self._for_names
+            )
             apart |= np.where(
                 self._begins_word[right],
                 ~(self._is_space[left] & self._is_space[right]),

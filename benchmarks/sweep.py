@@ -1,0 +1,54 @@
+"""Time `vocab sweep` over eight sizes beside training and encoding each size apart, and compare their R²."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+from tokcheck.cli.progress import TerminalObserver
+from tokcheck.cli.shared import configuration_of
+from tokcheck.core.settings import without_model
+from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.vocabulary.material import count_tokens, material_of
+from tokcheck.pipeline.vocabulary.sweep import HELD_OUT
+from tokcheck.vocab.corpus import texts_in
+from tokcheck.vocab.training import train_plain_bpe
+from tokcheck.vocab.zipf import zipf_fit
+
+TEXT_SIZES = (2000, 5000, 10_000, 15_000, 20_000, 25_000, 30_000, 35_000)
+SEQUENCE_SIZES = (500, 1000, 2000, 3000, 4000, 5000, 8000, 10_000)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+")
+    paths = parser.parse_args().paths
+    with planned(paths, configuration_of({"config": None}), False, print, without_model) as (plan, _):
+        material = material_of(plan, TerminalObserver(), None, None)
+    corpus = material.corpus.holding_out(HELD_OUT)
+    sizes = TEXT_SIZES if material.domain.name == "text" else SEQUENCE_SIZES
+
+    # The sweep is timed as a whole process, reading included. The separate runs are given their text.
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "tokcheck", "vocab", "sweep", *paths, "--format", "json"]
+    output = subprocess.run([*command, "--sizes", ",".join(map(str, sizes))], check=True, capture_output=True)
+    once = time.perf_counter() - started
+    swept = {each["size"]: each["r2"] for each in json.loads(output.stdout)["sizes"]}
+
+    started, apart = time.perf_counter(), {}
+    for size in sizes:
+        tokenizer = train_plain_bpe(texts_in(corpus.learning), material.domain, size)
+        apart[tokenizer.get_vocab_size()] = zipf_fit(count_tokens(tokenizer, corpus.learning, int)).r2
+        count_tokens(tokenizer, corpus.held_out, int)
+    each = time.perf_counter() - started
+
+    print(*(f"{size:>7,}  {r2:.4f}" for size, r2 in swept.items()), sep="\n")
+    print(f"Largest difference in R²: {np.abs([swept[size] - apart[size] for size in apart]).max():g}")
+    print(f"Sweep {once:.1f} s, each size apart {each:.1f} s: {each / once:.1f} times as fast")
+
+
+if __name__ == "__main__":
+    main()
