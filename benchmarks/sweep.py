@@ -1,7 +1,6 @@
 """Time `vocab sweep` over eight sizes beside training and encoding each size apart, and compare their R²."""
 
 import argparse
-import json
 import subprocess
 import sys
 import time
@@ -12,9 +11,11 @@ from tokcheck.cli.progress import TerminalObserver
 from tokcheck.cli.shared import configuration_of
 from tokcheck.core.settings import without_model
 from tokcheck.pipeline.plan import planned
-from tokcheck.pipeline.vocabulary.material import count_tokens, material_of
-from tokcheck.pipeline.vocabulary.sweep import HELD_OUT
+from tokcheck.pipeline.vocabulary.material import material_of
+from tokcheck.pipeline.vocabulary.sweep import HELD_OUT, SweepOptions, sweep_of
 from tokcheck.vocab.corpus import texts_in
+from tokcheck.vocab.counting import count_tokens
+from tokcheck.vocab.sizing import Architecture
 from tokcheck.vocab.training import train_plain_bpe
 from tokcheck.vocab.zipf import zipf_fit
 
@@ -31,12 +32,24 @@ def main() -> None:
     corpus = material.corpus.holding_out(HELD_OUT)
     sizes = TEXT_SIZES if material.domain.name == "text" else SEQUENCE_SIZES
 
-    # The sweep is timed as a whole process, reading included. The separate runs are given their text.
     started = time.perf_counter()
-    command = [sys.executable, "-m", "tokcheck", "vocab", "sweep", *paths, "--format", "json"]
-    output = subprocess.run([*command, "--sizes", ",".join(map(str, sizes))], check=True, capture_output=True)
+    sweep = sweep_of(material, SweepOptions(sizes, Architecture.of(None, None, True)), TerminalObserver())
     once = time.perf_counter() - started
-    swept = {each["size"]: each["r2"] for each in json.loads(output.stdout)["sizes"]}
+    swept = {each.size: each.r2 for each in sweep.scores}
+
+    started = time.perf_counter()
+    command = [
+        sys.executable,
+        "-m",
+        "tokcheck",
+        "vocab",
+        "sweep",
+        *paths,
+        "--sizes",
+        ",".join(map(str, sizes)),
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    whole = time.perf_counter() - started
 
     started, apart = time.perf_counter(), {}
     for size in sizes:
@@ -48,6 +61,7 @@ def main() -> None:
     print(*(f"{size:>7,}  {r2:.4f}" for size, r2 in swept.items()), sep="\n")
     print(f"Largest difference in R²: {np.abs([swept[size] - apart[size] for size in apart]).max():g}")
     print(f"Sweep {once:.1f} s, each size apart {each:.1f} s: {each / once:.1f} times as fast")
+    print(f"The whole command, which also starts up and reads the files: {whole:.1f} s")
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from tokcheck.vocab.english import long_words
-
 SOURCES = (
     "gutenberg/austen-*",
     "gutenberg/chesterton-*",
@@ -28,7 +26,7 @@ HEADER = f"""\
 def main() -> None:
     files = sorted(file for pattern in SOURCES for file in Path(sys.argv[1]).glob(pattern))
     text = b" ".join(file.read_bytes() for file in files)
-    counts = long_words(Counter(re.findall(rb"[A-Za-z]+", text)))
+    counts = Counter(map(bytes.decode, re.findall(rb"(?<![A-Za-z])[a-z]{9,30}(?![A-Za-z])", text)))
     rare = [word for word in sorted(counts) if counts[word] < STEP for _ in range(counts[word])]
     kept = {word: number for word, number in counts.items() if number >= STEP} | dict.fromkeys(
         rare[::STEP], STEP

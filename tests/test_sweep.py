@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
-from tokcheck.vocab.corpus import Sampler, Sampling, size_of, texts_in
+from tokcheck.vocab.corpus import Passage, Sampler, Sampling, size_of, texts_in
+from tokcheck.vocab.counting import count_by_word
 from tokcheck.vocab.domains import DOMAINS
 from tokcheck.vocab.merges import MergeHistory
 from tokcheck.vocab.sizing import Score, grid, paper_rule, recommend
@@ -121,6 +122,12 @@ def test_undoing_merges_equals_encoding_again(texts, other):
         tokenizer = trained_apart(texts, "dna", size)
         ids = [id for part in other.split("X") for id in tokenizer.encode(part).ids]
         assert (counts.tolist(), unknown) == (np.bincount(ids, minlength=size).tolist(), other.count("X"))
+
+
+@given(st.lists(st.text("ab's1. \n\t\x1c\u00a0\u2028猫", min_size=1, max_size=20), min_size=1, max_size=5))
+def test_counting_by_word_equals_encoding_whole_texts(texts):
+    tokenizer, passages = train_plain_bpe(texts * 2, DOMAINS["text"], 400), [Passage(0, texts, 1)]
+    assert count_by_word(tokenizer, passages, int).tolist() == counter_of(texts)(tokenizer).tolist()
 
 
 def test_two_merges_that_make_one_token_are_not_undone():

@@ -41,11 +41,16 @@ class Fragmentation(Struct, frozen=True):
 
 def fragmentation_of(tally: WordTally, model: Model, engine: Engine) -> Fragmentation | None:
     """None for data that is not English, where long words split for being foreign."""
-    counts = dict(zip(tally.words, tally.stats[:, 0].tolist(), strict=True))
-    english, foreign = (sum(counts.get(word, 0) for word in each) for each in (_ENGLISH, _FOREIGN))
+    counts = tally.stats[:, 0]
+    english, foreign = (counts @ tally.where(frozenset(each).__contains__) for each in (_ENGLISH, _FOREIGN))
     if not english or english < _MIN_ENGLISH * tally.total or foreign > _MAX_FOREIGN * english:
         return None
-    split = _split_words(long_words(counts), model, engine)
+    lengths = tally.lengths()
+    long = np.flatnonzero((lengths >= LONG_WORD) & (lengths <= _MAX_LETTERS))
+    found = zip(map(tally.words.__getitem__, long.tolist()), counts[long].tolist(), strict=True)
+    split = _split_words(
+        {word.decode(): number for word, number in found if word.islower() and word.isalpha()}, model, engine
+    )
     words, total = _ordinary_english()
     ordinary = sum(_split_words(words, model, engine).values()) / total
     occurrences = sum(split.values())
@@ -54,14 +59,6 @@ def fragmentation_of(tally: WordTally, model: Model, engine: Engine) -> Fragment
     is_high = len(split) >= _MIN_DISTINCT and occurrences - chance > _TIMES_AS_OFTEN * ordinary * tally.total
     examples = sorted(split, key=lambda word: (-split[word], word))[:3]
     return Fragmentation(occurrences / tally.total, ordinary, is_high, examples)
-
-
-def long_words(counts: Mapping[bytes, int]) -> dict[str, int]:
-    return {
-        word.decode(): number
-        for word, number in counts.items()
-        if LONG_WORD <= len(word) <= _MAX_LETTERS and word.islower() and word.isalpha()
-    }
 
 
 def _split_words(counts: Mapping[str, int], model: Model, engine: Engine) -> dict[str, int]:

@@ -25,7 +25,7 @@ _LETTERS = re.compile(r"[^\0-@[-`{-\x7f]+")
 # IL-6 or HbA1c: two letters at least, and a digit. With a hyphen and no capital, it is more often a sum.
 _NAME = re.compile(r"(?=.*\d)(?=(?:.*[^\W\d]){2})(?=.*[A-Z]|[^-]*\Z)(?:[^\W_]|-){4,12}")
 _HEXADECIMAL = re.compile(r"[\da-f-]+|[\dA-F]{6,}|[\dA-F]{4}-[\dA-F-]{4,}")
-_SYMBOLS = re.compile(rb"[^\w\x80-\xff-]|_")
+_NO_SYMBOL = re.compile(rb"[A-Za-z0-9\x80-\xff-]++")
 
 
 class Term(Struct, frozen=True):
@@ -73,7 +73,7 @@ def fragmented_terms(
     tally: WordTally, model: Model, least: Thresholds, most: int, known: Sequence[str] = ()
 ) -> list[Term]:
     """The `most` that cost the most extra tokens, dearest first; 0 for all. The `known` are left out."""
-    keys, slots = _term_keys(tally.words)
+    keys, slots = _term_keys(tally)
     ids: dict[bytes, int] = {}
     term_of = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
     totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
@@ -107,15 +107,16 @@ def fragmented_terms(
     return by_cost(top)
 
 
-def _term_keys(words: list[bytes]) -> tuple[list[bytes], NDArray[np.intp]]:
+def _term_keys(tally: WordTally) -> tuple[list[bytes], NDArray[np.intp]]:
     """Each term in lower case, with the index of its word."""
-    lengths = np.fromiter(map(len, words), np.intp, len(words))
+    words, lengths = tally.words, tally.lengths()
     # Most words are ASCII letters, which the general case below would treat the same.
-    is_plain = np.fromiter(map(bytes.isalpha, words), bool, len(words))
+    is_plain = tally.where(bytes.isalpha)
     slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= _MAX_LETTERS)).tolist()
-    keys = [words[slot].lower() for slot in slots]
-    for slot in compress(range(len(words)), (~is_plain).tolist()):
-        if not _SYMBOLS.search(words[slot]) and _is_term(text := words[slot].decode()):
+    keys = list(map(bytes.lower, map(words.__getitem__, slots)))
+    others = np.flatnonzero(~is_plain).tolist()
+    for slot in compress(others, map(_NO_SYMBOL.fullmatch, map(words.__getitem__, others))):
+        if _is_term(text := words[slot].decode()):
             keys.append(text.lower().encode())
             slots.append(slot)
     return keys, np.array(slots, np.intp)

@@ -5,6 +5,7 @@ A word here is a run of bytes between separators. terms.py decides which words a
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache
 from itertools import compress
 
@@ -23,8 +24,7 @@ _MAY_START = np.array([byte > 127 or chr(byte).isalpha() for byte in range(256)]
 _JOINERS = "\u200c\u200d"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
 _LINK = re.compile(rb"://[^\s\x00]++")
-# One slash between two bare words, as in IL-6/IL-10, makes no path.
-_LAST_SLASH = re.compile(rb"/(?<=[A-Za-z0-9]/)(?=[A-Za-z][A-Za-z0-9-]{0,40}+(?![/\\@_=+]|\.\w))")
+_SECOND_OF_PAIR = re.compile(rb"/[A-Za-z][A-Za-z0-9-]{0,40}+(?![/\\@_=+]|\.\w)")
 _FIRST_OF_PAIR = re.compile(rb"(?<![\w./\\@=+-])[A-Za-z][A-Za-z0-9-]*+\Z")
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -104,11 +104,7 @@ def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     # A hyphen parts two words, but not a name from its number, as in IL-6.
     hyphens = np.flatnonzero(codes == ord("-"))
     inside[hyphens[(codes[hyphens + 1] - np.uint8(ord("0")) <= 9) & inside[hyphens - 1]]] = True
-    for slash in _LAST_SLASH.finditer(buffer):
-        if _FIRST_OF_PAIR.search(buffer, max(0, slash.start() - _MAX_BYTES), slash.start()):
-            inside[slash.start()] = False
-    for link in _LINK.finditer(buffer):
-        inside[link.start() : link.end()] = True
+    _settle_slashes(buffer, codes, inside)
     edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
     starts, lengths = edges[::2], edges[1::2] - edges[::2]
     wanted = np.flatnonzero((lengths >= _MIN_BYTES) & (lengths <= _MAX_BYTES))
@@ -119,6 +115,18 @@ def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         lengths[dotted] -= 1
         dotted = dotted[codes[starts[dotted] + lengths[dotted] - 1] == ord(".")]
     return starts, lengths
+
+
+def _settle_slashes(buffer: bytearray, codes: NDArray[np.uint8], inside: NDArray[np.bool_]) -> None:
+    """A link is one word whatever it holds. One slash between bare words, as in IL-6/IL-10, is no path."""
+    slashes = np.flatnonzero(codes == ord("/"))
+    for at in slashes[_MAY_START[codes[slashes + 1]]].tolist():
+        if _SECOND_OF_PAIR.match(buffer, at) and _FIRST_OF_PAIR.search(buffer, max(0, at - _MAX_BYTES), at):
+            inside[at] = False
+    end = 0
+    for at in slashes[codes[slashes - 1] == ord(":")].tolist():
+        if at > end and (link := _LINK.match(buffer, at - 1)):
+            inside[at - 1 : (end := link.end())] = True
 
 
 def _separate_at_symbols(codes: NDArray[np.uint8], inside: NDArray[np.bool_]) -> None:
@@ -179,6 +187,12 @@ class WordTally:
     @property
     def stats(self) -> NDArray[np.int64]:
         return self._stats[: len(self.words)]
+
+    def where(self, test: Callable[[bytes], object]) -> NDArray[np.bool_]:
+        return np.fromiter(map(test, self.words), bool, len(self.words))
+
+    def lengths(self) -> NDArray[np.intp]:
+        return np.fromiter(map(len, self.words), np.intp, len(self.words))
 
     def add(self, counts: WordCounts, file: int, rows_before: int, lines_before: int) -> None:
         self.total += counts.total

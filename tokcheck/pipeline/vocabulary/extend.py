@@ -15,7 +15,7 @@ from tokcheck.model.engines import ReferenceEngine
 from tokcheck.model.model import Model
 from tokcheck.pipeline.plan import planned
 from tokcheck.pipeline.run import Observer
-from tokcheck.pipeline.vocabulary.material import count_tokens, sampled
+from tokcheck.pipeline.vocabulary.material import sampled
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text, while_waiting
 from tokcheck.pipeline.vocabulary.refusals import (
     own_vocabulary_size,
@@ -23,6 +23,7 @@ from tokcheck.pipeline.vocabulary.refusals import (
     require_extensible,
 )
 from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
+from tokcheck.vocab.counting import count_tokens
 from tokcheck.vocab.extension.damage import damage_to
 from tokcheck.vocab.extension.growing import GrowingVocabulary, NewToken
 from tokcheck.vocab.extension.learning import add_commonest, add_terms, forms_to_add

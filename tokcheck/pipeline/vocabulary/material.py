@@ -1,24 +1,21 @@
 """What `vocab sweep` and `vocab train` learn from: a sample of the text, and its domain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
 
 import msgspec
-import numpy as np
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.row import Row
-from tokcheck.model.engines import ReferenceEngine
 from tokcheck.pipeline.plan import FileJob, Plan, replanned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, read_text
 from tokcheck.pipeline.vocabulary.refusals import refuse_markers_in_text
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.shape import find_key
-from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
+from tokcheck.vocab.corpus import Corpus, Sampling
 from tokcheck.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
-from tokcheck.vocab.zipf import Counts, added
 
 # Unigram training takes about half a minute for each megabyte of sequences.
 _UNIGRAM_MEGABYTES = 2
@@ -41,9 +38,14 @@ def material_of(
 ) -> Material:
     """With no domain `named`, DNA is told by its letters and SMILES by its column."""
     candidates = [domain_named(named)] if named else list(DOMAINS.values())
-    columns = [_column_of(job, candidates) for job in plan.files]
-    plan = replanned(plan, [{"text": each[0]} if each else {} for each in columns], observer.resolving)
-    texts = _first_texts(plan)
+    samples = cache(lambda at: first_rows(plan.files[at].source))
+    columns = [
+        None if job.shaping.shape else _column_of(samples(at), candidates)
+        for at, job in enumerate(plan.files)
+    ]
+    if any(columns):
+        plan = replanned(plan, [{"text": each[0]} if each else {} for each in columns], observer.resolving)
+    texts = next((_texts_of(samples(at), job) for at, job in enumerate(plan.files) if job.shaping.shape), [])
     is_dna = looks_like_dna(texts)
     has_smiles = any(each and each[1].name == "smiles" for each in columns)
     domain = candidates[0] if named else DOMAINS["dna" if is_dna else "smiles" if has_smiles else "text"]
@@ -67,25 +69,17 @@ def sampled(plan: Plan, sampling: Sampling, megabytes: float | None) -> Plan:
     )
 
 
-def _column_of(job: FileJob, domains: Sequence[Domain]) -> tuple[str, Domain] | None:
+def _column_of(rows: list[Row], domains: Sequence[Domain]) -> tuple[str, Domain] | None:
     """For a table of no known shape."""
-    for row in () if job.shaping.shape else first_rows(job.source)[:1]:
-        found = ((find_key(row.record or {}, name), domain) for domain in domains for name in domain.columns)
-        return next(((key, domain) for key, domain in found if key), None)
-    return None
+    found = (
+        (find_key(row.record or {}, name), each)
+        for row in rows[:1]
+        for each in domains
+        for name in each.columns
+    )
+    return next(((key, domain) for key, domain in found if key), None)
 
 
-def _first_texts(plan: Plan) -> list[str]:
-    rows: list[Row] = []
-    for job in (job for job in plan.files if job.shaping.shape and not rows):
-        job.shaping.shape_rows(rows := first_rows(job.source))
+def _texts_of(rows: list[Row], job: FileJob) -> list[str]:
+    job.shaping.shape_rows(rows)
     return [field.text for row in rows if row.example for field in row.example.fields if field.text.strip()]
-
-
-def count_tokens(backend: Any, passages: Sequence[Passage], advance: Callable[[int], None]) -> Counts:
-    """For each id, up to the last that is used."""
-    engine, counts = ReferenceEngine(backend), np.zeros(0, np.int64)
-    for batch in batches_of(passages):
-        counts = added(counts, np.bincount(engine.encode(texts_in(batch), special=False).flat))
-        advance(size_of(batch))
-    return counts

@@ -12,9 +12,10 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import without_model
 from tokcheck.pipeline.plan import planned
 from tokcheck.pipeline.run import Observer
-from tokcheck.pipeline.vocabulary.material import Material, count_tokens, material_of
+from tokcheck.pipeline.vocabulary.material import Material, material_of
 from tokcheck.pipeline.vocabulary.reading import while_waiting
 from tokcheck.vocab.corpus import RARE, Corpus, size_of, texts_in
+from tokcheck.vocab.counting import count_by_word, count_tokens
 from tokcheck.vocab.merges import MergeHistory
 from tokcheck.vocab.sizing import Architecture, PaperRule, Recommendation, Score, grid, paper_rule, recommend
 from tokcheck.vocab.training import train_plain_bpe
@@ -83,7 +84,7 @@ def sweep_of(material: Material, options: SweepOptions, observer: Observer) -> S
     paper_sizes = [size for size in asked if size in sizes] if options.sizes else list(steps)
 
     observer.begin("Counting", size_of(corpus.learning) + size_of(corpus.held_out))
-    count = partial(count_tokens, advance=observer.advance)
+    count = partial(count_by_word if domain.name == "text" else count_tokens, advance=observer.advance)
     curve, learnt = {}, {}
     for size, counts, _ in history.counts_at(
         [*{*sizes, *paper_sizes}], partial(count, passages=corpus.learning)

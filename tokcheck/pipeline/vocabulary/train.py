@@ -10,10 +10,11 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import without_model
 from tokcheck.pipeline.plan import planned
 from tokcheck.pipeline.run import Observer
-from tokcheck.pipeline.vocabulary.material import Material, count_tokens, material_of
+from tokcheck.pipeline.vocabulary.material import Material, material_of
 from tokcheck.pipeline.vocabulary.reading import while_waiting
 from tokcheck.pipeline.vocabulary.sweep import Sweep, SweepOptions, sweep_of
 from tokcheck.vocab.corpus import RARE, size_of, texts_in
+from tokcheck.vocab.counting import count_tokens
 from tokcheck.vocab.sizing import Architecture
 from tokcheck.vocab.training import Algorithm, SizeTooSmallError, special_tokens_for, train_tokenizer
 from tokcheck.vocab.zipf import zipf_fit
