@@ -1,11 +1,14 @@
-"""The examples in docs/input.md."""
+"""The examples in the docs."""
 
 import re
+import shlex
 
 import pytest
 from helpers import (
     CHECKOUT,
     INSTRUCT,
+    manual_texts,
+    write,
 )
 
 from tokcheck.read.shapes.catalogue import SHAPES
@@ -36,3 +39,16 @@ def test_the_manuals_formats(lint, kind, example):
         kind.lower().replace("markdown", "md").replace("plain text", "txt")
     )
     assert report["findings"] == []
+
+
+@pytest.mark.parametrize("page", ["vocabulary", "extending", "sizing"])
+def test_the_commands_about_vocabulary_run_as_they_are_written(tokcheck, page):
+    rows = [
+        {"context": text, "question": f"Topic {n}?", "answer": "Python."}
+        for n, text in enumerate(manual_texts())
+    ]
+    write("data.jsonl", rows)
+    text = (CHECKOUT / f"docs/{page}.md").read_text(encoding="utf-8").replace("\\\n", "")
+    prompt = "".join(re.findall(r"(?m)^PROMPT='(.*)'", text))
+    commands = re.findall(r"(?m)^tokcheck (.*)", text.replace("$PROMPT", prompt))
+    assert {tokcheck(*shlex.split(command)).status for command in commands} == {0}

@@ -17,7 +17,7 @@ Limit = Literal["corpus size", "largest size", "embedding share"]
 
 
 class Score(Struct, frozen=True):
-    """Of one size. docs/vocabulary.md describes each field."""
+    """Of one size. docs/sizing.md describes each field."""
 
     size: int
     r2: float | None

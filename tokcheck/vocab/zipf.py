@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 Counts = NDArray[np.int64]
 
-# The order that Zouhar et al. (ACL 2023) found to track translation quality.
+# The order that is usual for tokenizers.
 _RENYI_ORDER = 2.5
 
 
@@ -40,9 +40,10 @@ def zipf_fit(counts: Counts) -> ZipfFit | None:
     return ZipfFit(slope * float(x @ y / (y @ y)), slope, float(frequencies.mean() - slope * ranks.mean()))
 
 
-def renyi_efficiency(counts: Counts, order: float = _RENYI_ORDER) -> float | None:
+def renyi_efficiency(counts: Counts) -> float | None:
     """Rényi entropy over that of an even use of the same tokens."""
     used = counts[counts > 0]
     if len(used) < 2:
         return None
-    return float(np.log(((used / used.sum()) ** order).sum()) / (1 - order) / np.log(len(used)))
+    entropy = np.log(((used / used.sum()) ** _RENYI_ORDER).sum()) / (1 - _RENYI_ORDER)
+    return float(entropy / np.log(len(used)))

@@ -17,7 +17,7 @@ from tokcheck.read.shapes.shape import find_key
 from tokcheck.vocab.corpus import Corpus, Sampling
 from tokcheck.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
 
-# Unigram training takes about half a minute for each megabyte of sequences.
+# Unigram training takes most of a minute for each megabyte of sequences.
 _UNIGRAM_MEGABYTES = 2
 
 
