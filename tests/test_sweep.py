@@ -217,6 +217,8 @@ def test_the_domain_and_its_column_are_found_and_the_configs_model_is_not_loaded
     ):
         report = tokcheck("vocab", "sweep", name, "--sizes", 200, "--format", "json").json
         assert (report["domain"], report["summary"]["text_bytes"]) == (domain, size)
+    mapped = tokcheck("vocab", "sweep", "a.csv", "--text", "SMILES", "--sizes", 200, "--format", "json")
+    assert mapped.json["domain"] == "smiles"
 
 
 def test_overlapping_kmers_are_read_as_their_sequence(sweep):

@@ -15,7 +15,7 @@ def terms(
     ] = 50,
     **flags: Any,
 ) -> None:
-    """Rank the recurring terms by the extra tokens that their pieces cost.
+    """Rank recurring terms by the extra tokens that they cost.
 
     \b
     Example:

@@ -10,7 +10,7 @@ from tokcheck.core.screen import Screen, without_surrogates
 from tokcheck.model.engines import Engine
 from tokcheck.model.model import Model
 from tokcheck.vocab.pieces import ids_after_a_space, piece_counts
-from tokcheck.vocab.zipf import Counts, added
+from tokcheck.vocab.zipf import Counts, added, count_of
 
 _AROUND_WORDS = string.punctuation + "“”‘’«»„…—–¿¡،؟।"
 
@@ -68,6 +68,6 @@ def usage_of(texts: list[str], model: Model, engine: Engine) -> tuple[Usage, Cou
         is_whole &= np.append(id, alone.flat)[alone.bounds[1:]] != id
         # Text may spell the token out, as WikiText does.
         spelt = sum(text.count(model.tokenizer.special_tokens["unk_token"]) for text in texts)
-        usage.unknown = max(0, int(usage.counts[id : id + 1].sum()) - spelt)
+        usage.unknown = max(0, count_of(id, usage.counts) - spelt)
     usage.whole = int(np.fromiter(lettered.values(), np.int64) @ is_whole)
     return usage, np.diff(encoded.bounds)

@@ -25,6 +25,10 @@ def added(counts: Counts, more: Counts) -> Counts:
     return np.pad(counts, (0, size - len(counts))) + np.pad(more, (0, size - len(more)))
 
 
+def count_of(id: int | None, counts: Counts) -> int:
+    return 0 if id is None or id >= len(counts) else int(counts[id])
+
+
 def ranked(counts: Counts) -> Counts:
     return np.sort(counts[counts > 0])[::-1]
 

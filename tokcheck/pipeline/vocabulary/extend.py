@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 
 from tokcheck.core.config import Configuration
@@ -29,7 +28,7 @@ from tokcheck.vocab.extension.growing import GrowingVocabulary, NewToken
 from tokcheck.vocab.extension.learning import add_commonest, add_terms, forms_to_add
 from tokcheck.vocab.glossary import read_glossary
 from tokcheck.vocab.terms import glossary_terms
-from tokcheck.vocab.zipf import Counts
+from tokcheck.vocab.zipf import Counts, count_of
 from tokcheck.write.folder import staged
 from tokcheck.write.resized import require_torch, save_resized
 from tokcheck.write.tokenizer import (
@@ -180,9 +179,7 @@ def extend(
             for old, new in zip(before, after, strict=True)
         ],
         markers=[_marker(each, reading) for each in new if each.origin == "special"],
-        unknown_share=0
-        if (id := model.unknown_id) is None
-        else int(counts[id : id + 1].sum()) / max(1, int(counts.sum())),
+        unknown_share=count_of(model.unknown_id, counts) / max(1, int(counts.sum())),
         embedding_rows=rows,
     )
 
@@ -221,7 +218,7 @@ def _described(new: NewToken, counts: Counts, loaded: Any, model: Model) -> Addi
     # After another token, since a decoder drops the space that begins a text.
     before = model.reference.encode(["a"], special=False).flat.tolist()
     text = new.token if new.origin == "special" else decode([*before, new.id]).removeprefix(decode(before))
-    occurrences = int(np.sum(counts[new.id : new.id + 1]))
+    occurrences = count_of(new.id, counts)
     pieces = loaded.convert_ids_to_tokens(new.piece_ids)
     return Addition(new.id, new.token, text, new.origin, pieces, new.piece_ids, occurrences)
 

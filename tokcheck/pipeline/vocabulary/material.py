@@ -13,7 +13,7 @@ from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, read_text
 from tokcheck.pipeline.vocabulary.refusals import refuse_markers_in_text
 from tokcheck.read.sample import first_rows
-from tokcheck.read.shapes.shape import find_key
+from tokcheck.read.shapes.shape import find_key, spelling
 from tokcheck.vocab.corpus import Corpus, Sampling
 from tokcheck.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
 
@@ -44,10 +44,11 @@ def material_of(
         for at, job in enumerate(plan.files)
     ]
     if any(columns):
-        plan = replanned(plan, [{"text": each[0]} if each else {} for each in columns], observer.resolving)
+        plan = replanned(plan, [{"text": each} if each else {} for each in columns], observer.resolving)
     texts = next((_texts_of(samples(at), job) for at, job in enumerate(plan.files) if job.shaping.shape), [])
     is_dna = looks_like_dna(texts)
-    has_smiles = any(each and each[1].name == "smiles" for each in columns)
+    read = {spelling(column) for job in plan.files for column in job.shaping.columns}
+    has_smiles = not read.isdisjoint(map(spelling, DOMAINS["smiles"].columns))
     domain = candidates[0] if named else DOMAINS["dna" if is_dna else "smiles" if has_smiles else "text"]
     if texts and (
         (domain.name == "dna" and not is_dna) or (domain.name == "smiles" and looks_like_prose(texts))
@@ -69,15 +70,10 @@ def sampled(plan: Plan, sampling: Sampling, megabytes: float | None) -> Plan:
     )
 
 
-def _column_of(rows: list[Row], domains: Sequence[Domain]) -> tuple[str, Domain] | None:
+def _column_of(rows: list[Row], domains: Sequence[Domain]) -> str | None:
     """For a table of no known shape."""
-    found = (
-        (find_key(row.record or {}, name), each)
-        for row in rows[:1]
-        for each in domains
-        for name in each.columns
-    )
-    return next(((key, domain) for key, domain in found if key), None)
+    names = [name for each in domains for name in each.columns]
+    return next(filter(None, (find_key(row.record or {}, name) for row in rows[:1] for name in names)), None)
 
 
 def _texts_of(rows: list[Row], job: FileJob) -> list[str]:
