@@ -1,14 +1,18 @@
+import gc
 import json
 import os
 import sys
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.main
 from helpers import CHECKOUT, read_lines, write
 
 from tokcheck.cli.main import run
+from tokcheck.model.engines import load_backend
 
 # True of the test model on most rows, so the fixtures leave them out unless they are asked for.
 MODEL_NOTES = "template/injects-text,tokenizer/loader-drift"
@@ -23,6 +27,26 @@ def _own_cache(tmp_path_factory):
         patch.setenv("TOKCHECK_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TOKCHECK_TRACEBACK", "1")
         patch.setenv("TIKTOKEN_CACHE_DIR", str(CHECKOUT / "build/tiktoken"))  # `make test` fills it.
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_set_up():
+    """Parsing a tokenizer and building the commands each take longer than most of the runs here."""
+    loaded = {}
+
+    def load_once(spec):
+        key = spec.backend, spec.split_special_tokens
+        loaded[key] = loaded.pop(key, None) or load_backend(spec)
+        if len(loaded) > 8:
+            del loaded[next(iter(loaded))]
+        return loaded[key]
+
+    # Otherwise each full collection walks all that transformers and the test modules have imported.
+    gc.freeze()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tokcheck.model.model.load_backend", load_once)
+        patch.setattr("typer.main.get_command", cache(typer.main.get_command))
         yield
 
 
