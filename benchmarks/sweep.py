@@ -6,8 +6,8 @@ import sys
 import time
 
 import numpy as np
-
 from tokcheck.cli.progress import TerminalObserver
+
 from tokcheck.cli.shared import configuration_of
 from tokcheck.core.settings import without_model
 from tokcheck.pipeline.plan import planned

@@ -1,6 +1,41 @@
 """A linter and preprocessing stage for LLM fine-tuning data.
 
-The command line is the interface. Every submodule is private.
+The names in `__all__` are the Python interface. Every submodule is private.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tokcheck.api.calls import Prepared, lint, prepare
+    from tokcheck.api.report import FindingsError, Report, Summary
+    from tokcheck.core.errors import TokcheckError
+    from tokcheck.core.finding import Excerpt, Finding, Skipped
+
 __version__ = "0.1.0"
+__all__ = [
+    "Excerpt",
+    "Finding",
+    "FindingsError",
+    "Prepared",
+    "Report",
+    "Skipped",
+    "Summary",
+    "TokcheckError",
+    "lint",
+    "prepare",
+]
+
+_HOMES = ("core.errors", "core.finding", "api.report", "api.calls")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """They are imported on first use, since every command imports this module."""
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"tokcheck.{home}"), name):
+                return getattr(module, name)
+        raise AttributeError(f"module 'tokcheck' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,6 +1,7 @@
 """Every rule, and which of them a file's settings turn on."""
 
 import importlib
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,18 @@ RULES: dict[str, Rule[Any]] = {
 }
 
 NO_MODEL = "no model was named"
+OWN_FORMAT = "they need the trainer's own template"
+_OF_THE_TEMPLATE = (
+    *(
+        "template/missing",
+        "template/render-error",
+        "template/drops-",
+        "template/mangles-",
+        "template/injects-",
+    ),
+    *("token/missing-stop", "token/doubled-special", "token/boundary-merge", "tokenizer/stop-not-configured"),
+)
+_OF_THE_CUT = ("length/answer-", "length/too-long", "length/trainer-default")
 CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
 
 
@@ -86,9 +99,13 @@ def rules_with(packs: tuple[str, ...]) -> dict[str, Rule[Any]]:
     return RULES | {rule.id: rule for rule in team_rules(packs)} if packs else RULES
 
 
+def names_of(rules: Mapping[str, Rule[Any]]) -> list[str]:
+    return list(dict.fromkeys([*rules, *(rule.family for rule in rules.values())]))
+
+
 def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
     rules = rules_with(packs)
-    names = [*rules, *(rule.family for rule in rules.values())]
+    names = names_of(rules)
     if name not in names:
         short = {id.partition("/")[2]: id for id in rules}
         suggestion = did_you_mean(short.get(name, name), names)
@@ -120,7 +137,11 @@ def applies(rule: Rule[Any], setup: Setup) -> bool:
 
 
 def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
-    model = setup.model
+    model, feed = setup.model, setup.feed
+    if setup.uses_trainers_format and rule.id.startswith(_OF_THE_TEMPLATE):
+        return OWN_FORMAT
+    if feed and feed.splits_long_rows and rule.id.startswith(_OF_THE_CUT):
+        return f"{feed.trainer} splits these long rows, and does not cut them"
     if rule.needs is None:
         return None
     if model is None:

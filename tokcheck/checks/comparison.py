@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tokcheck.checks.masking import secrets_masked
 from tokcheck.checks.stages import GOOD_CHAT
 from tokcheck.checks.subjects import ModelFacts
 from tokcheck.core.example import Conversation, sides
@@ -22,8 +23,9 @@ _SAMPLE_CHARACTERS = 2000
 
 
 def sample_texts(facts: ModelFacts) -> list[str]:
+    """A finding quotes them, so their secrets are masked first."""
     texts = (field.text[:_SAMPLE_CHARACTERS] for example in facts.sample for field in example.fields)
-    return list(map(without_surrogates, texts))
+    return [secrets_masked(without_surrogates(text)) for text in texts]
 
 
 def differences(facts: ModelFacts) -> Iterator[Hit]:

@@ -17,11 +17,13 @@ _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds
 BOILERPLATE = 5
 
 
-def _pointing_back(facts: DatasetFacts, earlier: Positions, words: str) -> Iterator[Hit]:
+def _pointing_back(
+    facts: DatasetFacts, earlier: Positions, words: str, are_copies: bool = False
+) -> Iterator[Hit]:
     """A hit on each row for which `earlier` gives another position than its own."""
     for position in np.flatnonzero(earlier != positions(len(earlier))).tolist():
-        place = facts.place(position)
-        yield Hit(words.format(facts.name(facts.place(int(earlier[position])), place.file)), place)
+        place, other = facts.place(position), facts.place(int(earlier[position]))
+        yield Hit(words.format(facts.name(other, place.file)), place, partner=None if are_copies else other)
 
 
 @dataset.rule(
@@ -41,7 +43,7 @@ def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
     its rejects.
     """
-    return _pointing_back(facts, facts.originals, "Same as {}")
+    return _pointing_back(facts, facts.originals, "Same as {}", are_copies=True)
 
 
 @dataset.rule(

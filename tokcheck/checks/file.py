@@ -6,7 +6,7 @@ from tokcheck.checks.loading import altered_values, mixed_types
 from tokcheck.checks.stages import examples, files, prose, rows
 from tokcheck.checks.subjects import Batch, FileFacts
 from tokcheck.checks.text import is_trained
-from tokcheck.core.finding import Excerpt
+from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
 from tokcheck.core.wording import count, quoted
@@ -85,7 +85,7 @@ def encoding(batch: Batch) -> Iterator[Hit]:
 
     UTF-16, UTF-32 and legacy code pages get a warning and are still read. `prepare` writes UTF-8,
     which is a safe fix unless the code page had to be guessed. A row with bytes that do not decode
-    is an error. A UTF-8 byte-order mark is fine.
+    is an error, and so is the file's encoding under --from-config. A UTF-8 byte-order mark is fine.
     """
     for hit in batch.faults(Cause.BAD_BYTES):
         hit.severity = "error"
@@ -102,15 +102,17 @@ def encoding(batch: Batch) -> Iterator[Hit]:
 @files.extend(encoding)
 def _file_encoding(file: FileFacts) -> Iterator[Hit]:
     found = file.source.stream.encoding
+    severity: Severity | None = "error" if file.setup.feed else None
     if found.codec != "utf-8":
         name = found.codec.upper().replace("CP125", "Windows-125")
         if found.certain:
-            yield Hit(f"The file is {name}", rewritten=True)
+            yield Hit(f"The file is {name}", rewritten=True, severity=severity)
         else:
             yield Hit(
                 f"The file is not UTF-8, and was read as {name}, which is a guess",
                 hint="If this text looks wrong, name the encoding with --encoding. Save the file as UTF-8.",
                 excerpt=Excerpt("", "", found.sample),
+                severity=severity,
             )
 
 
@@ -134,7 +136,9 @@ def _duplicate_column(file: FileFacts) -> Iterator[Hit]:
     table = file.source.container
     for name in table.header.repeated if isinstance(table, Table) else ():
         if name in file.shaping.columns:
-            yield Hit(f"The header has two columns named {quoted(name)}, and only the first is checked")
+            yield Hit(
+                f"The header has two columns named {quoted(name)}, and only the first is checked", cause=name
+            )
 
 
 @files.rule(

@@ -128,13 +128,21 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
     """No limit was given, and the trainer's own default would cut rows.
 
     TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. That
-    holds for the output of `prepare` too.
+    holds for the output of `prepare` too. Under --from-config it is an error, and that default is the limit.
     """
-    setup = file.setup
+    setup, feed, lengths = file.setup, file.setup.feed, file.rows["length"]
+    if feed:
+        if feed.unset_limit and setup.limit and (over := int((lengths > setup.limit).sum())):
+            yield Hit(
+                f"The config has no {feed.unset_limit}, so {feed.trainer} takes its default of "
+                f"{setup.limit:,} tokens: {count(over, 'row')} over it, the longest {lengths.max():,} tokens",
+                severity="error",
+                hint=f"Set {feed.unset_limit} in the trainer's config. `tokcheck stats` recommends a value.",
+            )
+        return
     default = setup.target.default_max_length
     if setup.settings.max_length or not default or not setup.model or setup.model.config.kind != "causal":
         return
-    lengths = file.rows["length"]
     # A row that is over the context window too already has a finding.
     cut = (lengths > default) & (lengths <= (setup.limit or lengths.max(initial=0)))
     if cut.any():

@@ -21,7 +21,7 @@ def mixed_types(file: FileFacts) -> Iterator[Hit]:
             continue
         trained = _is_trained(path, file)
         if hit := _late_arrival(path, column, early):
-            hit.severity = "error" if trained else None
+            hit.severity, hit.cause = "error" if trained or file.setup.feed else None, f"late {_name(path)}"
             yield hit
         elif _is_mixed(column) and (trained or column.json_text):
             rarest = min(column.types.values(), key=lambda seen: (seen.count, -seen.first.row))
@@ -30,7 +30,9 @@ def mixed_types(file: FileFacts) -> Iterator[Hit]:
             # Strings beside lists of parts are how multimodal data is written.
             usual = path[-1] == "content" and column.types.keys() == {"text", "list"}
             message = f"{_name(path)} holds {types}, so `datasets` {effect}"
-            yield Hit(message, rarest.first, severity="error" if trained and not usual else None)
+            yield Hit(
+                message, rarest.first, severity="error" if trained and not usual else None, cause=_name(path)
+            )
 
 
 def altered_values(file: FileFacts) -> Iterator[Hit]:
@@ -38,13 +40,16 @@ def altered_values(file: FileFacts) -> Iterator[Hit]:
         if not _is_trained(path, file) or early is None:
             continue
         if column.types.keys() == {"text"} and column.all_dates:
-            yield Hit(f"{_name(path)} holds only dates, which `datasets` turns into timestamps")
+            yield Hit(
+                f"{_name(path)} holds only dates, which `datasets` turns into timestamps", cause=_name(path)
+            )
         elif column.types.keys() == {"integer", "float"}:
             message = f"{_name(path)} holds floats too, so `datasets` turns its integers into floats"
-            yield Hit(message, column.types["integer"].first)
+            yield Hit(message, column.types["integer"].first, cause=_name(path))
         elif _stored_as_json(early) and column.fragile_float:
             number, place = column.fragile_float
-            yield Hit(f"`datasets` stores {_name(path)} as JSON, which alters the number {number!r}", place)
+            message = f"`datasets` stores {_name(path)} as JSON, which alters the number {number!r}"
+            yield Hit(message, place, cause=_name(path))
 
 
 def _typed_paths(file: FileFacts) -> Iterator[tuple[FieldPath, Column, Column | None]]:

@@ -4,9 +4,9 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
 import re2
@@ -19,7 +19,6 @@ from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.rule import Hit, Rule, Sample
 from tokcheck.core.screen import QUIET, linear_pattern, utf8
-from tokcheck.core.shipped import shipped_folder
 from tokcheck.model.model import Model
 
 Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "completion", "text", "data"]
@@ -89,7 +88,7 @@ def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
             raise TokcheckError(f"{file}: rules[{index}].{fault}.")
         is_rare = is_shipped and not rule.opt_in and not _is_anchored(rule)
         if is_rare:
-            rare(_screen_for(rule))
+            rare(screen_for(rule))
         yield Rule(
             rule.id,
             rule.severity,
@@ -134,7 +133,7 @@ def _fault_in(rule: PackRule) -> str | None:
 def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
     reported = 0
     for row, field in (batch.rare_text if is_rare else batch.text).matching(
-        _screen_for(rule), each=_is_anchored(rule)
+        screen_for(rule), each=_is_anchored(rule)
     ):
         if (rule.roles and not {field.role, _SPEAKERS.get(field.role)} & {*rule.roles}) or (
             rule.unless_model_has and row.number == reported
@@ -143,12 +142,12 @@ def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
         found = list(matches(rule, field.text, batch.setup.model, is_json=field.role == "data"))
         if found:
             pattern, start, end = min(found, key=lambda each: each[1])
-            text = _masked(field.text, found) if rule.mask else field.text
+            text = masked(field.text, found) if rule.mask else field.text
             reported = row.number
             yield Hit(pattern.name, row, field.path, Excerpt.of(text, start, end))
 
 
-def _screen_for(rule: PackRule) -> str:
+def screen_for(rule: PackRule) -> str:
     """Without word boundaries, since in JSON a word may follow the n of an escaped newline."""
     either = "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
     return re.sub(r"\\.", lambda escape: "(?:)" if escape[0] == r"\b" else escape[0], either)
@@ -156,7 +155,7 @@ def _screen_for(rule: PackRule) -> str:
 
 def _is_anchored(rule: PackRule) -> bool:
     """Then it cannot be looked for in many fields joined together."""
-    return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", _screen_for(rule)) is not None
+    return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", screen_for(rule)) is not None
 
 
 def matches(
@@ -196,30 +195,14 @@ def _passes_luhn(number: str) -> bool:
     return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
 
 
-def _masked(text: str, found: list[tuple[Any, int, int]]) -> str:
+def hidden_from(start: int, end: int) -> int:
+    """The first characters of a match stay, to tell which it is."""
+    return start + min(_SHOWN_OF_MASKED, (end - start) // 4)
+
+
+def masked(text: str, found: list[tuple[Pattern, int, int]]) -> str:
     characters = list(text)
     for _, start, end in found:
-        start += min(_SHOWN_OF_MASKED, (end - start) // 4)
+        start = hidden_from(start, end)
         characters[start:end] = "*" * (end - start)
     return "".join(characters)
-
-
-def without_secrets(excerpt: Excerpt) -> Excerpt:
-    """The excerpt of any rule may happen to show one."""
-    text = secrets_masked(excerpt.before + excerpt.culprit + excerpt.after)
-    start, end = len(excerpt.before), len(text) - len(excerpt.after)
-    return Excerpt(text[:start], text[start:end], text[end:])
-
-
-def secrets_masked(text: str) -> str:
-    """Every character keeps its place."""
-    rule, screen = _secret_rule()
-    return _masked(text, list(matches(rule, text, None, is_json=True))) if screen.search(utf8(text)) else text
-
-
-@cache
-def _secret_rule() -> tuple[PackRule, Any]:
-    """With its screen, compiled."""
-    rules = read_pack(str(shipped_folder() / "packs" / "content.toml")).rules
-    rule = next(rule for rule in rules if rule.id == "content/secret")
-    return rule, linear_pattern(_screen_for(rule))

@@ -26,6 +26,7 @@ from tokcheck.read.columns import Column
 from tokcheck.read.manifest import Prepared
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
+from tokcheck.trainers.job import Feed
 from tokcheck.vocab.terms import Term
 from tokcheck.vocab.words import WordTally
 
@@ -70,6 +71,8 @@ class Setup:
     prepared: Prepared | None = None
     # The rows will be written anew, so the form in which the file holds them does not matter.
     is_preparing: bool = False
+    # How a trainer's config has the file read.
+    feed: Feed | None = None
 
     @cached_property
     def ceiling(self) -> int | None:
@@ -89,6 +92,15 @@ class Setup:
     def is_estimate(self) -> bool:
         """Of its token counts."""
         return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
+
+    @property
+    def uses_trainers_format(self) -> bool:
+        """The trainer renders rows with a template of its own, and the model's only stands in for it."""
+        if not self.feed or not self.model or self.settings.chat_template:
+            return False
+        return self.feed.format == "own" or (
+            self.feed.format == "own if none" and not self.model.tokenizer.templates
+        )
 
     @property
     def uploads_ids(self) -> bool:
@@ -145,7 +157,9 @@ class Batch:
         for row in [row for row in self.rows if row.faults]:
             for fault in row.faults:
                 if fault.cause is cause:
-                    yield Hit(fault.message, row, fault.path, fault.excerpt, fault.edits, hint=fault.hint)
+                    hit = Hit(fault.message, row, fault.path, fault.excerpt, fault.edits, hint=fault.hint)
+                    hit.severity = "error" if fault.breaks_trl and self.setup.feed else None
+                    yield hit
 
     @cached_property
     def conversations(self) -> list[tuple[Row, Conversation]]:

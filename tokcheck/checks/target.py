@@ -11,6 +11,8 @@ from tokcheck.core.shipped import today
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.hosted.refusal import Record, Refusal, UnsupportedError
 from tokcheck.hosted.uploads import refusals_of, upload_row
+from tokcheck.trainers.job import Misreading
+from tokcheck.trainers.loading import file_misreadings
 
 _PARQUET_COLUMNS = ("input_ids", "attention_mask", "labels", "position_ids")
 _CLOUD = "--target fireworks"
@@ -23,6 +25,7 @@ _CHATS = [chat(f"user: Ping {number}?", "assistant: Pong.") for number in range(
     hint="Train on the output of `tokcheck prepare`. The counts here are for that.",
     failing=rows({"instruction": "Ping?", "output": "Pong."}),
     passing=rows(GOOD_CHAT),
+    once="always",
     lint_only=True,
     applies="without an upload",
 )
@@ -31,10 +34,28 @@ def needs_prepare(file: FileFacts) -> Iterator[Hit]:
 
     TRL refuses Alpaca rows and columns of other names, keeps ShareGPT's "human" and "gpt" as roles,
     and ignores a "system" column. tokcheck turns such rows into plain messages before it counts.
+    Under --from-config this is an error, for any file or row that the config's trainer would fail on,
+    skip or misread.
     """
+    feed = file.setup.feed
+    for each in file_misreadings(feed, file.source, file.columns.keys) if feed and len(file.rows) else ():
+        yield _misread(each)
     if file.reshaped:
         which = "these rows" if file.reshaped == len(file.rows) else count(file.reshaped, "row")
         yield Hit(f"{file.setup.target.label} would refuse or misread {which} ({file.shaping.name})")
+
+
+@examples.extend(needs_prepare)
+def _misread_rows(batch: Batch) -> Iterator[Hit]:
+    feed = batch.setup.feed
+    for row in batch.rows if feed else ():
+        if feed and feed.misreads and row.example and (misreading := feed.misreads(row)):
+            yield _misread(misreading, row)
+
+
+def _misread(misreading: Misreading, row: Row | None = None) -> Hit:
+    message, hint, severity = misreading.message, misreading.hint, misreading.severity
+    return Hit(message, row, misreading.path, severity=severity, hint=hint, cause=misreading.cause)
 
 
 @examples.rule(
@@ -101,15 +122,23 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
     setup, source, shape = file.setup, file.source, file.shaping.shape
     label, upload = setup.target.label, setup.target.upload
     assert upload is not None
-    if not setup.is_preparing and not source.problem:
+    if not setup.is_preparing and not source.problem and not source.is_in_memory:
         wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(setup) else "jsonl"
         if source.container.format != wanted or source.stream.compression:
             packed = f"compressed with {source.stream.compression}"
             found = packed if source.container.format == wanted else source.container.describe()
             kind = "Parquet" if wanted == "parquet" else "plain JSON Lines"
-            yield Hit(f"{label} takes these rows as {kind}, and this file is {found}", hint=_convert(setup))
+            yield Hit(
+                f"{label} takes these rows as {kind}, and this file is {found}",
+                hint=_convert(setup),
+                cause="format",
+            )
         if (codec := source.stream.encoding.codec) != "utf-8":
-            yield Hit(f"{label} takes only UTF-8, and this file is {codec.upper()}", hint=_convert(setup))
+            yield Hit(
+                f"{label} takes only UTF-8, and this file is {codec.upper()}",
+                hint=_convert(setup),
+                cause="encoding",
+            )
     if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
         weighted, every = (
             sum(each.count for each in weights.types.values()),
@@ -117,7 +146,7 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
         )
         if 0 < weighted < every:
             message = f'{label} wants a "weight" on every row or none, and {weighted:,} of {every:,} have one'
-            yield Hit(message, hint='Give the other rows "weight": 1.')
+            yield Hit(message, hint='Give the other rows "weight": 1.', cause="weight")
 
 
 @jobs.rule(
@@ -138,28 +167,36 @@ def limit(job: JobFacts) -> Iterator[Hit]:
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.setup.is_preparing else None
     if limits.min_rows and job.rows < limits.min_rows:
         yield Hit(
-            f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}", file=path
+            f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}",
+            file=path,
+            cause="few rows",
         )
     if limits.max_validation_rows and (held := job.validation_rows) > limits.max_validation_rows:
         yield Hit(
-            f"{label} takes at most {limits.max_validation_rows:,} validation rows, and there are {held:,}"
+            f"{label} takes at most {limits.max_validation_rows:,} validation rows, and there are {held:,}",
+            cause="validation rows",
         )
     if (
         limits.max_rows
         and (total := job.rows + job.validation_rows * limits.counts_validation) > limits.max_rows
     ):
-        yield Hit(f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}", file=path)
+        yield Hit(
+            f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}",
+            file=path,
+            cause="many rows",
+        )
     elif (
         limits.max_row_epochs
         and (seen := job.rows * (job.setup.settings.epochs or 1)) > limits.max_row_epochs
     ):
         message = f"{label} allows {limits.max_row_epochs:,} rows times epochs, and this job has {seen:,.0f}"
-        yield Hit(message, file=path, hint="Lower --epochs, or remove rows.")
+        yield Hit(message, file=path, hint="Lower --epochs, or remove rows.", cause="epochs")
     for name, size in job.sizes:
         if limits.max_file_bytes and size > limits.max_file_bytes:
             yield Hit(
                 f"{label} takes files of up to {limits.max_file_bytes:,} bytes, and {name} has {size:,}",
                 file=path,
+                cause="size",
             )
 
 
@@ -180,5 +217,6 @@ def retired(job: JobFacts) -> Iterator[Hit]:
     for what, end in job.setup.target.ends:
         if end.on <= today():
             yield Hit(
-                f"Fine-tuning ended for {what} on {end.on}{', by a second-hand report' * end.second_hand}"
+                f"Fine-tuning ended for {what} on {end.on}{', by a second-hand report' * end.second_hand}",
+                cause=what,
             )

@@ -275,4 +275,4 @@ def untrained_token(facts: DatasetFacts) -> Iterator[Hit]:
     not prove that a token is trained. This fetches the model's embedding tensors, and no other weights.
     """
     for each in facts.untrained:
-        yield Hit(f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}")
+        yield Hit(f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}", cause=each.token)

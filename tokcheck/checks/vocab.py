@@ -46,7 +46,7 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Hit]:
     """
     for term in facts.terms:
         times = f"{term.occurrences:,} times" if term.occurrences > 1 else "once"
-        yield Hit(f"{term.term} splits into {'·'.join(term.pieces)}, {times}", term.first)
+        yield Hit(f"{term.term} splits into {'·'.join(term.pieces)}, {times}", term.first, cause=term.term)
 
 
 @dataset.rule(

@@ -9,7 +9,8 @@ from tokcheck.cli.options import INPUT, MODEL, WORK, Paths, only, with_flags
 
 @with_flags(only(MODEL, "max_length", "trust_remote_code"), INPUT, WORK)
 def compare(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     models: Annotated[
         list[str] | None,
         Option("--model", "-m", metavar="NAME", help="A Hub id, a folder, or an OpenAI model; repeatable."),
@@ -22,11 +23,11 @@ def compare(
     Example:
       tokcheck compare data.jsonl -m openai-community/gpt2 -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
-    from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_of, print_report
+    from tokcheck.cli.shared import located, print_report
     from tokcheck.pipeline.vocabulary import compare as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.compare import compare_json, compare_lines
 
     with TerminalObserver() as observer:
-        comparison = run.compare(paths, configuration_of(flags), observer, models or ())
+        comparison = run.compare(*located(paths, flags), observer, models or ())
     print_report(comparison, comparison.reading.outcome.settings, compare_lines, compare_json)

@@ -6,7 +6,7 @@ from tokcheck.cli.options import COST, INFERENCE, INPUT, MODEL, WORK, Paths, wit
 
 
 @with_flags(MODEL, COST, INFERENCE, INPUT, WORK)
-def cost(paths: Paths, **flags: Any) -> None:
+def cost(paths: Paths = None, **flags: Any) -> None:
     """Estimate the bill at hosted services, and the hours and money on your own GPUs.
 
     \b
@@ -16,10 +16,10 @@ def cost(paths: Paths, **flags: Any) -> None:
     """
     from tokcheck.cli.shared import configure, print_report
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    paths, configuration = configure(paths, flags)
     from tokcheck.pipeline import counting
     from tokcheck.report.cost import cost_json, cost_lines
+    from tokcheck.report.progress import TerminalObserver
 
     with TerminalObserver() as observer:
         costs = counting.cost(paths, configuration, observer)

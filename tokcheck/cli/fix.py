@@ -4,14 +4,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tokcheck.cli.options import FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Unsafe, with_flags
+from tokcheck.cli.options import BASELINE, FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Unsafe, with_flags
 
 
-@with_flags(MODEL, INPUT, RULES, FAIL_ON, FINDINGS, WORK)
+@with_flags(MODEL, INPUT, RULES, BASELINE, FAIL_ON, FINDINGS, WORK)
 def fix(
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="JSON, CSV, TSV or text files, folders or globs.")
-    ],
+        list[str] | None,
+        Argument(
+            metavar="[PATH...]",
+            help="JSON, CSV, TSV or text files, folders or globs. Default: `paths` in the config.",
+        ),
+    ] = None,
     diff: Annotated[bool, Option("--diff", help="Show each edit, and change nothing.")] = False,
     unsafe: Unsafe = False,
     **flags: Any,
@@ -24,11 +28,12 @@ def fix(
     Example:
       tokcheck fix data.jsonl --diff
     """
-    from tokcheck.cli.shared import configure, fixes_for, report_and_exit
+    from tokcheck.cli.shared import configure, report_and_exit
+    from tokcheck.core.finding import fixes_for
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
     from tokcheck.pipeline import fix as run
+    from tokcheck.report.progress import TerminalObserver
 
     with TerminalObserver() as observer:
         outcome = run.fix(paths, configuration, observer, fixes_for(unsafe), diff)

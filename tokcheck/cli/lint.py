@@ -1,8 +1,12 @@
 """tokcheck lint"""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from tokcheck.cli.options import (
+    BASELINE,
     BUDGET,
     COST,
     FAIL_ON,
@@ -15,24 +19,55 @@ from tokcheck.cli.options import (
     Paths,
     with_flags,
 )
+from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(MODEL, INPUT, RULES, GLOSSARY, FAIL_ON, FINDINGS, COST, BUDGET, WORK)
-def lint(paths: Paths, **flags: Any) -> None:
+@with_flags(MODEL, INPUT, RULES, GLOSSARY, BASELINE, FAIL_ON, FINDINGS, COST, BUDGET, WORK)
+def lint(
+    paths: Paths = None,
+    from_config: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Check the job that a TRL, Axolotl or LLaMA-Factory config describes."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write the report here. Its ending can give the format."
+        ),
+    ] = None,
+    write_baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Record today's findings, for --baseline to accept.")
+    ] = None,
+    **flags: Any,
+) -> None:
     """Report what is wrong with a dataset, and its tokens and cost.
 
     On a folder that `prepare` wrote, it also checks the files and the tokenizer against the manifest.
 
     \b
-    Example:
+    Examples:
       tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --max-length 1024
+      tokcheck lint --from-config train.yaml
+      tokcheck lint data.jsonl --output report.html
     """
-    from tokcheck.cli.shared import configure, report_and_exit
+    from tokcheck.cli.shared import configuration_of, configure, report_and_exit
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    flags["baseline"] = write_baseline or flags["baseline"]
+    if output:
+        from tokcheck.report.formats import implied_by
+
+        if output.is_dir():
+            raise TokcheckError(f"{output} is a folder: give --output the name of a file.")
+        flags["format"] = flags["format"] or implied_by(output)
+    if from_config:
+        configuration = configuration_of(flags, is_a_report_of_findings=True)
+    else:
+        paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
     from tokcheck.pipeline import run
+    from tokcheck.pipeline.given import Given
+    from tokcheck.report.progress import TerminalObserver
 
+    given = Given().with_config(from_config, configuration, bool(paths))
     with TerminalObserver() as observer:
-        outcome = run.lint(paths, configuration, observer)
-    report_and_exit(outcome)
+        outcome = run.lint(paths or [], configuration, observer, given, bool(write_baseline))
+    report_and_exit(outcome, output)

@@ -14,6 +14,7 @@ from tokcheck import __version__
 from tokcheck.cli.compare import compare
 from tokcheck.cli.cost import cost
 from tokcheck.cli.fix import fix
+from tokcheck.cli.init import init
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
 from tokcheck.cli.rules import rules
@@ -23,13 +24,16 @@ from tokcheck.cli.terms import terms
 from tokcheck.cli.vocab import extend, sweep, train
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
+from tokcheck.core.quiet import quieten_libraries
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-for command in (lint, fix, prepare, show, stats, cost, terms, compare, rules):
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init):
     app.command()(command)
-vocab = typer.Typer(help="Extend a model's tokenizer, or size and train a new one.", no_args_is_help=True)
+vocab = typer.Typer(
+    help="Extend a model's tokenizer, or size and train a new one.\n\n"
+    "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
+    no_args_is_help=True,
+)
 for command in (extend, sweep, train):
     vocab.command()(command)
 app.add_typer(vocab, name="vocab")
@@ -50,6 +54,10 @@ def _top(
     """Check fine-tuning data against the model that will be trained on it.
 
     Exit status: 0 passed, 1 findings at or above --fail-on, 2 could not run.
+
+    \b
+    Example:
+      tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
 
 
@@ -72,6 +80,7 @@ def main() -> None:
 
 def run() -> int:
     """Run the command line, and give its exit status."""
+    quieten_libraries()
     try:
         app(prog_name="tokcheck")
     except SystemExit as stop:
@@ -88,7 +97,7 @@ def run() -> int:
 
 
 def _could_not_run(message: str) -> int:
-    from tokcheck.report.visible import visible
+    from tokcheck.report.lines import plain
 
-    print(f"error: {visible(message)}", file=sys.stderr)
+    print(plain([f"error: {message}"]), file=sys.stderr)
     return 2

@@ -1,22 +1,23 @@
 """The flag of each setting, declared once. None stands for "not given", so that a config can apply."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
+
+from tokcheck.cli.completion import Completer, choices, rule_names, targets
+from tokcheck.core.settings import ReportFormat
 
 Command = Callable[..., None]
 # Each has a type and a Typer option.
 Flags = dict[str, Any]
 
+_PATHS = "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME."
 Paths = Annotated[
-    list[str],
-    Argument(
-        metavar="PATH...",
-        help="Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME.",
-    ),
+    list[str] | None, Argument(metavar="[PATH...]", help=f"{_PATHS} Default: `paths` in the config.")
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -24,8 +25,11 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a folder that to
 Unsafe = Annotated[bool, Option("--unsafe", help="Apply the unsafe fixes too.")]
 
 
-def _flag(metavar: str, help: str, *names: str, kind: Any = str) -> Any:
-    return Annotated[kind | None, Option(*names, metavar=metavar, help=help)]
+def _flag(metavar: str, help: str, *names: str, kind: Any = str, values: Completer | None = None) -> Any:
+    values = values or (
+        choices(*metavar.split("|")) if re.fullmatch(r"\w+(\|\w+)+", metavar) and metavar.islower() else None
+    )
+    return Annotated[kind | None, Option(*names, metavar=metavar, help=help, autocompletion=values)]
 
 
 def _switch(name: str, help: str) -> Any:
@@ -43,7 +47,9 @@ MODEL: Flags = {
     "chat_template": _flag("FILE", "A Jinja template in place of the model's."),
     "max_length": _flag("N", "The trainer's limit in tokens. Default: the context window.", kind=int),
     "target": _flag(
-        "NAME", "trl (default), transformers, openai, azure, together, fireworks, vertex, bedrock, tinker."
+        "NAME",
+        "trl (default), transformers, openai, azure, together, fireworks, vertex, bedrock, tinker.",
+        values=targets,
     ),
     "train_on": _flag("assistant|last|all", "Which turns carry loss. Default: assistant."),
     "trust_remote_code": _switch(
@@ -67,9 +73,13 @@ RULES: Flags = {
     "eval": _flag(
         "PATH", "Held-out data, to check for leakage or to measure on; repeatable.", kind=list[str]
     ),
-    "select": _flag("RULES", "Run only these rule ids or families, comma-separated.", kind=list[str]),
-    "extend_select": _flag("RULES", "Run these as well, such as content/personal-data.", kind=list[str]),
-    "ignore": _flag("RULES", "Leave out these rule ids or families.", kind=list[str]),
+    "select": _flag(
+        "RULES", "Run only these rule ids or families, comma-separated.", kind=list[str], values=rule_names
+    ),
+    "extend_select": _flag(
+        "RULES", "Run these as well, such as content/personal-data.", kind=list[str], values=rule_names
+    ),
+    "ignore": _flag("RULES", "Leave out these rule ids or families.", kind=list[str], values=rule_names),
 }
 GLOSSARY: Flags = {"terms": _flag("FILE", "A glossary, with a term on each line.")}
 THRESHOLDS: Flags = {
@@ -78,7 +88,13 @@ THRESHOLDS: Flags = {
     "min_rows": _flag("N", "The fewest rows. Default: 2, or 1 in under 100 rows.", kind=int),
 }
 FAIL_ON: Flags = {"fail_on": _flag("error|warning|never", "What fails the run. Default: error.")}
+BASELINE: Flags = {"baseline": _flag("FILE", "Accept the findings that this baseline records.")}
 FINDINGS: Flags = {
+    "format": _flag(
+        "NAME",
+        f"Of the report: {', '.join(get_args(ReportFormat))}. Default: text.",
+        values=choices(*get_args(ReportFormat)),
+    ),
     "fail_on_skip": _switch("--fail-on-skip", "Fail when a check could not run."),
     "max_findings": _flag("N", "Findings listed for each rule; 0 for all.", kind=int),
 }
@@ -123,16 +139,18 @@ WORK: Flags = {
 _ALWAYS: Flags = {"format": _flag("text|json", "Report format. Default: text."), "config": Config}
 
 
-def with_flags(*groups: Flags) -> Callable[[Command], Command]:
+def with_flags(*groups: Flags, is_configured: bool = True) -> Callable[[Command], Command]:
     """Put these, --format and --config in place of a command's **flags, where Typer will see them."""
 
     def declare(command: Command) -> Command:
         signature = inspect.signature(command)
         *own, _ = signature.parameters.values()
+        flags = {name: annotation for group in groups for name, annotation in group.items()}
+        if is_configured:
+            flags |= {name: each for name, each in _ALWAYS.items() if name not in flags}
         shared = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for group in (*groups, _ALWAYS)
-            for name, annotation in group.items()
+            for name, annotation in flags.items()
         ]
         command.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
         return command

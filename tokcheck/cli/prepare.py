@@ -24,7 +24,8 @@ from tokcheck.core.errors import TokcheckError
 
 @with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK)
 def prepare(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     output: Output,
     overwrite: Overwrite = False,
     no_fix: Annotated[bool, Option("--no-fix", help="Apply no fixes.")] = False,
@@ -41,11 +42,12 @@ def prepare(
     """
     if no_fix and unsafe:
         raise TokcheckError("--no-fix and --unsafe contradict each other: give one.")
-    from tokcheck.cli.shared import configure, fixes_for, report_and_exit
+    from tokcheck.cli.shared import configure, report_and_exit
+    from tokcheck.core.finding import fixes_for
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
     from tokcheck.pipeline import prepare as run
+    from tokcheck.report.progress import TerminalObserver
 
     fixes = frozenset() if no_fix else fixes_for(unsafe)
     with TerminalObserver() as observer:

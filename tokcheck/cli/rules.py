@@ -7,11 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tokcheck.cli import options
+from tokcheck.cli.completion import rule_names
 from tokcheck.core.errors import TokcheckError
 
 
 def rules(
-    name: Annotated[str | None, Argument(metavar="[ID]", help="A rule id, or a family.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="[ID]", help="A rule id, or a family.", autocompletion=rule_names)
+    ] = None,
     format: Annotated[str | None, Option(metavar="text|json|markdown", help="Default: text.")] = None,
     config: options.Config = None,
 ) -> None:

@@ -1,14 +1,15 @@
 """What the commands that run the pass have in common."""
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.finding import Safety
 from tokcheck.core.settings import Settings
 from tokcheck.pipeline.head_start import get_a_head_start
 
@@ -19,20 +20,28 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-def configuration_of(flags: dict[str, Any]) -> Configuration:
+def configuration_of(flags: dict[str, Any], is_a_report_of_findings: bool = False) -> Configuration:
+    """Other reports are text or JSON. A config's format is for findings, and leaves them as text."""
+    if not is_a_report_of_findings and flags["format"] not in (None, "text", "json"):
+        raise TokcheckError(f"--format cannot be {flags['format']!r}: choose from text, json.")
     settings = {name: value for name, value in flags.items() if name != "config"}
     return Configuration(settings, check_rule_name, flags["config"])
 
 
-def fixes_for(unsafe: bool) -> frozenset[Safety]:
-    return frozenset(("safe", "unsafe") if unsafe else ("safe",))
+def located(
+    paths: list[str] | None, flags: dict[str, Any], is_a_report_of_findings: bool = False
+) -> tuple[list[str], Configuration]:
+    configuration = configuration_of(flags, is_a_report_of_findings)
+    return configuration.paths_or(paths), configuration
 
 
-def configure(paths: list[str], flags: dict[str, Any]) -> Configuration:
+def configure(
+    paths: list[str] | None, flags: dict[str, Any], is_a_report_of_findings: bool = False
+) -> tuple[list[str], Configuration]:
     """Call this before importing the pipeline, so that the model loads meanwhile."""
-    configuration = configuration_of(flags)
+    paths, configuration = located(paths, flags, is_a_report_of_findings)
     get_a_head_start(paths, configuration)
-    return configuration
+    return paths, configuration
 
 
 def check_rule_name(name: str, packs: tuple[str, ...]) -> None:
@@ -57,11 +66,33 @@ def print_report(
             print_lines(as_lines(result, report_width()))
 
 
-def report_and_exit(outcome: "Outcome") -> NoReturn:
-    from tokcheck.report.json import render_json
+def report_and_exit(outcome: "Outcome", output: Path | None = None) -> NoReturn:
+    from tokcheck.report.formats import render
+    from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.text import text_lines
 
-    print_report(outcome, outcome.settings, text_lines, render_json)
+    format = outcome.settings.format
+    if output:
+        _save(outcome, render(outcome, format), output)
+    else:
+        with suppress(BrokenPipeError):
+            if format == "text":
+                print_lines(text_lines(outcome, report_width()))
+            else:
+                # These formats say that they are UTF-8, whatever the terminal's encoding is.
+                sys.stdout.buffer.write(render(outcome, format).encode())
     if outcome.absent:
         raise TokcheckError(f"{'. '.join(outcome.absent)}.")
     raise typer.Exit(int(outcome.failed))
+
+
+def _save(outcome: "Outcome", report: str, output: Path) -> None:
+    from tokcheck.report.lines import plain
+    from tokcheck.report.summary import verdict
+    from tokcheck.write.single import refuse_input, write_file
+
+    inputs = [file for each in outcome.files + outcome.held_out for file in each.source.files]
+    inputs += filter(None, (outcome.settings.baseline, outcome.training.file if outcome.training else None))
+    refuse_input("--output", output, inputs)
+    write_file(output, lambda file: file.write(report.encode()))
+    print(plain([*verdict(outcome), f" The report is in {output}."]), file=sys.stderr)

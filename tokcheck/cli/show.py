@@ -28,9 +28,9 @@ def show(
         raise TokcheckError(
             f"Name a row after the path, counting from 1, as in {place.removesuffix(':0')}:1."
         )
-    from tokcheck.cli.progress import TerminalObserver
     from tokcheck.cli.shared import configuration_of, print_report
     from tokcheck.pipeline import show as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.show import shown_json, shown_lines
 
     configuration = configuration_of(flags)

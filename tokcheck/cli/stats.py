@@ -10,7 +10,8 @@ from tokcheck.cli.options import BATCH, INPUT, MODEL, WORK, Paths, with_flags
 
 @with_flags(MODEL, BATCH, INPUT, WORK)
 def stats(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     per_row: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's counts as .csv or .parquet.")
     ] = None,
@@ -24,9 +25,9 @@ def stats(
     """
     from tokcheck.cli.shared import configure, print_report
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    paths, configuration = configure(paths, flags)
     from tokcheck.pipeline import counting
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.stats import stats_json, stats_lines
 
     with TerminalObserver() as observer:

@@ -9,7 +9,8 @@ from tokcheck.cli.options import GLOSSARY, INPUT, THRESHOLDS, TOKENIZER, WORK, P
 
 @with_flags(TOKENIZER, GLOSSARY, THRESHOLDS, INPUT, WORK)
 def terms(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     top: Annotated[
         int, Option(metavar="N", min=0, help="Terms to list, besides the glossary's; 0 for all.")
     ] = 50,
@@ -23,9 +24,9 @@ def terms(
     """
     from tokcheck.cli.shared import configure, print_report
 
-    configuration = configure(paths, flags)
-    from tokcheck.cli.progress import TerminalObserver
+    paths, configuration = configure(paths, flags)
     from tokcheck.pipeline.vocabulary import terms as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.terms import terms_json, terms_lines
 
     with TerminalObserver() as observer:

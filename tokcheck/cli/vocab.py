@@ -47,7 +47,8 @@ _MAX_SIZE = 5_000_000
 
 @with_flags(GLOSSARY, TOKENIZER, only(RULES, "eval"), INPUT, WORK)
 def extend(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     output: Output,
     add: Annotated[
         int | None, Option(metavar="N", min=1, max=500_000, help="Learn this many tokens from the data.")
@@ -67,9 +68,9 @@ def extend(
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --add 1000 -o extended
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --terms glossary.txt -o extended
     """
-    from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_of, print_report
+    from tokcheck.cli.shared import located, print_report
     from tokcheck.pipeline.vocabulary import extend as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.extend import extend_json, extend_lines
     from tokcheck.vocab.markers import parse_markers
 
@@ -79,13 +80,14 @@ def extend(
         output, overwrite, sample, add, takes_glossary, parse_markers(special or ()), resize_model
     )
     with TerminalObserver() as observer:
-        extension = run.extend(paths, configuration_of(flags), observer, options)
+        extension = run.extend(*located(paths, flags), observer, options)
     print_report(extension, extension.reading.outcome.settings, extend_lines, extend_json)
 
 
 @with_flags(INPUT, only(WORK, "jobs"))
 def sweep(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     domain: _Domain = None,
     sizes: Annotated[
         str | None, Option(metavar="N,N...", help="Default: a grid, each 1.4 times the last.")
@@ -122,9 +124,9 @@ def sweep(
       tokcheck vocab sweep corpus.txt --hidden-size 768 --params 85M --plot zipf.png
       tokcheck vocab sweep genome.fasta --domain dna --sizes 500,1000,2000,4000
     """
-    from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_of, print_report
+    from tokcheck.cli.shared import located, print_report
     from tokcheck.pipeline.vocabulary import sweep as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.plot import check_plot_name, write_plot
     from tokcheck.report.vocabulary.sweep import sweep_json, sweep_lines
     from tokcheck.vocab.sizing import Architecture
@@ -143,7 +145,7 @@ def sweep(
         patience=patience,
     )
     with TerminalObserver() as observer:
-        result = run.sweep(paths, configuration_of(flags), observer, domain, sample, options, plot)
+        result = run.sweep(*located(paths, flags), observer, domain, sample, options, plot)
     print_report(result, result.material.reading.outcome.settings, sweep_lines, sweep_json)
     if plot:
         write_plot(result, plot)
@@ -152,7 +154,8 @@ def sweep(
 
 @with_flags(INPUT, only(WORK, "jobs"))
 def train(
-    paths: Paths,
+    *,
+    paths: Paths = None,
     output: Output,
     size: Annotated[
         str, Option(metavar="N|auto", help="With its special tokens. auto takes the sweep's.")
@@ -172,9 +175,9 @@ def train(
     Example:
       tokcheck vocab train molecules.csv --domain smiles --size auto -o tokenizer
     """
-    from tokcheck.cli.progress import TerminalObserver
-    from tokcheck.cli.shared import configuration_of, print_report
+    from tokcheck.cli.shared import located, print_report
     from tokcheck.pipeline.vocabulary import train as run
+    from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.train import train_json, train_lines
     from tokcheck.vocab.markers import parse_markers
 
@@ -183,7 +186,7 @@ def train(
         output, overwrite, domain, sample, algorithm, number, parse_markers(special or ())
     )
     with TerminalObserver() as observer:
-        trained = run.train(paths, configuration_of(flags), observer, options)
+        trained = run.train(*located(paths, flags), observer, options)
     print_report(trained, trained.material.reading.outcome.settings, train_lines, train_json)
 
 

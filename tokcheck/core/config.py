@@ -1,12 +1,14 @@
 """Settings for a data file: from flags, then TOKCHECK_* variables, then the nearest config file."""
 
+import copy
 import fnmatch
 import os
 import re
 import tomllib
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,10 @@ Values = dict[str, Any]
 _TYPES = typing.get_type_hints(Settings, include_extras=True)
 # A config file arrives with a cloned repository, so it must never be able to run code.
 _FLAG_ONLY = "trust_remote_code"
-_KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
+KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
 _RULE_LISTS = ("select", "extend_select", "ignore")
-_PATH_LISTS = ("packs", "eval")
+_PATH_LISTS = ("packs", "eval", "paths")
+_FILES = ("chat_template", "terms", "baseline")
 _AMOUNTS = ("test_size", "max_rejected")
 _EXPECTED = {
     **dict.fromkeys(_AMOUNTS, "a number of rows such as 200, or a share such as 5% or 0.05"),
@@ -40,26 +43,31 @@ class Configuration:
         flags: Mapping[str, Any],
         check_rule: Callable[[str, tuple[str, ...]], None],
         config: Path | None = None,
+        spelt: Callable[[str], str] = lambda name: f"--{name.replace('_', '-')}",
     ) -> None:
+        """`spelt` gives a flag's name for an error."""
         self._check_rule = check_rule
         self._config = config
         self._tables: dict[Path, Values | None] = {}
         self._explicit: Values = {}
+        self._of_trainer: Values = {}
+        # The config that lists the run's paths holds for those that have none nearer.
+        self._listing: list[Path] = []
         # Each rule name and where it was given. They wait, since a pack may be named later than its rules.
         self._names: list[tuple[str, str]] = []
-        for name in _KEYS:
+        for name in KEYS:
             variable = f"TOKCHECK_{name.upper()}"
             if value := os.environ.get(variable):
                 self._explicit[name] = self._convert(name, value, variable)
         for name, value in flags.items():
             if value is not None:
-                self._explicit[name] = self._convert(name, value, f"--{name.replace('_', '-')}")
+                self._explicit[name] = self._convert(name, value, spelt(name))
         self._explicit_names = len(self._names)
 
     def settings_for(self, data: Path) -> Settings:
         data = _absolute(data)
         del self._names[self._explicit_names :]
-        values = self._from_file(data)
+        values = self._from_file(data) | self._of_trainer
         if self._explicit.get("model", values.get("model")) != values.get("model"):
             values.pop("revision", None)  # It pins the config's model, which is not the one in use.
         settings = Settings(**_layered(values, self._explicit))
@@ -70,15 +78,42 @@ class Configuration:
                 raise TokcheckError(f"{origin}: {error}") from None
         return settings
 
-    def _from_file(self, data: Path) -> Values:
+    @property
+    def explicit(self) -> Collection[str]:
+        """The settings that a flag or a variable gives."""
+        return self._explicit.keys()
+
+    def for_trainer(self, values: Values) -> "Configuration":
+        """With a trainer's settings, which outrank the config file and yield to the flags."""
+        layered = copy.copy(self)
+        layered._of_trainer = values
+        return layered
+
+    def paths_or(self, named: list[str] | None) -> list[str]:
+        """With none named, those of the config nearest to the working directory."""
+        if named:
+            return named
+        if paths := self.settings_for(Path("data")).paths:
+            self._listing = list(filter(None, [self.file_for(Path("data"))]))
+            return list(paths)
+        raise TokcheckError(
+            "Name the data, such as data.jsonl. Or list it under `paths` in tokcheck.toml, "
+            "which `tokcheck init` writes."
+        )
+
+    def file_for(self, data: Path) -> Path | None:
         names = ("tokcheck.toml", "pyproject.toml")
-        nearby = (folder / name for folder in data.parents for name in names)
+        nearby = chain((folder / name for folder in _absolute(data).parents for name in names), self._listing)
         for file in [_absolute(self._config)] if self._config else filter(os.path.isfile, nearby):
             if file not in self._tables:
                 self._tables[file] = _read_table(file)
-            if (table := self._tables[file]) is not None:
-                return self._with_overrides(table, file, data)
-        return {}
+            if self._tables[file] is not None:
+                return file
+        return None
+
+    def _from_file(self, data: Path) -> Values:
+        file = self.file_for(data)
+        return self._with_overrides(self._tables[file] or {}, file, data) if file else {}
 
     def _with_overrides(self, table: Values, file: Path, data: Path) -> Values:
         values = self._convert_table(table, file, "overrides")
@@ -106,8 +141,8 @@ class Configuration:
                 continue
             if name == _FLAG_ONLY:
                 raise TokcheckError(f'{_shown(file)}: "{key}" is only accepted on the command line.')
-            if name not in _KEYS:
-                known = [other_key, *(each.replace("_", "-") for each in _KEYS)]
+            if name not in KEYS:
+                known = [other_key, *(each.replace("_", "-") for each in KEYS)]
                 raise TokcheckError(f'{_shown(file)}: unknown key "{key}".{did_you_mean(key, known)}')
             values[name] = _relative_to_config(
                 name, self._convert(name, value, f"{_shown(file)}: {key}"), file
@@ -117,7 +152,7 @@ class Configuration:
     def _convert(self, name: str, value: Any, origin: str) -> Any:
         if name in _RULE_LISTS:
             return self._rule_names(value, origin)
-        return _typed(name, value, origin)
+        return typed(name, value, origin)
 
     def _rule_names(self, value: Any, origin: str) -> tuple[str, ...]:
         groups = [value] if isinstance(value, str) else value
@@ -128,7 +163,7 @@ class Configuration:
         return names
 
 
-def _typed(name: str, value: Any, origin: str) -> Any:
+def typed(name: str, value: Any, origin: str) -> Any:
     if name in _PATH_LISTS and isinstance(value, str):
         value = [value]
     if name == "params" and (size := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([KMBT])", str(value))):
@@ -146,7 +181,7 @@ def _typed(name: str, value: Any, origin: str) -> Any:
 
 
 def parameters_meant(written: str) -> float:
-    return float(_typed("params", written, "--params"))
+    return float(typed("params", written, "--params"))
 
 
 def _layered(lower: Values, upper: Values) -> Values:
@@ -213,10 +248,10 @@ def _relative_to_config(name: str, value: Any, file: Path) -> Any:
         return tuple(
             each if "://" in each else _shown(file.parent / Path(each).expanduser()) for each in value
         )
-    if name not in ("model", "tokenizer", "chat_template", "terms") or not isinstance(value, str):
+    if name not in ("model", "tokenizer", *_FILES) or not isinstance(value, str):
         return value
     local = file.parent / Path(value).expanduser()
-    is_path = name in ("chat_template", "terms") or value.startswith((".", "~")) or local.is_dir()
+    is_path = name in _FILES or value.startswith((".", "~")) or local.is_dir()
     return _shown(local) if is_path else value
 
 

@@ -13,6 +13,10 @@ _CONTEXT = 60
 _MORE = "..."
 
 
+def fixes_for(unsafe: bool) -> frozenset[Safety]:
+    return frozenset(("safe", "unsafe") if unsafe else ("safe",))
+
+
 class Excerpt(Struct, frozen=True):
     """A culprit with some text on each side. The text is raw: a report must make it visible."""
 
@@ -41,6 +45,8 @@ class Finding(Struct):
     hint: str
     fix: Safety | None
     excerpt: Excerpt | None
+    # It stays the same when rows move. Copies of a row share theirs.
+    fingerprint: str
 
 
 class Skipped(Struct, frozen=True):

@@ -49,6 +49,8 @@ class Fault(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     # In place of the rule's own.
     hint: str | None = None
+    # Only a warning, unless it is known that TRL will read the row as it stands.
+    breaks_trl: bool = False
 
 
 class Tokens(Struct, gc=False):

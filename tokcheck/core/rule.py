@@ -26,6 +26,8 @@ Gathered = Literal[
     "usage",
     "units",
     "texts",
+    "identity",
+    "portrait",
 ]
 Applies = Literal["with an upload", "without an upload", "with a service", "with a budget"]
 Once = Literal["always", "if every row"]
@@ -57,9 +59,12 @@ class Hit(Struct):
     # These replace the rule's own.
     severity: Severity | None = None
     hint: str | None = None
-    # For a rule that is reported once: hits of one cause become one finding, and this stands for `rows`.
+    # What it is about, where that is not one row. It gives the fingerprint and, for a rule that is
+    # reported once, hits of one cause become one finding, and this hit stands for `rows`.
     cause: str = ""
     rows: int = 1
+    # The row that it is like. In another order, that one would get the finding.
+    partner: Place | None = None
     # For a rule of the whole job: the one file that it is about.
     file: str | None = None
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 TrainOn = Literal["assistant", "last", "all"]
 TextUnit = Literal["line", "paragraph", "file"]
 Usd = Annotated[float, Meta(ge=0, le=1e9)]
+ReportFormat = Literal["text", "json", "sarif", "github", "gitlab", "junit", "markdown", "html"]
 OutputFormat = Literal["arrow", "parquet", "jsonl"]
 # A number of rows or a share of them: 200, 5% or 0.05.
 Amount = Annotated[str, Meta(pattern=r"^(?:\d{1,18}|(?:\d{1,2}(?:\.\d+)?|100)%|0?\.\d+|1\.0+)\Z")]
@@ -61,10 +62,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     trust_remote_code: bool = False
 
     # Of the run as a whole.
+    # What a command reads when it is given no path.
+    paths: tuple[str, ...] = ()
     eval: tuple[str, ...] = ()
+    baseline: str | None = None
     fail_on: Literal["error", "warning", "never"] = "error"
     fail_on_skip: bool = False
-    format: Literal["text", "json"] = "text"
+    format: ReportFormat = "text"
     max_findings: Annotated[int, Meta(ge=0)] | None = None
     jobs: Annotated[int, Meta(ge=1)] | None = None
     engine: Literal["auto", "fast", "reference"] = "auto"

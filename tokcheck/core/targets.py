@@ -224,15 +224,15 @@ def _implied(settings: Settings) -> str | None:
 
 
 def _names(settings: Settings) -> list[str]:
-    return sorted({*_shipped_names(), *settings.targets})
+    return sorted({*shipped_names(), *settings.targets})
 
 
-def _shipped_names() -> list[str]:
+def shipped_names() -> list[str]:
     return [file.stem for file in (shipped_folder() / "targets").glob("*.toml")]
 
 
 def _load(name: str, settings: Settings) -> Target:
-    shipped = read_shipped(f"targets/{name}.toml") if name in _shipped_names() else {"label": name}
+    shipped = read_shipped(f"targets/{name}.toml") if name in shipped_names() else {"label": name}
     target = overridden(shipped, settings.targets.get(name, {}), Target, f"targets.{name}")
     offers = target.service.models if target.service else {}
     for model, offer in offers.items():

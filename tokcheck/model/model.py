@@ -1,7 +1,8 @@
 """A model ready for use: its tokenizer, engines and templates, each loaded when first needed."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,26 @@ from tokcheck.model.engines import (
     load_backend,
 )
 from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
-from tokcheck.model.spec import AddedToken, ModelSpec, references
+from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.template import RenderError
+
+_STAND_IN = "{% for m in messages %}{{ m.role }}: {{ m.content or '' }}{{ eos_token or '' }}\n{% endfor %}"
 
 
 class Model:
     def __init__(
-        self, base: ModelSpec, training: ModelSpec, template: str | None, now: datetime.datetime
+        self,
+        base: ModelSpec,
+        training: ModelSpec,
+        template: str | None,
+        now: datetime.datetime,
+        live: Any = None,
     ) -> None:
-        """`base` gives the config. `training` gives the tokenizer: without --tokenizer it is `base`."""
+        """`base` gives the config. `training` gives the tokenizer: without --tokenizer it is `base`.
+
+        `live` is a script's own tokenizer, where `training` cannot reproduce it.
+        """
+        self.live = live
         self.base = base
         self.training = training
         self.template_override = template
@@ -58,7 +70,7 @@ class Model:
             return ReferenceEngine(load_backend(self.tokenizer))
         from tokcheck.model.resolve import load_tokenizer
 
-        return TransformersEngine(load_tokenizer(self.training.reference, offline=True))
+        return TransformersEngine(self.live or load_tokenizer(self.training.reference, offline=True))
 
     @cached_property
     def _fast(self) -> FastEngine | None:
@@ -122,20 +134,42 @@ class Model:
         return frozenset(stops | {self.eos} if self.eos else stops)
 
 
+@dataclass(frozen=True)
+class Parts:
+    """What settings name and no file holds, by that name."""
+
+    # Each with the script's own tokenizer, if it is needed.
+    specs: Mapping[str, tuple[ModelSpec, Any]] = field(default_factory=dict)
+    templates: Mapping[str, str] = field(default_factory=dict)
+
+
 def load_model(
-    settings: Settings, target: Target, now: datetime.datetime, on_cold: Callable[[str], None]
+    settings: Settings,
+    target: Target,
+    now: datetime.datetime,
+    on_cold: Callable[[str], None],
+    parts: Parts,
+    needs_a_template: bool,
 ) -> Model | None:
+    """With `needs_a_template`, a trainer brings one that tokcheck lacks, and the model may have none."""
+
+    def load(reference: Reference) -> tuple[ModelSpec, Any]:
+        return parts.specs.get(reference.name) or (load_spec(reference, on_cold), None)
+
     if target.is_closed:
-        return _hosted_model(settings, target, now, on_cold)
+        return _hosted_model(settings, target, now, load)
     named = references(settings)
     if not named:
         if settings.chat_template:
             raise TokcheckError("--chat-template needs a model to tokenize with: add --model.")
         return None
-    template = _read_template(settings.chat_template) if settings.chat_template else None
-    base = load_spec(named[0], on_cold)
-    training = base if named[1] == named[0] else load_spec(named[1], on_cold)
-    model = Model(base, training, template, now)
+    name = settings.chat_template
+    template = parts.templates.get(name) or _read_template(name) if name else None
+    base, live = load(named[0])
+    training, live = (base, live) if named[1] == named[0] else load(named[1])
+    if needs_a_template and template is None and not training.tokenizer.templates:
+        template = _STAND_IN
+    model = Model(base, training, template, now, live)
     try:
         _ = model.chat_formats
     except jinja2.TemplateSyntaxError as error:
@@ -148,7 +182,10 @@ def load_model(
 
 
 def _hosted_model(
-    settings: Settings, target: Target, now: datetime.datetime, on_cold: Callable[[str], None]
+    settings: Settings,
+    target: Target,
+    now: datetime.datetime,
+    load: Callable[[Reference], tuple[ModelSpec, Any]],
 ) -> Model | None:
     """--tokenizer gives a closer estimate than the rule of thumb, and is no match for tiktoken."""
     if settings.chat_template:
@@ -161,7 +198,8 @@ def _hosted_model(
     if not named:
         return None
     base = hosted_spec(target)
-    return Model(base, load_spec(named[1], on_cold) if settings.tokenizer else base, None, now)
+    training, live = load(named[1]) if settings.tokenizer else (base, None)
+    return Model(base, training, None, now, live)
 
 
 def _read_template(path: str) -> str:

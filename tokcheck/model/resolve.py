@@ -1,7 +1,6 @@
 """Resolve a model through transformers. Only a cold run, or an unusual tokenizer, comes here."""
 
 import json
-import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,35 +13,28 @@ from tokcheck.model.config import read_config
 from tokcheck.model.engines import STEPS, ReferenceEngine, load_backend
 from tokcheck.model.failures import explain_failure
 from tokcheck.model.probes import probe_strings
-from tokcheck.model.spec import AddedToken, Kind, ModelSpec, Reference, TokenizerSpec
+from tokcheck.model.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
 
 # A class that overrides one of these does something that its backend alone does not.
 _BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_input_mode")
 
 
 def resolve(reference: Reference) -> ModelSpec:
-    quieten()
     offline = not can_reach(reference)
     tokenizer = load_tokenizer(reference, offline)
     try:
-        config = _read_json(reference, "config.json", offline)
-        generation = _read_json(reference, "generation_config.json", offline) if config else {}
-        facts = read_config(config, generation, _kind(config, tokenizer))
-        described = _describe_tokenizer(tokenizer)
+        facts = config_of(reference, tokenizer, offline)
+        described = describe_tokenizer(tokenizer)
         steps = _file_steps(described, _read_json(reference, "tokenizer.json", offline))
         return ModelSpec(reference, msgspec.structs.replace(described, file_steps=steps), facts)
     except Exception as error:
         raise explain_failure(reference, error) from None
 
 
-def quieten() -> None:
-    """The libraries' advice, such as that torch is missing, is not about the user's data."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    if not os.isatty(2):
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+def config_of(reference: Reference, tokenizer: Any, offline: bool) -> ConfigSpec:
+    config = _read_json(reference, "config.json", offline)
+    generation = _read_json(reference, "generation_config.json", offline) if config else {}
+    return read_config(config, generation, kind_of(config, tokenizer))
 
 
 def can_reach(reference: Reference) -> bool:
@@ -61,7 +53,6 @@ def can_reach(reference: Reference) -> bool:
 
 
 def load_tokenizer(reference: Reference, offline: bool) -> Any:
-    quieten()
     from transformers import AutoTokenizer
 
     try:
@@ -80,7 +71,7 @@ def load_tokenizer(reference: Reference, offline: bool) -> Any:
     return tokenizer
 
 
-def _describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
+def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
     templates = tokenizer.chat_template or {}
     added = sorted(tokenizer.added_tokens_decoder.items())
     special = set(tokenizer.all_special_tokens)
@@ -197,7 +188,7 @@ def _read_json(reference: Reference, name: str, offline: bool) -> dict[str, Any]
     return document
 
 
-def _kind(config: dict[str, Any], tokenizer: Any) -> Kind:
+def kind_of(config: dict[str, Any], tokenizer: Any) -> Kind:
     """transformers' own tables of model kinds cannot be imported without torch."""
     from transformers import CONFIG_MAPPING
 

@@ -45,9 +45,8 @@ def _local_shapes(folder: Path) -> Iterator[tuple[str, list[int]]]:
 
 
 def _hub_shapes(reference: Reference) -> Iterator[tuple[str, list[int]]]:
-    from tokcheck.model.resolve import can_reach, quieten
+    from tokcheck.model.resolve import can_reach
 
-    quieten()
     if can_reach(reference):
         from huggingface_hub import HfApi
 

@@ -57,7 +57,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 class Template:
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
         """Raises jinja2.TemplateSyntaxError. `now` is the one date that the whole run sees."""
-        self.has_generation_blocks = bool(_GENERATION_TAG.search(source))
+        self.has_generation_blocks = has_generation_blocks(source)
         environment = _Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"]
         )
@@ -86,6 +86,10 @@ class Template:
             return "".join(template.root_render_func(context))
         except Exception as error:  # A template is a program, and can raise anything.
             raise RenderError(first_line(error)) from None
+
+
+def has_generation_blocks(source: str) -> bool:
+    return bool(_GENERATION_TAG.search(source))
 
 
 def normalize(messages: list[Message]) -> list[Message]:

@@ -13,15 +13,18 @@ from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.questions import TURNS, questions_of
 from tokcheck.checks.similarity import signatures_of
 from tokcheck.checks.subjects import ROW_FACTS, Batch
+from tokcheck.core.finding import Finding
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination
-from tokcheck.pipeline.findings import Findings
+from tokcheck.pipeline.findings import Findings, Quoted, Shared, finding_for, shared_cause
+from tokcheck.pipeline.fingerprints import identity_of
 from tokcheck.pipeline.gathering import ChunkText, gather_text
 from tokcheck.pipeline.holdout import LINKS, links_of
 from tokcheck.pipeline.measure import measures_of
 from tokcheck.pipeline.park import park
 from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.portrait import Portrait, portrait_of
 from tokcheck.pipeline.revise import Reviser, contents_of
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
@@ -39,6 +42,10 @@ class ChunkResult:
     rows: NDArray[np.void]
     turns: NDArray[np.void]
     findings: Findings
+    # With a baseline, each finding and its shared cause is here instead: only the parent can tell the new.
+    unsifted: list[tuple[Finding, Shared | None]]
+    identities: NDArray[np.uint64] | None
+    portrait: Portrait | None
     # Of the records as they were read; in `prepare`, of the cleaned rows that may be kept.
     columns: Column
     mistyped: set[FieldPath]
@@ -77,12 +84,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         usable, parts, columns = park(spool, examined, usable, job, plan)
         links = links_of(usable, parts, job.setup.model) if plan.settings.test_size else links
 
-    findings = Findings(plan.cap)
-    for number in sorted(examined.hits):
-        for rule, hit in examined.hits[number]:
-            if examined.is_reported(rule, number):
-                findings.add(rule, hit, job.source.path)
-
+    findings, unsifted = _findings(examined, job, plan)
     batch = examined.batch
     facts, turns = _row_facts(batch, usable, parts, job), np.zeros(0, TURNS)
     if "question" in job.gathers:
@@ -95,10 +97,15 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
         lines=lines,
         objects=len(objects),
-        reshaped=0 if job.setup.target.upload else sum([row.consumed is not None for row in usable]),
+        reshaped=0
+        if job.setup.target.upload or job.setup.feed
+        else sum([row.consumed is not None for row in usable]),
         rows=facts,
         turns=turns,
         findings=findings,
+        unsifted=unsifted,
+        identities=np.array(list(map(identity_of, rows)), np.uint64) if "identity" in job.gathers else None,
+        portrait=portrait_of(examined) if "portrait" in job.gathers and job.setup.model else None,
         columns=columns,
         mistyped=_mistyped_paths(objects),
         text=gather_text(batch, job, plan),
@@ -117,6 +124,22 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         contents=contents_of(as_written) if job.keeps_contents else None,
         has_edits=bool(examined.rounds),
     )
+
+
+def _findings(
+    examined: Examination, job: FileJob, plan: Plan
+) -> tuple[Findings, list[tuple[Finding, Shared | None]]]:
+    findings, unsifted = Findings(plan.cap), []
+    for number in sorted(examined.hits):
+        row = Quoted(examined.batch.rows[number - 1])
+        for rule, hit in examined.hits[number]:
+            if not examined.is_reported(rule, number):
+                continue
+            if plan.has_baseline:
+                unsifted.append((finding_for(rule, hit, job.source.path, row), shared_cause(rule, hit)))
+            else:
+                findings.add(rule, hit, job.source.path, row)
+    return findings, unsifted
 
 
 def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:

@@ -18,6 +18,10 @@ from tokcheck.pipeline.workload import workload_of
 from tokcheck.write.per_row import check_destination, write_per_row
 
 
+class NoRowsError(TokcheckError):
+    pass
+
+
 @dataclass(frozen=True)
 class Costs:
     outcome: Outcome
@@ -72,7 +76,7 @@ def require_rows(outcome: Outcome, has_rows: bool, otherwise: str) -> None:
             f" {place_in_run(each.path or '', each.row, each.line)}: {each.message}. {each.hint}"
             for each in errors
         )
-        raise TokcheckError(otherwise + next(reasons, ""))
+        raise NoRowsError(otherwise + next(reasons, ""))
 
 
 def only_gathering(job: FileJob, plan: Plan, *gathers: Gathered) -> FileJob:

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.context import BaseContext, SpawnContext, SpawnProcess
+from types import ModuleType
 
 import msgspec
 
@@ -31,7 +33,7 @@ def results_of(plan: Plan) -> Generator[ChunkResult, None, None]:
     if plan.workers:
         yield from _in_workers(plan)
         return
-    if plan.settings.jobs == 1:
+    if plan.settings.jobs == 1 and not plan.is_guest:
         _use_one_thread()
     for file, chunk in _chunks(plan):
         yield run_chunk(plan, file, chunk)
@@ -49,13 +51,9 @@ def _chunks(plan: Plan) -> Iterator[tuple[int, Chunk]]:
 
 
 def _in_workers(plan: Plan) -> Iterator[ChunkResult]:
-    # Fork spares each worker the imports, but is only safe on Linux. A program's own choice stands.
-    method = multiprocessing.get_start_method(allow_none=True) or (
-        "fork" if sys.platform == "linux" else "spawn"
-    )
     finish_loading()
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(plan.workers, multiprocessing.get_context(method), _start_worker, (plan,))
+    pool = ProcessPoolExecutor(plan.workers, _context(plan), _start_worker, (plan,))
     pending: deque[Future[ChunkResult]] = deque()
     try:
         for task in _chunks(plan):
@@ -76,6 +74,29 @@ def _in_workers(plan: Plan) -> Iterator[ChunkResult]:
             worker.kill()
         for worker in workers:
             worker.join()
+
+
+def _context(plan: Plan) -> BaseContext:
+    """Fork spares each worker the imports, but is not safe beside a script's threads and GPU state."""
+    if plan.is_guest:
+        return _WithoutMain()
+    usual = "fork" if sys.platform == "linux" else "spawn"
+    return multiprocessing.get_context(multiprocessing.get_start_method(allow_none=True) or usual)
+
+
+class _ProcessWithoutMain(SpawnProcess):
+    """A spawned process runs its parent's script again, unless it cannot tell that there is one."""
+
+    def start(self) -> None:
+        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            super().start()
+        finally:
+            sys.modules["__main__"] = main
+
+
+class _WithoutMain(SpawnContext):
+    Process = _ProcessWithoutMain
 
 
 def _start_worker(plan: Plan) -> None:

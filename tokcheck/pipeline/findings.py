@@ -1,21 +1,28 @@
 """Run rules, and collect their findings so that the counts stay exact while the lists stay short."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from tokcheck.checks.masking import Mask
 from tokcheck.core.errors import first_line
 from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule, Subject
 from tokcheck.core.wording import count, place_in_file
+from tokcheck.pipeline.fingerprints import fingerprint, identity_of
 from tokcheck.write.spool import Reason
 
 Kind = tuple[str, Severity]
+# A cause that is reported once, and how many rows it touches.
+Shared = tuple[str, int]
+
+CRASH_HINT = "This is a fault in tokcheck. Please report it with this input."
 
 
 def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Hit]:
@@ -28,9 +35,7 @@ def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Hit]:
 
 def crash_hit(error: Exception, row: Row | None = None) -> Hit:
     message = f"The check failed with {type(error).__name__}: {first_line(error)}"
-    return Hit(
-        message, row, severity="error", hint="This is a fault in tokcheck. Please report it with this input."
-    )
+    return Hit(message, row, severity="error", hint=CRASH_HINT)
 
 
 def storable(text: str) -> str:
@@ -40,6 +45,21 @@ def storable(text: str) -> str:
 
 def reason_for(rule: Rule[Any], hit: Hit) -> Reason:
     return Reason(rule.id, storable(hit.message), storable(format_path(hit.path)) or None)
+
+
+class Quoted:
+    """What the findings of one row share. It is worked out once, and only if one of them is listed."""
+
+    def __init__(self, row: Row) -> None:
+        self._row = row
+
+    @cached_property
+    def mask(self) -> Mask:
+        return Mask(self._row)
+
+    @cached_property
+    def identity(self) -> int:
+        return identity_of(self._row)
 
 
 @dataclass
@@ -53,16 +73,23 @@ class Findings:
     # For the rules that are reported once for each cause: its first finding, and how many rows it touches.
     causes: dict[tuple[Kind, str], tuple[Finding, int]] = field(default_factory=dict)
 
-    def add(self, rule: Rule[Any], hit: Hit, path: str | None) -> None:
+    def add(self, rule: Rule[Any], hit: Hit, path: str | None, row: Quoted | int | None) -> None:
+        """A finding is made only of a hit that will be listed."""
         kind = rule.id, rule.severity_of(hit)
-        if rule.once == "always" and isinstance(hit.at, Row):
-            first, rows = self.causes.get((kind, hit.cause)) or (finding_for(rule, hit, path), 0)
-            self.causes[kind, hit.cause] = first, rows + hit.rows
+        self._add(kind, shared_cause(rule, hit), lambda: finding_for(rule, hit, path, row))
+
+    def keep(self, finding: Finding, shared: Shared | None = None) -> None:
+        self._add((finding.rule, finding.severity), shared, lambda: finding)
+
+    def _add(self, kind: Kind, shared: Shared | None, make: Callable[[], Finding]) -> None:
+        if shared:
+            first, rows = self.causes.get((kind, shared[0])) or (make(), 0)
+            self.causes[kind, shared[0]] = first, rows + shared[1]
             return
         self.counts[kind] += 1
         listed = self.listed.setdefault(kind, [])
         if not self.cap or len(listed) < self.cap:
-            listed.append(finding_for(rule, hit, path))
+            listed.append(make())
 
     def merge(self, later: "Findings", rows_before: int = 0, lines_before: int = 0) -> None:
         def rebased(finding: Finding) -> Finding:
@@ -81,7 +108,8 @@ class Findings:
     def fold(self, examples: int, rules: Mapping[str, Rule[Any]]) -> None:
         """Report once what is true of a whole file. `examples` is its number of rows that are objects."""
 
-        def folded(first: Finding, rows: int) -> Finding:
+        def folded(first: Finding, rows: int, cause: str) -> Finding:
+            first.fingerprint = fingerprint(first.rule, first.severity, cause)
             if rows == examples > 1:
                 message = f"{first.message} (all {rows:,} rows, from {place_in_file(first.row, first.line)})"
                 return msgspec.structs.replace(first, row=None, line=None, message=message)
@@ -90,25 +118,33 @@ class Findings:
 
         for kind, total in self.counts.items():
             if rules[kind[0]].once and total == examples > 1:
-                self.listed[kind], self.counts[kind] = [folded(self.listed[kind][0], total)], 1
-        for (kind, _), cause in self.causes.items():
+                self.listed[kind], self.counts[kind] = [folded(self.listed[kind][0], total, "")], 1
+        for (kind, cause), (first, rows) in self.causes.items():
             self.counts[kind] += 1
-            self.listed.setdefault(kind, []).append(folded(*cause))
+            self.listed.setdefault(kind, []).append(folded(first, rows, cause))
         self.causes = {}
 
 
-def finding_for(rule: Rule[Any], hit: Hit, path: str | None) -> Finding:
-    at = hit.at
+def shared_cause(rule: Rule[Any], hit: Hit) -> Shared | None:
+    """None for a hit that is a finding of its own."""
+    return (hit.cause, hit.rows) if rule.once == "always" and isinstance(hit.at, Row) else None
+
+
+def finding_for(rule: Rule[Any], hit: Hit, path: str | None, row: Quoted | int | None) -> Finding:
+    """`row` is its identity once it has left memory, and None for a hit that is not about one row."""
+    at, severity = hit.at, rule.severity_of(hit)
     fixable = hit.edits or hit.rewritten or rule.drops_row
+    mask, identity = (row.mask, row.identity) if isinstance(row, Quoted) else (Mask(), row)
     return Finding(
         rule.id,
-        rule.severity_of(hit),
+        severity,
         path=path and storable(path),
         row=at.number if isinstance(at, Row) else at.row if at else None,
         line=(at.line or None) if at else None,
-        field=storable(format_path(hit.path)) or None,
-        message=storable(hit.message),
-        hint=hit.hint or rule.hint,
+        field=storable(mask.text(format_path(hit.path))) or None,
+        message=storable(mask.text(hit.message)),
+        hint=storable(mask.text(hit.hint)) if hit.hint else rule.hint,
         fix=rule.fix if fixable else None,
-        excerpt=hit.excerpt,
+        excerpt=hit.excerpt and mask.excerpt(hit.excerpt),
+        fingerprint=fingerprint(rule.id, severity, hit.cause if identity is None else identity),
     )

@@ -12,6 +12,7 @@ from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Safety
 from tokcheck.core.wording import listed
+from tokcheck.pipeline.baseline import Baseline, baseline_of
 from tokcheck.pipeline.outcome import Fixed, Outcome
 from tokcheck.pipeline.plan import Plan, Uses, planned
 from tokcheck.pipeline.rewrite import CannotRewriteError, Rewrite, version_of
@@ -31,7 +32,7 @@ def fix(
         ExitStack() as stack,
     ):
         require_a_rule(plan)
-        left = _left_alone(plan)
+        left, baseline = _left_alone(plan), baseline_of(plan.settings)
         fixable = [
             at
             for at, job in enumerate(plan.checked)
@@ -45,7 +46,7 @@ def fix(
             )
         try:
             spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tokcheck-")))
-            run = Run(replace(plan, files=tuple(files), spool=spool), uses, observer)
+            run = Run(replace(plan, files=tuple(files), spool=spool), uses, observer, baseline=baseline)
         except OSError as error:
             raise TokcheckError(f"Cannot write to {tempfile.gettempdir()}: {os_cause(error)}.") from None
 
@@ -53,7 +54,7 @@ def fix(
         if rewrites := {at: each for at, each in rewrites.items() if each.is_wanted}:
             observer.begin("Writing", sum(len(run.total.files[at].spools) for at in rewrites))
             rewrites = {at: each for at, each in rewrites.items() if _drafted(each, observer, left)}
-            run = _lint_drafts(plan, uses, observer, rewrites, left)
+            run = _lint_drafts(plan, uses, observer, baseline, rewrites, left)
         if not is_diff:
             for rewrite in rewrites.values():
                 rewrite.check_unchanged()
@@ -90,12 +91,17 @@ def _left_alone(plan: Plan) -> dict[str, str]:
 
 
 def _lint_drafts(
-    plan: Plan, uses: Uses, observer: Observer, rewrites: dict[int, Rewrite], left: dict[str, str]
+    plan: Plan,
+    uses: Uses,
+    observer: Observer,
+    baseline: Baseline | None,
+    rewrites: dict[int, Rewrite],
+    left: dict[str, str],
 ) -> Run:
     """A draft that reads back otherwise than it was meant to moves from `rewrites` to `left`."""
     while True:
         files = tuple(rewrites[at].job(job) if at in rewrites else job for at, job in enumerate(plan.files))
-        run = Run(replace(plan, files=files), uses, observer)
+        run = Run(replace(plan, files=files), uses, observer, baseline=baseline)
         misread = {at: row for at, rewrite in rewrites.items() if (row := rewrite.first_misread_row(run))}
         if not misread:
             return run

@@ -1,6 +1,7 @@
 """Add up chunk results in input order, rebasing their rows and lines."""
 
 import copy
+from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from tokcheck.checks.subjects import MEASURES, ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.rule import Place
 from tokcheck.model.model import Model
+from tokcheck.pipeline.baseline import Baseline, Sieve
 from tokcheck.pipeline.chunk import ChunkResult
 from tokcheck.pipeline.findings import Findings
 from tokcheck.pipeline.gathering import TextTotal
 from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.portrait import Portrait
 from tokcheck.read.columns import Column
 
 
@@ -50,6 +53,7 @@ class FileTotal:
     links: bytearray = field(default_factory=bytearray)
     measures: bytearray = field(default_factory=bytearray)
     contents: bytearray = field(default_factory=bytearray)
+    identities: "array[int]" = field(default_factory=lambda: array("Q"))
 
     def add(self, result: ChunkResult) -> None:
         if result.chunk.start >= SCHEMA_BYTES and self.objects and self.early_columns is None:
@@ -66,6 +70,8 @@ class FileTotal:
             self.measures += result.measures.tobytes()
         if result.contents is not None:
             self.contents += result.contents.tobytes()
+        if result.identities is not None:
+            self.identities.frombytes(result.identities.tobytes())
         if result.spool:
             self.spools.append(Spool(result.spool, self.rows, self.lines))
         self.mistyped |= result.mistyped
@@ -96,7 +102,9 @@ class FileTotal:
 
 
 class RunTotal:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, baseline: Baseline | None) -> None:
+        self.sieve = Sieve(baseline, plan.rules) if baseline else None
+        self.portraits: dict[Model, Portrait] = {}
         self.files = [FileTotal(job, Findings(plan.cap)) for job in plan.files]
         self.text = TextTotal(plan)
         self.used_ids: dict[Model, NDArray[np.intp]] = {}
@@ -109,7 +117,13 @@ class RunTotal:
     def add(self, result: ChunkResult) -> None:
         file = self.files[result.file]
         model = file.job.setup.model
-        self.text.add(result.text, file.job, Place(file.rows, file.lines, result.file))
+        before = Place(file.rows, file.lines, result.file)
+        self.text.add(result.text, file.job, before)
+        for finding, shared in result.unsifted:
+            if not (self.sieve and self.sieve.accepts_row(finding, shared[0] if shared else None)):
+                result.findings.keep(finding, shared)
+        if result.portrait and model:
+            self.portraits.setdefault(model, Portrait()).add(result.portrait, before)
         if result.used_ids is not None and model:
             self.used_ids[model] = np.union1d(self.used_ids.get(model, result.used_ids), result.used_ids)
         if result.signatures is not None:

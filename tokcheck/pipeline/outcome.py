@@ -1,7 +1,7 @@
 """What a run found, ready for any report."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,12 @@ from tokcheck.core.finding import Finding, Severity, Skipped
 from tokcheck.core.rule import Place, Rule
 from tokcheck.core.settings import Settings
 from tokcheck.cost.estimate import Estimate
+from tokcheck.model.model import Model
+from tokcheck.pipeline.baseline import Accepted
 from tokcheck.pipeline.hunks import Hunk
+from tokcheck.pipeline.portrait import Portrait
 from tokcheck.read.manifest import Ledger
+from tokcheck.trainers.job import TrainingJob
 from tokcheck.vocab.terms import Term
 
 
@@ -55,6 +59,8 @@ class Written:
     renamed_columns: dict[str, str]
     # Of each row that was written.
     lengths: NDArray[np.int32]
+    # A script holds the dataset and the rejects, and the folder is gone.
+    is_in_memory: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,10 @@ class Outcome:
     passed_over: tuple[str, ...]
     has_media: bool
     written: Written | None = None
+    # With a baseline, the findings and counts are only the new ones.
+    accepted: Accepted | None = None
+    portraits: dict[Model, Portrait] = field(default_factory=dict)
+    training: TrainingJob | None = None
     # With it, the rest describes the files as they are after the fixes.
     fixed: Fixed | None = None
 
@@ -109,7 +119,7 @@ class Outcome:
     @property
     def is_estimate(self) -> bool:
         """Of its token counts."""
-        return any(setup.is_estimate for setup in self.setups)
+        return any(file.setup.is_estimate or file.setup.uses_trainers_format for file in self.files)
 
     @property
     def max_length(self) -> int | None:
@@ -123,6 +133,13 @@ class Outcome:
         """Why each path that could not be opened could not."""
         problems = (file.source.problem for file in self.files + self.held_out)
         return [problem.message for problem in problems if problem and problem.is_absent]
+
+    @property
+    def by_rule(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for (rule, _), number in sorted(self.counts.items()):
+            counts[rule] += number
+        return counts
 
     def total(self, severity: Severity) -> int:
         return sum(number for (_, each), number in self.counts.items() if each == severity)

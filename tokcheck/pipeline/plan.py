@@ -1,6 +1,7 @@
 """Settle everything that the pass needs before it starts: sources, shapes, models and rules."""
 
 import datetime
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -24,21 +25,28 @@ from tokcheck.core.settings import OutputFormat, Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.model.model import Model, load_model
+from tokcheck.model.template import has_generation_blocks
+from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.head_start import wants_fast_engine
+from tokcheck.pipeline.sources import Fed, open_sources
 from tokcheck.read.containers.table import Table
 from tokcheck.read.detect import detect
-from tokcheck.read.inputs import Inputs
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.shape import Context
 from tokcheck.read.shapes.shaping import Recognizer, Shaping
 from tokcheck.read.source import Source
+from tokcheck.trainers.job import Feed, TrainingJob, Unmodelled
 from tokcheck.vocab.corpus import Sampling
 from tokcheck.vocab.glossary import read_glossary
 
 # Below this size, starting workers takes longer than it saves.
 _WORKER_BYTES = 3 << 20
-_LISTED_BY_DEFAULT = {"text": 10, "json": 1000}
+# In a script they are spawned, and each has to import the pipeline first.
+_GUEST_WORKER_BYTES = 12 << 20
+_LISTED_AS_TEXT, _LISTED_OTHERWISE = 10, 1000
+# A trainer reads its held-out files too, and fails on these.
+_STOPS_A_TRAINER = ("file/", "row/", "target/needs-prepare")
 
 
 @dataclass(frozen=True)
@@ -94,6 +102,10 @@ class Plan:
     spool: Path | None = None
     # Of the "texts" that are gathered.
     sampling: Sampling = field(default_factory=Sampling)
+    has_baseline: bool = False
+    is_guest: bool = False
+    training: TrainingJob | None = None
+    unchecked: tuple[Skipped, ...] = ()
 
     @property
     def settings(self) -> Settings:
@@ -133,8 +145,11 @@ class Plan:
         """0 to stay in this process."""
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # Each worker loads the tokenizer, so each should get a few chunks.
-        jobs = min(self.settings.jobs or usable, 2 * self.content_bytes // _WORKER_BYTES)
-        return jobs if jobs > 1 else 0
+        least = _GUEST_WORKER_BYTES if self.is_guest and not self.settings.jobs else _WORKER_BYTES
+        jobs = min(self.settings.jobs or usable, 2 * self.content_bytes // least)
+        # A live tokenizer's class may be one that only the script has.
+        is_live = any(job.setup.model and job.setup.model.live for job in self.files)
+        return jobs if jobs > 1 and not is_live and not multiprocessing.current_process().daemon else 0
 
 
 Uses = list[tuple[FileJob, ModelFacts]]
@@ -147,51 +162,56 @@ def planned(
     preparing: bool,
     on_cold: Callable[[str], None],
     adjust: Callable[[Settings], Settings] = lambda settings: settings,
+    given: Given = NOTHING_GIVEN,
 ) -> Iterator[tuple[Plan, Uses]]:
     """The plan, and each distinct use of a model with the first file that makes it."""
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
-        inputs = Inputs(lambda path: adjust(configuration.settings_for(path)), Path(scratch))
-        # First, so that a held-out file in a folder that is being checked is not taken for training data.
-        held_out = inputs.open(
-            adjust(configuration.settings_for(_first_place(paths))).eval, takes_split=False
-        )
-        sources = inputs.open(paths)
-        if not sources and held_out:
-            raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
-        absent = [each.problem.message for each, _ in sources if each.problem and each.problem.is_absent]
-        if len(absent) == len(sources):
-            raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
-        jobs, uses = _jobs(sources, preparing, on_cold)
-        jobs += (_held_out_job(source, settings, jobs[0].setup) for source, settings in held_out)
-        if not held_out:
-            jobs = [replace(job, gathers=job.gathers - {"question"}) for job in jobs]
+        opened = open_sources(paths, configuration, adjust, given, Path(scratch))
+        jobs, uses = _jobs(opened.checked, preparing, on_cold, given)
         settings = jobs[0].setup.settings
-        cap = _LISTED_BY_DEFAULT[settings.format] if settings.max_findings is None else settings.max_findings
+        more = _for_the_report(settings, given)
+        unused = () if opened.held_out else ("question",)
+        jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
+        jobs += (_held_out_job(*each, jobs[0].setup) for each in opened.held_out)
+        cap = settings.max_findings
+        if cap is None:
+            cap = _LISTED_AS_TEXT if settings.format == "text" and not given.is_guest else _LISTED_OTHERWISE
         fast = wants_fast_engine(settings, _content_bytes(jobs))
-        yield Plan(tuple(jobs), cap, fast, tuple(inputs.passed_over)), uses
+        plan = Plan(tuple(jobs), cap, fast, opened.passed_over)
+        yield replace(plan, is_guest=given.is_guest, training=given.training, unchecked=given.unchecked), uses
+
+
+def _for_the_report(settings: Settings, given: Given) -> frozenset[Gathered]:
+    """A script may ask its report for any format."""
+    if given.is_guest or settings.format == "html":
+        return frozenset(("identity", "portrait"))
+    return frozenset(("identity",) if settings.baseline or settings.format not in ("text", "json") else ())
 
 
 def replanned(plan: Plan, changes: Sequence[dict[str, Any]], on_cold: Callable[[str], None]) -> Plan:
     """The same open sources with each one's settings changed, since a pipe cannot be opened twice."""
     pairs = zip(plan.checked, changes, strict=True)
-    sources = [(job.source, msgspec.structs.replace(job.setup.settings, **each)) for job, each in pairs]
-    return replace(plan, files=tuple(_jobs(sources, False, on_cold)[0]))
+    sources = [(job.source, msgspec.structs.replace(job.setup.settings, **each), None) for job, each in pairs]
+    return replace(plan, files=tuple(_jobs(sources, False, on_cold, NOTHING_GIVEN)[0]))
 
 
 def _jobs(
-    sources: list[tuple[Source, Settings]], preparing: bool, on_cold: Callable[[str], None]
+    sources: Sequence[Fed], preparing: bool, on_cold: Callable[[str], None], given: Given
 ) -> tuple[list[FileJob], Uses]:
     now = datetime.datetime.now()
     models: dict[tuple[object, ...], tuple[Target, Model | None]] = {}
     uses: dict[tuple[object, ...], tuple[FileJob, ModelFacts]] = {}
     glossaries = cache(read_glossary)
     jobs = []
-    for source, settings in sources:
-        key = settings.model, settings.revision, settings.tokenizer, settings.chat_template, settings.target
+    for source, settings, feed in sources:
+        names = settings.model, settings.revision, settings.tokenizer, settings.chat_template, settings.target
+        key = *names, bool(feed and feed.format != "model's")
         if key not in models:
             target = target_for(settings)
-            models[key] = target, load_model(settings, target, now, on_cold)
-        setup = Setup(settings, *models[key], source.prepared, preparing)
+            if feed and not target.service:
+                target = msgspec.structs.replace(target, label=feed.trainer)
+            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
+        setup = Setup(settings, *models[key], source.prepared, preparing, feed)
         _check_cost_settings(setup)
 
         sample = first_rows(source)
@@ -236,15 +256,9 @@ def reading(job: FileJob, file: Path) -> FileJob:
     return replace(job, source=source, shaping=_shaping(source, job.setup, first_rows(source)))
 
 
-def _first_place(paths: Sequence[str]) -> Path:
-    """Where the settings of the run as a whole are looked for."""
-    first = Path(paths[0])
-    return first / "data" if first.is_dir() else first
-
-
-def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
+def _held_out_job(source: Source, settings: Settings, feed: Feed | None, like: Setup) -> FileJob:
     """It is shaped as the training data is, so that rows that are the same have the same digests."""
-    setup = Setup(settings, like.target, like.model)
+    setup = Setup(settings, like.target, like.model, feed=feed)
     sample = first_rows(source)
     known = Recognizer.of(settings)
     if known.mapping.patterns and not any(known.is_example(row.record or {}) for row in sample):
@@ -253,6 +267,13 @@ def _held_out_job(source: Source, settings: Settings, like: Setup) -> FileJob:
         setup = replace(setup, settings=unmapped)
     shaping = _shaping(source, setup, sample)
     reported = frozenset(("file/unreadable", "file/lfs-pointer", "file/empty"))
+    if feed:
+        rules = (rule for rule in rules_with(()).values() if rule.id.startswith(_STOPS_A_TRAINER))
+        reported |= {
+            rule.id
+            for rule in rules
+            if (rule.blocking or rule.lint_only) and applies(rule, setup) and is_selected(rule, settings)
+        }
     gathers: frozenset[Gathered] = frozenset(("digests", "question"))
     return FileJob(source, replace(setup, model=None), shaping, reported, reported, gathers, is_held_out=True)
 
@@ -270,7 +291,9 @@ def _shaping(source: Source, setup: Setup, sample: list[Row]) -> Shaping:
         )
     records = [row.record for row in sample if row.record is not None]
     is_headless = isinstance(container, Table) and not container.header.line
-    shaping = Shaping.settle(records, Mapping.of(setup.settings), context, is_headless)
+    shaping = Shaping.settle(
+        records, Mapping.of(setup.settings), context, is_headless, setup.feed.layout if setup.feed else None
+    )
     if setup.settings.system and shaping.shape and shaping.shape.loss in ("text", "stored"):
         raise TokcheckError(f"{source.path} is read as {shaping.name}, which has no place for --system.")
     return shaping
@@ -282,6 +305,20 @@ def skipped_rules(plan: Plan) -> Iterator[Skipped]:
             is_wanted = is_selected(rule, job.setup.settings) and applies(rule, job.setup)
             if is_wanted and (reason := why_not_runnable(rule, job.setup)):
                 yield Skipped(rule.id, reason)
+    yield from plan.unchecked
+    if plan.training:
+        setups = [job.setup for job in plan.checked]
+        for each in plan.training.unmodelled:
+            if any(_matters(each, setup) for setup in setups):
+                yield Skipped(f"setting/{each.key}", each.reason)
+
+
+def _matters(setting: Unmodelled, setup: Setup) -> bool:
+    if setting.only == "with its own format":
+        return setup.uses_trainers_format
+    if setting.only == "without generation blocks" and setup.model:
+        return not any(map(has_generation_blocks, setup.model.templates.values()))
+    return True
 
 
 def _content_bytes(jobs: Sequence[FileJob]) -> int:

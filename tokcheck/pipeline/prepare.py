@@ -10,6 +10,7 @@ from tokcheck.core.finding import Safety
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.settings import rows_meant
 from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.ledger import Sorter
 from tokcheck.pipeline.outcome import Outcome, Written
 from tokcheck.pipeline.plan import Plan, planned
@@ -29,8 +30,9 @@ def prepare(
     output: Path,
     fixes: frozenset[Safety],
     overwrite: bool,
+    given: Given = NOTHING_GIVEN,
 ) -> Outcome:
-    with planned(paths, configuration, preparing=True, on_cold=observer.resolving) as (plan, uses):
+    with planned(paths, configuration, True, observer.resolving, given=given) as (plan, uses):
         check_preconditions(plan, observer)
         with staged(output, plan.inputs, overwrite) as staging:
             files = tuple(

@@ -13,7 +13,7 @@ from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.manifest import Fingerprints, Input, Manifest, sha256_of
 
 # They do not change what is written, and the folder must be the same whatever they are.
-_OF_THE_RUN_ALONE = ("jobs", "engine", "format", "max_findings", "fail_on")
+_OF_THE_RUN_ALONE = ("jobs", "engine", "format", "max_findings", "fail_on", "baseline", "paths")
 
 
 @dataclass(frozen=True)

@@ -3,27 +3,28 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import is_selected
-from tokcheck.checks.packs import without_secrets
 from tokcheck.checks.subjects import DatasetFacts, JobFacts, ModelWords
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
-from tokcheck.core.rule import Place
+from tokcheck.core.rule import Hit, Place, Rule
 from tokcheck.core.wording import count
 from tokcheck.cost.estimate import Estimate
 from tokcheck.cost.options import main_estimate
 from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
 from tokcheck.model.engines import FastEngineError
 from tokcheck.model.model import Model
+from tokcheck.pipeline.baseline import Baseline, baseline_of
 from tokcheck.pipeline.executor import results_of
-from tokcheck.pipeline.findings import Findings, reason_for, run_rule, storable
+from tokcheck.pipeline.findings import Findings, finding_for, reason_for, run_rule, storable
+from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.merge import RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
@@ -47,10 +48,22 @@ class Observer(Protocol):
     def notice(self, message: str) -> None: ...
 
 
-def lint(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
-    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, uses):
+def lint(
+    paths: Sequence[str],
+    configuration: Configuration,
+    observer: Observer,
+    given: Given = NOTHING_GIVEN,
+    writes_baseline: bool = False,
+) -> Outcome:
+    with planned(paths, configuration, False, observer.resolving, given=given) as (plan, uses):
         require_a_rule(plan)
-        return Run(plan, uses, observer).outcome()
+        run = Run(plan, uses, observer, baseline=baseline_of(plan.settings, writes_baseline))
+        outcome = run.outcome()
+    if writes_baseline and run.total.sieve:
+        if outcome.absent:
+            raise TokcheckError(f"No baseline was written. {'. '.join(outcome.absent)}.")
+        run.total.sieve.write()
+    return outcome
 
 
 def require_a_rule(plan: Plan) -> None:
@@ -63,8 +76,15 @@ def require_a_rule(plan: Plan) -> None:
 class Run:
     """Every command makes one. What it collects follows from the plan."""
 
-    def __init__(self, plan: Plan, uses: Uses, observer: Observer, activity: str = "Checking") -> None:
-        self.plan = plan
+    def __init__(
+        self,
+        plan: Plan,
+        uses: Uses,
+        observer: Observer,
+        activity: str = "Checking",
+        baseline: Baseline | None = None,
+    ) -> None:
+        self.plan = plan = dataclasses.replace(plan, has_baseline=baseline is not None)
         # The ids of errors that are about a model or a whole file, and so cannot be left behind with a row.
         self.general_errors: list[str] = []
         # Rows that rules of the whole dataset reject, by file and row.
@@ -72,17 +92,18 @@ class Run:
         self._general = Findings(plan.cap)
         self._cost: Estimate | None = None
 
+        of_models = []
         for job, facts in uses:
             _ = facts.model.reference  # Loaded before the workers start, so that forked ones share it.
-            for rule in job.rules(stages.models):
-                for hit in run_rule(rule, facts):
-                    self._general.add(rule, hit, None)
+            of_models += [(rule, hit) for rule in job.rules(stages.models) for hit in run_rule(rule, facts)]
         try:
-            self.total = _pass(plan, observer, activity)
+            self.total = _pass(plan, observer, activity, baseline)
         except FastEngineError:
             observer.notice("The fast tokenizer failed a spot check. Starting again with the reference.")
             self.plan = dataclasses.replace(plan, fast=False)
-            self.total = _pass(self.plan, observer, activity)
+            self.total = _pass(self.plan, observer, activity, baseline)
+        for rule, hit in of_models:
+            self._add_general(rule, hit)
 
         every = [file.facts() for file in self.total.files]
         self.files, self._held_out = every[: len(plan.checked)], every[len(plan.checked) :]
@@ -114,19 +135,45 @@ class Run:
         errors = []
         for rule in job.rules(stages.jobs):
             for hit in run_rule(rule, JobFacts(job.setup, rows, all_rows - rows, sizes, self._cost)):
-                self._general.add(rule, hit, hit.file)
+                self._add_general(rule, hit, hit.file)
                 errors += [hit.message] * (rule.severity_of(hit) == "error")
         return errors
 
+    def _add_general(self, rule: Rule[Any], hit: Hit, path: str | None = None) -> None:
+        finding, sieve = finding_for(rule, hit, path, None), self.total.sieve
+        if not (sieve and sieve.accepts_general(finding)):
+            self._general.keep(finding)
+
+    def _add_at_row(self, rule: Rule[Any], hit: Hit, at: Place) -> None:
+        total, sieve = self.total.files[at.file], self.total.sieve
+        path, identity = total.job.source.path, None if hit.cause else self._identity(at)
+        if sieve is None:
+            total.findings.add(rule, hit, path, identity)
+            return
+        finding = finding_for(rule, hit, path, identity)
+        if hit.partner:
+            is_accepted = sieve.accepts_pair(finding, self._identity(hit.partner))
+        else:
+            is_accepted = sieve.accepts_general(finding) if hit.cause else sieve.accepts_row(finding)
+        if not is_accepted:
+            total.findings.keep(finding)
+
+    def _identity(self, place: Place) -> int:
+        """Zero in a run that has no use for fingerprints."""
+        identities = self.total.files[place.file].identities
+        return identities[place.row - 1] if identities else 0
+
     def _check_files(self) -> None:
-        rules = self.plan.rules
+        rules, sieve = self.plan.rules, self.total.sieve
         for total, facts in zip(self.total.files, self.files + self._held_out, strict=True):
             total.findings.fold(total.objects, rules)
             for rule in total.job.rules(stages.files):
                 for hit in run_rule(rule, facts) if rule.id in total.job.reported else ():
                     if hit.rewritten and total.job.writes == "dataset" and total.job.fixes:
                         continue
-                    total.findings.add(rule, hit, facts.source.path)
+                    finding = finding_for(rule, hit, facts.source.path, None)
+                    if not (sieve and sieve.accepts_file(finding)):
+                        total.findings.keep(finding)
                     if rule.severity_of(hit) == "error":
                         self.general_errors.append(rule.id)
 
@@ -170,12 +217,12 @@ class Run:
                 continue
             for hit in run_rule(rule, facts):
                 if not isinstance(hit.at, Place):
-                    self._general.add(rule, hit, None)
+                    self._add_general(rule, hit)
                     continue
                 total = self.total.files[hit.at.file]
                 if not total.job.reports(rule, hit.at.row):
                     continue
-                total.findings.add(rule, hit, total.job.source.path)
+                self._add_at_row(rule, hit, hit.at)
                 if rule.drops_row and total.job.writes:
                     self.dropped.setdefault((hit.at.file, hit.at.row), []).append(reason_for(rule, hit))
 
@@ -195,8 +242,6 @@ class Run:
             return order.get(finding.path or "", -1), finding.row or 0, finding.rule
 
         findings = sorted((each for listed in merged.listed.values() for each in listed), key=position)
-        for finding in findings:
-            finding.excerpt = finding.excerpt and without_secrets(finding.excerpt)
         totals = token_totals(self.files, written.lengths if written else None)
         return Outcome(
             settings=self.plan.settings,
@@ -212,6 +257,9 @@ class Run:
             passed_over=self.plan.passed_over,
             has_media=any(file.has_media for file in self.total.files),
             written=written,
+            accepted=self.total.sieve.accepted() if self.total.sieve else None,
+            portraits=self.total.portraits,
+            training=self.plan.training,
         )
 
     def skipped(self) -> list[Skipped]:
@@ -220,14 +268,18 @@ class Run:
             if total.has_media and total.job.setup.model:
                 reason = "media tokens are not counted, so rows with media are longer than reported"
                 skipped += (Skipped(rule, reason) for rule in _LENGTH_RULES if rule in total.job.reported)
+        for file in self.files:
+            if file.setup.uses_trainers_format and (rows := int((file.rows["length"] < 0).sum())):
+                reason = f"{count(rows, 'row')} of {storable(file.source.path)} could not be encoded"
+                skipped += (Skipped(rule, reason) for rule in _LENGTH_RULES)
         return list(dict.fromkeys(skipped))
 
 
 _LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
 
 
-def _pass(plan: Plan, observer: Observer, activity: str) -> RunTotal:
-    total = RunTotal(plan)
+def _pass(plan: Plan, observer: Observer, activity: str, baseline: Baseline | None) -> RunTotal:
+    total = RunTotal(plan, baseline)
     observer.begin(activity, sum(job.source.stream.size for job in plan.files))
     with closing(results_of(plan)) as results:
         for result in results:

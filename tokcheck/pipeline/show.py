@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from tokcheck.checks.packs import without_secrets
 from tokcheck.checks.subjects import Setup
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
@@ -10,7 +9,7 @@ from tokcheck.core.finding import SEVERITIES, Finding
 from tokcheck.core.row import Row
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.examine import Examination
-from tokcheck.pipeline.findings import finding_for
+from tokcheck.pipeline.findings import Quoted, finding_for
 from tokcheck.pipeline.plan import FileJob, Plan, planned
 from tokcheck.pipeline.run import Observer, Run
 
@@ -34,10 +33,9 @@ def show(path: str, number: int, by_line: bool, configuration: Configuration, ob
         row = _find(job, number, by_line)
         examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
         hits = (pair for pair in examined.hits[row.number] if examined.is_reported(pair[0], row.number))
-        findings = [finding_for(rule, hit, job.source.path) for rule, hit in hits]
+        quoted = Quoted(row)
+        findings = [finding_for(rule, hit, job.source.path, quoted) for rule, hit in hits]
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
-    for finding in findings:
-        finding.excerpt = finding.excerpt and without_secrets(finding.excerpt)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     return Shown(job.source.path, job.shaping.name, job.setup, row, findings)
 
@@ -69,7 +67,7 @@ def _dataset_findings(plan: Plan, observer: Observer) -> list[Finding]:
 
     def narrowed(job: FileJob) -> FileJob:
         rules = frozenset(id for id in job.reported if id.startswith("dataset/"))
-        gathers = job.gathers - {"words", "ids"}
+        gathers = job.gathers - {"words", "ids", "portrait"}
         return replace(
             job, setup=replace(job.setup, model=None), reported=rules, running=rules, gathers=gathers
         )

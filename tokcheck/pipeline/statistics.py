@@ -84,7 +84,7 @@ def statistics_of(outcome: Outcome) -> Statistics:
             "max": int(ordered[-1]),
             "mean": round(float(ordered.mean()), 1),
         },
-        histogram=_histogram(ordered),
+        histogram=histogram(ordered, _BARS),
         longest=sorted((row for file in files for row in _longest(file)), key=lambda row: -row.length)[
             :_LONGEST_SHOWN
         ],
@@ -93,13 +93,13 @@ def statistics_of(outcome: Outcome) -> Statistics:
     )
 
 
-def _histogram(ordered: NDArray[np.int32]) -> list[Bar]:
+def histogram(ordered: NDArray[np.int32], most_bars: int) -> list[Bar]:
     least, most = int(ordered[0]), int(ordered[-1])
     if most > 8 * max(percentile(ordered, 50), 8):  # Even bars would put nearly every row in the first.
         edges = [2**power for power in range(max(least - 1, 1).bit_length() - 1, (most - 1).bit_length() + 1)]
         edges[0] = min(edges[0], least - 1)
     else:
-        width = 2 ** math.ceil(math.log2(max(1, (most - least + 1) / _BARS)))
+        width = 2 ** math.ceil(math.log2(max(1, (most - least + 1) / most_bars)))
         edges = list(range((least - 1) // width * width, most + width, width))
     counts = np.diff(np.searchsorted(ordered, edges, "right")).tolist()
     return [

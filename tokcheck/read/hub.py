@@ -1,6 +1,5 @@
 """hf://datasets/ORG/NAME, fetched and cached by `datasets`."""
 
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path, PurePosixPath
@@ -20,10 +19,6 @@ class HubError(Exception):
 def hub_shards(address: str, settings: Settings, scratch: Path) -> dict[str, list[Path]]:
     """The Arrow files of each split that is wanted."""
     name, options = _arguments(address)
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     import datasets
 
     try:

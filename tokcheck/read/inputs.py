@@ -8,7 +8,7 @@ import stat
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -44,6 +44,8 @@ class Inputs:
 
     configured: Callable[[Path], Settings]
     scratch: Path
+    # Those that a script has handed over, by the names that stand for them.
+    in_memory: Mapping[str, list[Source]] = field(default_factory=dict)
     # Files, folders and sheets that were met and are not data.
     passed_over: list[str] = field(default_factory=list)
     # How often each file has been met.
@@ -81,7 +83,12 @@ class Inputs:
             yield Source(path, Stream(path, 0), problem), self.settings_for(Path(path))
 
     def _named(self, path: str) -> Found:
-        if path.startswith("hf://"):
+        if path in self.in_memory:
+            settings, sources = self.settings_for(Path(path)), self.in_memory[path]
+            splits = {source.split: source for source in sources if source.split}
+            for source in _chosen(splits, settings, path, "split").values() if splits else sources:
+                yield source, settings
+        elif path.startswith("hf://"):
             yield from self._hub(path)
         elif path == "-":
             if sys.stdin is None or sys.stdin.isatty():

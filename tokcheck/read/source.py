@@ -72,6 +72,8 @@ class Source:
     # The split or sheet that it is, when its parent has others.
     split: str | None = None
     prepared: Prepared | None = None
+    # A script handed its rows over, and the file is only a copy of them.
+    is_in_memory: bool = False
 
     @staticmethod
     def absent(path: str, cause: str) -> "Source":

@@ -16,7 +16,7 @@ def fixed_entries(fixed: Fixed, is_estimate: bool) -> Iterator[Entry]:
         rows = f" in {count(fixed.rows_changed + fixed.rows_removed, 'row')}" * bool(fixed.rows_changed)
         texts = [
             f"{count(fixed.edits_by_rule.total(), 'edit')}{rows}{_saving(fixed, is_estimate)}",
-            _by_rule(fixed.edits_by_rule),
+            by_rule(fixed.edits_by_rule),
         ]
     yield "To fix" if fixed.is_diff else "Fixed", texts
     if fixed.rows_removed:
@@ -52,7 +52,7 @@ def fixed_opening(fixed: Fixed) -> list[Line]:
 def written_entries(written: Written) -> Iterator[Entry]:
     ledger = written.ledger
     if written.folder:
-        yield "Fixed", [_by_rule(written.edits_by_rule)]
+        yield "Fixed", [by_rule(written.edits_by_rule)]
         yield (
             "Truncated",
             [f"{count(ledger.rows_truncated, 'row')}, to fit the limit"] * bool(ledger.rows_truncated),
@@ -61,9 +61,10 @@ def written_entries(written: Written) -> Iterator[Entry]:
         split = f"{count(ledger.rows_split, 'row')} into {ledger.parts:,}, to fit the limit{left_out}"
         yield "Split", [split] * bool(ledger.rows_split)
     share = f"{count(ledger.rows_rejected, 'row')} ({_share(ledger.rows_rejected, ledger.rows_read)})"
-    saved = f", saved in {written.rejects}" if ledger.rows_rejected else ""
-    exchanges = f"the exchanges that were left out are in {written.rejects}" * bool(ledger.parts_rejected)
-    yield "Rejected", [share + saved, _by_rule(written.rejected_by_rule), exchanges]
+    rejects = "report.rejects" if written.is_in_memory else written.rejects
+    saved = f", saved in {rejects}" if ledger.rows_rejected else ""
+    exchanges = f"the exchanges that were left out are in {rejects}" * bool(ledger.parts_rejected)
+    yield "Rejected", [share + saved, by_rule(written.rejected_by_rule), exchanges]
     yield "Renamed", [f'the column "{old}" to "{new}"' for old, new in written.renamed_columns.items()]
 
 
@@ -76,12 +77,14 @@ def written_verdict(written: Written, target: Target) -> Line:
         return [("No dataset was written", "bold red"), f": {written.refusal}."]
     splits = ", ".join(f"{rows:,} {name}" for name, rows in written.splits.items())
     rows = count(written.ledger.rows_written, "row") + f" ({splits})" * (len(written.splits) > 1)
+    if written.is_in_memory:
+        return [("Prepared", "bold green"), f" {rows}."]
     ending = ".jsonl" if written.format == "jsonl" else "-00000-of-00001.parquet"
     uploads = " and ".join(str(written.folder / f"{split}{ending}") for split in written.splits)
     then = f"Upload {uploads} to {target.label}." if target.upload else "To use them:"
     return [("Wrote", "bold green"), f" {rows} to {written.folder}. {then}"]
 
 
-def _by_rule(counts: Counter[str]) -> str:
+def by_rule(counts: Counter[str]) -> str:
     ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
     return listed((f"{rule} ({number:,})" for rule, number in ranked), len(ranked))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from tokcheck.core.finding import Finding
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Fixed, Outcome, Written
 from tokcheck.report.diff import edit_records
-from tokcheck.report.visible import visible
+from tokcheck.report.visible import visible, without_log_commands
 from tokcheck.vocab.terms import Term
 
 VERSION = 1
@@ -34,23 +33,20 @@ def overview_record(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def as_json(document: dict[str, Any]) -> str:
+def as_json(document: object) -> str:
     # ASCII only, so that no row can send an escape sequence to a terminal.
-    return msgspec.json.format(json.dumps(document), indent=2)
+    return without_log_commands(msgspec.json.format(json.dumps(document), indent=2), "\\u0023")
 
 
-def render_json(outcome: Outcome) -> str:
+def render(outcome: Outcome) -> str:
     document, totals = overview_record(outcome), outcome.totals
-    by_rule: Counter[str] = Counter()
-    for (rule, _), number in sorted(outcome.counts.items()):
-        by_rule[rule] += number
     document |= {
         "summary": {
             **document["summary"],
             "errors": outcome.total("error"),
             "warnings": outcome.total("warning"),
             "infos": outcome.total("info"),
-            "by_rule": by_rule,
+            "by_rule": outcome.by_rule,
             "lengths": dataclasses.asdict(totals.lengths) if totals and totals.lengths else None,
             "cost": msgspec.to_builtins(outcome.cost),
         },
@@ -60,6 +56,17 @@ def render_json(outcome: Outcome) -> str:
         "terms": list(map(term_record, outcome.terms)),
         "skipped": msgspec.to_builtins(outcome.skipped),
     }
+    if accepted := outcome.accepted:
+        document["baseline"] = {
+            "path": storable(str(accepted.file)),
+            "written": accepted.is_written,
+            "accepted": accepted.by_rule.total(),
+            "by_rule": dict(sorted(accepted.by_rule.items())),
+            "unmet": accepted.unmet,
+        }
+    if job := outcome.training:
+        taken = list(map(dataclasses.asdict, job.taken))
+        document["trainer"] = {"name": job.trainer, "config": storable(job.file), "taken": taken}
     if outcome.written:
         document["output"] = _output(outcome.written)
     if outcome.fixed:
@@ -92,6 +99,7 @@ def _file(file: FileFacts) -> dict[str, Any]:
 
 def finding_record(finding: Finding) -> dict[str, Any]:
     fields = msgspec.structs.asdict(finding)
+    del fields["fingerprint"]  # Only a run that needs them works out every one.
     if finding.excerpt:
         fields["excerpt"] = {
             name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
@@ -119,9 +127,9 @@ def _fixes(fixed: Fixed) -> dict[str, Any]:
 
 def _output(written: Written) -> dict[str, Any]:
     return {
-        "path": written.folder and storable(str(written.folder)),
+        "path": storable(str(written.folder)) if written.folder and not written.is_in_memory else None,
         "refusal": written.refusal,
-        "rejects": storable(str(written.rejects)),
+        "rejects": None if written.is_in_memory else storable(str(written.rejects)),
         **msgspec.structs.asdict(written.ledger),
         "splits": written.splits,
         "rejected_by_rule": dict(sorted(written.rejected_by_rule.items())),

@@ -4,22 +4,24 @@ import shutil
 import sys
 from collections.abc import Iterable
 
-from tokcheck.report.visible import visible
+from tokcheck.report.visible import visible, without_log_commands
 
 # Each piece is plain text, or text and a Rich style.
 Line = list[str | tuple[str, str]]
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
-_PIPED_WIDTH = 100
+PIPED_WIDTH = 100
 
 
 def report_width() -> int:
     # Piped output is the same everywhere, whatever terminal it was started from.
-    return max(60, min(shutil.get_terminal_size().columns, 120)) if sys.stdout.isatty() else _PIPED_WIDTH
+    return max(60, min(shutil.get_terminal_size().columns, 120)) if sys.stdout.isatty() else PIPED_WIDTH
 
 
 def plain(line: Line) -> str:
-    return "".join(visible(piece if isinstance(piece, str) else piece[0]) for piece in line).rstrip()
+    text = "".join(visible(piece if isinstance(piece, str) else piece[0]) for piece in line).rstrip()
+    # GitHub Actions obeys a line of the log that begins with two colons.
+    return without_log_commands(text.replace("::", "<U+003A>:", text.lstrip().startswith("::")), "<U+0023>")
 
 
 def print_lines(lines: Iterable[Line]) -> None:

@@ -47,16 +47,16 @@ def rule_reference(rules: list[Rule[Any]]) -> str:
     lines += ["| Rule | Severity | Fires when |", "|---|---|---|"]
     for rule in rules:
         link = f"[`{rule.id}`](#{rule.id.replace('/', '')})"
-        lines.append(f"| {link} | {rule.severity} | {_escaped(rule.summary)} |")
+        lines.append(f"| {link} | {rule.severity} | {escaped(rule.summary)} |")
     for rule in rules:
-        lines += ["", f"## {rule.id}", "", f"{_escaped(rule.summary)} ({rule.severity}, {_traits(rule)})"]
-        lines += ["", _escaped(rule.explanation), "", f"What to do: {_escaped(rule.hint)}", "", "````text"]
+        lines += ["", f"## {rule.id}", "", f"{escaped(rule.summary)} ({rule.severity}, {_traits(rule)})"]
+        lines += ["", escaped(rule.explanation), "", f"What to do: {escaped(rule.hint)}", "", "````text"]
         samples = (*_sample_lines("Fails", rule.failing), *_sample_lines("Passes", rule.passing))
         lines += [*map(plain, samples[1:]), "````"]
     return "\n".join(lines) + "\n"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return re.sub(r"`[^`]*`|[<|&\\]", lambda match: match[0] if match[0][0] == "`" else f"\\{match[0]}", text)
 
 

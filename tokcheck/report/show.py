@@ -16,7 +16,7 @@ from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.show import Shown
 from tokcheck.report.json import finding_record
 from tokcheck.report.lines import SEVERITY_STYLES, Line
-from tokcheck.report.visible import clip, visible
+from tokcheck.report.visible import clip, visible, without_log_commands
 
 _GUTTER = 13
 # What is past the limit is not trained on, and may be a whole genome.
@@ -40,7 +40,7 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
                 else "<|frame|> is a token that it adds"
             )
             yield [(f"{shown.setup.target.label} keeps its template to itself. {what}.", "yellow")]
-        for title, ids, loss in _sequences(row.tokens):
+        for title, ids, loss in sequences_of(row.tokens):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
         default = shown.setup.target.default_max_length
         if default and not shown.setup.settings.max_length and row.tokens.length > default:
@@ -64,7 +64,7 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
         yield ["No findings in this row."]
 
 
-def _sequences(tokens: Tokens) -> Iterator[Sequence]:
+def sequences_of(tokens: Tokens) -> Iterator[Sequence]:
     named = zip(("Chosen", "Rejected"), tokens.both, strict=True) if tokens.shorter else [("", tokens)]
     for name, each in named:
         if each.target is None:
@@ -74,7 +74,7 @@ def _sequences(tokens: Tokens) -> Iterator[Sequence]:
             yield f"{name} target".strip().capitalize(), each.target, [(0, len(each.target))]
 
 
-def _state(token: TokenText, loss: list[Span], limit: int | None) -> str:
+def state_of(token: TokenText, loss: list[Span], limit: int | None) -> str:
     if limit and token.start >= limit:
         return "cut"
     return "loss" if any(start <= token.start < end for start, end in loss) else ""
@@ -90,7 +90,7 @@ def _sequence_lines(
         f"{count(len(ids), 'token')}, {sum(b - a for a, b in loss):,} with loss{cut}",
     ]
     texts = token_texts(ids, model, 0, (limit or _SHOWN_CHARACTERS) + _SHOWN_PAST_LIMIT)
-    runs = [(state, list(run)) for state, run in groupby(texts, lambda token: _state(token, loss, limit))]
+    runs = [(state, list(run)) for state, run in groupby(texts, lambda token: state_of(token, loss, limit))]
     hidden = len(ids) - sum(len(token.ids) for token in texts)
     views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
     for heading, separator, numbered in views:
@@ -146,14 +146,14 @@ def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
 def shown_json(shown: Shown) -> str:
     row, model, limit = shown.row, shown.setup.model, shown.setup.limit
     sequences: list[dict[str, Any]] = []
-    for title, ids, loss in _sequences(row.tokens) if model and row.tokens else ():
+    for title, ids, loss in sequences_of(row.tokens) if model and row.tokens else ():
         assert model is not None
         tokens = [
             {
                 "ids": token.ids,
                 "text": token.text,
                 "special": token.is_special,
-                "loss": _state(token, loss, None) == "loss",
+                "loss": state_of(token, loss, None) == "loss",
             }
             for token in token_texts(ids, model, 0, len(ids))
         ]
@@ -169,4 +169,4 @@ def shown_json(shown: Shown) -> str:
         "sequences": sequences,
         "findings": list(map(finding_record, shown.findings)),
     }
-    return json.dumps(document)
+    return without_log_commands(json.dumps(document), "\\u0023")

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 
-from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL
+from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL, OWN_FORMAT
 from tokcheck.checks.subjects import FileFacts, Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
+from tokcheck.pipeline.baseline import Accepted
 from tokcheck.pipeline.outcome import Outcome, TokenTotals
 from tokcheck.read.shapes.shaping import Shaping
-from tokcheck.report.changes import fixed_entries, fixed_opening, written_entries, written_verdict
+from tokcheck.report.changes import by_rule, fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.layout import Entry, entry_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.loading import loading_lines
 from tokcheck.report.money import cost_entry
+from tokcheck.trainers.job import TrainingJob
 
 _MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
 _TERMS_SHOWN = 5
@@ -28,15 +30,16 @@ _OTHER_LOSS = {
 
 
 def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[Line]:
-    yield from entry_lines(_entries(outcome), width)
+    yield from entry_lines(entries(outcome), width)
     yield []
     hints: list[Line] = [[(_MORE_FINDINGS, "dim")]] * some_hidden
-    if outcome.written and outcome.written.folder and not outcome.files[0].setup.target.upload:
-        yield from (*hints, _verdict(outcome), [])
-        for code in loading_lines(outcome, outcome.written):
+    written = outcome.written
+    if written and written.folder and not written.is_in_memory and not outcome.files[0].setup.target.upload:
+        yield from (*hints, verdict(outcome), [])
+        for code in loading_lines(outcome, written):
             yield [code]
     else:
-        yield from (*(fixed_opening(outcome.fixed) if outcome.fixed else ()), _verdict(outcome), *hints)
+        yield from (*(fixed_opening(outcome.fixed) if outcome.fixed else ()), verdict(outcome), *hints)
 
 
 def count_entries(outcome: Outcome) -> Iterator[Entry]:
@@ -71,7 +74,9 @@ def length_entry(outcome: Outcome) -> Entry:
     return "Length", [estimated + _lengths(totals, outcome.setups)] if totals and totals.rows else []
 
 
-def _entries(outcome: Outcome) -> Iterator[Entry]:
+def entries(outcome: Outcome) -> Iterator[Entry]:
+    if outcome.training:
+        yield "Config", list(_taken(outcome.training))
     yield from _overview(outcome)
     yield length_entry(outcome)
     yield "Terms", list(_terms(outcome))
@@ -81,7 +86,27 @@ def _entries(outcome: Outcome) -> Iterator[Entry]:
         yield from written_entries(outcome.written)
     if outcome.fixed:
         yield from fixed_entries(outcome.fixed, outcome.is_estimate)
-    yield "Skipped", list(_skipped(outcome))
+    if outcome.accepted:
+        yield "Baseline", list(_accepted(outcome.accepted))
+    yield "Skipped", list(skipped_texts(outcome))
+
+
+def _taken(job: TrainingJob) -> Iterator[str]:
+    yield f"{job.file}, read as {job.trainer}'s"
+    leads = {"config": "", "default": "its defaults: ", "overridden": "replaced by flags: "}
+    for origin, lead in leads.items():
+        if pairs := [f"{each.key}={each.value}" for each in job.taken if each.origin == origin]:
+            yield lead + listed(pairs, 30)
+
+
+def _accepted(accepted: Accepted) -> Iterator[str]:
+    findings = count(accepted.by_rule.total(), "finding")
+    if accepted.is_written:
+        yield from (f"{findings} recorded in {accepted.file}", by_rule(accepted.by_rule))
+        return
+    yield f"{findings} accepted by {accepted.file}, and not shown"
+    if accepted.unmet:
+        yield f"{accepted.unmet:,} of its entries did not occur; writing it again removes them"
 
 
 def _rows(outcome: Outcome) -> Iterator[str]:
@@ -103,7 +128,7 @@ def _rows(outcome: Outcome) -> Iterator[str]:
 def _reading(file: FileFacts) -> str:
     """How the file was understood, so that a wrong guess shows."""
     shaping, container = file.shaping, file.source.container
-    form = "" if container.format == "jsonl" else container.describe()
+    form = "" if container.format == "jsonl" or file.source.is_in_memory else container.describe()
     if container.format in ("text", "fasta") and shaping.name == "text":
         return f", read as {form}"
     columns = "" if shaping.has_usual_names else f" ({listed(shaping.columns)})"
@@ -185,13 +210,15 @@ def place_name(place: Place | None, outcome: Outcome) -> str:
     )
 
 
-def _skipped(outcome: Outcome) -> Iterator[str]:
+def skipped_texts(outcome: Outcome) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     for skipped in outcome.skipped:
         by_reason.setdefault(skipped.reason, []).append(skipped.rule)
     for reason, rules in by_reason.items():
-        families = listed(dict.fromkeys(outcome.rules[rule].family for rule in rules))
-        if reason == CLOSED_MODEL:
+        families = listed(dict.fromkeys(rule.partition("/")[0] for rule in rules))
+        if families == "setting":
+            yield f"{reason}."
+        elif reason in (CLOSED_MODEL, OWN_FORMAT):
             yield f"{count(len(rules), 'check')} ({families}): {reason}."
         elif reason == NO_MODEL:
             yield f"{count(len(rules), 'check')} ({families}), token counts and cost: {reason}."
@@ -200,11 +227,11 @@ def _skipped(outcome: Outcome) -> Iterator[str]:
             yield f"{listed(rules)}: {reason}."
 
 
-def _verdict(outcome: Outcome) -> Line:
+def verdict(outcome: Outcome) -> Line:
     if outcome.written:
         return written_verdict(outcome.written, outcome.files[0].setup.target)
-    nouns = {"error": "error", "warning": "warning", "info": "info"}
-    found = ", ".join(count(outcome.total(each), nouns[each]) for each in SEVERITIES if outcome.total(each))
+    new = "new " * bool(outcome.accepted)
+    found = ", ".join(count(outcome.total(each), new + each) for each in SEVERITIES if outcome.total(each))
     skipped = (
         f"; {count(len({each.rule for each in outcome.skipped}), 'check')} skipped" if outcome.skipped else ""
     )
@@ -213,5 +240,5 @@ def _verdict(outcome: Outcome) -> Line:
     word = ("Failed", "bold red") if outcome.failed else (passed, "bold green")
     return [
         word,
-        f": {found or 'no findings'}{skipped}.",
+        f": {found or f'no {new}findings'}{skipped}.",
     ]

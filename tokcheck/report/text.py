@@ -9,7 +9,7 @@ from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
 from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report.diff import diff_lines
-from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, plain
 from tokcheck.report.summary import summary_lines
 from tokcheck.report.visible import clip
 from tokcheck.write.inplace.patches import why_not_in_place
@@ -22,7 +22,7 @@ _IN_SUMMARY = "vocab/fragmented-term"
 
 
 @dataclass
-class _Group:
+class Group:
     rule: str
     severity: Severity
     summary: str
@@ -34,11 +34,16 @@ class _Group:
     shown: int = 0
 
 
+def render(outcome: Outcome) -> str:
+    return "\n".join(map(plain, text_lines(outcome, PIPED_WIDTH)))
+
+
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     if outcome.fixed:
         yield from diff_lines(outcome.fixed)
-    groups = _groups(outcome)
+    groups = groups_of(outcome)
     if outcome.settings.max_findings is None:
+        groups = [group for group in groups if (group.rule, group.severity) != (_IN_SUMMARY, "info")]
         _share_the_screen(groups, width)
     else:
         for group in groups:
@@ -50,19 +55,17 @@ def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     yield from summary_lines(outcome, width, some_hidden=any(group.shown < group.total for group in groups))
 
 
-def _groups(outcome: Outcome) -> list[_Group]:
+def groups_of(outcome: Outcome) -> list[Group]:
     fixer = _fixers(outcome)
     groups = {
-        kind: _Group(*kind, outcome.rules[kind[0]].summary, total, [], fixer)
+        kind: Group(*kind, outcome.rules[kind[0]].summary, total, [], fixer)
         for kind, total in outcome.counts.items()
     }
     for finding in outcome.findings:
         groups[finding.rule, finding.severity].findings.append(finding)
-    if outcome.settings.max_findings is None:
-        groups.pop((_IN_SUMMARY, "info"), None)
     order = list(outcome.rules)
 
-    def rank(group: _Group) -> tuple[int, bool, int]:
+    def rank(group: Group) -> tuple[int, bool, int]:
         # What is wrong with the model comes before the rows that it affects.
         return SEVERITIES.index(group.severity), group.findings[0].path is not None, order.index(group.rule)
 
@@ -81,7 +84,7 @@ def _fixers(outcome: Outcome) -> dict[Safety | None, str]:
     }
 
 
-def _share_the_screen(groups: list[_Group], width: int) -> None:
+def _share_the_screen(groups: list[Group], width: int) -> None:
     """Every rule gets a line. While there is room each gets a finding in full, worst first, then another."""
     for shown in range(1, max(_MOST_SHOWN.values()) + 1):
         for group in groups:
@@ -92,18 +95,18 @@ def _share_the_screen(groups: list[_Group], width: int) -> None:
                     return
 
 
-def _group_lines(group: _Group, width: int) -> Iterator[Line]:
+def _group_lines(group: Group, width: int) -> Iterator[Line]:
     heading: Line = [(group.severity, SEVERITY_STYLES[group.severity]), " ", (group.rule, "bold")]
     if group.total > 1:
         heading.append(f" ({group.total:,})")
     if not group.shown:
-        yield [*heading, ", first at " if group.total > 1 else " at ", (_place(group.findings[0]), "cyan")]
+        yield [*heading, ", first at " if group.total > 1 else " at ", (place_of(group.findings[0]), "cyan")]
         return
 
     yield [*heading, f": {group.summary.removesuffix('.')}"]
     shown = group.findings[: group.shown]
     for finding in shown:
-        yield from _finding_lines(finding, width)
+        yield from finding_lines(finding, width)
     if group.total > len(shown):
         yield [(f"  and {group.total - len(shown):,} more", "dim")]
     fixer = group.fixer.get(shown[0].fix) if len({finding.fix for finding in shown}) == 1 else None
@@ -113,9 +116,9 @@ def _group_lines(group: _Group, width: int) -> Iterator[Line]:
     yield []
 
 
-def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
+def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     field: Line = [" ", (finding.field[:80], "magenta")] if finding.field else []
-    yield ["  ", (_place(finding), "cyan"), *field, f"  {finding.message}"]
+    yield ["  ", (place_of(finding), "cyan"), *field, f"  {finding.message}"]
     if finding.excerpt:
         before, culprit, after = clip(finding.excerpt, width - 8)
         style = SEVERITY_STYLES[finding.severity]
@@ -124,7 +127,7 @@ def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
             yield [("    | ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(culprit)), style)]
 
 
-def _place(finding: Finding) -> str:
+def place_of(finding: Finding) -> str:
     if finding.path is None:
         return "job" if finding.rule.startswith(("target/", "cost/")) else "model"
     place = place_in_run(finding.path, finding.row, finding.line)

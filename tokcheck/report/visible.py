@@ -1,5 +1,6 @@
 """Make row text safe and legible on a terminal: nothing in it is invisible, and nothing takes effect."""
 
+import re
 import unicodedata
 
 from rich.cells import cell_len
@@ -10,10 +11,21 @@ _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 # Controls, format characters, surrogates, private and unassigned code points, and every separator.
 _INVISIBLE = ("Cc", "Cf", "Cs", "Co", "Cn", "Zs", "Zl", "Zp")
 _ELLIPSIS = "..."
+# GitHub Actions, Azure Pipelines and TeamCity obey these anywhere in a line of the log.
+_LOG_COMMAND = re.compile(r"#(?=#(?:vso|teamcity)?\[)")
 
 
 def visible(text: str) -> str:
     return text if text.isprintable() else "".join(map(_show, text))
+
+
+def shortened(text: str, most: int = 1000) -> str:
+    return visible(text[:most]) + _ELLIPSIS * (len(text) > most)
+
+
+def without_log_commands(text: str, hash_sign: str) -> str:
+    """`hash_sign` is another way to write #, in the format that the text has."""
+    return _LOG_COMMAND.sub(lambda _: hash_sign, text) if "##" in text else text
 
 
 def _show(character: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tokcheck.core.errors import TokcheckError, first_line
-from tokcheck.model.resolve import can_reach, quieten
+from tokcheck.model.resolve import can_reach
 from tokcheck.model.spec import Reference
 from tokcheck.write.tokenizer import Addition
 
@@ -54,7 +54,6 @@ def _tables(model: Any, rows: int) -> list[Any]:
 
 
 def _load(reference: Reference) -> Any:
-    quieten()
     import transformers
 
     transformers.utils.logging.disable_progress_bar()

@@ -17,6 +17,11 @@ def refuse_input(flag: str, output: Path, inputs: Sequence[str]) -> None:
 def write_file(output: Path, write: Callable[[BinaryIO], object]) -> None:
     destination = output.resolve()
     try:
+        if output.exists() and not output.is_file():
+            # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+            with output.open("wb") as opened:
+                write(opened)
+            return
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".tokcheck-", dir=destination.parent) as scratch:
             with Path(scratch, "draft").open("wb") as draft:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tokcheck import __version__
 from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.core.layout import VOCABULARY_RECORD
-from tokcheck.model.resolve import load_tokenizer, quieten
+from tokcheck.model.resolve import load_tokenizer
 from tokcheck.model.spec import Reference
 from tokcheck.read.manifest import ManifestError, files_in, read_record
 from tokcheck.vocab.extension.growing import Origin
@@ -55,7 +55,6 @@ def added_earlier(name: str) -> list[Addition]:
 
 def save_trained(backend: Any, roles: dict[str, str], markers: tuple[str, ...], staging: Staging) -> Any:
     """Gives the tokenizer as AutoTokenizer loads it again."""
-    quieten()
     from transformers import PreTrainedTokenizerFast
 
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, extra_special_tokens=list(markers), **roles)

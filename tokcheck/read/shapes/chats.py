@@ -9,8 +9,13 @@ from tokcheck.read.shapes.turns import CHAT_EXTRAS, Chat, is_list_of_objects, is
 
 
 def _build_turns(view: View) -> Conversation:
-    is_bare = len(view.keys) == 1 and view.keys["turns"] == "messages" and not view.context.system
-    if is_bare and (usual := _plain_messages(view.record["messages"])):
+    is_bare = len(view.keys) == 1 and view.keys["turns"] == "messages"
+    if (
+        is_bare
+        and not view.context.system
+        and not view.context.spelling
+        and (usual := _plain_messages(view.record["messages"]))
+    ):
         return usual
     chat = Chat(view)
     turns = view.structure("turns", is_list_of_objects)

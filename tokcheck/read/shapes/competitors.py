@@ -41,10 +41,12 @@ def _by_name(keys: tuple[str, ...], bound: tuple[tuple[str, str], ...], used: Sh
         names = [names[0] for names in rival.columns.values()]
         if all(name in unused for name in names):
             message = f'Both "{used.name}" and "{rival.name}" are present; tokcheck checks "{used.name}"'
-            faults.append(Fault(Cause.COMPETING, message, (names[0],)))
+            # TRL then puts the EOS token on the text, and not on the completion.
+            breaks_trl = used is COMPLETION and rival is TEXT
+            faults.append(Fault(Cause.COMPETING, message, (names[0],), breaks_trl=breaks_trl))
     if used.native and "prompt" in unused:
         message = f'A stray "prompt" beside "{used.name}" makes TRL look for "completion", and fail'
-        faults.append(Fault(Cause.COMPETING, message, ("prompt",)))
+        faults.append(Fault(Cause.COMPETING, message, ("prompt",), breaks_trl=True))
 
     has_lettered_choices = {"A", "B"} <= set(unused)
     for key in unused if used is COMPLETION or used.loss == "exchange" else ():

@@ -57,6 +57,18 @@ class Passage(Struct, gc=False):
 
 
 @dataclass(frozen=True)
+class Spelling:
+    """How a trainer's config says that turns are written."""
+
+    role_key: str
+    content_key: str
+    # Each role as it is written, and its usual name.
+    roles: tuple[tuple[str, str], ...]
+    # The trainer turns a call's arguments from JSON text into an object.
+    parses_arguments: bool = False
+
+
+@dataclass(frozen=True)
 class Context:
     """What shaping needs to know beyond the row."""
 
@@ -70,6 +82,7 @@ class Context:
     only_chat: bool = False
     # What --system makes of a row.
     system: Callable[["View"], Passage | None] | None = None
+    spelling: Spelling | None = None
 
 
 class View(Struct, gc=False):

@@ -12,6 +12,7 @@ from tokcheck.core.wording import count, listed, quoted
 from tokcheck.read.shapes.catalogue import SHAPES
 from tokcheck.read.shapes.competitors import competitors
 from tokcheck.read.shapes.errors import ShapeError
+from tokcheck.read.shapes.layout import Layout, shape_of
 from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.plain import COMPLETION
 from tokcheck.read.shapes.shape import Context, Record, Shape, View
@@ -96,9 +97,16 @@ class Shaping:
     name: str | None = None
     has_usual_names: bool = True
     is_headless: bool = False
+    layout: Layout | None = None
 
     @staticmethod
-    def settle(records: Sequence[Record], mapping: Mapping, context: Context, is_headless: bool) -> "Shaping":
+    def settle(
+        records: Sequence[Record],
+        mapping: Mapping,
+        context: Context,
+        is_headless: bool,
+        layout: Layout | None = None,
+    ) -> "Shaping":
         mapping = mapping.settled(records)
         context = replace(context, system=mapping.system_prompt if mapping.system else None)
         unsettled = Shaping(mapping, context, is_headless=is_headless)
@@ -108,6 +116,14 @@ class Shaping:
             columns += (key for each in bound if each for key in each[0].values())
             return replace(
                 unsettled, columns=tuple(dict.fromkeys(columns)), name=shape.name, has_usual_names=False
+            )
+
+        # Rows that lack a trainer's columns are read as usual, and a rule says that it would fail on them.
+        if layout and 2 * sum(map(layout.fits, records)) > len(records):
+            columns = [name for _, name in layout.parts if any(name in record for record in records)]
+            context = replace(context, spelling=layout.spelling, only_chat=True)
+            return Shaping(
+                mapping, context, None, tuple(columns), shape_of(layout).name, False, layout=layout
             )
 
         fits = list(filter(None, (_first_fit(record, context) for record in records)))
@@ -125,6 +141,8 @@ class Shaping:
 
     @property
     def shape(self) -> Shape | None:
+        if self.layout:
+            return shape_of(self.layout)
         return self.mapping.shape or (None if self.index is None else SHAPES[self.index])
 
     def shape_rows(self, rows: Iterable[Row]) -> None:
@@ -150,7 +168,9 @@ class Shaping:
     def _choose(self, record: Record, expected: Shape | None) -> tuple[Shape, View]:
         keys = _filled(record)
         if expected and (view := _view(expected, record, keys, self.context)):
-            if (len(keys) > len(view.keys) or "system" in view.keys) and not self.mapping.patterns:
+            if (len(keys) > len(view.keys) or "system" in view.keys) and not (
+                self.mapping.patterns or self.layout
+            ):
                 view.faults += competitors(view, keys, expected)
             return expected, view
         if found := _first_fit(record, self.context):

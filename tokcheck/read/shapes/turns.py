@@ -116,15 +116,22 @@ class Chat:
         if type(turn) is not dict:
             raise wrong_type(path, turn, "a message object")
         role_key, content_key = _key_of(turn, _ROLE_KEYS), _key_of(turn, _CONTENT_KEYS)
+        spelling = self._view.context.spelling
+        if spelling and spelling.role_key in turn:
+            role_key = spelling.role_key
+            content_key = spelling.content_key if spelling.content_key in turn else content_key
         # Gemini lets a single turn go without a role.
         is_unsigned = content_key == "parts" and turn.get(role_key) is None
         written = "user" if is_unsigned else require_text(turn, role_key, path)
-        role = canonical_role(written)
+        mapped = dict(spelling.roles).get(written) if spelling else None
+        role = canonical_role(mapped or written)
         origin = Origin(path, (*path, content_key), (*path, role_key))
 
         message = turn
         self._is_sharegpt |= role_key.lower() == "from"
-        if (role_key, content_key) != ("role", "content") or (role != written and self._role_is_usual(role)):
+        if (role_key, content_key) != ("role", "content") or (
+            role != written and (mapped or self._role_is_usual(role))
+        ):
             rest = {key: value for key, value in turn.items() if key not in (role_key, content_key, "role")}
             message = {"role": role, "content": turn.get(content_key)} | {
                 key: value for key, value in rest.items() if value is not None
@@ -178,6 +185,8 @@ class Chat:
 
         if calls := require_objects(turn.get("tool_calls"), (*path, "tool_calls")):
             self._fields.append(data_field((*path, "tool_calls"), calls))
+            if (spelling := self._view.context.spelling) and spelling.parses_arguments:
+                message = {**message, "tool_calls": list(map(_with_parsed_arguments, calls))}
         if old_call := turn.get("function_call"):
             self._fields.append(data_field((*path, "function_call"), old_call))
             message = {key: value for key, value in message.items() if key != "function_call"}
@@ -206,6 +215,13 @@ class Chat:
         else:
             message = {"role": "assistant", "content": thought + end_of_thought, "tool_calls": calls}
             self._append(message, "assistant", origin)
+
+
+def _with_parsed_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function")
+    if not isinstance(function, dict) or not isinstance(text := function.get("arguments"), str):
+        return call
+    return {**call, "function": {**function, "arguments": parse_embedded(text, fallback=text)}}
 
 
 def _key_of(turn: Message, names: tuple[str, ...]) -> str:

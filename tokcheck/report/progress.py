@@ -13,16 +13,28 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 0.5
 
 
+class SilentObserver(ExitStack):
+    def resolving(self, model: str) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+    def begin(self, activity: str, total: int | None) -> None: ...
+
+    def advance(self, amount: int) -> None: ...
+
+
 class TerminalObserver(ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, is_asked_for: bool = False) -> None:
+        """A script that asks for progress may be in a notebook, which is no terminal."""
         super().__init__()
+        self._is_shown = is_asked_for or sys.stderr.isatty()
         self._started = time.monotonic()
         self._progress: Progress | None = None
         self._activity, self._done = "", 0
         self._total: int | None = 0
 
     def resolving(self, model: str) -> None:
-        if sys.stderr.isatty():
+        if self._is_shown:
             self.notice(f"Loading {model} through transformers. Later runs use a cache.")
 
     def notice(self, message: str) -> None:
@@ -38,7 +50,7 @@ class TerminalObserver(ExitStack):
         if self._progress is None:
             is_unfinished = self._total is None or self._done < self._total
             is_slow = time.monotonic() - self._started > _PATIENCE_SECONDS and is_unfinished
-            if not (is_slow and sys.stderr.isatty()):
+            if not (is_slow and self._is_shown):
                 return
             self._progress = self._start_bar()
         self._progress.update(self._progress.task_ids[0], completed=self._done, refresh=True)

@@ -1,0 +1,1 @@
+"""The Python interface. `tokcheck` itself exports all that is public."""

@@ -1,0 +1,112 @@
+"""Turn a script's arguments into what the command line would have given a run."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokcheck.checks.catalogue import check_name
+from tokcheck.core.config import KEYS, Configuration
+from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.finding import Skipped
+from tokcheck.model.model import Parts
+from tokcheck.model.spec import ConfigSpec
+from tokcheck.pipeline.given import Given
+from tokcheck.read.objects import sources_of
+from tokcheck.read.source import Source
+
+_LIVE_TOKENIZER = "the script's tokenizer"
+_LIVE_TEMPLATE = "the script's chat template"
+# A report has every format, and the data is an argument of its own.
+_KEYS = [*(key for key in KEYS if key not in ("format", "paths")), "trust_remote_code"]
+
+
+@dataclass(frozen=True)
+class Call:
+    paths: list[str]
+    configuration: Configuration
+    given: Given
+
+
+def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool) -> Call:
+    flags = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in settings.items()
+    }
+    config, from_config = (flags.pop(name, None) for name in ("config", "from_config"))
+    for name in flags.keys() - _KEYS:
+        raise TypeError(f'Unexpected argument "{name}".{did_you_mean(name, _KEYS)}')
+
+    sources: dict[str, list[Source]] = {}
+
+    def named(value: Any, name: str, must_keep: bool) -> list[str]:
+        is_several = isinstance(value, list | tuple) and value and all(map(_is_path, value))
+        if is_several or _is_path(value):
+            return [os.fspath(path) for path in (value if is_several else [value])]
+        sources[name] = sources_of(value, name, scratch, must_keep)
+        return [name]
+
+    paths = [] if data is None else named(data, "<data>", must_keep)
+    if flags.get("eval") is not None:
+        flags["eval"] = (
+            []
+            if isinstance(flags["eval"], list | tuple) and not flags["eval"]
+            else named(flags["eval"], "<eval>", False)
+        )
+    parts, unchecked = _live_parts(flags)
+    configuration = Configuration(flags, check_name, config and Path(config), spelt=str)
+    given = Given(sources, parts, is_guest=True, unchecked=unchecked)
+    given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
+    return Call(paths if from_config else configuration.paths_or(paths), configuration, given)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
+    """Put a name in `flags` in place of each object."""
+    template = flags.get("chat_template")
+    templates = (
+        {_LIVE_TEMPLATE: template}
+        if isinstance(template, str) and ("{%" in template or "{{" in template)
+        else {}
+    )
+    flags |= {"chat_template": _LIVE_TEMPLATE} if templates else {}
+    model: Any = flags.get("model")
+    tokenizer: Any = flags.get("tokenizer")
+    if all(each is None or isinstance(each, str) for each in (model, tokenizer)):
+        return Parts(templates=templates), ()
+
+    from tokcheck.model import live
+
+    if live.is_tokenizer(model) and tokenizer is None:
+        model, tokenizer = None, model
+    if not live.is_tokenizer(tokenizer) or not (
+        model is None or isinstance(model, str) or hasattr(model, "config")
+    ):
+        raise TokcheckError(
+            "`model` must be a name or a tokenizer of transformers; or a name or a model of transformers, "
+            "with its tokenizer as `tokenizer`."
+        )
+    unchecked: tuple[Skipped, ...] = ()
+    if isinstance(model, str):
+        name, config = _LIVE_TOKENIZER, ConfigSpec("causal")
+        flags["tokenizer"] = name
+    else:
+        name = str(getattr(tokenizer if model is None else model, "name_or_path", "")) or _LIVE_TOKENIZER
+        config = live.config_behind(tokenizer) if model is None else live.config_of_model(model, tokenizer)
+        flags["model"] = flags["tokenizer"] = name
+        if model is None and len(tokenizer) > (config.embedding_rows or len(tokenizer)):
+            # The script may or may not have resized the embeddings, and only the model can tell.
+            reason = (
+                f"the tokenizer has more tokens than {name} has embeddings; pass the resized model as `model`"
+            )
+            config, unchecked = (
+                replace(config, embedding_rows=None),
+                (Skipped("tokenizer/id-out-of-range", reason),),
+            )
+    return Parts({name: live.live_spec(tokenizer, name, config)}, templates), unchecked

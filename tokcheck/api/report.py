@@ -1,0 +1,125 @@
+"""What `lint` and `prepare` give back."""
+
+import html
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import Finding, Skipped
+from tokcheck.core.settings import ReportFormat
+from tokcheck.core.wording import listed
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report import formats
+from tokcheck.report.lines import plain
+from tokcheck.report.summary import skipped_texts, verdict
+from tokcheck.report.text import groups_of, place_of
+from tokcheck.report.visible import shortened
+
+_PLACES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Exact, even when the list of findings is capped."""
+
+    rows: int
+    # None without a model.
+    tokens: int | None
+    supervised_tokens: int | None
+    errors: int
+    warnings: int
+    infos: int
+    by_rule: dict[str, int]
+
+
+class Report:
+    """The result of a run. `print` it for the text report. A notebook shows it as the HTML one."""
+
+    def __init__(self, outcome: Outcome, read_rejects: Callable[[], bytes] = bytes) -> None:
+        self._outcome = outcome
+        self._read_rejects = read_rejects
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command line would have exited with 0."""
+        return not self._outcome.failed
+
+    @property
+    def findings(self) -> list[Finding]:
+        """In file and row order, and up to `max_findings` for each rule."""
+        return list(self._outcome.findings)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The checks that could not run, or not in full."""
+        return list(self._outcome.skipped)
+
+    @property
+    def summary(self) -> Summary:
+        outcome, totals = self._outcome, self._outcome.totals
+        return Summary(
+            rows=outcome.rows,
+            tokens=totals.tokens if totals else None,
+            supervised_tokens=totals.supervised if totals else None,
+            errors=outcome.total("error"),
+            warnings=outcome.total("warning"),
+            infos=outcome.total("info"),
+            by_rule=dict(outcome.by_rule),
+        )
+
+    @cached_property
+    def rejects(self) -> list[dict[str, Any]]:
+        """The rows that `prepare` left out, with their reasons, as rejects.jsonl has them."""
+        return [json.loads(line) for line in self._read_rejects().splitlines()]
+
+    def raise_for_errors(self) -> None:
+        """Raise FindingsError if there is an error, or if `fail_on` or `fail_on_skip` fails the run."""
+        if self._outcome.total("error") or not self.passed:
+            raise FindingsError(_complaint(self._outcome), self)
+
+    def render(self, format: ReportFormat = "text") -> str:
+        """As `tokcheck lint --format` would."""
+        if format not in get_args(ReportFormat):
+            raise TokcheckError(
+                f"format cannot be {format!r}: choose from {', '.join(get_args(ReportFormat))}."
+            )
+        return formats.render(self._outcome, format)
+
+    def __str__(self) -> str:
+        return self.render().removesuffix("\n")
+
+    def __repr__(self) -> str:
+        return f"<tokcheck.Report {plain(verdict(self._outcome))}>"
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that neither the page's styles nor the notebook's reach the other.
+        page = html.escape(self.render("html"))
+        frame = 'title="tokcheck" sandbox="allow-scripts" width="100%" height="700" frameborder="0"'
+        return f'<iframe {frame} srcdoc="{page}"></iframe>'
+
+
+class FindingsError(TokcheckError):
+    """The data did not pass. `report` is None only in another process than the one that raised it."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FindingsError, self.args
+
+
+def _complaint(outcome: Outcome) -> str:
+    lines = [plain(verdict(outcome)) if outcome.failed else "The data has errors."]
+    for group in groups_of(outcome):
+        if group.severity in ("error", outcome.settings.fail_on):
+            places = listed(dict.fromkeys(map(place_of, group.findings[:_PLACES_SHOWN])))
+            more = ", ..." * (group.total > _PLACES_SHOWN)
+            first = shortened(group.findings[0].message, 200)
+            lines.append(plain([f"  {group.rule} ({group.total:,}) at {places}{more}: {first}"]))
+    if outcome.settings.fail_on_skip:
+        lines += (plain([f"  skipped: {text}"]) for text in skipped_texts(outcome))
+    return "\n".join(lines)

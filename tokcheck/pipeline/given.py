@@ -1,0 +1,36 @@
+"""What a run is handed besides names: by a script, or by a trainer's config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tokcheck.core.config import Configuration
+from tokcheck.core.finding import Skipped
+from tokcheck.model.model import Parts
+from tokcheck.read.source import Source
+from tokcheck.trainers.job import TrainingJob
+
+
+@dataclass(frozen=True)
+class Given:
+    # By the name that stands for them among the paths.
+    sources: Mapping[str, list[Source]] = field(default_factory=dict)
+    parts: Parts = field(default_factory=Parts)
+    training: TrainingJob | None = None
+    # The process is a script's, so tokcheck must leave it as it is.
+    is_guest: bool = False
+    unchecked: tuple[Skipped, ...] = ()
+
+    def with_config(self, file: Path | None, configuration: Configuration, has_paths: bool) -> "Given":
+        """With the job that a trainer's config describes, if there is one."""
+        if file is None:
+            return self
+        from tokcheck.trainers.catalogue import read_job
+
+        job = read_job(file, configuration.explicit, has_paths)
+        return replace(
+            self, training=job, parts=replace(self.parts, templates={**job.templates, **self.parts.templates})
+        )
+
+
+NOTHING_GIVEN = Given()

@@ -1,0 +1,105 @@
+"""`init`: look at a project's data, and settle what its first config should say."""
+
+import glob
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokcheck.core.config import Configuration
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings import Settings, without_model
+from tokcheck.cost.limits import Advice
+from tokcheck.pipeline.counting import NoRowsError, stats
+from tokcheck.pipeline.plan import FileJob, planned
+from tokcheck.pipeline.run import Observer
+from tokcheck.read.sample import first_rows
+
+# From this many alike in a folder, a pattern stands for them, and takes in the next one too.
+_MANY = 4
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    shape: str | None
+    # Given for a file of no known shape.
+    columns: list[str]
+    is_held_out: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    settings: Settings
+    files: list[Found]
+    paths: list[str]
+    held_out: list[str]
+    # Met in a search, and more likely documents or some program's files.
+    left_out: list[str]
+    advice: Advice | None
+
+
+def survey(named: Sequence[str], configuration: Configuration, observer: Observer) -> Survey:
+    """With no path named, the working directory is searched."""
+    settings = configuration.settings_for(Path("data"))
+    if "-" in named:
+        raise TokcheckError("A config cannot list standard input: name a file.")
+    with planned(named or ["."], configuration, False, observer.resolving, _bare(settings)) as (plan, _):
+        if absent := [job.source.problem for job in plan.files if job.source.problem and named]:
+            raise TokcheckError(f"{absent[0].message}.")
+        kept = [job for job in plan.files if named or _looks_like_data(job)]
+        left_out = [job.source.path for job in plan.files if not (named or _looks_like_data(job))]
+        has_training = any(not job.is_held_out and not _is_named_for_testing(job) for job in kept)
+        files = [
+            _found(job, job.is_held_out or (has_training and _is_named_for_testing(job))) for job in kept
+        ]
+    trained = [file for file in files if not file.is_held_out]
+    if not trained:
+        raise TokcheckError(
+            f"No training data was found here: name it, as in `tokcheck init {(*left_out, 'data.jsonl')[0]}`."
+        )
+    advice = None
+    if settings.model and (countable := [file.path for file in trained if file.shape]):
+        try:
+            advice = stats(countable, configuration, observer, None).advice
+        except NoRowsError as error:
+            observer.notice(f"No max-length can be advised. {error}")
+    paths, held_out = ([file.path for file in files if file.is_held_out == each] for each in (False, True))
+    return Survey(
+        settings, files, _with_patterns(paths, held_out), _with_patterns(held_out, []), left_out, advice
+    )
+
+
+def _bare(settings: Settings) -> Callable[[Settings], Settings]:
+    return lambda each: replace(without_model(each), eval=settings.eval)
+
+
+def _looks_like_data(job: FileJob) -> bool:
+    format = job.source.container.format
+    return format not in ("text", "unreadable") and (job.shaping.shape is not None or format != "json")
+
+
+def _is_named_for_testing(job: FileJob) -> bool:
+    return job.source.named_split not in ("train", None)
+
+
+def _found(job: FileJob, is_held_out: bool) -> Found:
+    rows = [] if job.shaping.shape else first_rows(job.source)[:1]
+    columns = [key for row in rows for key in row.record or ()]
+    path = job.source.path
+    return Found(path if "://" in path else os.path.relpath(path), job.shaping.name, columns, is_held_out)
+
+
+def _with_patterns(paths: list[str], harmless: list[str]) -> list[str]:
+    """A pattern may also match the `harmless` ones."""
+    by_pattern: dict[str, list[str]] = {}
+    for path in paths:
+        pattern = str(Path(glob.escape(str(Path(path).parent)), f"*{Path(path).suffix}"))
+        by_pattern.setdefault(pattern, []).append(path)
+    written = []
+    for pattern, alike in by_pattern.items():
+        is_exact = len(alike) >= _MANY and set(glob.glob(pattern)) - set(harmless) == set(alike)  # noqa: PTH207
+        written += [pattern] if is_exact else alike
+    return written

@@ -1,0 +1,88 @@
+"""One HTML file that asks for nothing else. Jinja escapes all that it is given."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tokcheck import __version__
+from tokcheck.core.finding import SEVERITIES, Finding
+from tokcheck.core.wording import listed
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report.html import charts
+from tokcheck.report.html.samples import samples_of
+from tokcheck.report.lines import plain
+from tokcheck.report.selection import fitted
+from tokcheck.report.summary import entries, place_name, verdict
+from tokcheck.report.text import groups_of, place_of
+from tokcheck.report.visible import clip, shortened
+
+_MOST_BYTES = 4_500_000
+_USUALLY_SHOWN = 100
+_EXCERPT_WIDTH = 200
+_MOST_TERMS = 50
+_MOST_PARAGRAPHS = 50
+# They have sections of their own.
+_APART = ("Terms", "Cost", "Length", "Skipped")
+
+
+def render(outcome: Outcome) -> str:
+    facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if texts}
+    portrait = next(iter(outcome.portraits.values()), None)
+    groups = groups_of(outcome)
+    values = {
+        "version": __version__,
+        "title": listed((file.source.path for file in outcome.files), 2),
+        "outcome": outcome,
+        "verdict": plain(verdict(outcome)),
+        "overview": {label: texts for label, texts in facts.items() if label not in _APART},
+        "facts": facts,
+        "totals": {
+            severity: sum(each.total for each in groups if each.severity == severity)
+            for severity in SEVERITIES
+        },
+        "groups": groups,
+        "lengths": charts.length_chart(outcome),
+        "ranks": portrait and charts.rank_chart(portrait.id_counts),
+        "samples": samples_of(outcome),
+        "terms": [(term, place_name(term.first, outcome)) for term in outcome.terms[:_MOST_TERMS]],
+    }
+    most = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 20_000)
+    return fitted(
+        lambda shown: _template().render(values, shown=shown), most, lambda page: len(page) < _MOST_BYTES
+    )
+
+
+def _excerpt(finding: Finding) -> tuple[str, str, str] | None:
+    return clip(finding.excerpt, _EXCERPT_WIDTH) if finding.excerpt else None
+
+
+@cache
+def _template() -> jinja2.Template:
+    def read(name: str) -> str:
+        return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+    def legible(value: Any) -> Any:
+        return shortened(value, 2000) if type(value) is str else value
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        finalize=legible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"number": "{:,}".format, "place": place_of, "excerpt": _excerpt}
+    style, script = read("page.css"), read("page.js")
+    # The policy lets these two act and nothing else, should any text ever get past the escaping.
+    style_hash, script_hash = (
+        base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in (style, script)
+    )
+    policy = f"default-src 'none'; img-src data:; style-src 'sha256-{style_hash}'; "
+    policy += f"script-src 'sha256-{script_hash}'"
+    return environment.from_string(
+        read("page.jinja"), {"style": style, "script": script, "policy": policy, "plot": charts}
+    )

@@ -1,0 +1,75 @@
+"""Sample rows for the page: their tokens, what carries loss, and what the limit cuts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from tokcheck.core.row import Ids, Span
+from tokcheck.core.wording import count, place_in_run
+from tokcheck.model.model import Model
+from tokcheck.model.pieces import token_texts
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.portrait import SampleRow
+from tokcheck.report.show import sequences_of, state_of
+from tokcheck.report.visible import visible
+
+_MOST_ROWS = 12
+# Of a long row: its start, and this much on each side of the limit or before its end.
+_OPENING, _AROUND = 250, 100
+_LONGEST_TOKEN = 100
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    # Its classes in the style sheet.
+    kind: str
+    ends_line: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    title: str
+    about: str
+    tokens: list[Token]
+
+
+def samples_of(outcome: Outcome) -> list[Sample]:
+    chosen = {}
+    for model, portrait in outcome.portraits.items():
+        special = ((portrait.faulty, "the first with an error"), (portrait.longest, "the longest"))
+        for row, why in (*((row, "") for row in portrait.first), *special):
+            if row:
+                chosen[row.place] = model, row, why
+    return [sample for each in list(chosen.values())[:_MOST_ROWS] for sample in _samples(outcome, *each)]
+
+
+def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterator[Sample]:
+    file = outcome.files[row.place.file]
+    limit, place = file.setup.limit, place_in_run(file.source.path, row.place.row, row.place.line)
+    for name, ids, loss in sequences_of(row.tokens):
+        facts = [why, name.lower() * (name != "Row"), count(len(ids), "token")]
+        facts.append(f"{sum(end - start for start, end in loss):,} with loss")
+        facts.append(f"{len(ids) - limit:,} cut" if limit and len(ids) > limit else "")
+        yield Sample(
+            visible(place), ", ".join(filter(None, facts)), list(_tokens(row, ids, loss, model, limit))
+        )
+
+
+def _tokens(row: SampleRow, ids: Ids, loss: list[Span], model: Model, limit: int | None) -> Iterator[Token]:
+    focus = limit if limit and len(ids) > limit else len(ids)
+    end = min(len(ids), focus + _AROUND)
+    is_whole = focus <= _OPENING + 2 * _AROUND
+    done = 0
+    for start, stop in [(0, end)] if is_whole else [(0, _OPENING), (focus - _AROUND, end)]:
+        if start > done:
+            yield Token(f"{count(start - done, 'token')} not shown", "gap")
+        tokens = token_texts(ids[: stop + _AROUND], model, start, stop)
+        masked = row.mask.text("".join(token.text for token in tokens))
+        bounds = pairwise(accumulate((len(token.text) for token in tokens), initial=0))
+        for token, (at, to) in zip(tokens, bounds, strict=True):
+            text, kind = masked[at:to], f"{state_of(token, loss, limit)} {'special' * token.is_special}"
+            yield Token(visible(text[:_LONGEST_TOKEN].replace("\n", "↵")), kind.strip(), "\n" in text)
+        done = stop
+    if done < len(ids):
+        yield Token(f"{count(len(ids) - done, 'token')} not shown", "gap")

@@ -1,0 +1,53 @@
+"""The report for a pull request or a job's summary. Whatever came from the data stands in a code block."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report.layout import entry_lines
+from tokcheck.report.lines import Line, plain
+from tokcheck.report.rules import escaped
+from tokcheck.report.selection import fitted
+from tokcheck.report.summary import entries, verdict
+from tokcheck.report.text import finding_lines, groups_of
+
+# GitHub takes no more characters in a comment.
+_MOST_BYTES = 65_000
+_USUALLY_SHOWN = 5
+_WIDTH = 100
+
+
+def render(outcome: Outcome) -> str:
+    shown = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 1000)
+    return fitted(partial(_page, outcome), shown, lambda page: len(page) < _MOST_BYTES)
+
+
+def _page(outcome: Outcome, shown: int) -> str:
+    return "\n".join(_lines(outcome, shown))
+
+
+def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
+    groups = groups_of(outcome)
+    yield from (f"## tokcheck: {'failed' if outcome.failed else 'passed'}", "")
+    yield from _block([verdict(outcome), [], *entry_lines(entries(outcome), _WIDTH)])
+    if groups:
+        yield from ("| Severity | Rule | Findings | Meaning |", "|---|---|--:|---|")
+        yield from (
+            f"| {each.severity} | `{each.rule}` | {each.total:,} | {escaped(each.summary)} |"
+            for each in groups
+        )
+        yield ""
+    for group in groups if shown else ():
+        findings = group.findings[:shown]
+        lines = [line for finding in findings for line in finding_lines(finding, _WIDTH)]
+        lines += [[f"  and {group.total - len(findings):,} more"]] * (group.total > len(findings))
+        lines += [[f"  hint: {hint}"] for hint in dict.fromkeys(finding.hint for finding in findings)]
+        yield from (f"### {group.severity} `{group.rule}`", "")
+        yield from _block(lines)
+
+
+def _block(lines: Iterable[Line]) -> list[str]:
+    text = "\n".join(map(plain, lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return [f"{fence}text", text, fence, ""]

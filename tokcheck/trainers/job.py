@@ -1,0 +1,83 @@
+"""A training job, as far as its config says what the model will be trained on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from tokcheck.core.config import Values
+from tokcheck.core.finding import Severity
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row
+from tokcheck.read.shapes.layout import Layout
+
+# Which template renders the rows. "own if none" is the trainer's only for a model that has none.
+Format = Literal["model's", "own", "own if none"]
+Condition = Literal["with its own format", "without generation blocks"]
+
+
+@dataclass(frozen=True)
+class Misreading:
+    """Why the trainer would fail on a file or a row, skip it, or learn something else from it."""
+
+    # The same for every row that has this trouble.
+    cause: str
+    message: str
+    hint: str
+    path: FieldPath = ()
+    severity: Severity = "error"
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One dataset of the job, and how the trainer reads it."""
+
+    trainer: str
+    paths: tuple[str, ...] = ()
+    is_held_out: bool = False
+    # Those that differ from the job's.
+    settings: Values = field(default_factory=dict)
+    # The reader of `datasets` that gets the files: json, csv, tsv, parquet, arrow or text. None if unknown.
+    loader: str | None = None
+    # What is wrong with the way that the config names them.
+    problem: Misreading | None = None
+    layout: Layout | None = None
+    # Columns that the trainer looks up in every row, so that the file must have them.
+    looks_up: tuple[str, ...] = ()
+    # Columns that tokcheck would train on, and that this config leaves out.
+    ignores: tuple[str, ...] = ()
+    # It goes to workers, so it must be picklable.
+    misreads: Callable[[Row], Misreading | None] | None = None
+    format: Format = "model's"
+    splits_long_rows: bool = False
+    # The key of the limit, when neither the config nor a flag gives one.
+    unset_limit: str | None = None
+
+    def for_other_files(self) -> "Feed":
+        """For paths on the command line, which the config does not say how to load."""
+        return replace(self, loader=None, problem=None)
+
+
+@dataclass(frozen=True)
+class Taken:
+    key: str
+    value: str
+    origin: Literal["config", "default", "overridden"]
+
+
+@dataclass(frozen=True)
+class Unmodelled:
+    key: str
+    reason: str
+    only: Condition | None = None
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    trainer: str
+    file: str
+    settings: Values
+    feeds: tuple[Feed, ...]
+    taken: tuple[Taken, ...]
+    unmodelled: tuple[Unmodelled, ...]
+    # Chat templates that the config spells out, by the name that `chat_template` has for them.
+    templates: dict[str, str]

@@ -1,0 +1,106 @@
+"""Which files `load_dataset` would read, and those that it would read wrongly."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tokcheck.core.errors import first_line
+from tokcheck.core.wording import listed, quoted
+from tokcheck.read import folders
+from tokcheck.read.containers.delimited import Delimited
+from tokcheck.read.containers.json_document import JsonDocument
+from tokcheck.read.containers.text import PlainText
+from tokcheck.read.hub import PREFIX
+from tokcheck.read.source import Source
+from tokcheck.trainers.document import FEWER_ROWS, Table
+from tokcheck.trainers.job import Feed, Misreading
+
+# Each reader of `datasets`, and the formats that it takes.
+LOADERS = {
+    "json": ("jsonl", "json"),
+    "csv": ("csv",),
+    "tsv": ("csv",),
+    "parquet": ("parquet",),
+    "arrow": ("arrow",),
+    "text": ("text",),
+}
+USE_PREPARE = "Train on the output of `tokcheck prepare`."
+
+
+def whole_split(entry: Table, key: str, default: str) -> str:
+    """A slice such as train[:10%] is checked whole."""
+    written = entry.text(key, default)
+    name = re.split(r"[\[+]", written)[0].strip()
+    if name != written:
+        entry.skip(key, f"{FEWER_ROWS}, of the split {name}")
+    return name
+
+
+def from_files(feed: Feed, entry: Table, files: list[str], loader: str | None) -> Feed:
+    return replace(feed, paths=tuple(map(entry.located, files)), loader=loader)
+
+
+def from_hub(feed: Feed, name: str, split: str, subset: str, inside: Collection[str] = ()) -> Feed:
+    paths = [f"{PREFIX}{name}/{each}".removesuffix("/") + f"[{split}]" for each in inside or [""]]
+    return replace(feed, paths=tuple(paths), settings=feed.settings | {"subset": subset or None})
+
+
+def from_folder(feed: Feed, entry: Table, folder: str, split: str, subset: str = "", inner: str = "") -> Feed:
+    """`datasets` itself is asked, since names and a dataset card decide which files make a split."""
+    if folders.is_saved_dataset(Path(folder)):
+        return replace(feed, paths=(folder,))
+    if folders.is_dataset_dict(Path(folder)):
+        return replace(feed, paths=(f"{folder}[{split}]",))
+    import datasets
+
+    try:
+        builder = datasets.load_dataset_builder(folder, subset or None, data_dir=inner or None)
+    except Exception as error:  # It runs other libraries' readers, which raise anything.
+        raise entry.error(f"`datasets` cannot load {folder} ({first_line(error)})") from None
+    by_split = {str(name): files for name, files in builder.config.data_files.items()}
+    if split not in by_split:
+        raise entry.error(f'{folder} has no split "{split}": `datasets` finds {listed(by_split)} there')
+    loader = "tsv" if getattr(builder.config, "sep", None) == "\t" else builder.name
+    paths = (os.path.join(folder, os.path.relpath(file, Path(folder).resolve())) for file in by_split[split])  # noqa: PTH118
+    return replace(feed, paths=tuple(paths), loader=loader if loader in LOADERS else None)
+
+
+def file_misreadings(feed: Feed, source: Source, columns: Collection[str]) -> Iterator[Misreading]:
+    if feed.problem:
+        yield feed.problem
+    if why := _why_misloaded(feed.loader, source):
+        hint = f"Save the rows as JSON Lines, in a .jsonl file. Or t{USE_PREPARE[1:]}"
+        yield Misreading("format", f"{feed.trainer} {why}", hint)
+        return
+    if lacking := [name for name in feed.looks_up if name not in columns]:
+        has = listed(map(quoted, columns))
+        message = f"{feed.trainer} looks for {listed(map(quoted, lacking))}, and the columns are {has}"
+        yield Misreading(
+            "columns", message, "Name the file's own columns and format in the trainer's config."
+        )
+    elif ignored := [name for name in feed.ignores if name in columns]:
+        message = f"{feed.trainer} is not told of {listed(map(quoted, ignored))}, and leaves it out"
+        yield Misreading("ignored", message, "To train on it, name it in the config.", severity="warning")
+
+
+def _why_misloaded(loader: str | None, source: Source) -> str | None:
+    container = source.container
+    if source.is_in_memory:
+        return None
+    if loader and container.format not in LOADERS[loader]:
+        return f"reads this file as {loader}, and it is {container.describe()}"
+    if not any(container.format in formats for formats in LOADERS.values()):
+        return f"cannot read {container.describe()}"
+    if isinstance(container, JsonDocument) and container.layout not in ("array", "objects"):
+        return f"would take the whole file for one row, since it is {container.describe()}"
+    if isinstance(container, Delimited):
+        delimiters = {"csv": ",", "tsv": "\t"}.get(loader or "", ",\t")
+        is_plain = container.header.line == 1 and not container.declares_delimiter and not container.spaced
+        if container.delimiter not in delimiters or not is_plain:
+            between = "tabs" if loader == "tsv" else "commas"
+            return f"wants a header on line 1 and bare {between}, and this is {container.describe()}"
+    if isinstance(container, PlainText) and container.unit != "line":
+        return f"takes each line for a row, and this file was checked as {container.describe()}"
+    return None
