@@ -30,7 +30,7 @@ _APART = ("Terms", "Cost", "Length", "Skipped")
 
 
 def render(outcome: Outcome) -> str:
-    facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if texts}
+    facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if any(texts)}
     portrait = next(iter(outcome.portraits.values()), None)
     groups = groups_of(outcome)
     values = {
