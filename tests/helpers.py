@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -105,3 +106,16 @@ def in_process_of_its_own(*arguments, before="", environment=None, **options):
         env=os.environ | (environment or {}),
         **options,
     )
+
+
+def blocks_in(page, heading, language):
+    """The code blocks under one heading of a page of the docs."""
+    text = (CHECKOUT / f"docs/{page}.md").read_text(encoding="utf-8")
+    section = re.split(r"\n##? [A-Z]", text.partition(f"# {heading}\n")[2])[0]
+    return re.findall(rf"(?s)```{language}\n(.*?)```", section)
+
+
+def with_tokcheck_on_path(*command, environment=None):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path} | (environment or {})
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=variables)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import CHECKOUT, INSTRUCT, chat, read_lines, write
+from helpers import CHECKOUT, INSTRUCT, blocks_in, chat, read_lines, write
 
 pytestmark = pytest.mark.install
 
@@ -46,6 +46,7 @@ def test_a_wheel_and_a_git_install_run_outside_the_checkout(repository, tmp_path
         flags = "data.jsonl", "-m", INSTRUCT, "--format", "json"
         linted = run(tokcheck, "lint", *flags, "--max-length", 1024, cwd=work, env=environment)
         assert (json.loads(linted.stdout)["summary"]["tokens"], linted.stderr) == (38, "")
+        assert "<style>" in run(tokcheck, "lint", "data.jsonl", "--format", "html", cwd=work).stdout
         assert "content/secret" in run(tokcheck, "rules", cwd=work).stdout
         run(tokcheck, "prepare", *flags, "-o", f"prepared-{number}", cwd=work, env=environment)
         assert (work / f"prepared-{number}/state.json").exists()
@@ -83,3 +84,13 @@ def test_pre_commit_passes_a_good_file_fixes_an_untidy_one_and_stops_a_bad_one(r
     bad = hook()
     assert bad.returncode == 1
     assert "bad.ndjson:1" in bad.stdout
+
+    recipe = blocks_in("gating", "pre-commit", "yaml")[0].replace("<a commit>", f'"{revision}"')
+    write(
+        project / ".pre-commit-config.yaml",
+        recipe.replace("<the URL or path of this repository>", str(repository)),
+    )
+    write(project / "tokcheck.toml", 'paths = ["good.jsonl"]\neval = ["test.jsonl"]')
+    write(project / "test.jsonl", [chat("Ping?", "Pong.")])
+    leaking = hook()
+    assert (leaking.returncode, "dataset/leakage" in leaking.stdout) == (1, True)

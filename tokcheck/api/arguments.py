@@ -18,6 +18,8 @@ from tokcheck.pipeline.given import Given
 from tokcheck.read.objects import sources_of
 from tokcheck.read.source import Source
 
+# Reports say "the tokenizer of" it.
+_SCRIPT = "this script"
 _LIVE_TOKENIZER = "the script's tokenizer"
 _LIVE_TEMPLATE = "the script's chat template"
 # A report has every format, and the data is an argument of its own.
@@ -94,7 +96,7 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
         )
     unchecked: tuple[Skipped, ...] = ()
     if isinstance(model, str):
-        name, config = _LIVE_TOKENIZER, ConfigSpec("causal")
+        name, config = _SCRIPT, ConfigSpec("causal")
         flags["tokenizer"] = name
     else:
         name = str(getattr(tokenizer if model is None else model, "name_or_path", "")) or _LIVE_TOKENIZER

@@ -92,7 +92,7 @@ class Report:
         return self.render().removesuffix("\n")
 
     def __repr__(self) -> str:
-        return f"<tokcheck.Report {plain(verdict(self._outcome))}>"
+        return f"<tokcheck.Report {plain(verdict(self._outcome)).removesuffix(' To use them:')}>"
 
     def _repr_html_(self) -> str:
         # In a frame, so that neither the page's styles nor the notebook's reach the other.

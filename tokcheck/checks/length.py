@@ -113,7 +113,11 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
         most = f"the context window of {facts.model.name} is"
         if setup.ceiling == setup.target.limits.max_tokens:
             most = f"the most that {setup.target.label} takes in an example is"
-        yield Hit(f"The limit is {limit:,} tokens, and {most} {setup.ceiling:,}")
+        key = setup.feed and setup.feed.limit_key
+        hint = (
+            f"Lower {key} in the trainer's config, or choose a model with a longer context." if key else None
+        )
+        yield Hit(f"The limit is {limit:,} tokens, and {most} {setup.ceiling:,}", hint=hint)
 
 
 @files.rule(
@@ -132,12 +136,12 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
     """
     setup, feed, lengths = file.setup, file.setup.feed, file.rows["length"]
     if feed:
-        if feed.unset_limit and setup.limit and (over := int((lengths > setup.limit).sum())):
+        if feed.has_default_limit and setup.limit and (over := int((lengths > setup.limit).sum())):
             yield Hit(
-                f"The config has no {feed.unset_limit}, so {feed.trainer} takes its default of "
+                f"The config has no {feed.limit_key}, so {feed.trainer} takes its default of "
                 f"{setup.limit:,} tokens: {count(over, 'row')} over it, the longest {lengths.max():,} tokens",
                 severity="error",
-                hint=f"Set {feed.unset_limit} in the trainer's config. `tokcheck stats` recommends a value.",
+                hint=f"Set {feed.limit_key} in the trainer's config. `tokcheck stats` recommends a value.",
             )
         return
     default = setup.target.default_max_length
@@ -188,6 +192,10 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
     if batch.setup.is_estimate:
         hit.message = f"By estimate: {message[0].lower()}{message[1:]}"
         hit.severity = "warning" if encoded.length <= (1 + _DOUBT) * limit else None
+    if (feed := batch.setup.feed) and feed.limit_key:
+        hit.hint = f"Raise {feed.limit_key} in the trainer's config, or shorten the row."
+    if feed and feed.drops_long_rows:
+        hit.message = f"{count(encoded.length, 'token')}: {feed.trainer} drops a row of over {limit:,}"
     if batch.setup.target.limits.max_tokens == limit:
         hit.hint = f"{batch.setup.target.label} takes no more. `prepare --overlong` can make the row fit."
     return hit

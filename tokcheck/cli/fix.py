@@ -12,7 +12,7 @@ def fix(
     paths: Annotated[
         list[str] | None,
         Argument(
-            metavar="[PATH...]",
+            metavar="PATH",
             help="JSON, CSV, TSV or text files, folders or globs. Default: `paths` in the config.",
         ),
     ] = None,

@@ -16,7 +16,7 @@ _CONFIG = Path("tokcheck.toml")
 @with_flags(MODEL, only(RULES, "eval"), INPUT, is_configured=False)
 def init(
     paths: Annotated[
-        list[str] | None, Argument(metavar="[PATH...]", help="The data. Default: search this folder for it.")
+        list[str] | None, Argument(metavar="PATH", help="The data. Default: search this folder for it.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the tokcheck.toml that is here.")] = False,
     **flags: Any,

@@ -17,7 +17,7 @@ Flags = dict[str, Any]
 
 _PATHS = "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME."
 Paths = Annotated[
-    list[str] | None, Argument(metavar="[PATH...]", help=f"{_PATHS} Default: `paths` in the config.")
+    list[str] | None, Argument(metavar="PATH", help=f"{_PATHS} Default: `paths` in the config.")
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]

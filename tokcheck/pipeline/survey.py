@@ -102,4 +102,4 @@ def _with_patterns(paths: list[str], harmless: list[str]) -> list[str]:
     for pattern, alike in by_pattern.items():
         is_exact = len(alike) >= _MANY and set(glob.glob(pattern)) - set(harmless) == set(alike)  # noqa: PTH207
         written += [pattern] if is_exact else alike
-    return written
+    return sorted(written)

@@ -29,6 +29,12 @@ _CONFIG = re.compile(
     r"(?i)(?:(?:.*[._-])?(?:config|schema)|dataset_infos?|dataset_dict|state|tokcheck(?:-vocab)?|tokenizer|vocab"
     r"|added_tokens|special_tokens_map|chat_template|package(?:-lock)?|tsconfig|trainer_state)\.json"
 )
+# How a baseline begins, and a report as JSON, SARIF, GitLab's Code Quality or Markdown.
+_OWN_OUTPUT = re.compile(
+    rb'\s*(?:\{\s*"(?:tokcheck_baseline"|\$schema": "\S*/sarif-'
+    rb'|version": \d+,\s*"model": (?:null|\{\s*"name"))'
+    rb'|\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"|## tokcheck: (?:passed|failed)\n)'
+)
 _TOOL_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
 
@@ -69,6 +75,12 @@ def entries(folder: Path) -> Iterator[Path]:
     # Office keeps a lock file that begins with ~$ beside an open workbook.
     names = (name for name in os.listdir(folder) if not name.startswith((".", "~$")))  # noqa: PTH208
     return (folder / name for name in sorted(names))
+
+
+def is_own_output(file: Path) -> bool:
+    """A baseline or a report often lies beside the data, under any name. Raises OSError."""
+    with file.open("rb") as opened:
+        return bool(_OWN_OUTPUT.match(opened.read(8192).removeprefix(b"\xef\xbb\xbf")))
 
 
 def may_be_data(path: Path) -> bool:

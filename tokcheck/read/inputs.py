@@ -192,6 +192,9 @@ class Inputs:
                 yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
 
     def _found_file(self, path: str) -> Found:
+        if folders.is_own_output(Path(path)):
+            self.passed_over.append(path)
+            return
         found = [] if self._identity(path) in self._met else list(self._file(path, path))
         if inner_suffix(path) == ".json" and any(is_lone_object(*each) for each in found):
             self.passed_over.append(path)  # Some program's config.

@@ -98,7 +98,7 @@ def _records_of(data: Any) -> Any:
     if isinstance(data, Iterable) or _is(data, "datasets", "Dataset"):
         return iter(data)
     raise TokcheckError(
-        f"Cannot read a {type(data).__name__}: give paths, a Dataset, a table or a list of dicts."
+        f"Cannot read data of type {type(data).__name__}: give paths, a Dataset, a table or a list of dicts."
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield ""
     yield "# The trainer's limit in tokens. Keep the two equal."
     if advice and not settings.max_length:
-        yield f"# `tokcheck stats` advises this one: {advice.reason.replace(' of these', ' power of two')}."
+        reason = advice.reason.replace(" of these", " power of two")
+        yield from (
+            f"# {line}" for line in textwrap.wrap(f"`tokcheck stats` advises this one: {reason}.", 78)
+        )
     limit = settings.max_length or (advice and advice.max_length)
     yield f"max-length = {limit}" if limit else "# max-length = 1024"
     yield from (

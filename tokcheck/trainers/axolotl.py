@@ -76,6 +76,7 @@ def read(config: Table) -> list[Feed]:
     special = config.table("special_tokens")
     special.skip_if_set({str(key): OTHER_TOKENS for key in special.values if key != "pad_token"})
 
+    drops = config.text("excess_length_strategy", "drop") == "drop"
     feeds = []
     for key in ("datasets", "pretraining_dataset", "test_datasets"):
         if isinstance(name := config.values.get(key), str):
@@ -83,7 +84,9 @@ def read(config: Table) -> list[Feed]:
         for entry in config.tables(key):
             entry.skip_if_set(_OF_A_DATASET, _USUAL)
             feed = _typed(config, entry, "pretrain" if key == "pretraining_dataset" else "")
-            feeds.append(_loaded(entry, replace(feed, is_held_out=key == "test_datasets")))
+            feeds.append(
+                _loaded(entry, replace(feed, is_held_out=key == "test_datasets", drops_long_rows=drops))
+            )
     return feeds
 
 

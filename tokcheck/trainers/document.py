@@ -31,10 +31,14 @@ class Notes:
     taken: list[Taken] = field(default_factory=list)
     unmodelled: list[Unmodelled] = field(default_factory=list)
     templates: dict[str, str] = field(default_factory=dict)
-    unset_limit: str | None = None
+    limit_key: str | None = None
+    has_default_limit: bool = False
 
     def job(self, feeds: list[Feed]) -> TrainingJob:
-        feeds = [replace(feed, unset_limit=self.unset_limit) for feed in feeds]
+        feeds = [
+            replace(feed, limit_key=self.limit_key, has_default_limit=self.has_default_limit)
+            for feed in feeds
+        ]
         taken, unmodelled = (*dict.fromkeys(self.taken),), (*dict.fromkeys(self.unmodelled),)
         return TrainingJob(
             self.trainer, str(self.file), self.settings, (*feeds,), taken, unmodelled, self.templates
@@ -91,8 +95,8 @@ class Table:
 
     def take_limit(self, key: str, default: int) -> None:
         self.take("max_length", key, default)
-        if self.values.get(key) is None and "max_length" not in self.notes.overridden:
-            self.notes.unset_limit = key
+        if "max_length" not in self.notes.overridden:
+            self.notes.limit_key, self.notes.has_default_limit = key, self.values.get(key) is None
 
     def choose(self, setting: str, value: Any, key: str, default: Any = None) -> None:
         """`value` follows from what the config has under `key`, or else from `default`."""
@@ -127,7 +131,6 @@ class Table:
 
 
 def _exists(path: str) -> bool:
-
     return os.path.lexists(path) or (glob.has_magic(path) and bool(glob.glob(path, recursive=True)))  # noqa: PTH207
 
 

@@ -49,8 +49,10 @@ class Feed:
     misreads: Callable[[Row], Misreading | None] | None = None
     format: Format = "model's"
     splits_long_rows: bool = False
-    # The key of the limit, when neither the config nor a flag gives one.
-    unset_limit: str | None = None
+    drops_long_rows: bool = False
+    # The config's key for the limit, unless a flag gives that; and whether the config leaves it out.
+    limit_key: str | None = None
+    has_default_limit: bool = False
 
     def for_other_files(self) -> "Feed":
         """For paths on the command line, which the config does not say how to load."""

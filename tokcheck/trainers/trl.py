@@ -29,7 +29,7 @@ _ONLY_SFT = (
     "dataset_text_field",
     "chat_template_path",
 )
-_NOT_A_KEY = "it may be meant for another version or script; trl 1.20 has no such key, and ignores it"
+_NOT_A_KEY = "the config may be for another version or script: trl 1.20 ignores that key, as this check does"
 _UNMODELLED = {
     **REMOTE_CODE,
     "eos_token": "plain text and completions end with that token, and are counted with the tokenizer's own",

@@ -1,0 +1,237 @@
+"""lint --from-config. tests/trainers/test_configs.py holds TRL's part against TRL itself."""
+
+import json
+
+import pytest
+import yaml
+from helpers import BASE, GPT2, INSTRUCT, auto_tokenizer, chat, text_rows, write
+
+CHATS = [chat(f"Ping {n}?", "Pong.") for n in range(3)]
+ALPACA = [{"instruction": f"Ping {n}?", "input": "", "output": "Pong."} for n in range(3)]
+LONG = chat("Count.", " ".join(map(str, range(700))))
+
+
+def sharegpt(*roles):
+    return [{"conversations": [{"from": role, "value": f"Turn {at}."} for at, role in enumerate(roles)]}]
+
+
+def trl(file="d/train.jsonl", **keys):
+    return {"model_name_or_path": INSTRUCT, "datasets": [{"path": "json", "data_files": file}], **keys}
+
+
+def axolotl(file="d/train.jsonl", entry=(), **keys):
+    return {
+        "base_model": INSTRUCT,
+        "datasets": [{"path": file, "type": "chat_template", **dict(entry)}],
+        **keys,
+    }
+
+
+def factory(file="d/train.jsonl", entry=None, **keys):
+    tags = {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"}
+    usual = {"formatting": "sharegpt", "columns": {"messages": "messages"}, "tags": tags}
+    entries = {"mine": {"file_name": file[2:], **(usual if entry is None else entry)}}
+    write("d/dataset_info.json", json.dumps(entries | {"held": {"file_name": "test.jsonl", **usual}}))
+    return {"model_name_or_path": INSTRUCT, "dataset": "mine", "dataset_dir": "d", "template": "qwen", **keys}
+
+
+@pytest.fixture
+def job(tokcheck):
+    def call(config, rows=CHATS, *flags, name="d/train.jsonl"):
+        write(name, rows)
+        write("train.yaml", config if isinstance(config, str) else yaml.safe_dump(config))
+        return tokcheck("lint", "--from-config", "train.yaml", "--format", "json", *flags)
+
+    return call
+
+
+def errors(result):
+    return {each["rule"] for each in result.json["findings"] if each["severity"] == "error"}
+
+
+def skipped(result):
+    return {each["rule"] for each in result.json["skipped"]}
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "keys"),
+    [
+        (
+            trl,
+            "TRL",
+            {"max_length": 99, "num_train_epochs": 2, "assistant_only_loss": True, "use_peft": True},
+        ),
+        (axolotl, "Axolotl", {"sequence_len": 99, "num_epochs": 2, "adapter": "lora"}),
+        (factory, "LLaMA-Factory", {"cutoff_len": 99, "num_train_epochs": 2.0}),
+    ],
+)
+def test_a_config_gives_what_the_same_flags_would(job, tokcheck, make, name, keys):
+    report = job(make(**keys)).json
+    flags = "-m", INSTRUCT, "--max-length", 99, "--epochs", 2, "--format", "json"
+    expected = tokcheck("lint", "d/train.jsonl", *flags).json
+    assert (report["trainer"]["name"], report["model"]) == (name, expected["model"])
+    for key in ("tokens", "supervised_tokens", "errors"):
+        assert report["summary"][key] == expected["summary"][key]
+    assert report["summary"]["cost"]["epochs"] == 2
+    assert keys.keys() <= {each["key"] for each in report["trainer"]["taken"] if each["origin"] == "config"}
+    text = tokcheck("lint", "--from-config", "train.yaml").out
+    assert all(f"{key}=" in text for key in keys)
+
+
+@pytest.mark.parametrize(
+    ("make", "key", "limit"),
+    [(trl, "max_length", 1024), (axolotl, "sequence_len", 512), (factory, "cutoff_len", 2048)],
+)
+def test_a_default_limit_that_cuts_is_an_error_and_a_flag_wins(job, make, key, limit):
+    result = job(make(), [LONG])
+    assert (result.json["model"]["max_length"], "length/trainer-default" in errors(result)) == (limit, True)
+    assert all(key in each["hint"] for each in result.json["findings"] if each["rule"].startswith("length/"))
+    assert job(make(**{key: 8000}), [LONG]).status == 0
+    flagged = job(make(**{key: 20}), [LONG], "--max-length", 8000)
+    assert (
+        flagged.status,
+        {"key": key, "value": "20", "origin": "overridden"} in flagged.json["trainer"]["taken"],
+    ) == (0, True)
+
+
+def test_axolotl_drops_a_long_row_unless_it_is_told_to_cut(job):
+    for strategy, verb in (("drop", "drops"), ("truncate", "cuts")):
+        findings = job(axolotl(sequence_len=99, excess_length_strategy=strategy), [LONG]).json["findings"]
+        assert [verb in each["message"] for each in findings if each["severity"] == "error"] == [True]
+
+
+@pytest.mark.parametrize("make", [trl, axolotl, factory])
+def test_an_encoding_that_plain_lint_reads_is_an_error(job, tokcheck, make):
+    assert "file/encoding" in errors(job(make(), json.dumps(CHATS[0]).encode("utf-16")))
+    assert tokcheck("lint", "d/train.jsonl").status == 0
+
+
+@pytest.mark.parametrize(
+    ("make", "rows", "is_read"),
+    [
+        (trl, ALPACA, False),
+        (trl, sharegpt("human", "gpt"), False),
+        (trl, sharegpt("user", "assistant"), True),
+        (trl, [{"body": "Owls hunt."}], False),
+        (lambda: trl(dataset_text_field="body"), [{"body": "Owls hunt."}], True),
+        (lambda: trl(assistant_only_loss=True), text_rows(["Owls hunt."]), False),
+        (lambda: trl(beta=0.1), CHATS, False),
+        (axolotl, ALPACA, False),
+        (lambda: axolotl(entry={"type": "alpaca"}), ALPACA, True),
+        (lambda: axolotl(entry={"type": "alpaca"}), CHATS, False),
+        (lambda: axolotl(entry={"field_messages": "conversations"}), sharegpt("human", "gpt"), False),
+        (
+            lambda: axolotl(
+                entry={
+                    "field_messages": "conversations",
+                    "message_property_mappings": {"role": "from", "content": "value"},
+                }
+            ),
+            sharegpt("human", "gpt"),
+            True,
+        ),
+        (lambda: axolotl(entry={"type": "completion", "field": "body"}), [{"body": "Owls hunt."}], True),
+        (lambda: factory(entry={}), ALPACA, True),
+        (lambda: factory(entry={}), CHATS, False),
+        (
+            lambda: factory(entry={"columns": {"prompt": "q", "response": "r"}}),
+            [{"q": "Who?", "r": "Owls."}],
+            True,
+        ),
+        (lambda: factory(entry={"formatting": "sharegpt"}), sharegpt("human", "gpt"), True),
+        (lambda: factory(entry={"formatting": "sharegpt"}), sharegpt("user", "assistant"), False),
+        (lambda: factory(entry={"formatting": "sharegpt"}), sharegpt("human", "human", "gpt"), False),
+    ],
+)
+def test_a_shape_is_an_error_only_if_this_config_would_misread_it(job, make, rows, is_read):
+    result = job(make(), rows)
+    assert (
+        errors(result) == set() if is_read else errors(result) & {"target/needs-prepare", "row/unknown-shape"}
+    )
+
+
+@pytest.mark.parametrize("make", [trl, axolotl])
+def test_a_format_that_the_loader_would_misread_is_an_error(job, make):
+    wrapped = json.dumps({"version": 1, "data": CHATS})
+    assert "target/needs-prepare" in errors(job(make("d/a.json"), wrapped, name="d/a.json"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: {"model_name_or_path": INSTRUCT, "dataset_name": "d", "eval_strategy": "epoch"},
+        lambda: axolotl(test_datasets=[{"path": "d/test.jsonl", "type": "chat_template", "split": "train"}]),
+        lambda: factory(eval_dataset="held"),
+    ],
+)
+def test_evaluation_data_is_searched_for_leakage(job, make):
+    write("d/test.jsonl", CHATS[1:2])
+    result = job(make())
+    assert (result.json["summary"]["rows"], ("dataset/leakage", 2) in result.found) == (3, True)
+
+
+def test_evaluating_on_the_training_file_is_leakage(job):
+    assert "dataset/leakage" in errors(job(factory(eval_dataset="mine")))
+
+
+@pytest.mark.parametrize(
+    ("make", "key"),
+    [
+        (lambda: trl(eos_token="<|im_end|>"), "eos_token"),
+        (lambda: trl(chat_template_path=INSTRUCT), "chat_template_path"),
+        (lambda: trl(max_seq_length=4096), "max_seq_length"),
+        (lambda: axolotl(chat_template="llama3"), "chat_template"),
+        (lambda: axolotl(special_tokens={"eos_token": "</s>"}), "special_tokens.eos_token"),
+        (lambda: axolotl(entry={"roles_to_train": ["user"]}), "datasets[0].roles_to_train"),
+        (factory, "template"),
+    ],
+)
+def test_a_setting_that_is_not_modelled_is_listed_as_skipped(job, make, key):
+    assert (skipped(job(trl())), skipped(job(axolotl()))) == (set(), set())
+    result = job(make(), CHATS, "--fail-on-skip")
+    assert (result.status, errors(result), f"setting/{key}" in skipped(result)) == (1, set(), True)
+
+
+def test_a_trainers_own_template_needs_none_from_the_model_and_a_flag_makes_counts_exact(job):
+    result = job(factory(model_name_or_path=BASE))
+    assert (result.status, result.json["summary"]["tokens_are_estimates"]) == (0, True)
+    exact = job(factory(), CHATS, "--chat-template", write("t.jinja", auto_tokenizer(INSTRUCT).chat_template))
+    assert (skipped(exact), exact.json["summary"]["tokens_are_estimates"]) == (set(), False)
+
+
+def test_a_template_in_the_config_renders_the_rows(job):
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
+    ids = auto_tokenizer(INSTRUCT).apply_chat_template(CHATS[0]["messages"], chat_template=template)[
+        "input_ids"
+    ]
+    assert job(axolotl(chat_template_jinja=template), CHATS[:1]).json["summary"]["tokens"] == len(ids)
+
+
+def test_the_trainers_config_outranks_tokchecks_own_and_paths_replace_its_data(job):
+    write(
+        "tokcheck.toml",
+        f'model = "{GPT2}"\nmax-length = 5\nprompt = "x"\nanswer = "y"\nignore = ["template"]',
+    )
+    report = job(trl(), CHATS, write("new.jsonl", CHATS[:1])).json
+    assert (report["model"]["name"], report["summary"]["rows"], report["findings"]) == (INSTRUCT, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: "a: [\nb", "train.yaml:2 is not valid YAML"),
+        (lambda: "a: !!python/object/apply:os.getcwd []", "is not valid YAML"),
+        (lambda: "- a", "is not a trainer's config"),
+        (lambda: {"lr": 1}, "has none of their keys"),
+        (lambda: trl(model_name_or_path=None), "names no model"),
+        (lambda: {"base_model": INSTRUCT}, "names no training data"),
+        (lambda: trl(max_length="long"), "train.yaml: max_length cannot be 'long'"),
+        (lambda: axolotl(datasets="x" * 3, test_datasets=[3]), "test_datasets[0] must be a table"),
+        (lambda: trl("gone.jsonl"), "Cannot read gone.jsonl"),
+        (lambda: factory(dataset="mien"), 'has no dataset "mien"'),
+        (lambda: factory(stage="dpo"), "ranking must be true"),
+    ],
+)
+def test_a_faulty_config_is_named_with_its_cause(job, make, words):
+    result = job(make())
+    assert (result.status, words in result.err) == (2, True), result.err

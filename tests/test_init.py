@@ -1,0 +1,95 @@
+"""init, completion and help: what a new user meets first."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer.main
+from helpers import INSTRUCT, chat, snapshot, with_tokcheck_on_path, write
+
+from tokcheck.cli.main import app
+
+ROWS = [chat(f"Ping {n}?", "Pong.") for n in range(3)]
+COMMANDS = typer.main.get_command(app).commands
+NAMES = ["", *COMMANDS, *(f"vocab {name}" for name in COMMANDS["vocab"].commands)]
+
+
+def config():
+    return tomllib.loads(Path("tokcheck.toml").read_text(encoding="utf-8"))
+
+
+def test_it_finds_the_data_and_a_bare_lint_then_finds_leakage(tokcheck, monkeypatch):
+    write("data/train.jsonl", ROWS), write("data/test.jsonl", ROWS[:1])
+    write("notes.md", "Some notes."), write("package.json", "{}")
+    assert tokcheck("init", "-m", INSTRUCT).status == 0
+    advice = tokcheck("stats", "--format", "json").out
+    assert f'"max_length": {config()["max-length"]}' in advice
+    assert {key: config()[key] for key in ("model", "paths", "eval")} == {
+        "model": INSTRUCT,
+        "paths": ["data/train.jsonl"],
+        "eval": ["data/test.jsonl"],
+    }
+    assert all(len(line) < 100 for line in Path("tokcheck.toml").read_text().splitlines())
+    monkeypatch.chdir("data")
+    assert ("dataset/leakage", 1) in tokcheck("lint", "--format", "json").found
+
+
+def test_many_files_become_a_pattern_and_odd_names_survive(tokcheck):
+    names = [f"shards/{n}.jsonl" for n in range(5)] + ['a "b" [c]\\ü.jsonl']
+    for n, name in enumerate(names):
+        write(name, [chat(f"Ping {n}?", "Pong.")])
+    tokcheck("init")
+    assert config()["paths"] == [names[-1], "shards/*.jsonl"]
+    assert {file["path"] for file in tokcheck("lint", "--format", "json").json["files"]} == set(names)
+
+
+def test_the_mapping_that_it_suggests_works_once_uncommented(tokcheck):
+    write("a.csv", "ticket,resolution_note\nIt leaks.,Tighten the cap.\n")
+    assert "map the columns" in tokcheck("init").out
+    assert tokcheck("lint").status == 1
+    head, mark, tail = Path("tokcheck.toml").read_text().partition("# [[overrides]]")
+    write("tokcheck.toml", head + (mark + tail).replace("# ", ""))
+    assert tokcheck("lint").status == 0
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({}, "no data file"),
+        ({"a.jsonl": ROWS, "tokcheck.toml": "jobs = 1"}, "--overwrite"),
+        ({"a.jsonl": ROWS, "pyproject.toml": "[tool.tokcheck]\njobs = 1"}, "edit that instead"),
+    ],
+)
+def test_it_writes_nothing_over_a_config_or_without_data(tokcheck, files, words):
+    for name, content in files.items():
+        write(name, content)
+    before, result = snapshot(), tokcheck("init")
+    assert (result.status, words in result.err, snapshot()) == (2, True, before)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_help_has_an_example_whose_flags_exist(tokcheck, name):
+    examples = re.findall(rf"(?m)^ +tokcheck ({name}.*)", tokcheck(*name.split(), "--help").out)
+    assert examples
+    assert {tokcheck(*shlex.split(example), "--help").status for example in examples} == {0}
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="bash is not on the PATH")
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("li", ["lint"]),
+        ("lint --from", ["--from-config"]),
+        ("lint --format g", ["github", "gitlab"]),
+        ("lint --target ve", ["vertex"]),
+        ("lint --ignore chat,dataset/lea", ["chat,dataset/leakage"]),
+    ],
+)
+def test_bash_completes(line, offered):
+    script = f"""eval "$(_TOKCHECK_COMPLETE=source_bash tokcheck)"
+    COMP_WORDS=(tokcheck {line}) COMP_CWORD={len(line.split())}
+    _tokcheck_completion tokcheck; echo "${{COMPREPLY[@]}}" """
+    assert with_tokcheck_on_path("bash", "-c", script).stdout.split() == offered
