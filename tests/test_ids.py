@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -103,9 +104,7 @@ def conversations(count):
         yield [system(next(texts)), *messages] if generator.random() < 0.3 else messages
 
 
-@pytest.mark.parametrize(
-    ("name", "engine"), [(INSTRUCT, "reference"), (INSTRUCT, "fast"), ("llama", "reference")]
-)
+@pytest.mark.parametrize(("name", "engine"), list(product([INSTRUCT, "llama"], ["reference", "fast"])))
 def test_conversations_match_generation_blocks(prepare, name, engine):
     plain = TRL_TEMPLATES / "smollm2.jinja"
     # TRL's variant also trains on the newline after the stop token.
@@ -125,7 +124,7 @@ def test_conversations_match_generation_blocks(prepare, name, engine):
 
 
 def llama_style():
-    """A Metaspace tokenizer with byte fallback, which takes the path through offsets."""
+    """A Metaspace tokenizer with byte fallback."""
     from transformers import AutoTokenizer, LlamaTokenizer
 
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "w", "o", "r", "d"]

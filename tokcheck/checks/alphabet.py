@@ -59,7 +59,7 @@ def unknown_characters(text: str, model: Model) -> list[str]:
 def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
     """Each field that has any, with those characters in the order in which they come."""
     model, screen = batch.model, batch.text
-    if model.byte_lengths is not None:
+    if model.tokenizer.is_byte_level:
         # Such a vocabulary loses only the bytes that it has no token for.
         missing = model.tokenizer.missing_bytes.replace(b"\0", b"")
         present = bytes(byte for byte in missing if byte in screen.buffer)

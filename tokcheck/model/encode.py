@@ -195,7 +195,11 @@ def _encode_conversations(
         rendered.append((row, example, has_every_turn))
         texts.append(text)
 
-    all_ids, token_spans = encode_with_spans(model, engine, texts, spans)
+    token_spans: list[list[Span] | None] = [None] * len(texts)
+    if model.config.kind == "causal":
+        all_ids, token_spans = encode_with_spans(model, engine, texts, spans)
+    else:  # It takes no labels from turns, and offsets are dear.
+        all_ids = engine.encode(texts, special=False).rows()
     for index, (row, example, has_every_turn) in enumerate(rendered):
         ids, answers = all_ids[index], token_spans[index]
         if model.tokenizer.sanitizes and not np.array_equal(ids, sanitized := _sanitized_ids(model, example)):

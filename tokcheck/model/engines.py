@@ -1,7 +1,7 @@
 """The three ways to turn text into ids. All give AutoTokenizer's ids; they differ in speed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokcheck.core.row import Ids, Span
+from tokcheck.model.metaspace import prefix_test
 from tokcheck.model.preload import fast_tokenizer
 from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import TokenizerSpec
@@ -138,8 +139,9 @@ class TransformersEngine:
 class FastEngine:
     """fastokens, with the reference for the rows that it refuses and for spot checks of the rest."""
 
-    def __init__(self, fast: Any, reference: Engine) -> None:
+    def __init__(self, fast: Any, reference: Engine, gets_prefix: Callable[[str], bool] | None) -> None:
         self._fast = fast
+        self._gets_prefix = gets_prefix
         self._reference = reference
 
     @staticmethod
@@ -148,7 +150,7 @@ class FastEngine:
         fast = fast_tokenizer(spec)
         if fast is None:
             return None
-        engine = FastEngine(fast, reference)
+        engine = FastEngine(fast, reference, prefix_test(spec))
         probes = probe_strings(token.text for token in spec.added_tokens)
         for special in (False, True):
             ours, theirs = engine._encode(probes, special), reference.encode(probes, special)
@@ -176,8 +178,10 @@ class FastEngine:
             raise FastEngineError
 
     def _encode(self, texts: list[str], special: bool) -> Encoded:
+        test = self._gets_prefix
+        given = [f" {text}" if test(text) else text for text in texts] if test else texts
         try:
-            flat, bounds = self._fast.encode_batch_flat(texts, add_special_tokens=special)
+            flat, bounds = self._fast.encode_batch_flat(given, add_special_tokens=special)
         except ValueError:  # Such as a byte that the vocabulary lacks. Halving finds the rows at fault.
             if len(texts) <= 1:
                 return self._reference.encode(texts, special)

@@ -27,6 +27,7 @@ from tokcheck.model.engines import (
     load_backend,
 )
 from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
+from tokcheck.model.metaspace import prefix_test
 from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.template import RenderError
 
@@ -85,6 +86,10 @@ class Model:
         return None if table is None else np.frombuffer(table, np.uint16).astype(np.int32)
 
     @cached_property
+    def gets_prefix(self) -> Callable[[str], bool] | None:
+        return prefix_test(self.tokenizer)
+
+    @cached_property
     def vocabulary_size(self) -> int:
         return max(self.reference.vocabulary().values()) + 1
 
@@ -109,7 +114,7 @@ class Model:
     def unknown_id(self) -> int | None:
         """None where no text becomes it. GPT-2 and others give the name to their EOS token."""
         token = self.tokenizer.special_tokens.get("unk_token")
-        return None if self.byte_lengths is not None or token == self.eos else self.id_of(token)
+        return None if self.tokenizer.is_byte_level or token == self.eos else self.id_of(token)
 
     @cached_property
     def wrapping(self) -> tuple[list[int], list[int]]:

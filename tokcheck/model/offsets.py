@@ -7,6 +7,7 @@ import numpy as np
 
 from tokcheck.core.row import Ids, Span
 from tokcheck.model.engines import Engine
+from tokcheck.model.metaspace import SPACE
 from tokcheck.model.model import Model
 
 
@@ -39,6 +40,7 @@ def _by_byte_lengths(
 
     positions: list[int] = []
     usable = []
+    gets_prefix = model.gets_prefix
     for index, text in enumerate(texts):
         base = row_edges[index]
         ends = [end for span in spans[index] for end in span]
@@ -47,6 +49,11 @@ def _by_byte_lengths(
         if not text.isascii():
             ends, size = _byte_positions(text, ends)
             unchanged = not model.tokenizer.composes_accents or unicodedata.is_normalized("NFC", text)
+            # A ▁ of the text's own is three bytes, and its token counts as one.
+            unchanged &= not (model.tokenizer.prepend_scheme and SPACE in text)
+        if gets_prefix and gets_prefix(text):
+            base += 1
+            unchanged &= 0 not in ends  # That space's token has the offsets of the first character.
         # The sizes differ where the tokenizer dropped a byte, or an added token swallowed a space.
         usable.append(unchanged and size == row_edges[index + 1] - base)
         positions += [base + end for end in ends]

@@ -6,6 +6,7 @@ It is the longest step of start-up, and runs outside the GIL. This module must s
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from tokcheck.model.metaspace import for_fastokens
 from tokcheck.model.spec import TokenizerSpec
 
 _started: dict[str, Future[Any]] = {}
@@ -35,6 +36,6 @@ def _load(spec: TokenizerSpec) -> Any | None:
     try:
         import fastokens
 
-        return fastokens.Tokenizer.from_json_str(spec.backend)
+        return fastokens.Tokenizer.from_json_str(for_fastokens(spec))
     except (ImportError, ValueError):
         return None

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.model import metaspace
 from tokcheck.model.config import read_config
 from tokcheck.model.engines import STEPS, ReferenceEngine, load_backend
 from tokcheck.model.failures import explain_failure
@@ -105,6 +106,7 @@ def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
         backend=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
         unigram=pipeline["model"]["type"] == "Unigram",
         byte_lengths=_byte_lengths(pipeline),
+        prepend_scheme=metaspace.prepend_scheme(pipeline),
         composes_accents=pipeline["normalizer"] == {"type": "NFC"},
         missing_bytes=_missing_bytes(pipeline),
     )
@@ -135,15 +137,17 @@ def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
     byte_level = [step for step in steps if step.get("type") == "ByteLevel"]
     model = pipeline["model"]
-    if (
+    if metaspace.prepend_scheme(pipeline):
+        lengths = {id: metaspace.byte_length(token) for token, id in model["vocab"].items()}
+    elif (
         model["type"] != "BPE"
         or not byte_level
         or byte_level[0]["add_prefix_space"]
         or pipeline["normalizer"] not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
     ):
         return None
-    # A byte-level vocabulary spells each byte as one character.
-    lengths = {id: len(token) for token, id in model["vocab"].items()}
+    else:  # A byte-level vocabulary spells each byte as one character.
+        lengths = {id: len(token) for token, id in model["vocab"].items()}
     lengths |= {token["id"]: len(token["content"].encode()) for token in pipeline["added_tokens"]}
     table = np.zeros(max(lengths) + 1, np.uint16)
     table[list(lengths)] = list(lengths.values())

@@ -48,13 +48,19 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
     added_tokens: list[AddedToken]
     # By name: "default", "tool_use" and others.
     templates: dict[str, str]
-    # Each id's length in bytes as uint16, for byte-level vocabularies. It stands in for offsets.
+    # Each id's length in bytes as uint16, where a text's tokens spell its bytes. It stands in for offsets.
     byte_lengths: bytes | None = None
+    # Of a Llama-style tokenizer: see metaspace.py.
+    prepend_scheme: str | None = None
     composes_accents: bool = False
     # The bytes that a byte-level vocabulary has no token for.
     missing_bytes: bytes = b""
     # tokenizer.json without its vocabulary, when its other steps give other ids than AutoTokenizer's.
     file_steps: str | None = None
+
+    @property
+    def is_byte_level(self) -> bool:
+        return self.byte_lengths is not None and not self.prepend_scheme
 
 
 class Size(Struct, frozen=True):
