@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import datasets
@@ -33,7 +34,9 @@ ROWS = [*GOOD, chat("End?", "It is <|im_end|>, always."), chat("Empty?", "")]
 FORMS = {
     "path": lambda rows: write("b.jsonl", rows),
     "paths": lambda rows: [str(write("b.jsonl", rows))],
+    "glob": lambda rows: write("d/b.jsonl", rows).parent.glob("*"),
     "list": list,
+    "dataclasses": lambda rows: [make_dataclass("Chat", ["messages"])(**row) for row in rows],
     "iterator": iter,
     "Dataset": datasets.Dataset.from_list,
     "shuffled Dataset": lambda rows: datasets.Dataset.from_list(rows[::-1]).select(range(len(rows))[::-1]),
@@ -126,6 +129,11 @@ def test_a_subclass_that_changes_the_ids_gives_them(tokenizer):
     assert shouting.decode(dataset[0]["input_ids"], skip_special_tokens=True).startswith("OWLS HUNT.")
 
 
+def test_a_tokenizer_that_splits_its_stop_token_fails(tokenizer):
+    tokenizer.split_special_tokens = True
+    assert "token/missing-stop" in api.lint(GOOD, model=tokenizer).summary.by_rule
+
+
 def test_a_live_tokenizer_is_compared_with_the_named_models():
     report = api.lint(text_rows(["Owls hunt."]), model=INSTRUCT, tokenizer=auto_tokenizer(GPT2))
     assert (report.passed, "tokenizer/mismatch" in report.summary.by_rule) == (False, True)
@@ -145,7 +153,7 @@ def test_errors_raise_with_their_ids_and_places():
 
 def test_prepare_raises_when_it_has_no_dataset_and_keeps_one_only_when_asked():
     with pytest.raises(api.FindingsError, match="no row is left") as raised:
-        api.prepare(GOOD, model=INSTRUCT, max_length=8)
+        api.prepare(GOOD, model=INSTRUCT, max_length=np.int64(8))
     assert len(raised.value.report.rejects) == 2
     assert (api.prepare(GOOD, fix=False).dataset[1]["messages"], snapshot()) == (GOOD[1]["messages"], {})
     api.prepare(GOOD, model=INSTRUCT, output=Path("out"))
@@ -158,6 +166,9 @@ def test_prepare_raises_when_it_has_no_dataset_and_keeps_one_only_when_asked():
         ("gone.jsonl", {}, api.TokcheckError, "Cannot read gone.jsonl"),
         (None, {}, api.TokcheckError, "Name the data"),
         (3, {}, api.TokcheckError, "data of type int"),
+        (["Owls hunt.", "So do cats."], {}, api.TokcheckError, "Give each text as"),
+        ([pd.DataFrame(GOOD)], {}, api.TokcheckError, "a list of tables"),
+        (GOOD, {"format": "sarif"}, TypeError, "report.render"),
         (GOOD[0], {}, api.TokcheckError, "list of dicts"),
         (GOOD, {"max_lenght": 9}, TypeError, 'Did you mean "max_length"'),
         (GOOD, {"max_length": "long"}, api.TokcheckError, "max_length cannot be"),

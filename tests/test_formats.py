@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import junitparser
 import pytest
-from helpers import INSTRUCT, chat, snapshot, text_rows, write
+from helpers import INSTRUCT, auto_tokenizer, chat, snapshot, text_rows, write
 from hostile import ATTACKS, NAME, SECRET, leaks_secret, write_hostile
 from markdown_it import MarkdownIt
 
@@ -74,6 +74,18 @@ def test_a_clean_file_passes_and_so_does_a_name_that_is_not_utf8(tokcheck, forma
     assert "whitespace/repeated" in Path("report").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("format", ["json", "html"])
+def test_a_secret_shows_neither_as_a_term_nor_out_of_stored_ids(report, format):
+    key = "AKIA" + "QXMLPRTZCNWBHYDK"
+    assert (
+        key[6:14]
+        not in report(text_rows(f"Use {key} for job {n}." for n in range(3)), format, "-m", INSTRUCT).out
+    )
+    ids = auto_tokenizer(INSTRUCT)(f"Well, well. The key that you want is {SECRET} and no other")["input_ids"]
+    text = report([{"input_ids": ids}], format, "-m", INSTRUCT, "--max-length", 29).out
+    assert ("and no other" in text, leaks_secret(text)) == (True, False)
+
+
 def test_sarif_has_every_field_that_github_requires(hostile):
     document = json.loads(hostile("sarif"))
     assert (document["$schema"], document["version"]) == (
@@ -132,6 +144,7 @@ def test_junit_fails_when_the_run_does(report, flags, failures):
     result = report(UNTIDY, "junit", *flags.split())
     assert junitparser.JUnitXml.fromstring(result.out.encode()).failures == failures
     assert result.status == bool(failures)
+    assert ("::error title=tokcheck" in report(UNTIDY, "github", *flags.split()).out) == bool(failures)
     assert any(case.is_skipped for case in cases_in(result.out))
 
 

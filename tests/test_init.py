@@ -46,6 +46,20 @@ def test_many_files_become_a_pattern_and_odd_names_survive(tokcheck):
     assert {file["path"] for file in tokcheck("lint", "--format", "json").json["files"]} == set(names)
 
 
+def test_a_named_folder_stays_one_and_a_search_leaves_out_what_git_ignores(tokcheck):
+    write("data/train.jsonl", ROWS), write("data/test.jsonl", [chat("Other?", "Yes.")])
+    write("logs/predictions.jsonl", ROWS), write(".gitignore", "logs/")
+    with_tokcheck_on_path("git", "init")
+    tokcheck("init")
+    assert config()["paths"] == ["data/train.jsonl"]
+    tokcheck("init", "./data/", "--overwrite")
+    write("data/more.jsonl", [chat("Empty?", "")])
+    assert (config()["paths"], tokcheck("lint", "--format", "json").found) == (
+        ["data"],
+        [("row/empty-answer", 1)],
+    )
+
+
 def test_the_mapping_that_it_suggests_works_once_uncommented(tokcheck):
     write("a.csv", "ticket,resolution_note\nIt leaks.,Tighten the cap.\n")
     assert "map the columns" in tokcheck("init").out

@@ -56,7 +56,8 @@ def test_globs(tokcheck, files_of):
         ("absent.jsonl", "No such file"),
         ("d", "no data file is in this folder"),
         ("*.csv", "no data file matches"),
-        ("s3://bucket/a.jsonl", "download this one first"),
+        ("nowhere://bucket/a.jsonl", "Protocol not known"),
+        ("memory://absent/a.jsonl", "nothing is there"),
         ("hf://models/a/b", "hf://datasets/ORG/NAME"),
     ],
 )

@@ -9,8 +9,6 @@ import pytest
 from helpers import INSTRUCT, SPAWN, chat, in_process_of_its_own, write
 from savers import content
 
-from tokcheck.pipeline import executor
-
 ROWS = 5000
 WAYS = {
     "one job": (["--jobs", 1], ""),
@@ -67,7 +65,7 @@ def test_gzip_gives_the_same_report(tokcheck, data):
 
 
 def test_a_small_file_starts_no_worker(lint, monkeypatch):
-    monkeypatch.setattr(executor, "ProcessPoolExecutor", None)
+    monkeypatch.setattr("tokcheck.pipeline.workers.ProcessPoolExecutor", None)
     assert lint([{"text": "Owls."}], "--jobs", 8).status == 0
 
 

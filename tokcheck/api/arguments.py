@@ -1,15 +1,17 @@
 """Turn a script's arguments into what the command line would have given a run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from tokcheck.checks.catalogue import check_name
-from tokcheck.core.config import KEYS, Configuration
+from tokcheck.core.config import FLAG_ONLY, KEYS, Configuration
 from tokcheck.core.errors import TokcheckError, did_you_mean
 from tokcheck.core.finding import Skipped
 from tokcheck.model.model import Parts
@@ -18,12 +20,10 @@ from tokcheck.pipeline.given import Given
 from tokcheck.read.objects import sources_of
 from tokcheck.read.source import Source
 
-# Reports say "the tokenizer of" it.
-_SCRIPT = "this script"
 _LIVE_TOKENIZER = "the script's tokenizer"
 _LIVE_TEMPLATE = "the script's chat template"
 # A report has every format, and the data is an argument of its own.
-_KEYS = [*(key for key in KEYS if key not in ("format", "paths")), "trust_remote_code"]
+_KEYS = [*(key for key in KEYS if key not in ("format", "paths")), *FLAG_ONLY]
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,22 @@ class Call:
 
 
 def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool) -> Call:
-    flags = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in settings.items()
-    }
+    flags = {name: _plain(value) for name, value in settings.items()}
     config, from_config = (flags.pop(name, None) for name in ("config", "from_config"))
+    for name in flags.keys() & {"format", "output"}:
+        raise TypeError(f'Unexpected argument "{name}". `report.render(format)` gives the report as text.')
     for name in flags.keys() - _KEYS:
         raise TypeError(f'Unexpected argument "{name}".{did_you_mean(name, _KEYS)}')
 
     sources: dict[str, list[Source]] = {}
 
     def named(value: Any, name: str, must_keep: bool) -> list[str]:
+        if isinstance(value, Iterator):  # It may give paths, as `glob` does.
+            first = list(islice(value, 1))
+            value = [*first, *value] if first and _is_path(first[0]) else chain(first, value)
         is_several = isinstance(value, list | tuple) and value and all(map(_is_path, value))
+        if is_several and all(" " in os.fspath(each) and not os.path.lexists(each) for each in value[:20]):
+            raise TokcheckError('A list of strings is taken for paths. Give each text as {"text": ...}.')
         if is_several or _is_path(value):
             return [os.fspath(path) for path in (value if is_several else [value])]
         sources[name] = sources_of(value, name, scratch, must_keep)
@@ -63,6 +67,12 @@ def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep:
     given = Given(sources, parts, is_guest=True, unchecked=unchecked)
     given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
     return Call(paths if from_config else configuration.paths_or(paths), configuration, given)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_path(value: object) -> bool:
@@ -96,7 +106,7 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
         )
     unchecked: tuple[Skipped, ...] = ()
     if isinstance(model, str):
-        name, config = _SCRIPT, ConfigSpec("causal")
+        name, config = _LIVE_TOKENIZER, ConfigSpec("causal")
         flags["tokenizer"] = name
     else:
         name = str(getattr(tokenizer if model is None else model, "name_or_path", "")) or _LIVE_TOKENIZER

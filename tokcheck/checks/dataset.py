@@ -22,7 +22,7 @@ def _pointing_back(
 ) -> Iterator[Hit]:
     """A hit on each row for which `earlier` gives another position than its own."""
     for position in np.flatnonzero(earlier != positions(len(earlier))).tolist():
-        place, other = facts.place(position), facts.place(int(earlier[position]))
+        place, other = facts.place_of_key(position), facts.place_of_key(int(earlier[position]))
         yield Hit(words.format(facts.name(other, place.file)), place, partner=None if are_copies else other)
 
 
@@ -84,7 +84,7 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
     """
     own = positions(len(facts.originals))
     is_copy = (facts.originals != own) | (facts.near_originals != own)
-    earlier = np.where(is_copy, own, first_alike(facts.column("prompt")))
+    earlier = np.where(is_copy, own, first_alike(facts.keys("prompt")))
     return _pointing_back(facts, earlier, "The same prompt as {}, with another answer")
 
 
@@ -108,27 +108,27 @@ def leakage(facts: DatasetFacts) -> Iterator[Hit]:
     """
     if not facts.held_out:
         return
-    questions, prompts, turns = facts.column("question"), facts.column("prompt"), facts.turns()
+    questions, prompts, turns = facts.keys("question"), facts.keys("prompt"), facts.turns()
     is_new = first_alike(prompts) == positions(len(prompts))
     questions = _without_boilerplate(questions, is_new)
     turns["digest"] = _without_boilerplate(turns["digest"], is_new[turns["row"]])
     for file in facts.held_out:
-        whole = _found_in(facts.column("digest")[:, 0], file.rows["digest"][:, 0])
+        whole = _found_in(facts.keys("digest")[:, 0], file.keys.rows["digest"][:, 0])
         by_own_turn = np.full(len(whole), -1)
-        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], file.rows["question"]))
+        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], file.keys.rows["question"]))
         matches = whole
         for weaker in (
-            _found_in(prompts, file.rows["prompt"]),
-            _found_in(questions, file.rows["question"]),
+            _found_in(prompts, file.keys.rows["prompt"]),
+            _found_in(questions, file.keys.rows["question"]),
             by_own_turn,
-            np.append(file.turns["row"], -1)[_found_in(questions, file.turns["digest"])],
+            np.append(file.keys.turns["row"], -1)[_found_in(questions, file.keys.turns["digest"])],
         ):
             matches = np.where(matches >= 0, matches, weaker)
         for position in np.flatnonzero(matches >= 0).tolist():
             index = int(matches[position])
             other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
             what = "row" if whole[position] >= 0 else "prompt"
-            yield Hit(f"The {what} is also at {other}", facts.place(position))
+            yield Hit(f"The {what} is also at {other}", facts.place_of_key(position))
 
 
 def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:

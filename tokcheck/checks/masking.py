@@ -3,12 +3,17 @@
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from tokcheck.checks.packs import PackRule, Pattern, hidden_from, masked, matches, read_pack, screen_for
+from tokcheck.checks.subjects import Batch
+from tokcheck.core.example import Tokenized
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Row
-from tokcheck.core.screen import linear_pattern, utf8
+from tokcheck.core.screen import Screen, linear_pattern, utf8
 from tokcheck.core.shipped import shipped_folder
+from tokcheck.model.model import Model
 
 # A shorter piece of a key tells nothing, and ordinary text would share it by chance.
 _PIECE = 5
@@ -19,16 +24,31 @@ def secrets_masked(text: str) -> str:
     return masked(text, found) if (found := _secrets_in(text)) else text
 
 
+def text_without_secrets(batch: Batch) -> Screen:
+    """For counting words, or a key that recurs would be listed as a term."""
+    rule, _ = _secret_rule()
+    suspects = {id(field) for _, field in batch.rare_text.matching(screen_for(rule))}
+    if not suspects:
+        return batch.text
+    fields = (
+        replace(each, text=secrets_masked(each.text)) if id(each) in suspects else each
+        for each in batch.text.fields
+    )
+    return Screen(batch.text.rows, list(fields))
+
+
 class Mask:
     """An excerpt may begin or end inside a key, where no pattern knows it. Its row has the whole key."""
 
-    def __init__(self, row: Row | None = None) -> None:
+    def __init__(self, row: Row | None = None, model: Model | None = None) -> None:
         self._pieces: set[str] = set()
         if row is None:
             return
         text = row.raw.decode(errors="replace")
         if row.record is not None and "\\" in text:
             text = "\0".join(each for _, each in strings_in(row.record))
+        if model and not model.hosted and isinstance(row.example, Tokenized):
+            text += model.reference.decode([id for id in row.example.ids if id < model.vocabulary_size])
         for _, start, end in _secrets_in(text):
             hidden = range(hidden_from(start, end), end - _PIECE + 1)
             self._pieces.update(text[at : at + _PIECE] for at in hidden)

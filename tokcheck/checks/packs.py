@@ -27,6 +27,8 @@ Examples = Annotated[list[str], Meta(min_length=1)]
 _SHOWN_OF_MASKED = 4
 _CHOICES = {"roles": Role, "severity": Severity}
 _SPEAKERS = {"prompt": "user", "completion": "assistant"}
+# What stands right before a key in a log, an address or Markdown, and would hide where its word begins.
+_GLUED_ON = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]{0,30}m|%(?:20|22|27|3[ADad])|\\[nrt]|(?<![\w-])_{1,3}")
 _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 
 
@@ -163,6 +165,8 @@ def matches(
 ) -> Iterator[tuple[Pattern, int, int]]:
     if is_json:
         text = _ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text)
+    if rule.mask:
+        text = _GLUED_ON.sub(lambda glued: " " * len(glued[0]), text)
     searched = (without_code(text) if rule.skip_code else text).encode(errors="replace").decode()
     encoded = utf8(searched)
     for pattern in rule.patterns:

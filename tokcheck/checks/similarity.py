@@ -74,18 +74,18 @@ def positions(rows: int) -> Positions:
 def first_alike(keys: NDArray[np.uint64]) -> Positions:
     """For each key, the position of the first that equals it. A key of zeros equals no other."""
     keys = keys if keys.ndim == 2 else keys[:, None]
-    compared = _recurring(keys[:, 0])
+    compared = recurring(keys[:, 0])
     firsts = positions(len(keys))
     order = compared[np.lexsort(keys[compared].T)]  # Stable, so each group starts with its earliest row.
     firsts[order] = order[_group_starts(keys[order])]
     return firsts
 
 
-def _recurring(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+def recurring(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
     """The positions of the keys that are not zero and not alone. Most are, and cost no more memory."""
     ordered = np.sort(keys)
     ordered = ordered[np.searchsorted(ordered, np.uint64(0), "right") :]
-    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     del ordered
     recurs = np.zeros(len(keys), bool)
     for block in _blocks(len(keys) if len(repeated) else 0):
@@ -107,8 +107,8 @@ def _group_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
 def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> Positions:
     """For each row, the position of an earlier one that is nearly the same, or else its own."""
     firsts = positions(len(signatures))
-    for keys in _band_keys(signatures, eligible):
-        compared = _recurring(keys)
+    for _, keys in band_keys(signatures, eligible):
+        compared = recurring(keys)
         order = compared[np.argsort(keys[compared], kind="stable")]
         starts = _group_starts(keys[order, None])
         later = np.flatnonzero(starts != np.arange(len(order)))
@@ -124,10 +124,12 @@ def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) ->
     return firsts
 
 
-def _band_keys(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> Iterator[NDArray[np.uint64]]:
+def band_keys(
+    signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]
+) -> Iterator[tuple[int, NDArray[np.uint64]]]:
     """Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16 or 32.
 
-    Each band is written over the one before it.
+    Each comes with a number of its own, and is written over the one before it.
     """
     eights = signatures.view(np.uint64)
     widths, keys = np.zeros(len(eights), np.uint8), np.zeros(len(eights), np.uint64)
@@ -143,7 +145,7 @@ def _band_keys(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> It
                 keys *= _MULTIPLIER
                 keys += eights[:, column]
             keys *= takes
-            yield keys
+            yield 16 * width + band, keys
 
 
 def _are_similar(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> NDArray[np.bool_]:

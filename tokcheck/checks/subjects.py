@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tokcheck.checks.keys import Keys
 from tokcheck.checks.similarity import Positions, first_alike, first_similar, positions
 from tokcheck.core.example import Conversation, Example, Preference, Side, Tokenized, sides
 from tokcheck.core.row import Cause, Ids, Row, Tokens
@@ -34,11 +35,6 @@ from tokcheck.vocab.words import WordTally
 ROW_FACTS = np.dtype(
     [
         ("line", np.int64),
-        # Of the trained content. All zero for a row that takes no part in the search for duplicates.
-        ("digest", np.uint64, 2),
-        # Of all that comes before the last answer, and of the user's words alone. Zero when there is none.
-        ("prompt", np.uint64),
-        ("question", np.uint64),
         # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
         ("longer", np.int8),
         # What the limit applies to. Like the next two, -1 or 0 for a row that has no tokens.
@@ -251,8 +247,8 @@ class FileFacts:
     mistyped: frozenset[tuple[str | int, ...]]
     # How many rows a trainer would not take as they stand.
     reshaped: int
-    # Gathered only for --eval: see questions.py.
-    turns: NDArray[np.void]
+    # Of every row, or at least of those that share one with another row.
+    keys: Keys
     # One of MEASURES for each row, or none.
     measures: NDArray[np.void]
 
@@ -300,7 +296,7 @@ class DatasetFacts:
     # The files of --eval.
     held_out: list[FileFacts]
     untrained: list[Untrained]
-    # One for each row of the run, or none where no rule needs them: see similarity.py.
+    # One for each row that has keys, or none where no rule needs them: see similarity.py.
     signatures: NDArray[np.uint8]
 
     def column(self, name: str) -> NDArray[Any]:
@@ -312,11 +308,25 @@ class DatasetFacts:
     def _starts(self) -> list[int]:
         return list(accumulate((len(file.rows) for file in self.files), initial=0))
 
+    def keys(self, name: str) -> NDArray[Any]:
+        """One of ROW_KEYS, in the same order. The positions below are among these."""
+        parts = [file.keys.rows[name] for file in self.files]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @cached_property
+    def _key_starts(self) -> list[int]:
+        return list(accumulate((len(file.keys.rows) for file in self.files), initial=0))
+
     def turns(self) -> NDArray[np.void]:
-        """Those of every file, with each `row` as a position in a `column`."""
-        turns = np.concatenate([file.turns for file in self.files])
-        turns["row"] += np.repeat(self._starts[:-1], [len(file.turns) for file in self.files])
+        """Those of every file, with each `row` as a position in `keys`."""
+        turns = np.concatenate([file.keys.turns for file in self.files])
+        turns["row"] += np.repeat(self._key_starts[:-1], [len(file.keys.turns) for file in self.files])
         return turns
+
+    def place_of_key(self, position: int) -> Place:
+        file = bisect_right(self._key_starts, position) - 1
+        row = self.files[file].keys.rows["row"][position - self._key_starts[file]]
+        return self.place(self._starts[file] + int(row))
 
     def place(self, position: int) -> Place:
         """Of a row by its position in a `column`."""
@@ -327,7 +337,7 @@ class DatasetFacts:
     @cached_property
     def originals(self) -> Positions:
         """For each row, the position of the first with the same content, which is usually its own."""
-        return first_alike(self.column("digest"))
+        return first_alike(self.keys("digest"))
 
     @cached_property
     def near_originals(self) -> Positions:

@@ -228,6 +228,8 @@ def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
     """By the text, since a marker may be several tokens, and have whitespace after it."""
     dialects = [chat.dialect for chat in model.chat_formats.values() if chat.dialect]
     markers = (*model.stop_tokens, *(marker for dialect in dialects for marker in dialect.end_markers))
+    if model.tokenizer.split_special_tokens:  # Its pieces spell the marker, and stop nothing.
+        markers = tuple(marker for marker in markers if model.id_of(marker) is None)
     # Under --train-on all, a marker just outside a generation block carries loss too.
     ends = range(end, end + (1 if encoded.loss is encoded.answers else 4 * _GAP))
     tails = (model.reference.decode(encoded.ids[max(start, each - 24) : each].tolist()) for each in ends)

@@ -41,7 +41,8 @@ def init(
             raise TokcheckError(f"There is a {_CONFIG} here already: add --overwrite to replace it.")
     elif Configuration({}, check_rule_name).file_for(Path("data")) == Path("pyproject.toml").absolute():
         raise TokcheckError(
-            f"pyproject.toml has [tool.tokcheck], which a {_CONFIG} would hide: edit that instead."
+            f"pyproject.toml has [tool.tokcheck], which a {_CONFIG} would hide: edit that instead, "
+            'and list the data there as paths = ["train.jsonl"].'
         )
     with TerminalObserver() as observer:
         found = survey(paths or [], Configuration(flags, check_rule_name, Path(os.devnull)), observer)

@@ -8,6 +8,7 @@ from typer import Option
 from tokcheck.cli.options import (
     BASELINE,
     BUDGET,
+    CLUSTER,
     COST,
     FAIL_ON,
     FINDINGS,
@@ -22,7 +23,7 @@ from tokcheck.cli.options import (
 from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(MODEL, INPUT, RULES, GLOSSARY, BASELINE, FAIL_ON, FINDINGS, COST, BUDGET, WORK)
+@with_flags(MODEL, INPUT, RULES, GLOSSARY, BASELINE, FAIL_ON, FINDINGS, COST, BUDGET, WORK, CLUSTER)
 def lint(
     paths: Paths = None,
     from_config: Annotated[
@@ -53,9 +54,12 @@ def lint(
     from tokcheck.cli.shared import configuration_of, configure, report_and_exit
 
     flags["baseline"] = write_baseline or flags["baseline"]
+    output = None if output == Path("-") else output
     if output:
         from tokcheck.report.formats import implied_by
 
+        if write_baseline and output.resolve() == Path(write_baseline).resolve():
+            raise TokcheckError(f"--output and --write-baseline both name {output}: give each its own file.")
         if output.is_dir():
             raise TokcheckError(f"{output} is a folder: give --output the name of a file.")
         flags["format"] = flags["format"] or implied_by(output)

@@ -15,7 +15,7 @@ Command = Callable[..., None]
 # Each has a type and a Typer option.
 Flags = dict[str, Any]
 
-_PATHS = "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, - or hf://datasets/ORG/NAME."
+_PATHS = "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, URLs, - or hf://datasets/ORG/NAME."
 Paths = Annotated[
     list[str] | None, Argument(metavar="PATH", help=f"{_PATHS} Default: `paths` in the config.")
 ]
@@ -135,6 +135,10 @@ INFERENCE: Flags = {
 WORK: Flags = {
     "jobs": _flag("N", "Worker processes. Default: all usable cores.", "--jobs", "-j", kind=int),
     "engine": _flag("auto|fast|reference", "Tokenizer engine. All give the same ids. Default: auto."),
+}
+CLUSTER: Flags = {
+    "executor": _flag("local|ray", "Where the work runs. Default: local, or ray with --ray-address."),
+    "ray_address": _flag("ADDRESS", "The head of a Ray cluster. Default: the one that is running here."),
 }
 _ALWAYS: Flags = {"format": _flag("text|json", "Report format. Default: text."), "config": Config}
 

@@ -6,6 +6,7 @@ from typer import Option
 
 from tokcheck.cli.options import (
     BUDGET,
+    CLUSTER,
     COST,
     DATASET,
     FINDINGS,
@@ -22,7 +23,7 @@ from tokcheck.cli.options import (
 from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK)
+@with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK, CLUSTER)
 def prepare(
     *,
     paths: Paths = None,

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tokcheck.cli.options import BATCH, INPUT, MODEL, WORK, Paths, with_flags
+from tokcheck.cli.options import BATCH, CLUSTER, INPUT, MODEL, WORK, Paths, with_flags
 
 
-@with_flags(MODEL, BATCH, INPUT, WORK)
+@with_flags(MODEL, BATCH, INPUT, WORK, CLUSTER)
 def stats(
     *,
     paths: Paths = None,

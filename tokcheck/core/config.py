@@ -20,9 +20,9 @@ from tokcheck.core.settings import RowIgnore, Settings
 Values = dict[str, Any]
 
 _TYPES = typing.get_type_hints(Settings, include_extras=True)
-# A config file arrives with a cloned repository, so it must never be able to run code.
-_FLAG_ONLY = "trust_remote_code"
-KEYS = [name for name in _TYPES if name not in (_FLAG_ONLY, "row_ignores")]
+# A config file arrives with a cloned repository, so it must never be able to run code. A Ray cluster can.
+FLAG_ONLY = ("trust_remote_code", "executor", "ray_address")
+KEYS = [name for name in _TYPES if name not in (*FLAG_ONLY, "row_ignores")]
 _RULE_LISTS = ("select", "extend_select", "ignore")
 _PATH_LISTS = ("packs", "eval", "paths")
 _FILES = ("chat_template", "terms", "baseline")
@@ -139,7 +139,7 @@ class Configuration:
             name = key.replace("-", "_")
             if key == other_key:
                 continue
-            if name == _FLAG_ONLY:
+            if name in FLAG_ONLY:
                 raise TokcheckError(f'{_shown(file)}: "{key}" is only accepted on the command line.')
             if name not in KEYS:
                 known = [other_key, *(each.replace("_", "-") for each in KEYS)]

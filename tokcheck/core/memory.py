@@ -1,6 +1,7 @@
 """Settings for a process that belongs to tokcheck: the command line, or a worker."""
 
 import gc
+import os
 
 
 def tune_memory() -> None:
@@ -9,3 +10,7 @@ def tune_memory() -> None:
     # glibc sizes its heap's slack by the largest block freed so far. Without this it hands each chunk's
     # arrays back to the kernel and faults them in again, which costs 7% of the pass.
     bytes(31 << 20)
+
+
+def use_one_thread() -> None:
+    os.environ.update(TOKENIZERS_PARALLELISM="false", RAYON_NUM_THREADS="1", FASTOKENS_BPE_THREADS="1")

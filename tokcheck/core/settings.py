@@ -60,6 +60,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     row_ignores: tuple[RowIgnore, ...] = ()
     # Read from the command line alone: see config.py.
     trust_remote_code: bool = False
+    executor: Literal["local", "ray"] | None = None
+    ray_address: str | None = None
 
     # Of the run as a whole.
     # What a command reads when it is given no path.
@@ -92,6 +94,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     # Tables of the config, which change or add to rules/targets and rules/gpus.toml.
     targets: dict[str, dict[str, Any]] = {}
     gpu_types: dict[str, dict[str, Any]] = {}
+
+    @property
+    def is_on_ray(self) -> bool:
+        return self.executor == "ray" or (self.executor is None and bool(self.ray_address))
 
 
 def without_model(settings: Settings) -> Settings:

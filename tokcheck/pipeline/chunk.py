@@ -1,14 +1,17 @@
 """The pass over one chunk: a pure function of the plan and the chunk, wherever it runs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tokcheck.checks.density import add_densities
 from tokcheck.checks.digests import digests, has_media
+from tokcheck.checks.keys import NO_SIGNATURES, ROW_KEYS, Hashes, Keys
 from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.questions import TURNS, questions_of
 from tokcheck.checks.similarity import signatures_of
@@ -40,7 +43,7 @@ class ChunkResult:
     objects: int
     reshaped: int
     rows: NDArray[np.void]
-    turns: NDArray[np.void]
+    hashes: Hashes | None
     findings: Findings
     # With a baseline, each finding and its shared cause is here instead: only the parent can tell the new.
     unsifted: list[tuple[Finding, Shared | None]]
@@ -50,7 +53,6 @@ class ChunkResult:
     columns: Column
     mistyped: set[FieldPath]
     text: ChunkText
-    signatures: NDArray[np.uint8] | None
     used_ids: NDArray[np.intp] | None
     has_media: bool
     has_labels: bool
@@ -62,6 +64,16 @@ class ChunkResult:
     # For `fix`.
     contents: NDArray[np.uint64] | None
     has_edits: bool
+
+
+def chunks_of(job: FileJob) -> Iterator[Chunk]:
+    last_named = max((each.last for each in job.setup.settings.row_ignores), default=0)
+    rows = 0
+    for chunk in job.source.cut():
+        if rows < last_named:  # A worker cannot know its rows' numbers, so these are parsed twice.
+            chunk = replace(chunk, rows_before=rows)
+            rows += len(job.source.parse(chunk)[0])
+        yield chunk
 
 
 def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
@@ -86,12 +98,6 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
 
     findings, unsifted = _findings(examined, job, plan)
     batch = examined.batch
-    facts, turns = _row_facts(batch, usable, parts, job), np.zeros(0, TURNS)
-    if "question" in job.gathers:
-        asking = rows if job.is_held_out else usable
-        # Held-out rows are not encoded, so their job has no model of its own.
-        questions, turns = questions_of(asking, job.setup.model or plan.files[0].setup.model)
-        facts["question"][[row.number - 1 for row in asking]] = questions
     return ChunkResult(
         file=file,
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
@@ -100,8 +106,8 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         reshaped=0
         if job.setup.target.upload or job.setup.feed
         else sum([row.consumed is not None for row in usable]),
-        rows=facts,
-        turns=turns,
+        rows=_row_facts(batch, parts, job),
+        hashes=_hashes(batch, usable, parts, job, plan) if job.compares_rows else None,
         findings=findings,
         unsifted=unsifted,
         identities=np.array(list(map(identity_of, rows)), np.uint64) if "identity" in job.gathers else None,
@@ -109,7 +115,6 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         columns=columns,
         mistyped=_mistyped_paths(objects),
         text=gather_text(batch, job, plan),
-        signatures=_signatures(batch, usable) if "signature" in job.gathers else None,
         used_ids=np.unique(batch.ids.flat).astype(np.intp) if "ids" in job.gathers else None,
         has_media=any(
             has_media(row) for row, chat in batch.conversations if not chat.plain or len(row.record or ()) > 1
@@ -131,7 +136,7 @@ def _findings(
 ) -> tuple[Findings, list[tuple[Finding, Shared | None]]]:
     findings, unsifted = Findings(plan.cap), []
     for number in sorted(examined.hits):
-        row = Quoted(examined.batch.rows[number - 1])
+        row = Quoted(examined.batch.rows[number - 1], job.setup.model)
         for rule, hit in examined.hits[number]:
             if not examined.is_reported(rule, number):
                 continue
@@ -142,6 +147,25 @@ def _findings(
     return findings, unsifted
 
 
+def _hashes(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob, plan: Plan) -> Hashes:
+    keys, turns = np.zeros(len(batch.rows), ROW_KEYS), np.zeros(0, TURNS)
+    keys["row"] = np.arange(len(keys))
+    if "digests" in job.gathers:
+        at = [row.number - 1 for row in usable]
+        # Rows can become copies by being truncated.
+        compared = parts if len(parts) == len(usable) else _whole_or_only_part(usable, parts)
+        both = np.frombuffer(b"".join(map(digests, compared)), np.uint64).reshape(-1, 3)
+        keys["digest"][at], keys["prompt"][at] = both[:, :2], both[:, 2]
+    if "question" in job.gathers:
+        asking = batch.rows if job.is_held_out else usable
+        # Held-out rows are not encoded, so their job has no model of its own.
+        questions, turns = questions_of(asking, job.setup.model or plan.files[0].setup.model)
+        keys["question"][[row.number - 1 for row in asking]] = questions
+    return Hashes(
+        Keys(keys, turns), _signatures(batch, usable) if "signature" in job.gathers else NO_SIGNATURES
+    )
+
+
 def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
     signatures = signatures_of(batch.text, len(batch.rows))
     unusable = np.ones(len(batch.rows), bool)
@@ -150,17 +174,11 @@ def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
     return signatures
 
 
-def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) -> NDArray[np.void]:
+def _row_facts(batch: Batch, parts: list[Row], job: FileJob) -> NDArray[np.void]:
     """Tokens are counted in `parts`, which are the usable rows unless `prepare` has shortened some."""
     facts = np.zeros(len(batch.rows), ROW_FACTS)
     facts["line"] = [row.line for row in batch.rows]
     facts["length"] = -1
-    if "digests" in job.gathers:
-        at = [row.number - 1 for row in usable]
-        # Rows can become copies by being truncated.
-        compared = parts if len(parts) == len(usable) else _whole_or_only_part(usable, parts)
-        both = np.frombuffer(b"".join(map(digests, compared)), np.uint64).reshape(-1, 3)
-        facts["digest"][at], facts["prompt"][at] = both[:, :2], both[:, 2]
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
 

@@ -15,6 +15,7 @@ from tokcheck.core.paths import format_path
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule, Subject
 from tokcheck.core.wording import count, place_in_file
+from tokcheck.model.model import Model
 from tokcheck.pipeline.fingerprints import fingerprint, identity_of
 from tokcheck.write.spool import Reason
 
@@ -50,12 +51,12 @@ def reason_for(rule: Rule[Any], hit: Hit) -> Reason:
 class Quoted:
     """What the findings of one row share. It is worked out once, and only if one of them is listed."""
 
-    def __init__(self, row: Row) -> None:
-        self._row = row
+    def __init__(self, row: Row, model: Model | None) -> None:
+        self._row, self._model = row, model
 
     @cached_property
     def mask(self) -> Mask:
-        return Mask(self._row)
+        return Mask(self._row, self._model)
 
     @cached_property
     def identity(self) -> int:

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from tokcheck.checks.masking import text_without_secrets
 from tokcheck.checks.subjects import Batch
 from tokcheck.core.rule import Place
 from tokcheck.model.model import Model
@@ -43,7 +44,7 @@ def gather_text(batch: Batch, job: FileJob, plan: Plan) -> ChunkText:
     gathered, wanted, screen = ChunkText(), job.gathers, batch.text
     if "words" in wanted:
         folds_rows = "term rows" in wanted or (job.setup.settings.min_rows or 0) > 2
-        gathered.words = count_words(screen, folds_rows)
+        gathered.words = count_words(text_without_secrets(batch), folds_rows)
     if job.glossary:
         gathered.mentions = find_mentions(screen, job.glossary)
     if wanted.isdisjoint(("usage", "units", "texts")):

@@ -21,6 +21,8 @@ def wants_fast_engine(settings: Settings, content_bytes: int) -> bool:
 def get_a_head_start(paths: Sequence[str], configuration: Configuration) -> None:
     """Begin loading the fast engine, if the run will want it. The results are the same without this."""
     settings = configuration.settings_for(Path(paths[0]))
+    if settings.is_on_ray:
+        return
     with contextlib.suppress(OSError):  # The run itself reports a path that cannot be read.
         named = references(settings)
         size = sum(Path(path).stat().st_size for path in paths)

@@ -1,92 +1,142 @@
-"""Sort the parked rows of `prepare` into splits and rejects, and account for every one."""
+"""Sort the parked rows of `prepare` into shards and rejects, a lot at a time, and account for every one."""
 
+import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokcheck.core.layout import REJECTS
 from tokcheck.core.rule import Place
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.run import Observer, Run
+from tokcheck.core.settings import OutputFormat
+from tokcheck.pipeline.merge import Spool
 from tokcheck.read.manifest import Ledger
 from tokcheck.write.rejects import reject_line
-from tokcheck.write.spool import Rows, SpooledRow, take_spool
+from tokcheck.write.spool import Reason, Rows, SpooledRow, read_spool
+
+if TYPE_CHECKING:
+    from tokcheck.write.dataset import Schema, Shard
 
 
-class Sorter:
-    def __init__(self, run: Run, split_of: Callable[[int, int], str]) -> None:
-        """`split_of` takes a file's position in the run, and a row of it."""
-        self._run, self._split_of = run, split_of
-        self.ledger = Ledger()
-        self.splits: Counter[str] = Counter()
-        self.rejected_by_rule: Counter[str] = Counter()
-        self.edits_by_rule: Counter[str] = Counter()
-        # Rows that were rejected only for being copies.
-        self.duplicates = 0
-        self.lengths: dict[str, array[int]] = {}
+@dataclass(frozen=True)
+class Decided:
+    """A parked chunk, with what the dataset as a whole makes of its rows."""
 
-    def sort(self, rejects: Path, observer: Observer) -> Iterator[tuple[str, Rows]]:
-        """Write the rejects, and yield the other rows a chunk at a time, each with their split."""
-        observer.begin("Writing", sum(len(total.spools) for total in self._run.total.files))
-        with rejects.open("wb") as file:
-            for index, total in enumerate(self._run.total.files):
-                path = storable(total.job.source.path)
-                for spool in total.spools:
-                    by_split: dict[str, Rows] = {}
-                    for number, row in enumerate(
-                        take_spool(spool.path, list[SpooledRow]), spool.rows_before + 1
-                    ):
-                        if row.parts and (index, number) in self._run.dropped:
-                            row.parts, row.reasons = [], self._run.dropped[index, number]
-                        if row.reasons:
-                            self._reject(file, path, Place(number, row.line + spool.lines_before), row)
-                        if row.parts:
-                            split = self._split_of(index, number)
-                            self._keep(
-                                by_split.get(split)
-                                or by_split.setdefault(split, Rows(index, spool.rows_before, path, [], [])),
-                                number,
-                                row,
-                            )
-                    self.splits.update({split: len(rows.parts) for split, rows in by_split.items()})
-                    for split, rows in by_split.items():
-                        self.lengths.setdefault(split, array("i")).extend(
-                            [part.length for part in rows.parts]
-                        )
-                        yield split, rows
-                    observer.advance(1)
-        self.ledger.rows_read = sum(len(file.rows) for file in self._run.files)
-        self.ledger.rows_written = self.splits.total()
+    file: int
+    path: str
+    spool: Spool
+    # By their number in the file.
+    dropped: dict[int, list[Reason]]
+    # The split of its rows, but for those that --test-size holds out.
+    split: str
+    held_out: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Writing:
+    # None when no dataset will be written, and only the rejects are wanted.
+    schema: "Schema | None"
+    format: OutputFormat
+    scratch: Path
+
+
+@dataclass
+class Sorted:
+    """What became of the rows of a lot, or of all."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    rejected_by_rule: Counter[str] = field(default_factory=Counter)
+    edits_by_rule: Counter[str] = field(default_factory=Counter)
+    # Rows that were rejected only for being copies.
+    duplicates: int = 0
+    # Of each row that is written, by split.
+    lengths: "dict[str, array[int]]" = field(default_factory=dict)
+    shards: "list[Shard]" = field(default_factory=list)
+    rejects: list[Path] = field(default_factory=list)
+
+    @property
+    def splits(self) -> dict[str, int]:
+        return {
+            name: len(self.lengths[name]) for name in sorted(self.lengths, key=lambda name: name != "train")
+        }
 
     def lengths_in(self, splits: Iterable[str]) -> NDArray[np.int32]:
         return np.concatenate(
             [np.zeros(0, np.int32), *(np.frombuffer(self.lengths[each], np.int32) for each in splits)]
         )
 
-    def _reject(self, file: BinaryIO, path: str, place: Place, row: SpooledRow) -> None:
-        file.write(reject_line(path, place, row.raw, row.reasons, is_partial=bool(row.parts)))
-        if row.parts:
-            self.ledger.parts_rejected += len(row.reasons)
-            return
-        rules = {reason.rule for reason in row.reasons}
-        self.ledger.rows_rejected += 1
-        self.rejected_by_rule.update(rules)
-        self.duplicates += "dataset/duplicate" in rules
+    def add(self, later: "Sorted") -> None:
+        for name in Ledger.__struct_fields__:
+            setattr(self.ledger, name, getattr(self.ledger, name) + getattr(later.ledger, name))
+        self.rejected_by_rule += later.rejected_by_rule
+        self.edits_by_rule += later.edits_by_rule
+        self.duplicates += later.duplicates
+        for split, lengths in later.lengths.items():
+            self.lengths.setdefault(split, array("i")).extend(lengths)
+        self.shards += later.shards
+        self.rejects += later.rejects
 
-    def _keep(self, rows: Rows, number: int, row: SpooledRow) -> None:
-        ledger = self.ledger
-        ledger.rows_kept += 1
-        if row.fixes:
-            self.edits_by_rule.update(row.fixes)
-        if row.shortened == "truncate":
-            ledger.rows_truncated += 1
-        elif row.shortened:
-            ledger.rows_split += 1
-            ledger.parts += len(row.parts)
-        for part in row.parts:
-            rows.numbers.append(number)
-            rows.parts.append(part)
+
+def write_lot(writing: Writing, lot: list[Decided]) -> Sorted:
+    """It changes nothing outside a folder of its own, so it can be run again."""
+    from tokcheck.write.dataset import ShardWriter  # `lint` does without pyarrow.
+
+    folder = Path(tempfile.mkdtemp(dir=writing.scratch))
+    done = Sorted(rejects=[folder / REJECTS])
+    with done.rejects[0].open("wb") as rejects, ShardWriter(folder, writing.format) as writer:
+        for chunk in lot:
+            for split, rows in _sort(chunk, rejects, done):
+                done.lengths.setdefault(split, array("i")).extend([part.length for part in rows.parts])
+                if writing.schema:
+                    writer.write(split, rows, writing.schema)
+        done.shards = writer.finish()
+    return done
+
+
+def _sort(chunk: Decided, rejects: BinaryIO, done: Sorted) -> Iterator[tuple[str, Rows]]:
+    spool = chunk.spool
+    by_split: dict[str, Rows] = {}
+    for number, row in enumerate(read_spool(spool.path, list[SpooledRow]), spool.rows_before + 1):
+        done.ledger.rows_read += 1
+        if row.parts and number in chunk.dropped:
+            row.parts, row.reasons = [], chunk.dropped[number]
+        if row.reasons:
+            place = Place(number, row.line + spool.lines_before)
+            rejects.write(reject_line(chunk.path, place, row.raw, row.reasons, is_partial=bool(row.parts)))
+            _count_rejected(row, done)
+        if row.parts:
+            split = "test" if number in chunk.held_out else chunk.split
+            if split not in by_split:
+                by_split[split] = Rows(chunk.file, spool.rows_before, chunk.path, [], [])
+            by_split[split].numbers.extend([number] * len(row.parts))
+            by_split[split].parts.extend(row.parts)
+            _count_kept(row, done)
+    return iter(by_split.items())
+
+
+def _count_rejected(row: SpooledRow, done: Sorted) -> None:
+    if row.parts:
+        done.ledger.parts_rejected += len(row.reasons)
+        return
+    rules = {reason.rule for reason in row.reasons}
+    done.ledger.rows_rejected += 1
+    done.rejected_by_rule.update(rules)
+    done.duplicates += "dataset/duplicate" in rules
+
+
+def _count_kept(row: SpooledRow, done: Sorted) -> None:
+    ledger = done.ledger
+    ledger.rows_kept += 1
+    ledger.rows_written += len(row.parts)
+    if row.fixes:
+        done.edits_by_rule.update(row.fixes)
+    if row.shortened == "truncate":
+        ledger.rows_truncated += 1
+    elif row.shortened:
+        ledger.rows_split += 1
+        ledger.parts += len(row.parts)

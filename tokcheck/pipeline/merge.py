@@ -4,12 +4,13 @@ import copy
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokcheck.checks.keys import Hashes, KeysTotal
 from tokcheck.checks.loading import SCHEMA_BYTES
-from tokcheck.checks.questions import TURNS
 from tokcheck.checks.similarity import BINS
 from tokcheck.checks.subjects import MEASURES, ROW_FACTS, FileFacts
 from tokcheck.core.paths import FieldPath
@@ -29,6 +30,16 @@ class Spool:
     path: Path
     rows_before: int
     lines_before: int
+    rows: int
+    content_bytes: int
+
+
+class LateHashes(NamedTuple):
+    """Those that a cluster kept back from the chunks' results."""
+
+    file: int
+    rows_before: int
+    hashes: Hashes
 
 
 @dataclass
@@ -41,7 +52,7 @@ class FileTotal:
     reshaped: int = 0
     # A bytearray grows in place. Joining a list of arrays would hold every row twice.
     row_facts: bytearray = field(default_factory=bytearray)
-    turns: bytearray = field(default_factory=bytearray)
+    keys: KeysTotal = field(default_factory=KeysTotal)
     columns: Column = field(default_factory=Column)
     early_columns: Column | None = None
     mistyped: set[FieldPath] = field(default_factory=set)
@@ -60,12 +71,11 @@ class FileTotal:
             self.early_columns = copy.deepcopy(self.columns)
         self.findings.merge(result.findings, self.rows, self.lines)
         self.columns.merge(result.columns, self.rows, self.lines)
-        result.rows["line"] += self.lines
-        self.row_facts += result.rows.tobytes()
-        result.turns["row"] += self.rows
-        self.turns += result.turns.tobytes()
-        result.links["row"] += self.rows
-        self.links += result.links.tobytes()
+        rows, links = result.rows.copy(), result.links.copy()  # Ray's arrays are read-only.
+        rows["line"] += self.lines
+        self.row_facts += rows.tobytes()
+        links["row"] += self.rows
+        self.links += links.tobytes()
         if result.measures is not None:
             self.measures += result.measures.tobytes()
         if result.contents is not None:
@@ -73,7 +83,8 @@ class FileTotal:
         if result.identities is not None:
             self.identities.frombytes(result.identities.tobytes())
         if result.spool:
-            self.spools.append(Spool(result.spool, self.rows, self.lines))
+            size = result.chunk.end - result.chunk.start
+            self.spools.append(Spool(result.spool, self.rows, self.lines, len(result.rows), size))
         self.mistyped |= result.mistyped
         self.damage = result.chunk.damage
         self.has_media |= result.has_media
@@ -96,7 +107,7 @@ class FileTotal:
             early,
             frozenset(self.mistyped),
             self.reshaped,
-            np.frombuffer(self.turns, TURNS),
+            self.keys.keys(),
             np.frombuffer(self.measures, MEASURES),
         )
 
@@ -126,8 +137,11 @@ class RunTotal:
             self.portraits.setdefault(model, Portrait()).add(result.portrait, before)
         if result.used_ids is not None and model:
             self.used_ids[model] = np.union1d(self.used_ids.get(model, result.used_ids), result.used_ids)
-        if result.signatures is not None:
-            self._signatures += result.signatures.tobytes()
-        elif self._has_signatures:
-            self._signatures += bytes(BINS * len(result.rows))
+        if result.hashes:
+            self.add_hashes(result.file, file.rows, result.hashes)
         file.add(result)
+
+    def add_hashes(self, file: int, rows_before: int, hashes: Hashes) -> None:
+        self.files[file].keys.add(hashes.keys, rows_before)
+        if self._has_signatures:
+            self._signatures += hashes.signatures.tobytes() or bytes(BINS * len(hashes.keys.rows))

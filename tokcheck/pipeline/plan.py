@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -36,7 +36,7 @@ from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.shape import Context
 from tokcheck.read.shapes.shaping import Recognizer, Shaping
 from tokcheck.read.source import Source
-from tokcheck.trainers.job import Feed, TrainingJob, Unmodelled
+from tokcheck.trainers.job import Feed, TrainingJob, Unmodelled, clash
 from tokcheck.vocab.corpus import Sampling
 from tokcheck.vocab.glossary import read_glossary
 
@@ -69,6 +69,10 @@ class FileJob:
     glossary: tuple[str, ...] = ()
     # Without it, rows are only shaped, even where there is a model.
     encodes: bool = True
+
+    @property
+    def compares_rows(self) -> bool:
+        return not self.gathers.isdisjoint(("digests", "question", "signature"))
 
     def rules(self, stage: Stage[Subject]) -> list[Rule[Subject]]:
         rules: list[Rule[Any]] = stage.rules
@@ -165,10 +169,17 @@ def planned(
     given: Given = NOTHING_GIVEN,
 ) -> Iterator[tuple[Plan, Uses]]:
     """The plan, and each distinct use of a model with the first file that makes it."""
-    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch, ExitStack() as connection:
         opened = open_sources(paths, configuration, adjust, given, Path(scratch))
         jobs, uses = _jobs(opened.checked, preparing, on_cold, given)
+        jobs = _with_clashes(jobs)
         settings = jobs[0].setup.settings
+        if settings.is_on_ray:
+            from tokcheck.pipeline.cluster.tasks import connected
+
+            if any(job.setup.model and job.setup.model.live for job in jobs):
+                raise TokcheckError("This tokenizer cannot be sent to Ray: save it, and name its folder.")
+            connection.enter_context(connected(settings.ray_address))
         more = _for_the_report(settings, given)
         unused = () if opened.held_out else ("question",)
         jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
@@ -179,6 +190,20 @@ def planned(
         fast = wants_fast_engine(settings, _content_bytes(jobs))
         plan = Plan(tuple(jobs), cap, fast, opened.passed_over)
         yield replace(plan, is_guest=given.is_guest, training=given.training, unchecked=given.unchecked), uses
+
+
+def _with_clashes(jobs: list[FileJob]) -> list[FileJob]:
+    """A trainer that loads several files as one table cannot take them in different shapes."""
+    firsts: dict[object, FileJob] = {}
+    marked = []
+    for job in jobs:
+        if (feed := job.setup.feed) and job.shaping.name and not feed.problem:
+            first = firsts.setdefault(feed.is_joined or feed.paths, job)
+            if first.shaping.name != job.shaping.name:
+                problem = clash(feed, job.shaping.name, first.source.path, first.shaping.name)
+                job = replace(job, setup=replace(job.setup, feed=replace(feed, problem=problem)))
+        marked.append(job)
+    return marked
 
 
 def _for_the_report(settings: Settings, given: Given) -> frozenset[Gathered]:

@@ -63,7 +63,7 @@ def portrait_of(examined: Examination) -> Portrait:
         )
 
     def sample(row: Row, tokens: Tokens) -> SampleRow:
-        return SampleRow(Place(row.number, row.line), tokens, Mask(row))
+        return SampleRow(Place(row.number, row.line), tokens, Mask(row, batch.model))
 
     # A stored id can be any number, and counts have a slot for each.
     ids = batch.ids.flat

@@ -1,7 +1,6 @@
 """`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from tokcheck.core.layout import REJECTS
 from tokcheck.core.settings import rows_meant
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
-from tokcheck.pipeline.ledger import Sorter
+from tokcheck.pipeline.ledger import Sorted, Writing
+from tokcheck.pipeline.lots import write_lots
 from tokcheck.pipeline.outcome import Outcome, Written
 from tokcheck.pipeline.plan import Plan, planned
 from tokcheck.pipeline.preconditions import check_preconditions
@@ -46,7 +46,7 @@ def prepare(
 def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
     # `lint` does without pyarrow.
     from tokcheck.write.carried import Carried
-    from tokcheck.write.dataset import DatasetWriter, Schema
+    from tokcheck.write.dataset import Schema, assemble
 
     run.forget_dropped_rows()
     plan = run.plan
@@ -60,50 +60,40 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         observer.notice(
             f"These columns are written as JSON would hold them, and lose their types: {retyped}."
         )
-    split_of = divide(run)
-    sorter = Sorter(run, split_of or (lambda file, row: "train"))
+    division, refusal = divide(run), _refusal_of_run(run)
+    writing = Writing(None if refusal else schema, plan.output_format, staging.scratch)
+    rows = write_lots(run, division, writing, staging.draft / REJECTS, observer)
+    refusal = refusal or _refusal_of_rows(rows, plan, can_divide=division.is_met)
     is_divided = bool(plan.settings.test_size or own_splits(plan))
-
-    refusal = _refusal_of_run(run)
-    with (
-        # Hashing leaves the interpreter free, so it takes the core that the workers have left.
-        ThreadPoolExecutor(1) as background,
-        DatasetWriter(staging.draft, schema, plan.output_format, is_divided) as writer,
-    ):
-        provenance = None if refusal else background.submit(Provenance.of, plan)
-        for split, rows in sorter.sort(staging.draft / REJECTS, observer):
-            if not refusal:
-                writer.write(split, rows)
-        refusal = refusal or _refusal_of_rows(sorter, plan, can_divide=split_of is not None)
-        files = {} if refusal else writer.finish()
+    files = {} if refusal else assemble(staging.draft, rows.shards, plan.output_format, is_divided)
 
     held = {"test", *(file.source.split for file in run.files if file.source.is_for_evaluation)}
-    lengths = sorter.lengths_in(split for split in sorter.splits if split not in held)
+    lengths = rows.lengths_in(split for split in rows.splits if split not in held)
     sizes = [
         (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
     ]
-    errors = run.check_job(len(lengths), sorter.ledger.rows_written, sizes, lengths)
+    errors = run.check_job(len(lengths), rows.ledger.rows_written, sizes, lengths)
     refusal = refusal or "; ".join(errors) or None
 
     written = Written(
         folder=None if refusal else staging.output,
         refusal=refusal,
         rejects=staging.publish_rejects_only() if refusal else staging.output / REJECTS,
-        ledger=sorter.ledger,
-        splits=dict(sorted(sorter.splits.items(), key=lambda pair: pair[0] != "train")),
-        rejected_by_rule=sorter.rejected_by_rule,
-        edits_by_rule=sorter.edits_by_rule,
+        ledger=rows.ledger,
+        splits=rows.splits,
+        rejected_by_rule=rows.rejected_by_rule,
+        edits_by_rule=rows.edits_by_rule,
         method=plan.method,
         format=plan.output_format,
         columns=schema.names,
         irregular_columns=schema.irregular,
         renamed_columns=schema.renamed,
-        lengths=sorter.lengths_in(sorter.splits),
+        lengths=rows.lengths_in(rows.splits),
     )
     outcome = run.outcome(written)
-    if provenance and not refusal:
+    if not refusal:
         files[REJECTS] = sha256_of(staging.draft / REJECTS)
-        staging.publish(manifest_of(outcome, plan, provenance.result(), files))
+        staging.publish(manifest_of(outcome, plan, Provenance.of(plan), files))
     return outcome
 
 
@@ -126,17 +116,17 @@ def _refusal_of_run(run: Run) -> str | None:
     return None
 
 
-def _refusal_of_rows(sorter: Sorter, plan: Plan, can_divide: bool) -> str | None:
-    ledger, settings = sorter.ledger, plan.settings
+def _refusal_of_rows(rows: Sorted, plan: Plan, can_divide: bool) -> str | None:
+    ledger, settings = rows.ledger, plan.settings
     if not ledger.rows_kept:
         return "no row is left"
-    rejected = ledger.rows_rejected - sorter.duplicates
+    rejected = ledger.rows_rejected - rows.duplicates
     if rejected > rows_meant(settings.max_rejected, ledger.rows_read):
         share = f"{rejected:,} of {count(ledger.rows_read, 'row')} had to be rejected"
-        aside = ", not counting duplicates" * bool(sorter.duplicates)
+        aside = ", not counting duplicates" * bool(rows.duplicates)
         return f"{share}{aside}, and --max-rejected is {settings.max_rejected}"
     if not can_divide:
-        rows = count(ledger.rows_written, "row")
+        written = count(ledger.rows_written, "row")
         why = "rows that share a prompt or a source row stay together"
-        return f"--test-size {settings.test_size} leaves one split of these {rows} empty ({why})"
+        return f"--test-size {settings.test_size} leaves one split of these {written} empty ({why})"
     return None

@@ -7,13 +7,24 @@ import msgspec
 
 from tokcheck import __version__
 from tokcheck.model.fingerprints import fingerprints_of
+from tokcheck.pipeline.executor import mapped
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.manifest import Fingerprints, Input, Manifest, sha256_of
 
 # They do not change what is written, and the folder must be the same whatever they are.
-_OF_THE_RUN_ALONE = ("jobs", "engine", "format", "max_findings", "fail_on", "baseline", "paths")
+_OF_THE_RUN_ALONE = (
+    "jobs",
+    "engine",
+    "executor",
+    "ray_address",
+    "format",
+    "max_findings",
+    "fail_on",
+    "baseline",
+    "paths",
+)
 
 
 @dataclass(frozen=True)
@@ -26,8 +37,12 @@ class Provenance:
     @staticmethod
     def of(plan: Plan) -> "Provenance":
         model = plan.files[0].setup.model
-        inputs = [sha256_of(*job.source.files) for job in plan.checked]
+        inputs = list(mapped(plan, _hash_of, None, [job.source.files for job in plan.checked]))
         return Provenance(inputs, fingerprints_of(model) if model and not model.hosted else None)
+
+
+def _hash_of(shared: None, *files: str) -> str:
+    return sha256_of(*files)
 
 
 def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dict[str, str]) -> Manifest:

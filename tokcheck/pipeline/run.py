@@ -25,7 +25,7 @@ from tokcheck.pipeline.baseline import Baseline, baseline_of
 from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, finding_for, reason_for, run_rule, storable
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
-from tokcheck.pipeline.merge import RunTotal
+from tokcheck.pipeline.merge import LateHashes, RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, token_totals
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
 from tokcheck.pipeline.workload import training_files, workload_of
@@ -199,7 +199,7 @@ class Run:
 
     def _check_dataset(self) -> None:
         for file in self._held_out:
-            if unread := int((file.rows["question"] == 0).sum()):
+            if unread := int((file.keys.rows["question"] == 0).sum()):
                 reason = f"no prompt was found in {count(unread, 'row')} of {storable(file.source.path)}"
                 if unread == len(file.rows):
                     raise TokcheckError(f"--eval cannot be checked: {reason}. Map its columns in the config.")
@@ -283,6 +283,9 @@ def _pass(plan: Plan, observer: Observer, activity: str, baseline: Baseline | No
     observer.begin(activity, sum(job.source.stream.size for job in plan.files))
     with closing(results_of(plan)) as results:
         for result in results:
-            total.add(result)
-            observer.advance(result.chunk.weight)
+            if isinstance(result, LateHashes):
+                total.add_hashes(*result)
+            else:
+                total.add(result)
+                observer.advance(result.chunk.weight)
     return total

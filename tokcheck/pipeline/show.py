@@ -33,7 +33,7 @@ def show(path: str, number: int, by_line: bool, configuration: Configuration, ob
         row = _find(job, number, by_line)
         examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
         hits = (pair for pair in examined.hits[row.number] if examined.is_reported(pair[0], row.number))
-        quoted = Quoted(row)
+        quoted = Quoted(row, job.setup.model)
         findings = [finding_for(rule, hit, job.source.path, quoted) for rule, hit in hits]
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))

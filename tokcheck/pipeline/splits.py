@@ -1,14 +1,30 @@
 """Which split each row of a prepared dataset goes to."""
 
 import re
-from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokcheck.pipeline.holdout import LINKS, held_out
 from tokcheck.pipeline.plan import Plan
 from tokcheck.pipeline.run import Run
+
+
+@dataclass(frozen=True)
+class Division:
+    # Of each file.
+    splits: list[str]
+    # For each row of each file, under --test-size.
+    is_test: list[NDArray[np.bool_]] | None = None
+    # Whether --test-size leaves rows in both splits.
+    is_met: bool = True
+
+    def held_out(self, file: int, start: int, end: int) -> frozenset[int]:
+        """The numbers of those rows that go to the test split."""
+        found = np.flatnonzero(self.is_test[file][start:end]) + start + 1 if self.is_test else ()
+        return frozenset(map(int, found))
 
 
 def own_splits(plan: Plan) -> list[str]:
@@ -19,15 +35,16 @@ def own_splits(plan: Plan) -> list[str]:
     return list(dict.fromkeys(splits)) if is_divided and len(set(splits)) > 1 else []
 
 
-def divide(run: Run) -> Callable[[int, int], str] | None:
-    """What gives a row's split. None when --test-size cannot be met. Only training rows are billed."""
+def divide(run: Run) -> Division:
+    """Only training rows are billed."""
     settings, jobs = run.plan.settings, run.plan.checked
     if own_splits(run.plan):
         for file in run.files:
             file.rows["billed"] *= not file.source.is_for_evaluation
-        return lambda file, row: jobs[file].source.split or ""
+        return Division([job.source.split or "" for job in jobs])
+    splits = ["train"] * len(jobs)
     if not settings.test_size:
-        return lambda file, row: "train"
+        return Division(splits)
 
     starts = list(accumulate((len(file.rows) for file in run.files), initial=0))
     by_file = [np.frombuffer(total.links, LINKS) for total in run.total.files[: len(jobs)]]
@@ -36,7 +53,8 @@ def divide(run: Run) -> Callable[[int, int], str] | None:
     dropped = [starts[file] + row - 1 for file, row in run.dropped]
     is_test = held_out(links[~np.isin(links["row"], dropped)], starts[-1], settings.test_size, settings.seed)
     if is_test is None:
-        return None
-    for file, start in zip(run.files, starts, strict=False):
-        file.rows["billed"][is_test[start : start + len(file.rows)]] = 0
-    return lambda file, row: "test" if is_test[starts[file] + row - 1] else "train"
+        return Division(splits, is_met=False)
+    of_files = np.split(is_test, starts[1:-1])
+    for file, own in zip(run.files, of_files, strict=True):
+        file.rows["billed"][own] = 0
+    return Division(splits, of_files)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from tokcheck.cost.limits import Advice
 from tokcheck.pipeline.counting import NoRowsError, stats
 from tokcheck.pipeline.plan import FileJob, planned
 from tokcheck.pipeline.run import Observer
+from tokcheck.read.remote import is_url
 from tokcheck.read.sample import first_rows
 
 # From this many alike in a folder, a pattern stands for them, and takes in the next one too.
@@ -49,8 +51,13 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
     with planned(named or ["."], configuration, False, observer.resolving, _bare(settings)) as (plan, _):
         if absent := [job.source.problem for job in plan.files if job.source.problem and named]:
             raise TokcheckError(f"{absent[0].message}.")
-        kept = [job for job in plan.files if named or _looks_like_data(job)]
-        left_out = [job.source.path for job in plan.files if not (named or _looks_like_data(job))]
+        ignored = set() if named else _ignored_by_git([job.source.path for job in plan.files])
+        left_out = [
+            job.source.path
+            for job in plan.files
+            if not named and (job.source.path in ignored or not _looks_like_data(job))
+        ]
+        kept = [job for job in plan.files if job.source.path not in left_out]
         has_training = any(not job.is_held_out and not _is_named_for_testing(job) for job in kept)
         files = [
             _found(job, job.is_held_out or (has_training and _is_named_for_testing(job))) for job in kept
@@ -67,9 +74,20 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
         except NoRowsError as error:
             observer.notice(f"No max-length can be advised. {error}")
     paths, held_out = ([file.path for file in files if file.is_held_out == each] for each in (False, True))
-    return Survey(
-        settings, files, _with_patterns(paths, held_out), _with_patterns(held_out, []), left_out, advice
-    )
+    # A folder or pattern that was named stays one, so that the files which come later are checked too.
+    kept_whole = [each if is_url(each) else os.path.relpath(each) for each in named]
+    paths = [each for each in kept_whole if each not in held_out] or _with_patterns(paths, held_out)
+    return Survey(settings, files, paths, _with_patterns(held_out, []), left_out, advice)
+
+
+def _ignored_by_git(paths: list[str]) -> set[str]:
+    """A fresh checkout would not have them. Outside a repository, or without git, there are none."""
+    try:
+        listed = b"\0".join(map(os.fsencode, paths))
+        done = subprocess.run(["git", "check-ignore", "-z", "--stdin"], input=listed, capture_output=True)
+    except OSError:
+        return set()
+    return set(map(os.fsdecode, done.stdout.split(b"\0")))
 
 
 def _bare(settings: Settings) -> Callable[[Settings], Settings]:

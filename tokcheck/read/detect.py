@@ -11,6 +11,7 @@ from tokcheck.read.containers.delimited import sniff_table
 from tokcheck.read.containers.json_layout import json_container
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.containers.text import Fasta, PlainText, looks_like_fasta
+from tokcheck.read.remote import is_url
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container, Unreadable
 from tokcheck.read.stream import Stream, as_text, open_stream
@@ -52,7 +53,7 @@ def detect(
         if head.startswith(_ARROW) or (head.startswith(b"PAR1") and _is_binary(head[:64])):
             from tokcheck.read.containers.arrow import Arrow, Parquet
 
-            stream = _unpacked(stream, scratch)
+            stream = _unpacked(stream, scratch, must_be_local=head.startswith(_ARROW))
             return stream, {"": Arrow((stream.file,)) if head.startswith(_ARROW) else Parquet()}
     except DamagedError as error:
         return stream, {"": Unreadable(f"The file cannot be read: {error}", DOWNLOAD_AGAIN)}
@@ -117,9 +118,9 @@ def _sheets(stream: Stream, known: Recognizer) -> dict[str, Container]:
     return sheets_of(stream.file, known) or {"": Unreadable("The workbook has no rows", DOWNLOAD_AGAIN)}
 
 
-def _unpacked(stream: Stream, scratch: Path) -> Stream:
+def _unpacked(stream: Stream, scratch: Path, must_be_local: bool = True) -> Stream:
     """These formats are read from their end, so compression around them has to come off first."""
-    if not stream.compression:
+    if not stream.compression and not (must_be_local and is_url(stream.file)):
         return stream
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         copy.writelines(stream.raw_blocks(Meter()))

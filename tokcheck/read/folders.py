@@ -9,6 +9,7 @@ from pathlib import Path
 from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.read import detect
 from tokcheck.read.compression import SUFFIXES, DamagedError, inner_suffix
+from tokcheck.read.remote import open_binary
 
 _DATA_SUFFIXES = {
     *detect.JSON_SUFFIXES,
@@ -77,9 +78,9 @@ def entries(folder: Path) -> Iterator[Path]:
     return (folder / name for name in sorted(names))
 
 
-def is_own_output(file: Path) -> bool:
+def is_own_output(file: str) -> bool:
     """A baseline or a report often lies beside the data, under any name. Raises OSError."""
-    with file.open("rb") as opened:
+    with open_binary(file) as opened:
         return bool(_OWN_OUTPUT.match(opened.read(8192).removeprefix(b"\xef\xbb\xbf")))
 
 

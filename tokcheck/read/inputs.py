@@ -1,4 +1,4 @@
-"""Turn what the user named into sources: files, folders, globs, pipes and Hub datasets."""
+"""Turn what the user named into sources: files, folders, globs, pipes, URLs and Hub datasets."""
 
 import glob
 import os
@@ -25,6 +25,7 @@ from tokcheck.read.compression import DamagedError, inner_suffix
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
 from tokcheck.read.manifest import ManifestError, Prepared, changes_in, is_written_by_prepare, read_manifest
+from tokcheck.read.remote import files_at, is_url
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container, Source, Unreadable
@@ -95,8 +96,10 @@ class Inputs:
                 raise TokcheckError("- stands for standard input, and nothing is piped in.")
             if self._is_new(path):
                 yield from self._file(STANDARD_INPUT, self._copy(sys.stdin.buffer))
-        elif "://" in path and not os.path.lexists(path):
-            raise OSError(0, "only hf://datasets addresses are fetched; download this one first")
+        elif path.startswith("file://"):
+            yield from self._named(path.removeprefix("file://"))
+        elif is_url(path):
+            yield from self._remote(path)
         elif not os.path.lexists(path) and glob.has_magic(path):
             matches = map(Path, sorted(glob.glob(path, recursive=True)))  # noqa: PTH207
             yield from self._some_data(self._unnamed(filter(_is_outside_datasets, matches)), "matches")
@@ -110,6 +113,23 @@ class Inputs:
             else:
                 with Path(path).open("rb") as pipe:
                     yield from self._file(path, self._copy(pipe))
+
+    def _remote(self, url: str) -> Found:
+        files = files_at(url)
+        if files != [url]:
+            found = self._unnamed_at_url(files)
+            yield from self._some_data(
+                found if glob.has_magic(url) else self._of_split(url, found), "is there"
+            )
+        elif self._is_new(url):
+            yield from self._file(url, url)
+
+    def _unnamed_at_url(self, files: list[str]) -> Found:
+        for file in files:
+            if folders.may_be_data(Path(file)):
+                yield from self._guarded(file, self._found_file)
+            else:
+                self.passed_over.append(file)
 
     def _of_split(self, folder: str, found: Found) -> Found:
         """As `datasets` does, take the files that have the split's name in theirs, or in their folder's."""
@@ -192,7 +212,7 @@ class Inputs:
                 yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
 
     def _found_file(self, path: str) -> Found:
-        if folders.is_own_output(Path(path)):
+        if folders.is_own_output(path):
             self.passed_over.append(path)
             return
         found = [] if self._identity(path) in self._met else list(self._file(path, path))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tokcheck.core.errors import os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
+from tokcheck.read.remote import open_binary
 
 VERSION = 1
 
@@ -131,7 +132,7 @@ def sha256_of(*files: Path | str) -> str:
     """Of their contents, one after another."""
     digest = hashlib.sha256()
     for file in files:
-        with Path(file).open("rb") as opened:
+        with open_binary(str(file)) as opened:
             while block := opened.read(1 << 20):
                 digest.update(block)
     return digest.hexdigest()

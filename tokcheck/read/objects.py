@@ -1,5 +1,6 @@
 """Sources for what a script holds in memory. Each is copied to a file, so that it is read as any other."""
 
+import dataclasses
 import datetime
 import json
 import sys
@@ -114,6 +115,8 @@ def _lines(records: Iterable[Any], name: str, must_keep: bool) -> Iterator[bytes
 
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
     for number, record in enumerate(records, 1):
+        if _is(record, "datasets", "Dataset", "IterableDataset") or _is(record, "pandas", "DataFrame"):
+            raise TokcheckError(f"{name} is a list of tables: join them, or give them as a DatasetDict.")
         try:
             try:
                 line = encode(record)
@@ -130,6 +133,8 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, Mapping):
         return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, Decimal | UUID | Path | datetime.timedelta):

@@ -1,9 +1,9 @@
-"""A file on disk as blocks or lines of UTF-8, whatever its compression, encoding and line ends."""
+"""A file as blocks or lines of UTF-8, whatever its compression, encoding and line ends."""
 
 import codecs
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.read.chunks import MAX_ROW_BYTES, Meter
 from tokcheck.read.compression import BLOCK_BYTES, DamagedError, detect_compression, unpacked_blocks
 from tokcheck.read.encoding import Encoding, detect_encoding
+from tokcheck.read.remote import open_binary
 
 # A line is read only this far: enough to see that it is too long, even after a CRLF is taken off.
 LINE_LIMIT = MAX_ROW_BYTES + 3
@@ -34,7 +35,7 @@ class Stream(Struct, frozen=True):
         return not self.compression and not self.old_mac and self.encoding.codec == "utf-8"
 
     def raw_blocks(self, meter: Meter) -> Iterator[bytes]:
-        with Path(self.file).open("rb") as file:
+        with open_binary(self.file) as file:
             for block in unpacked_blocks(file, self.compression):
                 meter.done = file.tell()
                 yield block
@@ -58,8 +59,9 @@ class Stream(Struct, frozen=True):
 
 def open_stream(file: str, name: str) -> tuple[Stream, bytes]:
     """The stream, taken to be UTF-8, and the start of its unpacked content. Raises OSError."""
-    with Path(file).open("rb") as opened:
-        stream = Stream(file, Path(file).stat().st_size, detect_compression(opened.read(8), name))
+    with open_binary(file) as opened:
+        compression = detect_compression(opened.read(8), name)
+        stream = Stream(file, opened.seek(0, os.SEEK_END), compression)
     head = bytearray()
     with suppress(DamagedError):  # The pass meets the same damage, and reports it at its place.
         for block in stream.raw_blocks(Meter()):

@@ -40,7 +40,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield f"max-length = {limit}" if limit else "# max-length = 1024"
     yield from (
         "",
-        "# What `tokcheck lint` checks when it is given no path.",
+        "# What `tokcheck lint` checks when it is given no path: files, folders or patterns.",
         f"paths = {_list(survey.paths)}",
     )
     yield from ("", "# Held-out data. A training row that is also in it is an error.")

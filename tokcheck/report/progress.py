@@ -61,7 +61,9 @@ class TerminalObserver(ExitStack):
         from rich.progress import Progress
 
         # No refresh thread: a process with threads cannot fork safely.
-        progress = Progress(console=Console(stderr=True), transient=True, auto_refresh=False)
+        progress = Progress(
+            console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+        )
         progress.add_task(escape(visible(self._activity)), total=self._total)
         return self.enter_context(progress)
 

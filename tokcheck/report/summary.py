@@ -154,7 +154,8 @@ def _model(setup: Setup) -> str:
         return f"{setup.model.name} on {setup.target.label}, {most}; tokens are {how}"
     text = f"{setup.model.name}, context window {f'{window:,}' if window else 'unknown'}"
     tokenizer = setup.model.training.reference.name
-    return text if tokenizer == setup.model.name else f"{text}, with the tokenizer of {tokenizer}"
+    other = tokenizer if tokenizer.endswith("'s tokenizer") else f"the tokenizer of {tokenizer}"
+    return text if tokenizer == setup.model.name else f"{text}, with {other}"
 
 
 def _tokens(outcome: Outcome, totals: TokenTotals) -> str:

@@ -120,6 +120,11 @@ def _typed(config: Table, entry: Table, default: str) -> Feed:
         return _with_own_format(entry, None if config.text("rl") else _user_defined(entry.table("type")))
     kind = entry.text("type", default)
     entry.note("type", default or "none")
+    if kind.startswith("sharegpt"):
+        hint = "Use `type: chat_template`, with field_messages and message_property_mappings."
+        return Feed(
+            NAME, problem=Misreading("type", f"axolotl 0.19 refuses `type: {kind}`", hint), format="own"
+        )
     if not kind:
         return Feed(NAME, looks_up=() if config.text("rl") else _TOKENIZED)
     if kind.partition(".")[0] == "chat_template" and config.text("rl") in ("", "dpo", "ipo", "simpo"):

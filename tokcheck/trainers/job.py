@@ -50,6 +50,8 @@ class Feed:
     format: Format = "model's"
     splits_long_rows: bool = False
     drops_long_rows: bool = False
+    # The trainer makes one table of all its datasets before it looks at their columns.
+    is_joined: bool = False
     # The config's key for the limit, unless a flag gives that; and whether the config leaves it out.
     limit_key: str | None = None
     has_default_limit: bool = False
@@ -57,6 +59,13 @@ class Feed:
     def for_other_files(self) -> "Feed":
         """For paths on the command line, which the config does not say how to load."""
         return replace(self, loader=None, problem=None)
+
+
+def clash(feed: Feed, shape: str, other_path: str, other_shape: str | None) -> Misreading:
+    message = (
+        f"{feed.trainer} joins these rows ({shape}) with those of {other_path} ({other_shape}), and fails"
+    )
+    return Misreading("joined", message, "Give every file of the dataset the same columns.")
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ _ONLY_SFT = (
     "dataset_text_field",
     "chat_template_path",
 )
+_ONLY_ONLINE = ("reward_funcs", "num_generations")
 _NOT_A_KEY = "the config may be for another version or script: trl 1.20 ignores that key, as this check does"
 _UNMODELLED = {
     **REMOTE_CODE,
@@ -53,6 +54,8 @@ _USUAL = {"truncation_mode": "keep_start", "completion_only_loss": True, "max_st
 
 
 def read(config: Table) -> list[Feed]:
+    if key := next((key for key in _ONLY_ONLINE if key in config.values), None):
+        raise config.error(f"{key} is a setting of GRPO or RLOO, and tokcheck knows only SFT, DPO and KTO")
     config.take_model("model", "model_name_or_path")
     config.take("revision", "model_revision")
     config.table("model_init_kwargs").take("revision", "revision")
@@ -80,6 +83,7 @@ def read(config: Table) -> list[Feed]:
     )
     feed = Feed(
         NAME,
+        is_joined=True,
         layout=None
         if column == "text"
         else Layout((("text", column),), unless=("messages", "prompt", "input_ids")),
@@ -103,21 +107,29 @@ def _with_template(config: Table, feed: Feed) -> Feed:
 
 def _feeds(config: Table, feed: Feed) -> list[Feed]:
     if config.values.get("datasets"):
-        return [_of_mixture(entry, feed) for entry in config.tables("datasets")]
+        feeds = [_of_mixture(entry, feed) for entry in config.tables("datasets")]
+        if _evaluates(config) and config.values.get("test_split_size") is None:
+            message = (
+                "TRL has nothing to evaluate on: it takes one split of each entry of `datasets`, to train on"
+            )
+            hint = "Set test_split_size, or name a folder with a test split in dataset_name."
+            feeds[0] = replace(feeds[0], problem=Misreading("no test split", message, hint))
+        return feeds
     if not (name := config.text("dataset_name")):
         return [feed]
     config.note("dataset_name")
     subset = config.text("dataset_config")
     feeds = [_loaded(config, feed, name, whole_split(config, "dataset_train_split", "train"), subset)]
-    # YAML reads a bare `no` as false.
-    if (
-        config.values.get("eval_strategy") not in (None, "no", False)
-        and not Path(config.located(name)).is_file()
-    ):
+    if _evaluates(config) and not Path(config.located(name)).is_file():
         config.note("dataset_test_split", "test")
         split = whole_split(config, "dataset_test_split", "test")
         feeds.append(_loaded(config, replace(feed, is_held_out=True), name, split, subset))
     return feeds
+
+
+def _evaluates(config: Table) -> bool:
+    # YAML reads a bare `no` as false.
+    return config.values.get("eval_strategy") not in (None, "no", False)
 
 
 def _of_mixture(entry: Table, feed: Feed) -> Feed:

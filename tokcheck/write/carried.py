@@ -24,7 +24,7 @@ _OWN = ("text", "messages", "prompt", "completion", "chosen", "rejected", "tools
 
 class Carried:
     def __init__(self, files: Sequence[FileFacts]) -> None:
-        self._files = files
+        self._sources = [file.source for file in files]
         offers = [_offered(file) for file in files]
         # Each column's type and its feature in `datasets`. Every file must agree on both.
         self.columns = {
@@ -37,9 +37,9 @@ class Carried:
         self._start = self._end = 0
 
     def take(self, rows: Rows) -> Any:
-        """A table of those columns. Chunks must be asked for in order."""
-        if rows.file != self._file:
-            source = self._files[rows.file].source
+        """A table of those columns. It is quickest when chunks are asked for in order."""
+        if rows.file != self._file or rows.rows_before < self._start:
+            source = self._sources[rows.file]
             assert isinstance(source.container, Batches)
             self._file, self._batches = rows.file, source.container.batches(source.stream, Meter())
             self._held, self._start, self._end = deque(), 0, 0

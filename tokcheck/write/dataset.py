@@ -4,7 +4,7 @@ import codecs
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,8 +19,6 @@ from tokcheck.write.arrays import arrow_type, build_array, id_lists
 from tokcheck.write.carried import Carried
 from tokcheck.write.columns import free_name
 from tokcheck.write.spool import Part, Rows
-
-_SHARD_BYTES = 500_000_000
 
 
 class Schema:
@@ -77,82 +75,68 @@ class Schema:
         return msgspec.json.encode(record | place) + b"\n"
 
 
-class DatasetWriter(ExitStack):
-    """Use it as a context manager, and call `finish` when every row is in."""
+class Shard(NamedTuple):
+    split: str
+    file: Path
+    sha256: str
 
-    def __init__(self, folder: Path, schema: Schema, format: OutputFormat, is_divided: bool) -> None:
+
+class ShardWriter(ExitStack):
+    """Writes one file for each split. Use it as a context manager, and call `finish` when every row is in."""
+
+    def __init__(self, folder: Path, format: OutputFormat) -> None:
         super().__init__()
-        self._folder, self._schema, self._format, self._is_divided = folder, schema, format, is_divided
-        self._splits: dict[str, _Shards] = {}
+        self._folder, self._format = folder, format
+        self._writers: dict[str, Any] = {}
 
-    def write(self, split: str, rows: Rows) -> None:
-        if not rows.parts:
-            return
-        if split not in self._splits:
-            self._splits[split] = self.enter_context(
-                _Shards(self._folder, split, self._format, self._schema.upload)
-            )
+    def write(self, split: str, rows: Rows, schema: Schema) -> None:
         if self._format == "jsonl":
+            if split not in self._writers:
+                self._writers[split] = self._open(split)
+                self._writers[split].write(
+                    codecs.BOM_UTF8 * bool(schema.upload and schema.upload.byte_order_mark)
+                )
             pairs = zip(rows.numbers, rows.parts, strict=True)
-            self._splits[split].write_lines([self._schema.line(rows.path, *pair) for pair in pairs])
-        else:
-            self._splits[split].write_batch(self._schema.batch(rows))
-
-    def finish(self) -> dict[str, str]:
-        """The SHA-256 of each file, by its path in the folder."""
-        self.close()
-        hashes: dict[Path, str] = {}
-        for split, shards in self._splits.items():
-            is_arrow = self._format == "arrow"
-            folder = self._folder / split if is_arrow and self._is_divided else self._folder
-            written = {
-                file: sha256_of(file) for file in shards.move_to(folder, "data" if is_arrow else split)
-            }
-            hashes |= written | (_describe_arrow(folder, written) if is_arrow else {})
-        if self._format == "arrow" and self._is_divided:
-            splits = sorted(self._splits, key=lambda name: name != "train")
-            hashes |= _write_json(self._folder / "dataset_dict.json", {"splits": splits})
-        return {file.relative_to(self._folder).as_posix(): digest for file, digest in hashes.items()}
-
-
-class _Shards(ExitStack):
-    """The files of one split. Their final names hold their number, which is known only at the end."""
-
-    def __init__(self, folder: Path, split: str, format: OutputFormat, upload: Upload | None) -> None:
-        super().__init__()
-        self._stem, self._format, self._upload = folder / f".{split}", format, upload
-        self._files: list[Path] = []
-        self._bytes = 0
-        self._writer: Any = None
-
-    def write_lines(self, lines: list[bytes]) -> None:
-        if self._writer is None:
-            self._writer = self._next_file()
-            self._writer.write(codecs.BOM_UTF8 if self._upload and self._upload.byte_order_mark else b"")
-        self._writer.writelines(lines)
-
-    def write_batch(self, batch: Any) -> None:
-        if self._writer is None or (self._bytes >= _SHARD_BYTES and not self._upload):
+            self._writers[split].writelines([schema.line(rows.path, *pair) for pair in pairs])
+            return
+        batch = schema.batch(rows)
+        if split not in self._writers:
             if self._format == "parquet":
                 from pyarrow.parquet import ParquetWriter as new_writer
             else:
                 new_writer = pa.ipc.new_stream
-            self._writer = self.enter_context(new_writer(self._next_file(), batch.schema))
-        self._writer.write_batch(batch)
-        self._bytes += batch.nbytes
+            self._writers[split] = self.enter_context(new_writer(self._open(split), batch.schema))
+        self._writers[split].write_batch(batch)
 
-    def move_to(self, folder: Path, stem: str) -> list[Path]:
-        folder.mkdir(exist_ok=True)
-        total = len(self._files)
-        numbers = [""] if self._format == "jsonl" else [f"-{at:05}-of-{total:05}" for at in range(total)]
-        pairs = zip(self._files, numbers, strict=True)
-        return [file.rename(folder / f"{stem}{number}.{self._format}") for file, number in pairs]
-
-    def _next_file(self) -> Any:
+    def finish(self) -> list[Shard]:
         self.close()
-        self._files.append(Path(f"{self._stem}-{len(self._files)}"))
-        self._bytes = 0
-        return self.enter_context(self._files[-1].open("wb"))
+        return [Shard(split, self._file(split), sha256_of(self._file(split))) for split in self._writers]
+
+    def _file(self, split: str) -> Path:
+        return self._folder / f"{split}.shard"
+
+    def _open(self, split: str) -> BinaryIO:
+        return self.enter_context(self._file(split).open("wb"))
+
+
+def assemble(root: Path, shards: list[Shard], format: OutputFormat, is_divided: bool) -> dict[str, str]:
+    """Give the shards their names in the folder. Returns the SHA-256 of each file, by its path there."""
+    hashes: dict[Path, str] = {}
+    splits, is_arrow = list(dict.fromkeys(shard.split for shard in shards)), format == "arrow"
+    for split in splits:
+        folder = root / split if is_arrow and is_divided else root
+        folder.mkdir(exist_ok=True)
+        own, written = [shard for shard in shards if shard.split == split], {}
+        for at, shard in enumerate(own):
+            number = "" if format == "jsonl" else f"-{at:05}-of-{len(own):05}"
+            written[shard.file.rename(folder / f"{'data' if is_arrow else split}{number}.{format}")] = (
+                shard.sha256
+            )
+        hashes |= written | (_describe_arrow(folder, written) if is_arrow else {})
+    if is_arrow and is_divided:
+        splits.sort(key=lambda name: name != "train")
+        hashes |= _write_json(root / "dataset_dict.json", {"splits": splits})
+    return {file.relative_to(root).as_posix(): digest for file, digest in hashes.items()}
 
 
 def _describe_arrow(folder: Path, shards: dict[Path, str]) -> dict[Path, str]:

@@ -1,5 +1,6 @@
 """A chunk's rows, parked on disk until the decisions about the whole dataset are made."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -62,11 +63,18 @@ class Rows(NamedTuple):
 
 
 def write_spool(path: Path, rows: Sequence[Struct]) -> None:
-    path.write_bytes(msgspec.msgpack.encode(rows))
+    """Whole or not at all, since a cluster may run a chunk twice."""
+    draft = path.with_suffix(f".{os.urandom(8).hex()}")
+    draft.write_bytes(msgspec.msgpack.encode(rows))
+    draft.replace(path)
+
+
+def read_spool(path: Path, kind: type[list[Parked]]) -> list[Parked]:
+    return msgspec.msgpack.decode(path.read_bytes(), type=kind)
 
 
 def take_spool(path: Path, kind: type[list[Parked]]) -> list[Parked]:
     """Read it and free its disk space."""
-    rows = msgspec.msgpack.decode(path.read_bytes(), type=kind)
+    rows = read_spool(path, kind)
     path.unlink()
     return rows

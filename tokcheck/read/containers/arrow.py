@@ -15,6 +15,7 @@ from tokcheck.read.chunks import MAX_ROW_BYTES, TOO_LARGE, Meter, Piece
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.arrow_values import json_pieces
 from tokcheck.read.json_records import parse_pieces
+from tokcheck.read.remote import open_binary
 from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream
 
@@ -58,7 +59,7 @@ class Parquet(Batches):
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with Path(stream.file).open("rb") as opened:
+        with open_binary(stream.file) as opened:
             file = pq.ParquetFile(
                 opened, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )

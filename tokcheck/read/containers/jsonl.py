@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.row import Row
 from tokcheck.read import chunks
 from tokcheck.read.chunks import Chunk, Meter, Piece
 from tokcheck.read.json_records import parse_lines
+from tokcheck.read.remote import open_binary
 from tokcheck.read.source import Container
 from tokcheck.read.stream import LINE_LIMIT, Stream, whole_lines
 
@@ -39,7 +39,7 @@ def read_chunk(stream: Stream, chunk: Chunk) -> bytes:
     if chunk.pieces is not None:
         return b"".join([piece.raw for piece in chunk.pieces])
     try:
-        with Path(stream.file).open("rb") as file:
+        with open_binary(stream.file) as file:
             if chunk.start == 0:
                 file.seek(stream.encoding.mark_length)
             else:

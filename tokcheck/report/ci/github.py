@@ -19,7 +19,9 @@ def render(outcome: Outcome) -> str:
             place = f"file={_property(each.path)},line={each.line}"
             lines.append(f"::{kind} {place},title={_property(each.finding.rule)}::{_data(each.details)}")
     closing = "\n".join(closing_words(outcome, len(lines)))
-    return "\n".join([*lines, f"::notice title=tokcheck::{_data(closing)}"])
+    # A run can fail with no error, as under --fail-on-skip.
+    kind = "error" if outcome.failed and not outcome.total("error") else "notice"
+    return "\n".join([*lines, f"::{kind} title=tokcheck::{_data(closing)}"])
 
 
 def _data(text: str) -> str:

@@ -16,6 +16,7 @@ from tokcheck.read.containers.json_document import JsonDocument
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.containers.table import is_blank
 from tokcheck.read.containers.text import PlainText
+from tokcheck.read.remote import is_url
 from tokcheck.read.source import Container, Source
 from tokcheck.write.inplace.json_text import Pending, json_changes, string_changes
 
@@ -209,6 +210,8 @@ def why_not_in_place(source: Source) -> str | None:
         return "it is the output of `tokcheck prepare`; fix its source, and prepare it again"
     if editor_for(source.container) is None:
         return f"only JSON, CSV, TSV and text are rewritten, and {USE_PREPARE}"
+    if is_url(source.path):
+        return f"a file at a URL cannot be rewritten, and {USE_PREPARE}"
     if source.stream.file != source.path:
         return f"a pipe cannot be rewritten, and {USE_PREPARE}"
     return None
