@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 import typer.main
 from helpers import INSTRUCT, chat, snapshot, with_tokcheck_on_path, write
+from typer.core import TyperCommand
 
-from tokcheck.cli.main import app
+from tokcheck.cli import main
+from tokcheck.cli.quick import QuickCommand
 
 ROWS = [chat(f"Ping {n}?", "Pong.") for n in range(3)]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(main.app_for(None)).commands
 NAMES = ["", *COMMANDS, *(f"vocab {name}" for name in COMMANDS["vocab"].commands)]
 
 
@@ -89,6 +91,38 @@ def test_each_help_has_an_example_whose_flags_exist(tokcheck, name):
     examples = re.findall(rf"(?m)^ +tokcheck ({name}.*)", tokcheck(*name.split(), "--help").out)
     assert examples
     assert {tokcheck(*shlex.split(example), "--help").status for example in examples} == {0}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "lint",
+        "lint a b -m x --max-length 12 --epochs 3 --gpus -1 --eval c --eval d --no-packing --fail-on-skip -o e/f",
+        "lint --epochs 0.5 --budget 1e3 --max-length ١٢",
+        "lint --max-length many",
+        "prepare a",
+        "prepare -o out --overwrite --seed 007",
+        "terms --top -1",
+        "show",
+        "compare a -m x -m y",
+    ],
+)
+def test_the_quick_way_gives_the_values_that_typer_does(line):
+    name, *arguments = line.split()
+
+    def parsed(kind):
+        app = typer.Typer()
+        app.command(cls=kind)(getattr(main, name))
+        try:
+            values = typer.main.get_command(app).make_context(name, list(arguments)).params
+        except Exception as error:
+            return error.format_message()
+        return {
+            key: list(value) if type(value) in (tuple, list) else (type(value), value)
+            for key, value in values.items()
+        }
+
+    assert parsed(QuickCommand) == parsed(TyperCommand)
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="bash is not on the PATH")

@@ -67,7 +67,7 @@ def fragmented_corpus(facts: DatasetFacts) -> Iterator[Hit]:
     15 distinct words. Only English data is judged.
     """
     for words in facts.words:
-        found = fragmentation_of(words.tally, words.model, words.engine)
+        found = fragmentation_of(words.tally, words.model, words.engine, only_if_high=True)
         if found and found.is_high:
             yield Hit(
                 f"{found.share:.1%} of the words are long ones that {words.model.training.reference.name} "

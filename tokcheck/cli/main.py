@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ from tokcheck.cli.fix import fix
 from tokcheck.cli.init import init
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
+from tokcheck.cli.quick import QuickCommand
 from tokcheck.cli.rules import rules
 from tokcheck.cli.show import show
 from tokcheck.cli.stats import stats
@@ -26,17 +28,27 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 from tokcheck.core.quiet import quieten_libraries
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init):
-    app.command()(command)
-vocab = typer.Typer(
-    help="Extend a model's tokenizer, or size and train a new one.\n\n"
-    "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
-    no_args_is_help=True,
-)
-for command in (extend, sweep, train):
-    vocab.command()(command)
-app.add_typer(vocab, name="vocab")
+_COMMANDS = (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
+
+
+@cache
+def app_for(name: str | None) -> typer.Typer:
+    """With only the command of that name, if there is one, since each takes time to build."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_top)
+    named = [command for command in _COMMANDS if command.__name__ == name]
+    for command in named or _COMMANDS:
+        app.command(cls=QuickCommand)(command)
+    if not named:
+        vocab = typer.Typer(
+            help="Extend a model's tokenizer, or size and train a new one.\n\n"
+            "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
+            no_args_is_help=True,
+        )
+        for each in (extend, sweep, train):
+            vocab.command()(each)
+        app.add_typer(vocab, name="vocab")
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -45,7 +57,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _top(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -82,7 +93,7 @@ def run() -> int:
     """Run the command line, and give its exit status."""
     quieten_libraries()
     try:
-        app(prog_name="tokcheck")
+        app_for(next(iter(sys.argv[1:]), None))(prog_name="tokcheck")
     except SystemExit as stop:
         return int(stop.code or 0)
     except TokcheckError as error:

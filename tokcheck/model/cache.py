@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from functools import cache
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,7 +63,20 @@ def remembered(reference: Reference, name: str, find: Callable[[], int | None]) 
 
 @cache
 def _versions() -> tuple[str, ...]:
-    return __version__, metadata.version("transformers"), metadata.version("tokenizers")
+    return __version__, _version_of("transformers"), _version_of("tokenizers")
+
+
+def _version_of(package: str) -> str:
+    """From the name of its record where that lies beside it, since importlib.metadata is slow to import."""
+    spec = find_spec(package)
+    records = (
+        list(Path(spec.origin).parent.parent.glob(f"{package}-*.dist-info")) if spec and spec.origin else []
+    )
+    if len(records) == 1:
+        return records[0].stem.removeprefix(f"{package}-")
+    from importlib import metadata
+
+    return metadata.version(package)
 
 
 def _entry(reference: Reference) -> Path | None:

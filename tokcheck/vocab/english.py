@@ -17,6 +17,7 @@ LONG_WORD, MANY_PIECES = 9, 3
 _MAX_LETTERS = 30
 _TIMES_AS_OFTEN = 2
 _MIN_DISTINCT = 15
+_BATCH = 600
 # The tally has no word of under four letters. English prose has 3% to 8% of these.
 _ENGLISH = b"""that with this were from have which they their there what been would your these than when
     between""".split()
@@ -39,8 +40,13 @@ class Fragmentation(Struct, frozen=True):
     examples: list[str]
 
 
-def fragmentation_of(tally: WordTally, model: Model, engine: Engine) -> Fragmentation | None:
-    """None for data that is not English, where long words split for being foreign."""
+def fragmentation_of(
+    tally: WordTally, model: Model, engine: Engine, only_if_high: bool = False
+) -> Fragmentation | None:
+    """None for data that is not English, where long words split for being foreign.
+
+    With `only_if_high`, also None as soon as it is certain not to be, which spares most of the encoding.
+    """
     counts = tally.stats[:, 0]
     english, foreign = (counts @ tally.where(frozenset(each).__contains__) for each in (_ENGLISH, _FOREIGN))
     if not english or english < _MIN_ENGLISH * tally.total or foreign > _MAX_FOREIGN * english:
@@ -51,14 +57,19 @@ def fragmentation_of(tally: WordTally, model: Model, engine: Engine) -> Fragment
     split = _split_words(
         {word.decode(): number for word, number in found if word.islower() and word.isalpha()}, model, engine
     )
-    words, total = _ordinary_english()
-    ordinary = sum(_split_words(words, model, engine).values()) / total
     occurrences = sum(split.values())
     # Words come in clumps, so one that is much repeated says little of the rest: this is two deviations.
     chance = 2 * math.hypot(*split.values())
-    is_high = len(split) >= _MIN_DISTINCT and occurrences - chance > _TIMES_AS_OFTEN * ordinary * tally.total
+    batches, total = _ordinary_english()
+    ordinary = 0
+    for batch in batches:
+        ordinary += sum(_split_words(batch, model, engine).values())
+        usual = _TIMES_AS_OFTEN * ordinary / total * tally.total
+        is_high = len(split) >= _MIN_DISTINCT and occurrences - chance > usual
+        if only_if_high and not is_high:
+            return None
     examples = sorted(split, key=lambda word: (-split[word], word))[:3]
-    return Fragmentation(occurrences / tally.total, ordinary, is_high, examples)
+    return Fragmentation(occurrences / tally.total, ordinary / total, is_high, examples)
 
 
 def _split_words(counts: Mapping[str, int], model: Model, engine: Engine) -> dict[str, int]:
@@ -68,8 +79,9 @@ def _split_words(counts: Mapping[str, int], model: Model, engine: Engine) -> dic
 
 
 @cache
-def _ordinary_english() -> tuple[dict[str, int], int]:
-    """Long words with their counts, and the number of words of any kind that they stand among."""
+def _ordinary_english() -> tuple[list[dict[str, int]], int]:
+    """Batches of long words with their counts, and the number of words of any kind that they stand among."""
     text = (shipped_folder() / "english.txt").read_text(encoding="ascii")
     (total,), *lines = (line.split() for line in text.splitlines() if not line.startswith("#"))
-    return {word: int(number) for number, *words in lines for word in words}, int(total)
+    counted = [(word, int(number)) for number, *words in lines for word in words]
+    return [dict(counted[at : at + _BATCH]) for at in range(0, len(counted), _BATCH)], int(total)

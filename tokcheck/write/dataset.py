@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -110,6 +111,9 @@ class ShardWriter(ExitStack):
 
     def finish(self) -> list[Shard]:
         self.close()
+        for split in self._writers:
+            with self._file(split).open("rb+") as opened:
+                os.fsync(opened.fileno())  # Here, where it overlaps with other workers' work.
         return [Shard(split, self._file(split), sha256_of(self._file(split))) for split in self._writers]
 
     def _file(self, split: str) -> Path:
