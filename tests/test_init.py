@@ -15,7 +15,7 @@ from tokcheck.cli import main
 from tokcheck.cli.quick import QuickCommand
 
 ROWS = [chat(f"Ping {n}?", "Pong.") for n in range(3)]
-COMMANDS = typer.main.get_command(main.app_for(None)).commands
+COMMANDS = typer.main.get_command(main.whole_app()).commands
 NAMES = ["", *COMMANDS, *(f"vocab {name}" for name in COMMANDS["vocab"].commands)]
 
 
@@ -97,7 +97,8 @@ def test_each_help_has_an_example_whose_flags_exist(tokcheck, name):
     "line",
     [
         "lint",
-        "lint a b -m x --max-length 12 --epochs 3 --gpus -1 --eval c --eval d --no-packing --fail-on-skip -o e/f",
+        "lint a b -m x --max-length 12 --epochs 3 --gpus -1",
+        "lint --eval c --eval d --no-packing --fail-on-skip -o e/f",
         "lint --epochs 0.5 --budget 1e3 --max-length ١٢",
         "lint --max-length many",
         "prepare a",

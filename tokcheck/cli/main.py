@@ -6,7 +6,7 @@ import io
 import os
 import signal
 import sys
-from functools import cache
+from functools import cache, partial
 from typing import Annotated
 
 import typer
@@ -28,26 +28,34 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory
 from tokcheck.core.quiet import quieten_libraries
 
-_COMMANDS = (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
+_COMMANDS = {
+    each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
+}
+_new_app = partial(typer.Typer, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @cache
-def app_for(name: str | None) -> typer.Typer:
-    """With only the command of that name, if there is one, since each takes time to build."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+def whole_app() -> typer.Typer:
+    app = _new_app(no_args_is_help=True)
     app.callback()(_top)
-    named = [command for command in _COMMANDS if command.__name__ == name]
-    for command in named or _COMMANDS:
-        app.command(cls=QuickCommand)(command)
-    if not named:
-        vocab = typer.Typer(
-            help="Extend a model's tokenizer, or size and train a new one.\n\n"
-            "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
-            no_args_is_help=True,
-        )
-        for each in (extend, sweep, train):
-            vocab.command()(each)
-        app.add_typer(vocab, name="vocab")
+    for command in _COMMANDS.values():
+        app.command()(command)
+    vocab = typer.Typer(
+        help="Extend a model's tokenizer, or size and train a new one.\n\n"
+        "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
+        no_args_is_help=True,
+    )
+    for each in (extend, sweep, train):
+        vocab.command()(each)
+    app.add_typer(vocab, name="vocab")
+    return app
+
+
+@cache
+def _app_of(name: str) -> typer.Typer:
+    """One command alone, since the others take time to build."""
+    app = _new_app(add_completion=False)
+    app.command(cls=QuickCommand)(_COMMANDS[name])
     return app
 
 
@@ -93,7 +101,11 @@ def run() -> int:
     """Run the command line, and give its exit status."""
     quieten_libraries()
     try:
-        app_for(next(iter(sys.argv[1:]), None))(prog_name="tokcheck")
+        name, *arguments = sys.argv[1:] or [""]
+        if name in _COMMANDS:
+            _app_of(name)(arguments, prog_name=f"tokcheck {name}")
+        else:
+            whole_app()(prog_name="tokcheck")
     except SystemExit as stop:
         return int(stop.code or 0)
     except TokcheckError as error:

@@ -20,6 +20,9 @@ class QuickCommand(TyperCommand):
             if parameter.name in declared and (kind := _plain_kind(declared[parameter.name].annotation)):
                 usual = partial(type(parameter).process_value, parameter)
                 parameter.process_value = partial(_value, kind, parameter.required, usual)  # type: ignore[method-assign]
+        if help := self.get_help_option(ctx):
+            show = partial(type(help).process_value, help)
+            help.process_value = lambda ctx, value: value and show(ctx, value)  # type: ignore[method-assign]
         return super().parse_args(ctx, args)
 
 

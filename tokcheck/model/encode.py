@@ -101,19 +101,6 @@ def stored_loss(example: Tokenized) -> NDArray[np.bool_]:
     return carries
 
 
-def labels_of(tokens: Tokens) -> NDArray[np.int32] | None:
-    if tokens.labels is not None:
-        return np.array(tokens.labels, np.int32)
-    if tokens.target is not None:
-        return tokens.target.astype(np.int32)
-    if tokens.loss is None:
-        return None
-    labels = np.full(len(tokens.ids), IGNORED, np.int32)
-    for start, end in tokens.loss:
-        labels[start:end] = tokens.ids[start:end]
-    return labels
-
-
 def _with_eos(text: str, model: Model) -> str:
     """TRL appends the EOS string, unless the text already ends with it."""
     if model.config.kind != "causal" or not model.eos or text.endswith(model.eos):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from rich.cells import cell_len
 
@@ -34,6 +35,7 @@ def _show(character: str) -> str:
     return character
 
 
+@lru_cache(maxsize=1024)  # The text report lays a finding out several times to see what fits.
 def clip(excerpt: Excerpt, width: int) -> tuple[str, str, str]:
     """The three parts made visible, in `width` cells, with the culprit kept in view."""
     culprit = excerpt.culprit

@@ -3,7 +3,9 @@
 import codecs
 import json
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,6 +22,12 @@ from tokcheck.write.arrays import arrow_type, build_array, id_lists
 from tokcheck.write.carried import Carried
 from tokcheck.write.columns import free_name
 from tokcheck.write.spool import Part, Rows
+
+_OF_A_PART: dict[str, Callable[[Part], Any]] = {
+    "input_ids": attrgetter("input_ids"),
+    "labels": Part.all_labels,
+    "length": attrgetter("length"),
+}
 
 
 class Schema:
@@ -59,7 +67,7 @@ class Schema:
             for key, kind in self._types.items()
         ]
         for name in self._token_columns:
-            values = [getattr(part, name) for part in parts]
+            values = list(map(_OF_A_PART[name], parts))
             arrays.append(build_array(values, pa.int64()) if name == "length" else id_lists(values))
         if not self.upload:
             arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
@@ -70,7 +78,7 @@ class Schema:
     def line(self, path: str, number: int, part: Part) -> bytes:
         record = {self.renamed.get(key, key): value for key, value in part.columns.items()}
         for name in self._token_columns:
-            value = getattr(part, name)
+            value = _OF_A_PART[name](part)
             record[name] = np.frombuffer(value, np.int32).tolist() if isinstance(value, bytes) else value
         place = {} if self.upload else {"source_path": path, "source_row": number}
         return msgspec.json.encode(record | place) + b"\n"

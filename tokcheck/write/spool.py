@@ -10,9 +10,11 @@ import numpy as np
 from msgspec import Struct
 
 from tokcheck.core.row import Tokens
-from tokcheck.model.encode import labels_of
+from tokcheck.model.encode import IGNORED
 
 Parked = TypeVar("Parked", bound=Struct)
+
+_IGNORED = np.int32(IGNORED).tobytes()
 
 
 class Reason(Struct):
@@ -30,15 +32,29 @@ class Part(Struct, array_like=True, gc=False):
     # Both are int32.
     input_ids: bytes | None = None
     labels: bytes | None = None
+    # In place of labels that are the ids inside these spans, and -100 elsewhere.
+    loss: list[tuple[int, int]] | None = None
 
     @staticmethod
     def of(columns: dict[str, Any], tokens: Tokens | None) -> "Part":
         part = Part(columns, tokens.length if tokens else 0)
         if tokens and not tokens.shorter:  # DPOTrainer takes no ids.
-            labels = labels_of(tokens)
-            part.input_ids = tokens.ids.view(np.int32).tobytes()
-            part.labels = None if labels is None else labels.tobytes()
+            part.input_ids = tokens.ids.tobytes()
+            if tokens.labels is not None:
+                part.labels = np.array(tokens.labels, np.int32).tobytes()
+            elif tokens.target is not None:
+                part.labels = tokens.target.tobytes()
+            else:
+                part.loss = tokens.loss
         return part
+
+    def all_labels(self) -> bytes | None:
+        if self.loss is None or self.input_ids is None:
+            return self.labels
+        labels = bytearray(_IGNORED) * (len(self.input_ids) // 4)
+        for start, end in self.loss:
+            labels[4 * start : 4 * end] = self.input_ids[4 * start : 4 * end]
+        return bytes(labels)
 
 
 class SpooledRow(Struct, array_like=True, gc=False):
