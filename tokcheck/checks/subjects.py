@@ -98,7 +98,7 @@ class Setup:
             self.feed.format == "own if none" and not self.model.tokenizer.templates
         )
 
-    @property
+    @cached_property
     def uploads_ids(self) -> bool:
         return (
             self.is_preparing and self.target.upload is not None and self.settings.output_format == "parquet"

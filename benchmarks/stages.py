@@ -1,0 +1,78 @@
+"""Where the time goes: each stage of `lint` and `prepare` in one process, without the stages inside it."""
+
+import contextlib
+import importlib
+import io
+import subprocess
+import sys
+import time
+from collections import Counter
+from functools import wraps
+
+from harness import parser_for, set_up
+
+STAGES = {
+    "Load the tokenizers": ["model.model:load_backend", "model.engines:FastEngine.load"],
+    "Plan": ["pipeline.plan:open_sources", "pipeline.plan:_jobs"],
+    "Read and parse": ["read.source:Source.parse"],
+    "Shape": ["read.shapes.shaping:Shaping.shape_rows"],
+    "Rules on rows, and fixes": ["pipeline.examine:Examination._run", "pipeline.examine:Examination._fix"],
+    "Render and label": ["pipeline.examine:encode_rows"],
+    "Tokenize": ["model.engines:FastEngine.encode"],
+    "Count words": ["pipeline.chunk:gather_text"],
+    "Hash rows": ["pipeline.chunk:_hashes"],
+    "Tally and list findings": ["pipeline.executor:run_chunk"],
+    "Park rows": ["pipeline.chunk:park"],
+    "Merge": ["pipeline.merge:RunTotal.add"],
+    "Rules on the dataset, and terms": ["pipeline.run:Run.__init__"],
+    "Write": ["pipeline.prepare:_write"],
+}
+spent: Counter[str] = Counter()
+inside = ["The rest"]
+
+
+def timed(stage: str, function):
+    @wraps(function)
+    def wrapper(*arguments, **options):
+        started = time.perf_counter()
+        inside.append(stage)
+        try:
+            return function(*arguments, **options)
+        finally:
+            elapsed = time.perf_counter() - started
+            spent[inside.pop()] += elapsed
+            spent[inside[-1]] -= elapsed
+
+    return wrapper
+
+
+def time_one_command() -> None:
+    started = time.perf_counter()
+    from tokcheck.cli import main
+
+    main.tune_memory()
+    for stage, places in STAGES.items():
+        for module, _, path in (place.partition(":") for place in places):
+            owner, (holder, _, name) = importlib.import_module(f"tokcheck.{module}"), path.rpartition(".")
+            owner = getattr(owner, holder) if holder else owner
+            setattr(owner, name, timed(stage, getattr(owner, name)))
+    spent["Import"] = time.perf_counter() - started
+    with contextlib.redirect_stdout(io.StringIO()):
+        status = main.run()
+    total = time.perf_counter() - started
+    spent["The rest"] += total - spent["Import"]
+    print(f"{sys.argv[1]}: {total:.2f} s")
+    for stage in ("Import", *STAGES, "The rest"):
+        print(f"  {stage:<34}{spent[stage]:5.2f} s")
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] in (["lint"], ["prepare"]):
+        time_one_command()
+    options = parser_for(__doc__).parse_args()
+    with set_up(options) as (data, scratch):
+        for command in (["lint", "--fail-on", "never"], ["prepare", "-o", scratch / "prepared"]):
+            subprocess.run(
+                [sys.executable, __file__, *command, data, "-m", options.model, "-j", "1"], check=True
+            )
