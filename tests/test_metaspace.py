@@ -10,6 +10,7 @@ from test_ids import awkward
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import TokenizersBackend
 
+from tokcheck.checks.token import _first_control
 from tokcheck.model import offsets
 from tokcheck.model.engines import FastEngine
 from tokcheck.model.model import Model
@@ -69,3 +70,18 @@ def test_ids_and_spans_equal_the_references(trained, scheme, token, is_fast):
     spans = [[tuple(sorted(generator.sample(range(len(text) + 1), 2)))] for text in texts[1:]]
     found = offsets.encode_with_spans(model, engine, texts[1:], spans)[1]
     assert found == offsets._by_offsets(model, texts[1:], spans)[1]
+
+
+def test_a_control_token_is_found_by_its_surroundings_as_by_the_whole_text(trained):
+    tokens = (
+        AddedToken("word", single_word=True),
+        AddedToken("</s>"),
+        AddedToken("</s> <s>"),
+        AddedToken("##"),
+    )
+    model = model_with(trained, "first", *tokens)
+    controls = {text: model.id_of(text) for text in ("word", "</s>", "<s>")}
+    for text in awkward(2000):
+        ids = model.reference.encode([text], special=False).flat
+        found = [(text.find(token), token) for token, id in controls.items() if id in ids and token in text]
+        assert _first_control(text, controls, model) == min(found, default=None)

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from tokcheck.model.spec import Reference
 
 FORBID = """
 import sys
-for name in ("transformers", "datasets", "huggingface_hub", "pandas"):
+for name in ("transformers", "datasets", "huggingface_hub", "pandas", "pydantic", "fsspec", "ray"):
     sys.modules[name] = None
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
@@ -105,6 +106,16 @@ def test_a_damaged_entry_is_resolved_again(resolutions):
     (entry,) = Path("cache/models").iterdir()
     entry.write_bytes(entry.read_bytes().replace(b"helpful", b"harmful"))
     assert [resolutions(), resolutions()] == [2, 2]
+
+
+def test_an_entry_that_others_are_writing_is_always_read_whole():
+    spec = cache.load_spec(Reference(GPT2))
+    entry = cache._entry(spec.reference)
+    with ThreadPoolExecutor(4) as others:
+        writes = [others.submit(cache._write, entry, spec) for _ in range(60)]
+        while not all(each.done() for each in writes):
+            assert cache._read(entry, type(spec)) == spec
+    assert not [path for path in entry.parent.iterdir() if path.is_dir()]
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(resolutions, monkeypatch):

@@ -2,11 +2,15 @@
 
 import gzip
 import json
+import os
 import random
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT, SPAWN, chat, in_process_of_its_own, write
+from helpers import INSTRUCT, SPAWN, chat, in_process_of_its_own, snapshot, write
 from savers import content
 
 ROWS = 5000
@@ -69,16 +73,56 @@ def test_a_small_file_starts_no_worker(lint, monkeypatch):
     assert lint([{"text": "Owls."}], "--jobs", 8).status == 0
 
 
-def test_a_killed_worker_ends_the_run(tokcheck, data):
-    kill = (
-        "import os, multiprocessing, tokcheck.pipeline.executor as e\n"
-        "multiprocessing.set_start_method('fork')\n"
-        "e.run_chunk = lambda *_: os.kill(os.getpid(), 9)"
+KILLS = {
+    "checking": "import tokcheck.pipeline.executor as e; e.run_chunk = die",
+    "writing": "import tokcheck.pipeline.lots as e; e.write_lot, e._LARGEST_LOT = die, 1",
+    "sending": """from multiprocessing.connection import Connection
+send = Connection._send
+def half(self, data):
+    is_result = len(data) > 20_000 and multiprocessing.parent_process()
+    die(send(self, data[:99])) if is_result else send(self, data)
+Connection._send = half""",
+}
+
+
+@pytest.mark.parametrize("moment", KILLS)
+def test_a_killed_worker_ends_the_run(tokcheck, data, moment):
+    # Leaving as a script does shows that no thread is left waiting either.
+    program = f"""import multiprocessing, os, sys
+multiprocessing.set_start_method("fork")
+def die(*arguments): os.kill(os.getpid(), 9)
+{KILLS[moment]}
+from tokcheck.cli.main import run
+sys.exit(run())"""
+    run = in_process_of_its_own(
+        "prepare", write("data.jsonl", data), "-o", "out", "--jobs", 2, before=program
     )
-    run = in_process_of_its_own("prepare", write("data.jsonl", data), "-o", "out", "--jobs", 2, before=kill)
-    assert run.returncode == 2
-    assert "worker process was killed" in run.stderr
+    assert (run.returncode, "worker process was killed" in run.stderr, "Traceback" in run.stderr) == (
+        2,
+        True,
+        False,
+    )
     assert [path.name for path in Path().iterdir()] == ["data.jsonl"]
+
+
+def test_ctrl_c_stops_busy_workers_and_leaves_nothing(tokcheck, data):
+    stall = """import os, time, tokcheck.pipeline.executor as e
+e.run_chunk = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(999))
+from tokcheck.cli.main import main
+main()"""
+    Path("tmp").mkdir()
+    command = [sys.executable, "-c", stall, "prepare", write("data.jsonl", data), "-o", "out", "--jobs", "2"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        command, env=os.environ | {"TMPDIR": "tmp"}, start_new_session=True, **pipes
+    ) as process:
+        workers = [int(process.stdout.readline()) for _ in range(2)]
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        assert (process.wait(60), process.stderr.read().strip()) == (130, b"")
+    for worker in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(worker, 0)
+    assert set(map(str, snapshot())) == {"data.jsonl", "tmp"}
 
 
 @pytest.mark.parametrize("name", ["array.json", "commas.csv", "table.parquet"])

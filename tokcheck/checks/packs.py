@@ -18,7 +18,7 @@ from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.rule import Hit, Rule, Sample
-from tokcheck.core.screen import QUIET, linear_pattern, utf8
+from tokcheck.core.screen import QUIET, linear_test, utf8
 from tokcheck.model.model import Model
 
 Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "completion", "text", "data"]
@@ -170,13 +170,13 @@ def matches(
     searched = (without_code(text) if rule.skip_code else text).encode(errors="replace").decode()
     encoded = utf8(searched)
     for pattern in rule.patterns:
-        if not linear_pattern(pattern.regex).search(encoded):
+        if not linear_test(pattern.regex)(encoded):
             continue
-        if pattern.unless_text and linear_pattern(pattern.unless_text).search(encoded):
+        if pattern.unless_text and linear_test(pattern.unless_text)(encoded):
             continue
         for match in re2.finditer(pattern.regex, searched):
             found = match.group()
-            if pattern.unless and linear_pattern(pattern.unless).search(utf8(found)):
+            if pattern.unless and linear_test(pattern.unless)(utf8(found)):
                 continue
             if pattern.checksum and not _passes_luhn(found):
                 continue

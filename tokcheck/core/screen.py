@@ -32,9 +32,12 @@ def linear_pattern(pattern: str) -> Any:
 @cache
 def linear_test(pattern: str) -> Callable[[bytes], Any]:
     """Whether an RE2 pattern matches anywhere. A set does not look for where, so it is quicker."""
-    patterns = re2.Set.SearchSet()
+    patterns = re2.Set.SearchSet(QUIET)
     patterns.Add(pattern.encode())
-    patterns.Compile()
+    try:
+        patterns.Compile()
+    except re2.error:  # A set has less room than a lone pattern.
+        return cast(Callable[[bytes], Any], linear_pattern(pattern).search)
     return cast(Callable[[bytes], Any], patterns.Match)
 
 

@@ -111,6 +111,10 @@ class Model:
         return next((each.id for each in self.tokenizer.added_tokens if each.text == token), None)
 
     @cached_property
+    def longest_added_token(self) -> int:
+        return max((len(token.text) for token in self.tokenizer.added_tokens), default=0)
+
+    @cached_property
     def unknown_id(self) -> int | None:
         """None where no text becomes it. GPT-2 and others give the name to their EOS token."""
         token = self.tokenizer.special_tokens.get("unk_token")

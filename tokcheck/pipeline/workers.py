@@ -8,10 +8,11 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from multiprocessing.context import BaseContext, SpawnContext, SpawnProcess
+from multiprocessing.process import BaseProcess
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from tokcheck.model.preload import finish_loading
 
 # Enough to keep a worker busy while the parent merges, and few enough to bound memory.
 _TASKS_AHEAD = 3
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 Result = TypeVar("Result")
 
@@ -35,28 +37,40 @@ def in_workers(
     tasks: Iterable[tuple[Any, ...]],
 ) -> Iterator[Result]:
     finish_loading()
-    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(count, _context(is_guest), _start_worker, (partial(function, shared),))
+    results = pool._result_queue
     pending: deque[Future[Result]] = deque()
+    workers: set[BaseProcess] = set()
+
+    def oldest() -> Result:
+        # The pool does not notice a worker that is killed halfway through sending its result.
+        while not wait([pending[0]], _SECONDS_BETWEEN_LOOKS).done:
+            if not all(worker.is_alive() for worker in workers):
+                raise BrokenProcessPool
+        return pending.popleft().result()
+
     try:
         for task in tasks:
             pending.append(pool.submit(_run, *task))
+            workers.update(pool._processes.values())
             if len(pending) >= _TASKS_AHEAD * count:
-                yield pending.popleft().result()
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     except BrokenProcessPool:
         raise TokcheckError(
             "A worker process was killed, perhaps for lack of memory: try fewer --jobs."
         ) from None
     finally:
+        workers.update(pool._processes.values())
         # Workers hold nothing worth keeping, and freeing a tokenizer piece by piece takes time.
         pool.shutdown(wait=False, cancel_futures=True)
-        workers = set(multiprocessing.active_children()) - others
         for worker in workers:
             worker.kill()
         for worker in workers:
             worker.join()
+        # Or the pool's thread would wait for the rest of a result, and keep a script from ending.
+        results._writer.close()  # type: ignore[attr-defined]
 
 
 def _context(is_guest: bool) -> BaseContext:

@@ -107,7 +107,8 @@ class Cursor:
             self._fill(window + _MARGIN)
             text, start = self._text, self._at
             stop = min(len(text), start + window)
-            following = next_record.search(text, start + (not raw), stop + _MARGIN)
+            may_follow = any(text.find(each, start, stop + _MARGIN) >= 0 for each in "{\n")
+            following = next_record.search(text, start + (not raw), stop + _MARGIN) if may_follow else None
             end, ended = stop, False
             if following and following.start() < stop:
                 end, ended = following.start() + (following[0] == "}"), True
