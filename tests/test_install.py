@@ -63,7 +63,9 @@ def test_pre_commit_passes_a_good_file_fixes_an_untidy_one_and_stops_a_bad_one(r
     write(project / "tokcheck.toml", f'model = "{INSTRUCT}"')
     write(project / "good.jsonl", [chat("Ping?", "Pong.")] * 2)
     write(project / "other.json", "not a dataset")
-    environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "pre-commit")}
+    environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "pre-commit"), "PIP_COMPILE": "false"}
+    # Only what is imported is then compiled, and once.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     run(*GIT, "init", cwd=project)
 
     def hook():

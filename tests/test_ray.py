@@ -109,15 +109,18 @@ def test_lint_finds_the_same_across_nodes_though_one_is_removed(tokcheck, on_ray
     here = tokcheck("lint", *PATHS, *FLAGS, "-j", 1)
     rules = {"duplicate", "near-duplicate", "conflicting-answers", "leakage"}
     assert {f"dataset/{rule}" for rule in rules} < here.json["summary"]["by_rule"].keys()
-    count = "from tokcheck.pipeline.merge import RunTotal as T; add = T.add_hashes; import sys\n"
-    count += "T.add_hashes = lambda *a: (print(len(a[3].keys.rows), file=sys.stderr), add(*a))"
-    status, out, hashes_in_driver, _ = on_ray("lint", *PATHS, *FLAGS, before=count)
-    assert (status, out) == (1, here.out)
-    assert 30 < sum(map(int, hashes_in_driver.split())) < 100
-
     kill = MID_RUN.format(activity="Checking", nth=4, action=KILL_NODE)
     status, out, _, nodes_left = on_ray("lint", *PATHS, *FLAGS, before=kill)
     assert (status, out, nodes_left) == (1, here.out, 1)
+
+
+def test_only_the_hashes_that_recur_reach_the_driver(tokcheck, on_ray):
+    count = "from tokcheck.pipeline.merge import RunTotal as T; add = T.add_hashes; import sys\n"
+    count += "T.add_hashes = lambda *a: (print(len(a[3].keys.rows), file=sys.stderr), add(*a))"
+    arguments = "lint", *PATHS, *FLAGS[2:], "--select", "dataset/duplicate,dataset/leakage"
+    status, out, rows, _ = on_ray(*arguments, before=count)
+    assert (status, out) == (1, tokcheck(*arguments, "-j", 1).out)
+    assert 20 < sum(map(int, rows.split())) < 100
 
 
 def test_prepare_writes_the_same_folder_though_a_node_is_removed(tokcheck, on_ray):
