@@ -134,11 +134,4 @@ def _run(function: Callable[..., Any], shipped: list[Any], *arguments: Any) -> A
         return function(shared, *arguments)
 
 
-def _call(*arguments: Any) -> Any:
-    """Ray copies this function to the workers, where `_run` must be the module's own, with its cache."""
-    from tokcheck.pipeline.cluster.tasks import _run
-
-    return _run(*arguments)
-
-
-_task = ray.remote(max_retries=_RETRIES, scheduling_strategy="SPREAD")(_call)
+_task = ray.remote(max_retries=_RETRIES, scheduling_strategy="SPREAD")(_run)
