@@ -12,13 +12,13 @@ from functools import wraps
 from harness import parser_for, set_up
 
 STAGES = {
-    "Load the tokenizers": ["model.model:load_backend", "model.engines:FastEngine.load"],
+    "Load the tokenizers": ["model.model:load_backend", "model.fast:FastEngine.load"],
     "Plan": ["pipeline.plan:open_sources", "pipeline.plan:_jobs"],
     "Read and parse": ["read.source:Source.parse"],
     "Shape": ["read.shapes.shaping:Shaping.shape_rows"],
     "Rules on rows, and fixes": ["pipeline.examine:Examination._run", "pipeline.examine:Examination._fix"],
     "Render and label": ["pipeline.examine:encode_rows"],
-    "Tokenize": ["model.engines:FastEngine.encode"],
+    "Tokenize": ["model.fast:FastEngine.encode"],
     "Count words": ["pipeline.chunk:gather_text"],
     "Hash rows": ["pipeline.chunk:_hashes"],
     "Tally and list findings": ["pipeline.executor:run_chunk"],

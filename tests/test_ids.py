@@ -23,7 +23,7 @@ from helpers import (
     write,
 )
 
-from tokcheck.model import engines
+from tokcheck.model import engines, fast
 from tokcheck.model.cache import load_spec
 from tokcheck.model.spec import Reference
 
@@ -239,26 +239,26 @@ def test_a_tokenizer_that_sanitizes_runs_through_transformers(prepare):
     )
 
 
-@pytest.mark.parametrize("name", [INSTRUCT, GPT2])
+@pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5])
 def test_the_fast_engine_is_really_used(name):
     spec = load_spec(Reference(name)).tokenizer
-    assert engines.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(spec))) is not None
+    assert fast.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(spec))) is not None
 
 
 def test_a_fast_engine_that_fails_the_probes_is_not_used():
     spec, other = (load_spec(Reference(name)).tokenizer for name in (INSTRUCT, GPT2))
-    assert engines.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(other))) is None
+    assert fast.FastEngine.load(spec, engines.ReferenceEngine(engines.load_backend(other))) is None
 
 
 def test_a_failed_spot_check_restarts_on_the_reference(lint, monkeypatch):
     rows = [{"text": "Owls hunt."}]
     expected = lint(rows, "-m", GPT2, "--engine", "reference").out
-    honest = engines.FastEngine._encode
+    honest = fast.FastokensEngine.encode
 
     def lying(self, texts, special):
         return honest(self, [text.replace("Owls", "Many large owls") for text in texts], special)
 
-    monkeypatch.setattr(engines.FastEngine, "_encode", lying)
+    monkeypatch.setattr(fast.FastokensEngine, "encode", lying)
     result = lint(rows, "-m", GPT2, "--engine", "fast")
     assert "spot check" in result.err
     assert result.out == expected

@@ -12,7 +12,7 @@ from transformers import TokenizersBackend
 
 from tokcheck.checks.token import _first_control
 from tokcheck.model import offsets
-from tokcheck.model.engines import FastEngine
+from tokcheck.model.fast import FastEngine
 from tokcheck.model.model import Model
 from tokcheck.model.resolve import describe_tokenizer
 from tokcheck.model.spec import ConfigSpec, ModelSpec, Reference

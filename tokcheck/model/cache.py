@@ -18,7 +18,7 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.model.spec import ModelSpec, Reference
 
 # Raise this when ModelSpec, or how it is filled in, changes.
-_FORMAT = 4
+_FORMAT = 5
 _MODEL_FILES = (".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".spm", ".codes", ".bpe")
 _CHECKSUM_BYTES = 16
 

@@ -21,11 +21,11 @@ from tokcheck.model.dialect import TAG
 from tokcheck.model.engines import (
     Engine,
     ExactEngine,
-    FastEngine,
     ReferenceEngine,
     TransformersEngine,
     load_backend,
 )
+from tokcheck.model.fast import FastEngine
 from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
 from tokcheck.model.metaspace import prefix_test
 from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references

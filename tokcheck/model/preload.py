@@ -31,7 +31,7 @@ def fast_tokenizer(spec: TokenizerSpec) -> Any | None:
 
 
 def _load(spec: TokenizerSpec) -> Any | None:
-    if spec.backend is None or spec.unigram or spec.split_special_tokens:
+    if spec.backend is None or spec.unigram or spec.is_wordwise or spec.split_special_tokens:
         return None
     try:
         import fastokens

@@ -15,6 +15,7 @@ from tokcheck.model.engines import STEPS, ReferenceEngine, load_backend
 from tokcheck.model.failures import explain_failure
 from tokcheck.model.probes import probe_strings
 from tokcheck.model.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
+from tokcheck.model.wordwise import is_wordwise
 
 # A class that overrides one of these does something that its backend alone does not.
 _BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_input_mode")
@@ -107,6 +108,7 @@ def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
         unigram=pipeline["model"]["type"] == "Unigram",
         byte_lengths=_byte_lengths(pipeline),
         prepend_scheme=metaspace.prepend_scheme(pipeline),
+        is_wordwise=is_wordwise(pipeline, tokenizer.backend_tokenizer.normalizer),
         composes_accents=pipeline["normalizer"] == {"type": "NFC"},
         missing_bytes=_missing_bytes(pipeline),
     )

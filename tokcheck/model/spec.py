@@ -52,6 +52,8 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
     byte_lengths: bytes | None = None
     # Of a Llama-style tokenizer: see metaspace.py.
     prepend_scheme: str | None = None
+    # Of a BERT- or T5-style tokenizer: see wordwise.py.
+    is_wordwise: bool = False
     composes_accents: bool = False
     # The bytes that a byte-level vocabulary has no token for.
     missing_bytes: bytes = b""

@@ -19,7 +19,7 @@ from tokcheck.core.wording import count
 from tokcheck.cost.estimate import Estimate
 from tokcheck.cost.options import main_estimate
 from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
-from tokcheck.model.engines import FastEngineError
+from tokcheck.model.fast import FastEngineError
 from tokcheck.model.model import Model
 from tokcheck.pipeline.baseline import Baseline, baseline_of
 from tokcheck.pipeline.executor import results_of
