@@ -11,6 +11,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 from transformers import TokenizersBackend
 
 from tokcheck.checks.token import _first_control
+from tokcheck.core.row import Tokens
 from tokcheck.model import offsets
 from tokcheck.model.fast import FastEngine
 from tokcheck.model.model import Model
@@ -84,4 +85,5 @@ def test_a_control_token_is_found_by_its_surroundings_as_by_the_whole_text(train
     for text in awkward(2000):
         ids = model.reference.encode([text], special=False).flat
         found = [(text.find(token), token) for token, id in controls.items() if id in ids and token in text]
-        assert _first_control(text, controls, model) == min(found, default=None)
+        for whole in (Tokens(ids), Tokens(ids, text=text)):
+            assert _first_control(text, controls, model, whole) == min(found, default=None)

@@ -70,6 +70,11 @@ def test_a_screen_finds_the_fields_that_a_plain_search_does(texts):
     assert [field.text for _, field in screen.matching(r"[ab] \n|\x00 |b\x00")] == expected
 
 
+@given(st.lists(st.text(st.sampled_from("a\0\x7f\x80é猫\ud83d\ude00🦉"), max_size=5), max_size=6))
+def test_a_screen_knows_the_characters_of_its_fields(texts):
+    assert screen_of(texts).characters() == set("".join(texts))
+
+
 @pytest.mark.parametrize("name", [INSTRUCT, BERT, T5])
 def test_a_term_is_counted_in_every_case_and_setting(lint, name):
     texts = ["Water.", "“Xylotrim” helps. Take Xylotrim’s dose.", "Half-XYLOTRIM, then Xylotrim."]

@@ -66,7 +66,7 @@ def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
         suspects = (field.text for _, field in screen.having((present,))) if present else ()
         lost = {each for each in set("".join(suspects)) if not set(present).isdisjoint(utf8(each))}
     else:
-        characters = set("".join(field.text for field in screen.fields))
+        characters = screen.characters()
         fates = fates_of(characters, model)
         lost = {each for each in characters if fates[each] == "lost"}
     for row, field in zip(screen.rows, screen.fields, strict=True) if lost else ():

@@ -76,20 +76,25 @@ def special_in_content(batch: Batch) -> Iterator[Hit]:
         text = field.text
         if field.role == "completion" and model.config.kind == "causal":
             text = text.removesuffix(model.eos or "")  # TRL adds no second one.
-        if found := _first_control(text, controls, model):
+        if found := _first_control(text, controls, model, row.tokens):
             start, token = found
             excerpt = Excerpt.of(text, start, start + len(token))
             message = f"{token} becomes control token {controls[token]}"
             yield Hit(message, row, field.path, excerpt, _drop_final_stop(field, token, start, model))
 
 
-def _first_control(text: str, controls: dict[str, int], model: Model) -> tuple[int, str] | None:
+def _first_control(
+    text: str, controls: dict[str, int], model: Model, whole: Tokens
+) -> tuple[int, str] | None:
     """The text alone does not settle it: a token may match only as a whole word, or not at all."""
     written = sorted((text.find(token), token) for token in controls if token in text)
     if not written:
         return None
-    # What stands within an added token's length of it decides, and is far quicker to encode.
     (start, first), reach = written[0], model.longest_added_token
+    # Usually the rendered row has the id as often as it has the text, and then no encoding is needed.
+    if text in whole.text and whole.text.count(first) == np.count_nonzero(whole.ids == controls[first]):
+        return written[0]
+    # What stands within an added token's length of it decides, and is far quicker to encode.
     if controls[first] in _ids_of(text[max(0, start - reach) : start + len(first) + reach], model):
         return written[0]
     ids = _ids_of(text, model)

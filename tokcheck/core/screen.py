@@ -15,6 +15,7 @@ from tokcheck.core.row import Row
 
 # For `Screen.having`: a space, a control character, or a field's edge.
 BLANK = bytes(range(ord(" ") + 1))
+_ASCII = bytes(range(128))
 _IS_CONTROL = bytes(byte == 127 or (byte < 32 and byte not in b"\t\n\r") for byte in range(256))
 _NOT_CONTROL = bytes(byte for byte in range(256) if not _IS_CONTROL[byte])
 
@@ -91,6 +92,12 @@ class Screen:
                 mask = int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
             self._masks[allowed] = mask
         return self._masks[allowed]
+
+    def characters(self) -> set[str]:
+        """Those of all fields. Far quicker than `set` on text that is mostly ASCII."""
+        found = set(self.buffer.translate(None, _ASCII).decode(errors="surrogatepass"))
+        found.update(chr(byte) for byte in _ASCII if byte in self.buffer)
+        return found if self.buffer.count(0) > len(self.fields) + 1 else found - {"\0"}
 
     def with_controls(self) -> list[tuple[Row, Field]]:
         """The fields that hold an ASCII control character other than a tab or a line end."""
