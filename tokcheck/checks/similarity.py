@@ -24,7 +24,7 @@ _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else 0 for byte in range
 # From this lead byte on, scripts are written without spaces, so each character begins a word.
 _CJK_LEAD = 0xE3
 _ONES, _HIGHS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _EMPTY = np.uint32(0xFFFFFFFF)
 _MIN_WORDS = 6
 _ROWS_AT_ONCE = 1 << 15
@@ -41,14 +41,14 @@ def signatures_of(screen: Screen, rows: int) -> NDArray[np.uint8]:
     words = np.ndarray((len(folded) - 8,), "<u8", folded, 1, (1,))[starts]
     zeros = (words - _ONES) & ~words & _HIGHS
     words &= zeros ^ (zeros - np.uint64(1))  # Up to the first zero byte, which ends the word.
-    words *= _MULTIPLIER
+    words *= MULTIPLIER
     words ^= words >> np.uint64(31)
 
     bounds = np.searchsorted(starts, screen.starts)
     counts = np.diff(bounds)
     previous = np.roll(words, 1)
     previous[bounds[:-1][counts > 0]] = 0
-    hashes = ((words + (previous >> np.uint64(1))) * _MULTIPLIER >> np.uint64(32)).astype(np.uint32)
+    hashes = ((words + (previous >> np.uint64(1))) * MULTIPLIER >> np.uint64(32)).astype(np.uint32)
 
     halves = np.array([_HALVES.get(field.role, 3) for field in screen.fields], np.uint32)
     numbers = np.array([row.number - 1 for row in screen.rows], np.uint32)
@@ -142,7 +142,7 @@ def band_keys(
         for band in range(eights.shape[1] // width) if takes.any() else ():
             keys.fill(0)
             for column in range(band, eights.shape[1], eights.shape[1] // width):
-                keys *= _MULTIPLIER
+                keys *= MULTIPLIER
                 keys += eights[:, column]
             keys *= takes
             yield 16 * width + band, keys

@@ -51,6 +51,13 @@ class ExactEngine(Engine, Protocol):
     def vocabulary(self) -> dict[str, int]: ...
 
 
+def wrapping_of(engine: Engine) -> tuple[list[int], list[int]]:
+    """The ids that the tokenizer puts before and after every text."""
+    bare, whole = (engine.encode(["a"], special).flat.tolist() for special in (False, True))
+    start = whole.index(bare[0]) if bare and bare[0] in whole else 0
+    return whole[:start], whole[start + len(bare) :]
+
+
 def load_backend(spec: TokenizerSpec) -> Any:
     assert spec.backend is not None
     backend = tokenizers.Tokenizer.from_str(spec.backend)

@@ -24,6 +24,7 @@ from tokcheck.model.engines import (
     ReferenceEngine,
     TransformersEngine,
     load_backend,
+    wrapping_of,
 )
 from tokcheck.model.fast import FastEngine
 from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
@@ -122,10 +123,7 @@ class Model:
 
     @cached_property
     def wrapping(self) -> tuple[list[int], list[int]]:
-        """The ids that the tokenizer puts before and after every text."""
-        bare, whole = (self.reference.encode(["a"], special).flat.tolist() for special in (False, True))
-        start = whole.index(bare[0]) if bare and bare[0] in whole else 0
-        return whole[:start], whole[start + len(bare) :]
+        return wrapping_of(self.reference)
 
     @cached_property
     def control_tokens(self) -> list[AddedToken]:

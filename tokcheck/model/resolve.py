@@ -102,12 +102,13 @@ def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
     merges = pipeline["model"].get("merges", [])
     if all(isinstance(pair, list) and " " not in "".join(pair) for pair in merges) and merges:
         pipeline["model"]["merges"] = [" ".join(pair) for pair in merges]  # The older form loads faster.
+    prepend_scheme = metaspace.prepend_scheme(pipeline)
     reproduced = msgspec.structs.replace(
         spec,
         backend=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
         unigram=pipeline["model"]["type"] == "Unigram",
-        byte_lengths=_byte_lengths(pipeline),
-        prepend_scheme=metaspace.prepend_scheme(pipeline),
+        byte_lengths=_byte_lengths(pipeline, is_llama_style=bool(prepend_scheme)),
+        prepend_scheme=prepend_scheme,
         is_wordwise=is_wordwise(pipeline, tokenizer.backend_tokenizer.normalizer),
         composes_accents=pipeline["normalizer"] == {"type": "NFC"},
         missing_bytes=_missing_bytes(pipeline),
@@ -133,13 +134,13 @@ def _reproduces(spec: TokenizerSpec, tokenizer: Any) -> bool:
     )
 
 
-def _byte_lengths(pipeline: dict[str, Any]) -> bytes | None:
+def _byte_lengths(pipeline: dict[str, Any], is_llama_style: bool) -> bytes | None:
     """Defined when the tokens of a text are its bytes, in order."""
     pre_tokenizer = pipeline["pre_tokenizer"] or {}
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
     byte_level = [step for step in steps if step.get("type") == "ByteLevel"]
     model = pipeline["model"]
-    if metaspace.prepend_scheme(pipeline):
+    if is_llama_style:
         lengths = {id: metaspace.byte_length(token) for token, id in model["vocab"].items()}
     elif (
         model["type"] != "BPE"

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tokcheck.model.engines import Encoded, Engine
+from tokcheck.model.engines import Encoded, Engine, wrapping_of
 
 # Only between ASCII: SentencePiece's normalizer takes a space and a combining mark beside it as one.
 _GAP = re.compile(r" (?<=[\0-\x7f] )(?=[\0-\x7f])")
@@ -54,9 +54,7 @@ class WordwiseEngine:
         self._numbers: defaultdict[str, int] = defaultdict(count(2).__next__)
         self._characters = 0
         # Numbers 0 and 1 are what `special` puts around a text. The probes check that it does no more.
-        bare, framed = (self._reference.encode(["a"], special).flat.tolist() for special in (False, True))
-        start = next((at for at in range(len(framed)) if framed[at : at + len(bare)] == bare), 0)
-        self._remember(Encoded.of([framed[:start], framed[start + len(bare) :]]))
+        self._remember(Encoded.of(wrapping_of(self._reference)))
 
     def _remember(self, words: Encoded) -> None:
         self._bounds.frombytes((words.bounds[1:] + len(self._ids)).tobytes())

@@ -52,12 +52,12 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
         if absent := [job.source.problem for job in plan.files if job.source.problem and named]:
             raise TokcheckError(f"{absent[0].message}.")
         ignored = set() if named else _ignored_by_git([job.source.path for job in plan.files])
-        left_out = [
-            job.source.path
-            for job in plan.files
-            if not named and (job.source.path in ignored or not _looks_like_data(job))
-        ]
-        kept = [job for job in plan.files if job.source.path not in left_out]
+        kept, left_out = [], []
+        for job in plan.files:
+            if named or (job.source.path not in ignored and _looks_like_data(job)):
+                kept.append(job)
+            else:
+                left_out.append(job.source.path)
         has_training = any(not job.is_held_out and not _is_named_for_testing(job) for job in kept)
         files = [
             _found(job, job.is_held_out or (has_training and _is_named_for_testing(job))) for job in kept

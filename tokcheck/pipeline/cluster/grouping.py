@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks.keys import Hashes
-from tokcheck.checks.similarity import recurring
+from tokcheck.checks.similarity import MULTIPLIER, recurring
 from tokcheck.pipeline.cluster import tasks
 from tokcheck.pipeline.merge import LateHashes
 
 # A row has up to 27 keys, so a task holds some 600 MB of them.
 _ROWS_FOR_A_TASK = 2_000_000
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 # Keys, and the position of each one's row in the whole run.
 Entries = tuple[NDArray[np.uint64], NDArray[np.uint32]]
@@ -66,7 +65,7 @@ def scatter(partitions: int, starts: Sequence[int], *parts: Hashes) -> list[Entr
         for keys, rows in hashes.every_key()
     )
     keys, positions = map(np.concatenate, zip(*found, strict=True))
-    homes = ((keys * _MULTIPLIER >> np.uint64(32)) % np.uint64(partitions)).astype(np.uint16)
+    homes = ((keys * MULTIPLIER >> np.uint64(32)) % np.uint64(partitions)).astype(np.uint16)
     order = np.argsort(homes, kind="stable")
     bounds = np.cumsum(np.bincount(homes, minlength=partitions))[:-1]
     return list(zip(np.split(keys[order], bounds), np.split(positions[order], bounds), strict=True))
