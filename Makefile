@@ -27,7 +27,7 @@ check: $(DEV_INSTALLED)
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)
-	$(BIN)/tokcheck rules --format markdown > docs/rules.md
+	$(BIN)/python scripts/rule_reference.py > docs/rules.md
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(DATA)

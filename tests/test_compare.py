@@ -46,7 +46,7 @@ def test_each_figure_equals_one_worked_out_apart(compare):
         logs = [math.log(rank) for rank in range(1, len(counts) + 1)], list(map(math.log, counts))
         entropy = math.log(sum((each / len(tokens)) ** 2.5 for each in counts)) / -1.5
         expected = {
-            "tokens": len(tokens),
+            "text_tokens": len(tokens),
             "tokens_per_word": len(tokens) / len(pieces["word-level"]),
             "relative_cost": len(tokens) / len(pieces[GPT2]),
             "vocabulary_used": len(counts),
@@ -87,7 +87,7 @@ def test_a_pipe_serves_every_model():
         "compare", "-", "-m", GPT2, "-m", BERT, input='{"text": "Xylotrim helps"}\n'
     )
     sizes = [len(auto_tokenizer(name).tokenize("Xylotrim helps")) for name in (GPT2, BERT)]
-    assert ["Tokens", *map(str, sizes), "2", "14"] in map(str.split, result.stdout.splitlines())
+    assert ["In", "the", "text", "alone", *map(str, sizes), "2", "14"] in map(str.split, result.stdout.splitlines())
 
 
 def test_it_needs_a_model(tokcheck):

@@ -268,10 +268,14 @@ def test_diff_changes_nothing_and_reports_what_fix_then_does(tokcheck):
 
 def test_the_report_is_that_of_linting_the_result(tokcheck, fix, lint):
     rows = [*DIRTY, chat("Hi", "Yo<|im_end|>"), chat("Why ?", "")]
-    before = lint(rows, "-m", INSTRUCT).json["summary"]["tokens"]
+    as_read = lint(rows, "-m", INSTRUCT).json["summary"]
+    before = as_read["tokens"]
     fixed, report = fix(rows, "-m", INSTRUCT)
     fixes = report.pop("fixes")
-    assert report == lint(fixed, "-m", INSTRUCT).json
+    after = lint(fixed, "-m", INSTRUCT).json
+    for count in ("tokens", "supervised_tokens"):
+        assert (report["summary"].pop(count), fixes[count]) == (as_read[count], after["summary"].pop(count))
+    assert report == after
     encoded = auto_tokenizer(INSTRUCT).apply_chat_template(
         [row["messages"] for row in read_lines("data.jsonl")]
     )

@@ -6,7 +6,6 @@ import os
 import random
 import re
 from pathlib import Path
-from typing import get_args
 from urllib.parse import unquote
 
 import junitparser
@@ -15,9 +14,8 @@ from helpers import INSTRUCT, auto_tokenizer, chat, snapshot, text_rows, write
 from hostile import ATTACKS, NAME, SECRET, leaks_secret, write_hostile
 from markdown_it import MarkdownIt
 
-from tokcheck.core.settings import ReportFormat
+from tokcheck.report.formats import FORMATS
 
-FORMATS = get_args(ReportFormat)
 COMMAND = re.compile(r"::(error|warning|notice) (?:file=([^,:]*),line=(\d+),)?title=([^,:]*)::(.*)")
 UNTIDY = [chat(f"Why  {n}?", f"So\xa0{n}.") for n in range(3)]
 
@@ -186,7 +184,7 @@ def test_sarif_keeps_to_githubs_limits_and_keeps_the_error(report):
 
 
 @pytest.mark.parametrize(
-    ("format", "limit"), [("sarif", "ci.sarif._MOST_GZIPPED"), ("junit", "ci.junit._MOST_BYTES")]
+    ("format", "limit"), [("sarif", "formats.sarif._MOST_GZIPPED"), ("junit", "formats.junit._MOST_BYTES")]
 )
 def test_a_report_is_shortened_to_fit_its_bytes(report, monkeypatch, format, limit):
     monkeypatch.setattr(f"tokcheck.report.{limit}", 10_000)

@@ -59,7 +59,7 @@ def test_rejects_keep_the_original_line_and_the_ledger_balances(prepare):
     assert base64.b64decode(rejects[2]["raw_base64"]) == b"{\xff"
     ledger = json.loads(Path("out/tokcheck.json").read_text())["ledger"]
     assert (ledger["rows_read"], ledger["rows_kept"], ledger["rows_rejected"]) == (4, 1, 3)
-    assert report["summary"]["tokens"] == len(dataset[0]["input_ids"])
+    assert report["output"]["tokens"] == len(dataset[0]["input_ids"])
 
 
 def test_an_ignored_rule_rejects_nothing_unless_the_row_cannot_be_written(prepare):

@@ -5,7 +5,19 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import BASE, CHECKOUT, INSTRUCT, TRL_TEMPLATES, assistant, call, chat, system, user, write
+from helpers import (
+    BASE,
+    CHECKOUT,
+    INSTRUCT,
+    TRL_TEMPLATES,
+    assistant,
+    call,
+    chat,
+    system,
+    user,
+    with_tokcheck_on_path,
+    write,
+)
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES
@@ -83,9 +95,11 @@ def test_every_rule_explains_itself(tokcheck, rule):
     assert rule.id in tokcheck("rules").out
 
 
-def test_the_rule_reference_is_current(tokcheck):
+def test_the_rule_reference_is_current():
     written = (CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8")
-    assert written == tokcheck("rules", "--format", "markdown").out, "Run `make docs`."
+    assert written == with_tokcheck_on_path("python", CHECKOUT / "scripts/rule_reference.py").stdout, (
+        "Run `make docs`."
+    )
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -11,19 +11,21 @@ import numpy as np
 from msgspec.structs import replace
 
 from tokcheck.checks.catalogue import check_name
-from tokcheck.core.config import FLAG_ONLY, KEYS, Configuration
+from tokcheck.core.config import Configuration, Known
 from tokcheck.core.errors import TokcheckError, did_you_mean
 from tokcheck.core.finding import Skipped
+from tokcheck.core.settings import OPTIONS
 from tokcheck.model.model import Parts
 from tokcheck.model.spec import ConfigSpec
 from tokcheck.pipeline.given import Given
 from tokcheck.read.objects import sources_of
 from tokcheck.read.source import Source
+from tokcheck.report.formats import FORMATS
 
 _LIVE_TOKENIZER = "the script's tokenizer"
 _LIVE_TEMPLATE = "the script's chat template"
 # A report has every format, and the data is an argument of its own.
-_KEYS = [*(key for key in KEYS if key not in ("format", "paths")), *FLAG_ONLY]
+_KEYS = [key for key in OPTIONS if key not in ("format", "paths")]
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep:
             else named(flags["eval"], "<eval>", False)
         )
     parts, unchecked = _live_parts(flags)
-    configuration = Configuration(flags, check_name, config and Path(config), spelt=str)
+    configuration = Configuration(flags, Known(check_name, FORMATS), config and Path(config), spelt=str)
     given = Given(sources, parts, is_guest=True, unchecked=unchecked)
     given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
     return Call(paths if from_config else configuration.paths_or(paths), configuration, given)

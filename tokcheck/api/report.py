@@ -5,17 +5,16 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
-from tokcheck.core.settings import ReportFormat
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report import formats
+from tokcheck.report.groups import groups_of, place_of
 from tokcheck.report.lines import plain
 from tokcheck.report.summary import skipped_texts, verdict
-from tokcheck.report.text import groups_of, place_of
 from tokcheck.report.visible import shortened
 
 _PLACES_SHOWN = 3
@@ -26,7 +25,7 @@ class Summary:
     """Exact, even when the list of findings is capped."""
 
     rows: int
-    # None without a model.
+    # Of the data as it was read, before any cut or fix. None without a model.
     tokens: int | None
     supervised_tokens: int | None
     errors: int
@@ -59,7 +58,7 @@ class Report:
 
     @property
     def summary(self) -> Summary:
-        outcome, totals = self._outcome, self._outcome.totals
+        outcome, totals = self._outcome, self._outcome.as_read
         return Summary(
             rows=outcome.rows,
             tokens=totals.tokens if totals else None,
@@ -80,19 +79,17 @@ class Report:
         if self._outcome.total("error") or not self.passed:
             raise FindingsError(_complaint(self._outcome), self)
 
-    def render(self, format: ReportFormat = "text") -> str:
+    def render(self, format: str = "text") -> str:
         """As `tokcheck lint --format` would."""
-        if format not in get_args(ReportFormat):
-            raise TokcheckError(
-                f"format cannot be {format!r}: choose from {', '.join(get_args(ReportFormat))}."
-            )
+        if format not in formats.FORMATS:
+            raise TokcheckError(f"format cannot be {format!r}: choose from {', '.join(formats.FORMATS)}.")
         return formats.render(self._outcome, format)
 
     def __str__(self) -> str:
         return self.render().removesuffix("\n")
 
     def __repr__(self) -> str:
-        return f"<tokcheck.Report {plain(verdict(self._outcome)).removesuffix(' To use them:')}>"
+        return f"<tokcheck.Report {plain(verdict(self._outcome))}>"
 
     def _repr_html_(self) -> str:
         # In a frame, so that neither the page's styles nor the notebook's reach the other.

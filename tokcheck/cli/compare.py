@@ -4,10 +4,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tokcheck.cli.options import INPUT, MODEL, WORK, Paths, only, with_flags
+from tokcheck.cli.options import (
+    LOCAL_WORK,
+    Paths,
+    with_flags,
+)
 
 
-@with_flags(only(MODEL, "max_length", "trust_remote_code"), INPUT, WORK)
+@with_flags("max_length", "trust_remote_code", "Input", *LOCAL_WORK)
 def compare(
     *,
     paths: Paths = None,

@@ -12,12 +12,6 @@ def choices(*names: str) -> Completer:
     return complete
 
 
-def targets(incomplete: str) -> list[str]:
-    from tokcheck.core.targets import shipped_names
-
-    return sorted(shipped_names())
-
-
 def rule_names(incomplete: str) -> list[str]:
     """After a comma, the next name of the list."""
     from tokcheck.checks.catalogue import RULES, names_of

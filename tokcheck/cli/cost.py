@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from tokcheck.cli.options import COST, INFERENCE, INPUT, MODEL, WORK, Paths, with_flags
+from tokcheck.cli.options import (
+    LOCAL_WORK,
+    Paths,
+    with_flags,
+)
 
 
-@with_flags(MODEL, COST, INFERENCE, INPUT, WORK)
+@with_flags("Model", "Input", "Cost", *LOCAL_WORK, without=("budget",))
 def cost(paths: Paths = None, **flags: Any) -> None:
-    """Estimate the bill at hosted services, and the hours and money on your own GPUs.
+    """Estimate the bill at hosted services, or on your own GPUs.
 
     \b
     Examples:

@@ -4,10 +4,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tokcheck.cli.options import BASELINE, FAIL_ON, FINDINGS, INPUT, MODEL, RULES, WORK, Unsafe, with_flags
+from tokcheck.cli.options import (
+    LOCAL_WORK,
+    Unsafe,
+    with_flags,
+)
 
 
-@with_flags(MODEL, INPUT, RULES, BASELINE, FAIL_ON, FINDINGS, WORK)
+@with_flags("Model", "Input", "Rules", "Report", *LOCAL_WORK)
 def fix(
     paths: Annotated[
         list[str] | None,

@@ -6,14 +6,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tokcheck.cli.options import INPUT, MODEL, RULES, only, with_flags
+from tokcheck.cli.options import (
+    with_flags,
+)
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 
 _CONFIG = Path("tokcheck.toml")
 
 
-@with_flags(MODEL, only(RULES, "eval"), INPUT, is_configured=False)
+@with_flags("Model", "Input", "eval", without=("format", "config"))
 def init(
     paths: Annotated[
         list[str] | None, Argument(metavar="PATH", help="The data. Default: search this folder for it.")
@@ -21,7 +23,7 @@ def init(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the tokcheck.toml that is here.")] = False,
     **flags: Any,
 ) -> None:
-    """Look at the data, write a tokcheck.toml for it, and print the pre-commit entry.
+    """Write a tokcheck.toml for your data, and print a pre-commit entry.
 
     Files named test, validation or the like become held-out data.
 
@@ -29,7 +31,7 @@ def init(
     Example:
       tokcheck init -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
-    from tokcheck.cli.shared import check_rule_name
+    from tokcheck.cli.shared import KNOWN
     from tokcheck.pipeline.survey import survey
     from tokcheck.report.init import config_text, init_lines
     from tokcheck.report.lines import print_lines, report_width
@@ -39,12 +41,12 @@ def init(
     if os.path.lexists(_CONFIG):
         if not overwrite:
             raise TokcheckError(f"There is a {_CONFIG} here already: add --overwrite to replace it.")
-    elif Configuration({}, check_rule_name).file_for(Path("data")) == Path("pyproject.toml").absolute():
+    elif Configuration({}, KNOWN).file_for(Path("data")) == Path("pyproject.toml").absolute():
         raise TokcheckError(
             f"pyproject.toml has [tool.tokcheck], which a {_CONFIG} would hide: edit that instead, "
             'and list the data there as paths = ["train.jsonl"].'
         )
     with TerminalObserver() as observer:
-        found = survey(paths or [], Configuration(flags, check_rule_name, Path(os.devnull)), observer)
+        found = survey(paths or [], Configuration(flags, KNOWN, Path(os.devnull)), observer)
     write_file(_CONFIG, lambda file: file.write(config_text(found).encode(errors="replace")))
     print_lines(init_lines(found, _CONFIG, report_width()))

@@ -6,24 +6,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from tokcheck.cli.options import (
-    BASELINE,
-    BUDGET,
-    CLUSTER,
-    COST,
-    FAIL_ON,
-    FINDINGS,
-    GLOSSARY,
-    INPUT,
-    MODEL,
-    RULES,
-    WORK,
+    INFERENCE,
     Paths,
     with_flags,
 )
 from tokcheck.core.errors import TokcheckError
+from tokcheck.report.formats import implied_by
 
 
-@with_flags(MODEL, INPUT, RULES, GLOSSARY, BASELINE, FAIL_ON, FINDINGS, COST, BUDGET, WORK, CLUSTER)
+@with_flags("Model", "Input", "Rules", "terms", "Report", "Cost", "Work", without=INFERENCE)
 def lint(
     paths: Paths = None,
     from_config: Annotated[
@@ -56,8 +47,6 @@ def lint(
     flags["baseline"] = write_baseline or flags["baseline"]
     output = None if output == Path("-") else output
     if output:
-        from tokcheck.report.formats import implied_by
-
         if write_baseline and output.resolve() == Path(write_baseline).resolve():
             raise TokcheckError(f"--output and --write-baseline both name {output}: give each its own file.")
         if output.is_dir():

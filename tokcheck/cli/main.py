@@ -15,6 +15,7 @@ from tokcheck import __version__
 from tokcheck.cli.compare import compare
 from tokcheck.cli.cost import cost
 from tokcheck.cli.fix import fix
+from tokcheck.cli.help import GroupedCommand
 from tokcheck.cli.init import init
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
@@ -31,7 +32,12 @@ from tokcheck.core.quiet import quieten_libraries
 _COMMANDS = {
     each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
 }
-_new_app = partial(typer.Typer, pretty_exceptions_enable=False, rich_markup_mode=None)
+_new_app = partial(
+    typer.Typer,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 
 
 @cache
@@ -39,14 +45,14 @@ def whole_app() -> typer.Typer:
     app = _new_app(no_args_is_help=True)
     app.callback()(_top)
     for command in _COMMANDS.values():
-        app.command()(command)
+        app.command(cls=GroupedCommand)(command)
     vocab = typer.Typer(
         help="Extend a model's tokenizer, or size and train a new one.\n\n"
         "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
         no_args_is_help=True,
     )
     for each in (extend, sweep, train):
-        vocab.command()(each)
+        vocab.command(cls=GroupedCommand)(each)
     app.add_typer(vocab, name="vocab")
     return app
 

@@ -5,15 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from tokcheck.cli.options import (
-    BUDGET,
-    CLUSTER,
-    COST,
-    DATASET,
-    FINDINGS,
-    INPUT,
-    MODEL,
-    RULES,
-    WORK,
+    INFERENCE,
     Output,
     Overwrite,
     Paths,
@@ -23,7 +15,16 @@ from tokcheck.cli.options import (
 from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(DATASET, MODEL, INPUT, RULES, FINDINGS, COST, BUDGET, WORK, CLUSTER)
+@with_flags(
+    "Model",
+    "Input",
+    "Rules",
+    "Report",
+    "Dataset",
+    "Cost",
+    "Work",
+    without=("fail_on", "baseline", *INFERENCE),
+)
 def prepare(
     *,
     paths: Paths = None,

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from typer.core import TyperCommand
+from tokcheck.cli.help import GroupedCommand
 
 _PLAIN = (str, bool, int, float, Path)
 
 
-class QuickCommand(TyperCommand):
+class QuickCommand(GroupedCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         assert self.callback is not None
         declared = inspect.signature(self.callback).parameters

@@ -15,7 +15,7 @@ def rules(
     name: Annotated[
         str | None, Argument(metavar="[ID]", help="A rule id, or a family.", autocompletion=rule_names)
     ] = None,
-    format: Annotated[str | None, Option(metavar="text|json|markdown", help="Default: text.")] = None,
+    format: Annotated[str | None, Option(metavar="text|json", help="Default: text.")] = None,
     config: options.Config = None,
 ) -> None:
     """List the rules, or explain one.
@@ -25,21 +25,19 @@ def rules(
       tokcheck rules length/answer-cut
     """
     from tokcheck.checks.catalogue import check_name, rules_with
-    from tokcheck.cli.shared import check_rule_name
+    from tokcheck.cli.shared import KNOWN
     from tokcheck.core.config import Configuration
     from tokcheck.report.lines import print_lines, report_width
-    from tokcheck.report.rules import rule_page, rule_record, rule_reference, rule_table
+    from tokcheck.report.rules import rule_page, rule_record, rule_table
 
-    if format not in (None, "text", "json", "markdown"):
-        raise TokcheckError(f"--format cannot be {format!r}: choose from text, json, markdown.")
-    packs = Configuration({}, check_rule_name, config).settings_for(Path("data")).packs
+    if format not in (None, "text", "json"):
+        raise TokcheckError(f"--format cannot be {format!r}: choose from text, json.")
+    packs = Configuration({}, KNOWN, config).settings_for(Path("data")).packs
     if name is not None:
         check_name(name, packs)
     known = rules_with(packs)
     chosen = [rule for rule in known.values() if name in (None, rule.id, rule.family)]
     if format == "json":
         print(json.dumps({"version": 1, "rules": [rule_record(rule) for rule in chosen]}, indent=2))
-    elif format == "markdown":
-        print(rule_reference(chosen), end="")
     else:
         print_lines(rule_page(chosen[0], report_width()) if name in known else rule_table(chosen))

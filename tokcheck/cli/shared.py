@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
-from tokcheck.core.config import Configuration
+from tokcheck.core.config import Configuration, Known
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import Settings
 from tokcheck.pipeline.head_start import get_a_head_start
+from tokcheck.report.formats import FORMATS, PLAIN_FORMATS, render
 
 if TYPE_CHECKING:
     from tokcheck.pipeline.outcome import Outcome
@@ -22,10 +23,10 @@ Result = TypeVar("Result")
 
 def configuration_of(flags: dict[str, Any], is_a_report_of_findings: bool = False) -> Configuration:
     """Other reports are text or JSON. A config's format is for findings, and leaves them as text."""
-    if not is_a_report_of_findings and flags["format"] not in (None, "text", "json"):
+    if not is_a_report_of_findings and flags["format"] not in (None, *PLAIN_FORMATS):
         raise TokcheckError(f"--format cannot be {flags['format']!r}: choose from text, json.")
     settings = {name: value for name, value in flags.items() if name != "config"}
-    return Configuration(settings, check_rule_name, flags["config"])
+    return Configuration(settings, KNOWN, flags["config"])
 
 
 def located(
@@ -44,10 +45,13 @@ def configure(
     return paths, configuration
 
 
-def check_rule_name(name: str, packs: tuple[str, ...]) -> None:
+def _check_rule_name(name: str, packs: tuple[str, ...]) -> None:
     from tokcheck.checks.catalogue import check_name
 
     check_name(name, packs)
+
+
+KNOWN = Known(_check_rule_name, FORMATS)
 
 
 def print_report(
@@ -67,9 +71,8 @@ def print_report(
 
 
 def report_and_exit(outcome: "Outcome", output: Path | None = None) -> NoReturn:
-    from tokcheck.report.formats import render
+    from tokcheck.report.formats.text import text_lines
     from tokcheck.report.lines import print_lines, report_width
-    from tokcheck.report.text import text_lines
 
     format = outcome.settings.format
     if output:

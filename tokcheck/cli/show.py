@@ -6,18 +6,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tokcheck.cli.options import INPUT, MODEL, RULES, with_flags
+from tokcheck.cli.options import (
+    with_flags,
+)
 from tokcheck.core.errors import TokcheckError
 
 
-@with_flags(MODEL, INPUT, RULES)
+@with_flags("Model", "Input", "Rules")
 def show(
     place: Annotated[str, Argument(metavar="PATH:ROW", help="A file, and a row of it, counted from 1.")],
     ids: Annotated[bool, Option("--ids", help="Give each token's id.")] = False,
     line: Annotated[bool, Option("--line", help="Take the number as a line of the file.")] = False,
     **flags: Any,
 ) -> None:
-    """Print one row as the model sees it: its tokens, its loss, where the limit cuts, and its findings.
+    """Print one row as the model sees it.
+
+    It shows the tokens, the loss, where the limit cuts, and the row's findings.
 
     \b
     Example:

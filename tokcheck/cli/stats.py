@@ -5,10 +5,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tokcheck.cli.options import BATCH, CLUSTER, INPUT, MODEL, WORK, Paths, with_flags
+from tokcheck.cli.options import (
+    Paths,
+    with_flags,
+)
 
 
-@with_flags(MODEL, BATCH, INPUT, WORK, CLUSTER)
+@with_flags("Model", "Input", "batch_size", "Work")
 def stats(
     *,
     paths: Paths = None,

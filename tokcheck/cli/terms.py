@@ -4,10 +4,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tokcheck.cli.options import GLOSSARY, INPUT, THRESHOLDS, TOKENIZER, WORK, Paths, with_flags
+from tokcheck.cli.options import (
+    LOCAL_WORK,
+    TOKENIZER,
+    Paths,
+    with_flags,
+)
 
 
-@with_flags(TOKENIZER, GLOSSARY, THRESHOLDS, INPUT, WORK)
+@with_flags(*TOKENIZER, "Input", "Terms", *LOCAL_WORK)
 def terms(
     *,
     paths: Paths = None,

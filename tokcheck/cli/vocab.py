@@ -7,15 +7,11 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from tokcheck.cli.options import (
-    GLOSSARY,
-    INPUT,
-    RULES,
+    LOCAL_WORK,
     TOKENIZER,
-    WORK,
     Output,
     Overwrite,
     Paths,
-    only,
     with_flags,
 )
 from tokcheck.core.config import parameters_meant
@@ -45,7 +41,7 @@ _Special = Annotated[
 _MAX_SIZE = 5_000_000
 
 
-@with_flags(GLOSSARY, TOKENIZER, only(RULES, "eval"), INPUT, WORK)
+@with_flags(*TOKENIZER, "Input", "eval", "terms", *LOCAL_WORK)
 def extend(
     *,
     paths: Paths = None,
@@ -84,7 +80,7 @@ def extend(
     print_report(extension, extension.reading.outcome.settings, extend_lines, extend_json)
 
 
-@with_flags(INPUT, only(WORK, "jobs"))
+@with_flags("Input", "jobs")
 def sweep(
     *,
     paths: Paths = None,
@@ -152,7 +148,7 @@ def sweep(
         observer.notice(f"Wrote {plot}.")
 
 
-@with_flags(INPUT, only(WORK, "jobs"))
+@with_flags("Input", "jobs")
 def train(
     *,
     paths: Paths = None,

@@ -5,48 +5,44 @@ import fnmatch
 import os
 import re
 import tomllib
-import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
-from tokcheck.core.settings import RowIgnore, Settings
+from tokcheck.core.settings import OPTIONS, TYPES, RowIgnore, Settings, choices_of
 
 Values = dict[str, Any]
 
-_TYPES = typing.get_type_hints(Settings, include_extras=True)
-# A config file arrives with a cloned repository, so it must never be able to run code. A Ray cluster can.
-FLAG_ONLY = ("trust_remote_code", "executor", "ray_address")
-KEYS = [name for name in _TYPES if name not in (*FLAG_ONLY, "row_ignores")]
-_RULE_LISTS = ("select", "extend_select", "ignore")
-_PATH_LISTS = ("packs", "eval", "paths")
-_FILES = ("chat_template", "terms", "baseline")
-_AMOUNTS = ("test_size", "max_rejected")
-_EXPECTED = {
-    **dict.fromkeys(_AMOUNTS, "a number of rows such as 200, or a share such as 5% or 0.05"),
-    "epochs": "a number above 0, such as 1, 3 or 0.5",
-    "terms": "the path of a file, or a list of terms",
-    "params": "a number of parameters such as 135M, 8B or 8e9",
-}
+# Of the config file. A file without one has the first.
+VERSION = 1
+
+
+class Known(NamedTuple):
+    """The names that higher layers declare."""
+
+    # Raises on a name that neither a rule nor one of these packs has.
+    check_rule: Callable[[str, tuple[str, ...]], None]
+    formats: tuple[str, ...]
 
 
 class Configuration:
-    """The layers of settings for one run. `check_rule` raises on a name that no rule or pack has."""
+    """The layers of settings for one run."""
 
     def __init__(
         self,
         flags: Mapping[str, Any],
-        check_rule: Callable[[str, tuple[str, ...]], None],
+        known: Known,
         config: Path | None = None,
         spelt: Callable[[str], str] = lambda name: f"--{name.replace('_', '-')}",
     ) -> None:
         """`spelt` gives a flag's name for an error."""
-        self._check_rule = check_rule
+        self._known = known
         self._config = config
         self._tables: dict[Path, Values | None] = {}
         self._explicit: Values = {}
@@ -55,9 +51,9 @@ class Configuration:
         self._listing: list[Path] = []
         # Each rule name and where it was given. They wait, since a pack may be named later than its rules.
         self._names: list[tuple[str, str]] = []
-        for name in KEYS:
+        for name, option in OPTIONS.items():
             variable = f"TOKCHECK_{name.upper()}"
-            if value := os.environ.get(variable):
+            if not option.only_in and (value := os.environ.get(variable)):
                 self._explicit[name] = self._convert(name, value, variable)
         for name, value in flags.items():
             if value is not None:
@@ -73,7 +69,7 @@ class Configuration:
         settings = Settings(**_layered(values, self._explicit))
         for name, origin in self._names:
             try:
-                self._check_rule(name, settings.packs)
+                self._known.check_rule(name, settings.packs)
             except UnknownRuleError as error:
                 raise TokcheckError(f"{origin}: {error}") from None
         return settings
@@ -139,19 +135,23 @@ class Configuration:
             name = key.replace("-", "_")
             if key == other_key:
                 continue
-            if name in FLAG_ONLY:
-                raise TokcheckError(f'{_shown(file)}: "{key}" is only accepted on the command line.')
-            if name not in KEYS:
-                known = [other_key, *(each.replace("_", "-") for each in KEYS)]
+            if name not in OPTIONS:
+                known = [other_key, *(each.replace("_", "-") for each in OPTIONS)]
                 raise TokcheckError(f'{_shown(file)}: unknown key "{key}".{did_you_mean(key, known)}')
+            if OPTIONS[name].only_in == "flags":
+                raise TokcheckError(f'{_shown(file)}: "{key}" is only accepted on the command line.')
             values[name] = _relative_to_config(
                 name, self._convert(name, value, f"{_shown(file)}: {key}"), file
             )
         return values
 
     def _convert(self, name: str, value: Any, origin: str) -> Any:
-        if name in _RULE_LISTS:
+        if OPTIONS[name].holds == "rules":
             return self._rule_names(value, origin)
+        if name == "format" and value not in self._known.formats:
+            raise TokcheckError(
+                f"{origin} cannot be {value!r}: choose from {', '.join(self._known.formats)}."
+            )
         return typed(name, value, origin)
 
     def _rule_names(self, value: Any, origin: str) -> tuple[str, ...]:
@@ -164,20 +164,30 @@ class Configuration:
 
 
 def typed(name: str, value: Any, origin: str) -> Any:
-    if name in _PATH_LISTS and isinstance(value, str):
+    if OPTIONS[name].holds == "paths" and isinstance(value, str):
         value = [value]
     if name == "params" and (size := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([KMBT])", str(value))):
         value = float(size[1]) * 1000 ** (1 + "KMBT".index(size[2].upper()))
     if name == "gpu" and type(value) is int:
         value = str(value)
-    if name in _AMOUNTS and type(value) in (int, float):
+    if OPTIONS[name].value == "N|SHARE" and type(value) in (int, float):
         value = format(Decimal(str(value)), "f")
     if name == "test_size" and re.fullmatch(r"0*\.?0+%?", str(value)):
         return None
+    if isinstance(value, str) and OPTIONS[name].value in ("N", "USD"):
+        value = _number(value)
     try:
-        return msgspec.convert(value, _TYPES[name], strict=False)
+        return msgspec.convert(value, TYPES[name], strict=False)
     except msgspec.ValidationError as error:
         raise TokcheckError(f"{origin} cannot be {value!r}: {_expected(name, error)}.") from None
+
+
+def _number(written: str) -> float | str:
+    """As Python reads it, so .5 and 4_096 too."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(written)
+    return written
 
 
 def parameters_meant(written: str) -> float:
@@ -218,20 +228,28 @@ def _read_table(file: Path) -> Values | None:
     except ValueError as error:
         raise TokcheckError(f"{_shown(file)} is not valid TOML: {error}.") from None
     if file.name != "pyproject.toml":
-        return document
+        return _without_version(document, file)
     tools = document.get("tool")
     table = tools.get("tokcheck") if isinstance(tools, dict) else None
     if table is not None and not isinstance(table, dict):
         raise TokcheckError(f"{_shown(file)}: tool.tokcheck must be a table.")
+    return None if table is None else _without_version(table, file)
+
+
+def _without_version(table: Values, file: Path) -> Values:
+    version = table.pop("version", VERSION)
+    if type(version) is not int or version < 1:
+        raise TokcheckError(f"{_shown(file)}: version is that of the config's format, so write {VERSION}.")
+    if version > VERSION:
+        raise TokcheckError(f"{_shown(file)} has version {version} of the config's format: upgrade tokcheck.")
     return table
 
 
 def _expected(name: str, error: msgspec.ValidationError) -> str:
-    if name in _EXPECTED:
-        return f"expected {_EXPECTED[name]}"
-    for kind in (_TYPES[name], *typing.get_args(_TYPES[name])):
-        if typing.get_origin(kind) is typing.Literal:
-            return f"choose from {', '.join(typing.get_args(kind))}"
+    if expected := OPTIONS[name].expected:
+        return f"expected {expected}"
+    if choices := choices_of(name):
+        return f"choose from {', '.join(choices)}"
     expected = str(error).partition(", got")[0].replace("`", "").replace(" | null", "")
     for code, words in (
         ("int", "a whole number"),
@@ -244,14 +262,15 @@ def _expected(name: str, error: msgspec.ValidationError) -> str:
 
 
 def _relative_to_config(name: str, value: Any, file: Path) -> Any:
-    if name in _PATH_LISTS:
+    holds = OPTIONS[name].holds
+    if holds == "paths":
         return tuple(
             each if "://" in each else _shown(file.parent / Path(each).expanduser()) for each in value
         )
-    if name not in ("model", "tokenizer", *_FILES) or not isinstance(value, str):
+    if holds not in ("name", "path") or not isinstance(value, str):
         return value
     local = file.parent / Path(value).expanduser()
-    is_path = name in _FILES or value.startswith((".", "~")) or local.is_dir()
+    is_path = holds == "path" or value.startswith((".", "~")) or local.is_dir()
     return _shown(local) if is_path else value
 
 

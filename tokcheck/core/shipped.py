@@ -43,6 +43,11 @@ def shipped_folder() -> Path:
 
 
 @cache
+def shipped_targets() -> tuple[str, ...]:
+    return tuple(sorted(file.stem for file in (shipped_folder() / "targets").glob("*.toml")))
+
+
+@cache
 def read_shipped(name: str) -> Table:
     """With each `from` replaced by the source that it names."""
     document = tomllib.loads((shipped_folder() / name).read_text(encoding="utf-8"))

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from tokcheck.core.errors import TokcheckError, did_you_mean
 from tokcheck.core.settings import Settings, Usd
-from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_folder
+from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_targets
 
 Count = Annotated[int, Meta(ge=1)]
 RowShape = Literal["messages", "preference", "text", "completion"]
@@ -224,15 +224,11 @@ def _implied(settings: Settings) -> str | None:
 
 
 def _names(settings: Settings) -> list[str]:
-    return sorted({*shipped_names(), *settings.targets})
-
-
-def shipped_names() -> list[str]:
-    return [file.stem for file in (shipped_folder() / "targets").glob("*.toml")]
+    return sorted({*shipped_targets(), *settings.targets})
 
 
 def _load(name: str, settings: Settings) -> Target:
-    shipped = read_shipped(f"targets/{name}.toml") if name in shipped_names() else {"label": name}
+    shipped = read_shipped(f"targets/{name}.toml") if name in shipped_targets() else {"label": name}
     target = overridden(shipped, settings.targets.get(name, {}), Target, f"targets.{name}")
     offers = target.service.models if target.service else {}
     for model, offer in offers.items():

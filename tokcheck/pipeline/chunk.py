@@ -29,6 +29,7 @@ from tokcheck.pipeline.park import park
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.portrait import Portrait, portrait_of
 from tokcheck.pipeline.revise import Reviser, contents_of
+from tokcheck.pipeline.tally import Tally, added
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
 
@@ -43,6 +44,8 @@ class ChunkResult:
     objects: int
     reshaped: int
     rows: NDArray[np.void]
+    # Only where `rows` does not tell, since it describes them as they are written.
+    as_read: Tally
     hashes: Hashes | None
     findings: Findings
     # With a baseline, each finding and its shared cause is here instead: only the parent can tell the new.
@@ -84,7 +87,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
     columns = Column() if job.writes == "dataset" else survey([row.record or {} for row in objects], objects)
     spool = plan.spool / f"{file}-{chunk.start}" if plan.spool and job.writes else None
     if spool and job.writes != "dataset":
-        reviser = Reviser(job, plan, chunk)
+        reviser = Reviser(job, chunk)
         examined = Examination(rows, job, plan, chunk.rows_before, reviser.can_hold)
         as_written = reviser.park(spool, examined)
     else:
@@ -107,6 +110,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         if job.setup.target.upload or job.setup.feed
         else sum([row.consumed is not None for row in usable]),
         rows=_row_facts(batch, parts, job),
+        as_read=added(map(examined.as_read, rows)) if job.writes else Tally(),
         hashes=_hashes(batch, usable, parts, job, plan) if job.compares_rows else None,
         findings=findings,
         unsifted=unsifted,

@@ -62,7 +62,7 @@ def _count(
             check_destination(output, plan.inputs)
         jobs = tuple(only_gathering(job, plan, "measures") for job in plan.checked)
         outcome = Run(replace(plan, files=jobs), [], observer).outcome()
-    require_rows(outcome, bool(outcome.totals and outcome.totals.tokens), "No row could be counted.")
+    require_rows(outcome, bool(outcome.as_read and outcome.as_read.tokens), "No row could be counted.")
     return outcome
 
 

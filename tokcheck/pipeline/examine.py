@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from tokcheck.checks import stages
@@ -14,6 +15,7 @@ from tokcheck.core.rule import Hit, Rule
 from tokcheck.model.encode import encode_rows
 from tokcheck.pipeline.findings import crash_hit
 from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.tally import Tally, tally_of
 from tokcheck.read.strict_json import lone_surrogates
 
 Hits = list[tuple[Rule[Any], Hit]]
@@ -24,7 +26,7 @@ _ENCODED_ROUNDS = 3
 
 
 class Examination:
-    """What the rules made of a chunk's rows. Both tables are keyed by row number."""
+    """What the rules made of a chunk's rows. The tables are keyed by row number."""
 
     def __init__(
         self,
@@ -41,9 +43,10 @@ class Examination:
         self._rows_before = rows_before
         self.hits: dict[int, Hits] = defaultdict(list)
         self.rounds: dict[int, list[Round]] = {}
+        self._unfixed: dict[int, Tally] = {}
 
         self.batch = self._check_examples(rows)
-        if job.setup.model and job.encodes:
+        if job.setup.model:
             self._check_tokens(self.batch)
             # A fix found after encoding gets another run, and the last run decides the row's fate.
             pending = rows
@@ -60,6 +63,10 @@ class Examination:
         """The id of the rule behind each edit of the row."""
         return [applied.rule for each in self.rounds[number] for applied in each]
 
+    def as_read(self, row: Row) -> Tally:
+        """Its tokens before any fix."""
+        return self._unfixed.get(row.number) or tally_of(row.tokens)
+
     def _check_examples(self, rows: list[Row]) -> Batch:
         pending, rounds = rows, 0
         while True:
@@ -73,6 +80,10 @@ class Examination:
                 return batch if rounds == 1 else Batch(rows, self._job.setup)
 
     def _check_tokens(self, batch: Batch) -> None:
+        self._encode(batch)
+        self._run(stages.tokens, batch)
+
+    def _encode(self, batch: Batch) -> None:
         model, setup = batch.model, self._job.setup
         engine = model.engine(self._plan.fast)
         if setup.target.upload and not model.hosted:
@@ -82,7 +93,6 @@ class Examination:
                     not chat.plain and model.templates and renderable_form(chat, model)
                 ) or chat.messages
         encode_rows(batch.rows, model, engine, setup.settings.train_on, setup.target.appends_eos)
-        self._run(stages.tokens, batch)
 
     def _run(self, stage: stages.Stage[Batch], batch: Batch) -> None:
         for rule in self._job.rules(stage):
@@ -107,24 +117,35 @@ class Examination:
 
     def _fix(self, rows: list[Row]) -> list[Row]:
         """Apply the job's fixes, and return the rows that changed."""
+        if not self._job.fixes:
+            return []
+        due = [(row, edits) for row in rows if row.number in self.hits and (edits := self._edits(row))]
+        self._count_unfixed([row for row, _ in due if row.number not in self._unfixed])
         changed = []
-        for row in rows if self._job.fixes else ():
-            if row.number not in self.hits or row.record is None:
-                continue
-            edits = (
-                (rule.id, edit)
-                for rule, hit in self.hits[row.number]
-                if rule.fix in self._job.fixes and self.is_reported(rule, row.number)
-                for edit in hit.edits
-                if self._can_hold(row, edit)
-            )
-            if applied := apply_edits(row.record, edits):
+        for row, edits in due:
+            if row.record is not None and (applied := apply_edits(row.record, edits)):
                 self.rounds.setdefault(row.number, []).append(applied)
                 changed.append(row)
                 if row.has(Cause.SURROGATE):
                     others = (each for each in row.parse_faults if each.cause is not Cause.SURROGATE)
                     row.parse_faults = (*others, *lone_surrogates(row.record))
         return changed
+
+    def _edits(self, row: Row) -> list[tuple[str, Edit]]:
+        return [
+            (rule.id, edit)
+            for rule, hit in self.hits[row.number]
+            if rule.fix in self._job.fixes and self.is_reported(rule, row.number)
+            for edit in hit.edits
+            if self._can_hold(row, edit)
+        ]
+
+    def _count_unfixed(self, rows: list[Row]) -> None:
+        if rows and self._job.setup.model:
+            # Encoding leaves faults on a row, which its own turn would then repeat.
+            copies = list(map(copy, rows))
+            self._encode(Batch(copies, self._job.setup))
+            self._unfixed |= {row.number: tally_of(row.tokens) for row in copies}
 
 
 def _are_alike(one: Hit, other: Hit) -> bool:

@@ -50,6 +50,7 @@ def fix(
         except OSError as error:
             raise TokcheckError(f"Cannot write to {tempfile.gettempdir()}: {os_cause(error)}.") from None
 
+        as_read = run.as_read
         rewrites = {at: stack.enter_context(Rewrite(run, at, versions[at])) for at in fixable}
         if rewrites := {at: each for at, each in rewrites.items() if each.is_wanted}:
             observer.begin("Writing", sum(len(run.total.files[at].spools) for at in rewrites))
@@ -60,7 +61,10 @@ def fix(
                 rewrite.check_unchanged()
             for rewrite in rewrites.values():
                 rewrite.publish()
-        return replace(run.outcome(), fixed=_summary(list(rewrites.values()), left, fixes, is_diff, plan))
+        outcome = run.outcome()
+        saved = as_read.tokens - outcome.as_left.tokens if as_read and outcome.as_left else None
+        fixed = _summary(list(rewrites.values()), left, fixes, is_diff, saved)
+        return replace(outcome, as_read=as_read, fixed=fixed)
 
 
 def _drafted(rewrite: Rewrite, observer: Observer, left: dict[str, str]) -> bool:
@@ -110,9 +114,8 @@ def _lint_drafts(
 
 
 def _summary(
-    rewrites: list[Rewrite], left: dict[str, str], fixes: frozenset[Safety], is_diff: bool, plan: Plan
+    rewrites: list[Rewrite], left: dict[str, str], fixes: frozenset[Safety], is_diff: bool, saved: int | None
 ) -> Fixed:
-    has_model = any(job.setup.model for job in plan.checked)
     return Fixed(
         is_diff=is_diff,
         is_unsafe="unsafe" in fixes,
@@ -120,7 +123,7 @@ def _summary(
         rows_changed=sum(each.rows_changed for each in rewrites),
         rows_removed=sum(len(each.removed) for each in rewrites),
         edits_by_rule=sum((each.edits_by_rule for each in rewrites), Counter()),
-        tokens_saved=sum(each.tokens_saved for each in rewrites) if has_model else None,
+        tokens_saved=saved,
         rejects=[each.rejects for each in rewrites if each.removed],
         left=left,
         edits=[edit for each in rewrites for edit in each.edits],

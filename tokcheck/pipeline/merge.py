@@ -22,6 +22,7 @@ from tokcheck.pipeline.findings import Findings
 from tokcheck.pipeline.gathering import TextTotal
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.portrait import Portrait
+from tokcheck.pipeline.tally import Tally, added
 from tokcheck.read.columns import Column
 
 
@@ -50,6 +51,7 @@ class FileTotal:
     lines: int = 0
     objects: int = 0
     reshaped: int = 0
+    as_read: Tally = field(default_factory=Tally)
     # A bytearray grows in place. Joining a list of arrays would hold every row twice.
     row_facts: bytearray = field(default_factory=bytearray)
     keys: KeysTotal = field(default_factory=KeysTotal)
@@ -94,6 +96,7 @@ class FileTotal:
         self.lines += result.lines
         self.objects += result.objects
         self.reshaped += result.reshaped
+        self.as_read = added((self.as_read, result.as_read))
 
     def facts(self) -> FileFacts:
         job, early = self.job, self.early_columns or self.columns

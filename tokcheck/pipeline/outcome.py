@@ -17,6 +17,7 @@ from tokcheck.model.model import Model
 from tokcheck.pipeline.baseline import Accepted
 from tokcheck.pipeline.hunks import Hunk
 from tokcheck.pipeline.portrait import Portrait
+from tokcheck.pipeline.tally import Tally
 from tokcheck.read.manifest import Ledger
 from tokcheck.trainers.job import TrainingJob
 from tokcheck.vocab.terms import Term
@@ -29,15 +30,6 @@ class Lengths:
     p99: int
     max: int
     over_limit: int
-
-
-@dataclass(frozen=True)
-class TokenTotals:
-    # The rows that have tokens.
-    rows: int
-    tokens: int
-    supervised: int
-    lengths: Lengths | None
 
 
 @dataclass(frozen=True)
@@ -93,8 +85,11 @@ class Outcome:
     counts: Counter[tuple[str, Severity]]
     skipped: list[Skipped]
     terms: list[Term]
-    # None without a model. In `prepare`, of the rows that were kept.
-    totals: TokenTotals | None
+    # Of the data as it was read, and as `fix` or `prepare` leaves it. None without a model.
+    as_read: Tally | None
+    as_left: Tally | None
+    # Of the rows as they are left. None when none has tokens.
+    lengths: Lengths | None
     cost: Estimate | None
     passed_over: tuple[str, ...]
     has_media: bool
@@ -124,9 +119,8 @@ class Outcome:
     @property
     def max_length(self) -> int | None:
         """The limit to give a trainer, so that it cuts no row."""
-        lengths = self.totals and self.totals.lengths
         limits = [setup.limit for setup in self.setups if setup.limit]
-        return max([*limits, lengths.max]) if lengths else None
+        return max([*limits, self.lengths.max]) if self.lengths else None
 
     @property
     def absent(self) -> list[str]:
@@ -164,20 +158,11 @@ def percentile(ordered: NDArray[np.int32], percent: int) -> int:
     return int(ordered[-(-len(ordered) * percent // 100) - 1])
 
 
-def token_totals(files: list[FileFacts], lengths: NDArray[np.int32] | None) -> TokenTotals | None:
-    """`lengths` replace those of the files' rows."""
-    if not any(file.setup.model for file in files):
-        return None
-
-    def total(name: str) -> int:
-        return sum(int(file.rows[name].sum(dtype=np.int64)) for file in files)
-
-    if lengths is None:
-        lengths = np.concatenate([file.rows["length"] for file in files])
+def lengths_of(files: list[FileFacts], written: Written | None) -> Lengths | None:
+    lengths = written.lengths if written else np.concatenate([file.rows["length"] for file in files])
     lengths = np.sort(lengths[lengths >= 0])
-    summary = None
-    if len(lengths):
-        p50, p90, p99 = (percentile(lengths, percent) for percent in (50, 90, 99))
-        over = sum(int((file.rows["length"] > file.setup.limit).sum()) for file in files if file.setup.limit)
-        summary = Lengths(p50, p90, p99, int(lengths[-1]), over)
-    return TokenTotals(len(lengths), total("tokens"), total("supervised"), summary)
+    if not len(lengths) or not any(file.setup.model for file in files):
+        return None
+    p50, p90, p99 = (percentile(lengths, percent) for percent in (50, 90, 99))
+    over = sum(int((file.rows["length"] > file.setup.limit).sum()) for file in files if file.setup.limit)
+    return Lengths(p50, p90, p99, int(lengths[-1]), over)

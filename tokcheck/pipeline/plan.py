@@ -67,8 +67,6 @@ class FileJob:
     keeps_contents: bool = False
     # The terms to look for.
     glossary: tuple[str, ...] = ()
-    # Without it, rows are only shaped, even where there is a model.
-    encodes: bool = True
 
     @property
     def compares_rows(self) -> bool:

@@ -6,25 +6,13 @@ from typing import Any
 import msgspec
 
 from tokcheck import __version__
+from tokcheck.core.settings import OPTIONS
 from tokcheck.model.fingerprints import fingerprints_of
 from tokcheck.pipeline.executor import mapped
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.read.manifest import Fingerprints, Input, Manifest, sha256_of
-
-# They do not change what is written, and the folder must be the same whatever they are.
-_OF_THE_RUN_ALONE = (
-    "jobs",
-    "engine",
-    "executor",
-    "ray_address",
-    "format",
-    "max_findings",
-    "fail_on",
-    "baseline",
-    "paths",
-)
 
 
 @dataclass(frozen=True)
@@ -46,7 +34,7 @@ def _hash_of(shared: None, *files: str) -> str:
 
 
 def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dict[str, str]) -> Manifest:
-    written, totals, model = outcome.written, outcome.totals, plan.files[0].setup.model
+    written, totals, model = outcome.written, outcome.as_left, plan.files[0].setup.model
     assert written is not None
     common = _settings(plan.files[0])
     return Manifest(
@@ -59,6 +47,7 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
         ledger=written.ledger,
         edits_by_rule=dict(sorted(written.edits_by_rule.items())),
         rejected_by_rule=dict(sorted(written.rejected_by_rule.items())),
+        input_tokens=outcome.as_read.tokens if outcome.as_read else None,
         tokens=totals.tokens if totals else None,
         supervised_tokens=totals.supervised if totals else None,
         tokens_are_estimates=outcome.is_estimate,
@@ -82,4 +71,7 @@ def _settings(job: FileJob) -> dict[str, Any]:
         "target": job.setup.target.name,
         "fixes": sorted(job.fixes),
     }
-    return {name: value for name, value in values.items() if name not in _OF_THE_RUN_ALONE}
+    # The folder must be the same whatever the incidental ones are.
+    return {
+        name: each for name, each in values.items() if not (name in OPTIONS and OPTIONS[name].is_incidental)
+    }

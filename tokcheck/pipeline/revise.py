@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from tokcheck.core.edit import Edit
 from tokcheck.core.row import Cause, Row
-from tokcheck.model.encode import encode_rows
 from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.hunks import Hunk, hunks_of
-from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.plan import FileJob
 from tokcheck.read.chunks import Chunk
 from tokcheck.write.inplace.patches import Patch, UnwritableError, editor_for, piece_of
 from tokcheck.write.spool import write_spool
@@ -29,15 +28,13 @@ class Revision(msgspec.Struct, array_like=True, gc=False):
     # The id of the rule behind each edit.
     fixes: list[str]
     hunks: list[Hunk]
-    # Before and after, or None where the row cannot be encoded.
-    tokens: tuple[int | None, int | None]
 
 
 class Reviser:
-    def __init__(self, job: FileJob, plan: Plan, chunk: Chunk) -> None:
+    def __init__(self, job: FileJob, chunk: Chunk) -> None:
         editor = editor_for(job.source.container)
         assert editor is not None
-        self._job, self._plan, self._chunk, self._editor = job, plan, chunk, editor
+        self._job, self._chunk, self._editor = job, chunk, editor
 
     def can_hold(self, row: Row, edit: Edit) -> bool:
         piece, around = piece_of(row, self._chunk, self._editor), (self._chunk.pieces or ())
@@ -53,19 +50,14 @@ class Reviser:
             if not _is_sound(row):
                 continue
             piece, rounds = piece_of(row, self._chunk, self._editor), examined.rounds.get(row.number, [])
-            original = originals.get(row.number, row)
             try:
                 patches = self._editor.patches(piece, rounds)
             except UnwritableError:
-                row, rounds = original, []
+                row, rounds = originals[row.number], []
                 rows[row.number - 1], patches = row, self._editor.patches(piece, rounds)
             fixes = examined.rules_applied(row.number) if rounds else []
             hunks = list(hunks_of(rounds)) if job.writes == "diff" else []
-            revisions.append(
-                Revision(
-                    row.number, row.line, row.raw, patches, fixes, hunks, (_tokens(original), _tokens(row))
-                )
-            )
+            revisions.append(Revision(row.number, row.line, row.raw, patches, fixes, hunks))
         write_spool(path, revisions)
         return rows
 
@@ -73,13 +65,8 @@ class Reviser:
         """The edited rows as they were, in order."""
         if not examined.rounds:
             return {}
-        setup = self._job.setup
         rows = [row for row in self._job.source.parse(self._chunk)[0] if row.number in examined.rounds]
         self._job.shaping.shape_rows(rows)
-        if model := setup.model:
-            encode_rows(
-                rows, model, model.engine(self._plan.fast), setup.settings.train_on, setup.target.appends_eos
-            )
         return {row.number: row for row in rows}
 
 
@@ -100,9 +87,3 @@ def _content(row: Row) -> bytes:
 def _is_sound(row: Row) -> bool:
     """A row that does not parse cleanly is left for a person to mend."""
     return row.record is not None and all(fault.cause is Cause.SURROGATE for fault in row.parse_faults)
-
-
-def _tokens(row: Row) -> int | None:
-    if row.tokens is None:
-        return None
-    return sum(len(each.every_id) for each in (row.tokens, row.tokens.shorter) if each)

@@ -53,7 +53,7 @@ class Rewrite(ExitStack):
         self.path = self._source.path
         self.file = Path(self.path).resolve()  # A link stays one, and its target is what changes.
         self.rejects = f"{self.path}.{REJECTS}"
-        self.rows_changed = self.tokens_saved = 0
+        self.rows_changed = 0
         self.removed: list[int] = []
         self.edits_by_rule: Counter[str] = Counter()
         self.edits: list[tuple[str, Place | None, Hunk]] = []
@@ -117,10 +117,9 @@ class Rewrite(ExitStack):
         for spool in self._total.spools:
             for row in take_spool(spool.path, list[Revision]):
                 place = Place(row.number + spool.rows_before, row.line + spool.lines_before)
-                before, after = row.tokens
                 if reasons := dropped.get((self._index, place.row)):
                     rejects.write(reject_line(storable(self.path), place, row.raw, reasons))
-                    row.fixes, after = [reason.rule for reason in reasons], 0
+                    row.fixes = [reason.rule for reason in reasons]
                     row.hunks = [removal_hunk(row.raw, row.fixes)] if self._is_diff else []
                     self.removed.append(place.row)
                 elif row.fixes:
@@ -128,7 +127,6 @@ class Rewrite(ExitStack):
                 else:
                     continue
                 self.edits_by_rule.update(row.fixes)
-                self.tokens_saved += 0 if before is None or after is None else before - after
                 for hunk in row.hunks:
                     self._show(place, hunk)
                 for patch in row.patches:

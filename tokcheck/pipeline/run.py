@@ -26,8 +26,9 @@ from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, finding_for, reason_for, run_rule, storable
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.merge import LateHashes, RunTotal
-from tokcheck.pipeline.outcome import Outcome, Written, token_totals
+from tokcheck.pipeline.outcome import Outcome, Written, lengths_of
 from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
+from tokcheck.pipeline.tally import Tally, added, tally_of_facts
 from tokcheck.pipeline.workload import training_files, workload_of
 from tokcheck.vocab.terms import Term, Thresholds, by_cost, fragmented_terms, glossary_terms
 from tokcheck.write.spool import Reason
@@ -232,6 +233,15 @@ class Run:
             facts = self.files[file].rows[row - 1]
             facts["length"], facts["tokens"], facts["supervised"], facts["billed"] = -1, 0, 0, 0
 
+    @property
+    def as_read(self) -> Tally | None:
+        if not any(file.setup.model for file in self.files):
+            return None
+        pairs = zip(self.total.files, self.files, strict=False)  # Those that are held out come last.
+        return added(
+            total.as_read if total.job.writes else tally_of_facts(file.rows) for total, file in pairs
+        )
+
     def outcome(self, written: Written | None = None) -> Outcome:
         merged = Findings(self.plan.cap)
         for part in (self._general, *(file.findings for file in self.total.files)):
@@ -242,7 +252,7 @@ class Run:
             return order.get(finding.path or "", -1), finding.row or 0, finding.rule
 
         findings = sorted((each for listed in merged.listed.values() for each in listed), key=position)
-        totals = token_totals(self.files, written.lengths if written else None)
+        as_read = self.as_read
         return Outcome(
             settings=self.plan.settings,
             files=self.files,
@@ -252,7 +262,9 @@ class Run:
             counts=merged.counts,
             skipped=self.skipped(),
             terms=self.terms,
-            totals=totals,
+            as_read=as_read,
+            as_left=as_read and added(tally_of_facts(file.rows) for file in self.files),
+            lengths=lengths_of(self.files, written),
             cost=self._cost,
             passed_over=self.plan.passed_over,
             has_media=any(file.has_media for file in self.total.files),

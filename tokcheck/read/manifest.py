@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tokcheck.core.errors import os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
+from tokcheck.core.settings import MAPPING
 from tokcheck.read.remote import open_binary
 
 VERSION = 1
@@ -57,6 +58,8 @@ class Manifest(Struct, kw_only=True):
     ledger: Ledger
     edits_by_rule: dict[str, int]
     rejected_by_rule: dict[str, int]
+    # Of the inputs as they were read, and then of the rows that were written.
+    input_tokens: int | None = None
     tokens: int | None
     supervised_tokens: int | None
     tokens_are_estimates: bool
@@ -69,7 +72,7 @@ class Manifest(Struct, kw_only=True):
     @property
     def patterns(self) -> tuple[str, ...]:
         layers = (self.settings, *(each.settings for each in self.inputs))
-        values = (layer.get(name) for layer in layers for name in ("system", "prompt", "answer", "text"))
+        values = (layer.get(name) for layer in layers for name in MAPPING)
         return tuple(value for value in values if isinstance(value, str))
 
 

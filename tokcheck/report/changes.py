@@ -81,8 +81,8 @@ def written_verdict(written: Written, target: Target) -> Line:
         return [("Prepared", "bold green"), f" {rows}."]
     ending = ".jsonl" if written.format == "jsonl" else "-00000-of-00001.parquet"
     uploads = " and ".join(str(written.folder / f"{split}{ending}") for split in written.splits)
-    then = f"Upload {uploads} to {target.label}." if target.upload else "To use them:"
-    return [("Wrote", "bold green"), f" {rows} to {written.folder}. {then}"]
+    then = f" Upload {uploads} to {target.label}." if target.upload else ""
+    return [("Wrote", "bold green"), f" {rows} to {written.folder}.{then}"]
 
 
 def by_rule(counts: Counter[str]) -> str:

@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from tokcheck.core.config import VERSION
+from tokcheck.core.settings import READING
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.survey import Survey
 from tokcheck.report.layout import entry_lines, paragraph
@@ -15,10 +17,7 @@ from tokcheck.report.visible import visible
 _EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES_SHOWN = 8
 # Those that `init` has flags for, beside the model and the limit.
-_OTHER_SETTINGS = (
-    *("revision", "tokenizer", "chat_template", "target", "train_on"),
-    *("system", "prompt", "answer", "text", "text_unit", "encoding", "split", "subset"),
-)
+_OTHER_SETTINGS = ("revision", "tokenizer", "chat_template", "target", "train_on", *READING)
 
 
 def config_text(survey: Survey) -> str:
@@ -27,6 +26,7 @@ def config_text(survey: Survey) -> str:
 
 def _config_lines(survey: Survey) -> Iterator[str]:
     settings, advice = survey.settings, survey.advice
+    yield from (f"version = {VERSION}", "")
     yield "# The base model: a Hub id or a folder. Without it, tokens are not checked."
     yield f"model = {_toml(settings.model)}" if settings.model else f"# model = {_toml(_EXAMPLE_MODEL)}"
     yield ""

@@ -22,9 +22,9 @@ def duration(hours: float) -> str:
 
 
 def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
-    totals, written = outcome.totals, outcome.written
+    lengths, written = outcome.lengths, outcome.written
     notes = [f"{cost.epochs:g} epoch{'s' * (cost.epochs != 1)}"]
-    notes += ["after cuts"] if totals and totals.lengths and totals.lengths.over_limit else []
+    notes += ["after cuts"] if lengths and lengths.over_limit else []
     is_divided = (
         len(written.splits) > 1 if written else len(training_files(outcome.files)) < len(outcome.files)
     )

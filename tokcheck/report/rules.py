@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokcheck.core.rule import Rule, Sample
-from tokcheck.report.lines import SEVERITY_STYLES, Line, plain
+from tokcheck.report.lines import SEVERITY_STYLES, Line
 
 _SAMPLE_WIDTH = 300
 _SAMPLE_LINES = 4
@@ -26,14 +26,14 @@ def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
         (rule.id, "bold"),
         " (",
         (rule.severity, SEVERITY_STYLES[rule.severity]),
-        f", {_traits(rule)})",
+        f", {traits(rule)})",
     ]
     for paragraph in (rule.summary, *rule.explanation.split("\n\n"), f"What to do: {rule.hint}"):
         yield []
         for line in textwrap.wrap(paragraph, min(width, 100), break_on_hyphens=False):
             yield [line]
-    yield from _sample_lines("Fails", rule.failing)
-    yield from _sample_lines("Passes", rule.passing)
+    yield from sample_lines("Fails", rule.failing)
+    yield from sample_lines("Passes", rule.passing)
 
 
 def rule_record(rule: Rule[Any]) -> dict[str, Any]:
@@ -41,32 +41,17 @@ def rule_record(rule: Rule[Any]) -> dict[str, Any]:
     return {name: getattr(rule, name) for name in names} | {"needs_model": rule.needs is not None}
 
 
-def rule_reference(rules: list[Rule[Any]]) -> str:
-    """docs/rules.md."""
-    lines = ["# Rules", "", "`make docs` writes this page from the rules themselves.", ""]
-    lines += ["| Rule | Severity | Fires when |", "|---|---|---|"]
-    for rule in rules:
-        link = f"[`{rule.id}`](#{rule.id.replace('/', '')})"
-        lines.append(f"| {link} | {rule.severity} | {escaped(rule.summary)} |")
-    for rule in rules:
-        lines += ["", f"## {rule.id}", "", f"{escaped(rule.summary)} ({rule.severity}, {_traits(rule)})"]
-        lines += ["", escaped(rule.explanation), "", f"What to do: {escaped(rule.hint)}", "", "````text"]
-        samples = (*_sample_lines("Fails", rule.failing), *_sample_lines("Passes", rule.passing))
-        lines += [*map(plain, samples[1:]), "````"]
-    return "\n".join(lines) + "\n"
-
-
 def escaped(text: str) -> str:
     return re.sub(r"`[^`]*`|[<|&\\]", lambda match: match[0] if match[0][0] == "`" else f"\\{match[0]}", text)
 
 
-def _traits(rule: Rule[Any]) -> str:
+def traits(rule: Rule[Any]) -> str:
     traits = [f"{rule.fix} fix" if rule.fix else "no fix"]
     traits += ["needs a model"] * bool(rule.needs) + ["runs only when selected by its id"] * rule.opt_in
     return ", ".join(traits)
 
 
-def _sample_lines(title: str, sample: Sample) -> Iterator[Line]:
+def sample_lines(title: str, sample: Sample) -> Iterator[Line]:
     yield []
     yield [(title, "bold"), f" with {sample.flags}" if sample.flags else "", ":"]
     text = sample.data if isinstance(sample.data, str) else repr(sample.data)

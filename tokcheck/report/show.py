@@ -14,8 +14,8 @@ from tokcheck.model.model import Model
 from tokcheck.model.pieces import TokenText, token_texts
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.show import Shown
-from tokcheck.report.json import finding_record
 from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.records import finding_record
 from tokcheck.report.visible import clip, visible, without_log_commands
 
 _GUTTER = 13

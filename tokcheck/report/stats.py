@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from tokcheck.core.wording import count, place_in_run
 from tokcheck.pipeline.statistics import Bar, Statistics
-from tokcheck.report.json import as_json, overview_record
 from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
+from tokcheck.report.records import as_json, overview_record
 from tokcheck.report.summary import count_entries
 
 _FILES_SHOWN = 20
@@ -31,7 +31,7 @@ def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
 
 
 def _entries(stats: Statistics) -> Iterator[Entry]:
-    totals, about = stats.outcome.totals, "about " * stats.outcome.is_estimate
+    totals, about = stats.outcome.as_read, "about " * stats.outcome.is_estimate
     assert totals is not None
 
     def share(tokens: int) -> str:
@@ -87,7 +87,7 @@ def _by_file(stats: Statistics) -> Iterator[Line]:
 
 
 def _limits(stats: Statistics, width: int) -> Iterator[Line]:
-    advice, totals, settings = stats.advice, stats.outcome.totals, stats.outcome.settings
+    advice, totals, settings = stats.advice, stats.outcome.as_read, stats.outcome.settings
     assert totals is not None
     rows = [["max_length", "Rows cut", "Answers cut", "Answers lost", "Tokens kept", "Padding", "Packed"]]
     for each in advice.candidates:

@@ -8,7 +8,7 @@ from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.pipeline.baseline import Accepted
-from tokcheck.pipeline.outcome import Outcome, TokenTotals
+from tokcheck.pipeline.outcome import Lengths, Outcome
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.report.changes import by_rule, fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.layout import Entry, entry_lines
@@ -35,7 +35,7 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
     hints: list[Line] = [[(_MORE_FINDINGS, "dim")]] * some_hidden
     written = outcome.written
     if written and written.folder and not written.is_in_memory and not outcome.files[0].setup.target.upload:
-        yield from (*hints, verdict(outcome), [])
+        yield from (*hints, [*verdict(outcome), " To use them:"], [])
         for code in loading_lines(outcome, written):
             yield [code]
     else:
@@ -46,7 +46,7 @@ def count_entries(outcome: Outcome) -> Iterator[Entry]:
     """How `stats` and `cost` begin. They list no findings, so they must say what they left out."""
     yield from _overview(outcome)
     left_out = damaged_files(outcome)
-    if outcome.totals and (rows := outcome.rows - outcome.totals.rows):
+    if outcome.as_read and (rows := outcome.rows - outcome.as_read.rows):
         left_out.append(f"{count(rows, 'row')} that cannot be encoded; `tokcheck lint` says why")
     yield "Left out", left_out + ["the tokens of images and other media"] * outcome.has_media
 
@@ -65,13 +65,12 @@ def _overview(outcome: Outcome) -> Iterator[Entry]:
     yield "Held out", [f"{len(file.rows):,} in {file.source.path}" for file in outcome.held_out]
     yield "Not read", [listed(outcome.passed_over)]
     yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
-    if outcome.totals and outcome.totals.rows:
-        yield "Tokens", [_tokens(outcome, outcome.totals)]
+    yield "Tokens", list(_tokens(outcome))
 
 
 def length_entry(outcome: Outcome) -> Entry:
-    totals, estimated = outcome.totals, "estimated " * outcome.is_estimate
-    return "Length", [estimated + _lengths(totals, outcome.setups)] if totals and totals.rows else []
+    lengths, estimated = outcome.lengths, "estimated " * outcome.is_estimate
+    return "Length", [estimated + _lengths(lengths, outcome.setups)] if lengths else []
 
 
 def entries(outcome: Outcome) -> Iterator[Entry]:
@@ -158,15 +157,27 @@ def _model(setup: Setup) -> str:
     return text if tokenizer == setup.model.name else f"{text}, with {other}"
 
 
-def _tokens(outcome: Outcome, totals: TokenTotals) -> str:
-    text = f"{'an estimated ' * outcome.is_estimate}{totals.tokens:,}"
-    if totals.rows != outcome.rows:
-        text += f" in {count(totals.rows, 'written row' if outcome.written else 'encoded row')}"
+def input_tokens(outcome: Outcome) -> str:
+    """How every command gives them."""
+    read = outcome.as_read
+    assert read is not None
+    rows = f" in {count(read.rows, 'encoded row')}" * (read.rows < outcome.rows)
+    return f"{'an estimated ' * outcome.is_estimate}{read.tokens:,}{rows}"
+
+
+def _tokens(outcome: Outcome) -> Iterator[str]:
+    read, left, written = outcome.as_read, outcome.as_left, outcome.written
+    if not read or not left or not read.rows + left.rows:
+        return
     losses = dict.fromkeys(
         _loss(file.setup, file.shaping) for file in outcome.files if file.setup.model and file.shaping.shape
     )
-    share = f" ({totals.supervised / totals.tokens:.0%})" if totals.tokens else ""
-    return f"{text}; {totals.supervised:,} supervised{share}, with loss on {' and '.join(losses)}"
+    share = f" ({read.supervised / read.tokens:.0%})" if read.tokens else ""
+    loss = f"with loss on {' and '.join(losses)}"
+    yield f"{input_tokens(outcome)}; {read.supervised:,} supervised{share}, {loss}"
+    if left != read and not (written and written.refusal):
+        when = f"in the {count(written.ledger.rows_written, 'row')} written" if written else "after the fixes"
+        yield f"{left.tokens:,} {when}; {left.supervised:,} supervised"
 
 
 def _loss(setup: Setup, shaping: Shaping) -> str:
@@ -179,9 +190,7 @@ def _loss(setup: Setup, shaping: Shaping) -> str:
     return _CHAT_LOSS[setup.settings.train_on] if loss == "turns" else _OTHER_LOSS[loss]
 
 
-def _lengths(totals: TokenTotals, setups: list[Setup]) -> str:
-    lengths = totals.lengths
-    assert lengths is not None
+def _lengths(lengths: Lengths, setups: list[Setup]) -> str:
     text = f"median {lengths.p50:,}, p90 {lengths.p90:,}, p99 {lengths.p99:,}, max {lengths.max:,}"
     limits = sorted({setup.limit for setup in setups if setup.limit})
     if not limits:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from tokcheck.core.config import Values, typed
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings import READING
 from tokcheck.trainers.job import Condition, Feed, Taken, TrainingJob, Unmodelled
 
 Kind = TypeVar("Kind")
@@ -18,7 +19,6 @@ Kind = TypeVar("Kind")
 _KINDS = {str: "text", bool: "true or false", dict: "a table", list: "a list"}
 # A tokcheck.toml may set these, and the trainer knows nothing of it.
 _OF_THE_JOB = ("model", "revision", "tokenizer", "chat_template", "max_length", "target", "packing")
-_OF_READING = ("system", "prompt", "answer", "text", "text_unit", "encoding", "split", "subset")
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Notes:
     file: Path
     # The settings that flags give.
     overridden: Collection[str]
-    settings: Values = field(default_factory=lambda: dict.fromkeys((*_OF_THE_JOB, *_OF_READING)))
+    settings: Values = field(default_factory=lambda: dict.fromkeys((*_OF_THE_JOB, *READING)))
     taken: list[Taken] = field(default_factory=list)
     unmodelled: list[Unmodelled] = field(default_factory=list)
     templates: dict[str, str] = field(default_factory=dict)

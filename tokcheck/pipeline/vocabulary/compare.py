@@ -28,7 +28,9 @@ class Splitting(Struct, frozen=True, kw_only=True):
 
     name: str
     kind: Literal["model", "reference"]
-    tokens: int
+    # As `lint` counts them. None for a reference, and for a model that can encode no row.
+    tokens: int | None = None
+    text_tokens: int
     tokens_per_word: float | None
     relative_cost: float | None = None
     whole_word_share: float | None = None
@@ -69,13 +71,13 @@ def compare(
         plain = read_text(bare, observer, "units")
         units, splittings = plain.text.units, []
         for plan, model in zip(plans, models, strict=True):
-            reading = read_text(plan, observer, "usage", encodes=True, activity=model.name)
+            reading = read_text(plan, observer, "usage", activity=model.name)
             splittings.append(_by_model(reading, model, units.characters))
     words = units.words.total()
     for name, counts in (("word-level", units.words), ("character-level", units.characters)):
         splittings.append(_measured(name, "reference", np.fromiter(counts.values(), np.int64), words))
-    first = splittings[0].tokens
-    priced = [replace(each, relative_cost=each.tokens / first if first else None) for each in splittings]
+    first = splittings[0].text_tokens
+    priced = [replace(each, relative_cost=each.text_tokens / first if first else None) for each in splittings]
     return Comparison(plain, words, priced)
 
 
@@ -84,7 +86,7 @@ def _measured(name: str, kind: Literal["model", "reference"], counts: Counts, wo
     return Splitting(
         name=name,
         kind=kind,
-        tokens=tokens,
+        text_tokens=tokens,
         tokens_per_word=tokens / words if words else None,
         vocabulary_used=int(np.count_nonzero(counts)),
         r2=fit.r2 if fit else None,
@@ -108,6 +110,7 @@ def _by_model(reading: Reading, model: Model, characters: Counter[str]) -> Split
     )
     return replace(
         _measured(model.name, "model", text.usage.counts, text.usage.words),
+        tokens=reading.tokens,
         whole_word_share=text.usage.whole_word_share,
         context_window=model.config.context_window,
         max_length=int(limits.min()) if limits.all() else None,

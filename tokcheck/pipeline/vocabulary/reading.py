@@ -28,6 +28,12 @@ class Reading:
         return self.run.total.text
 
     @property
+    def tokens(self) -> int | None:
+        """As `lint` counts them, with the template. None when no row can be encoded."""
+        as_read = self.outcome.as_read
+        return as_read.tokens if as_read and as_read.rows else None
+
+    @property
     def rows_left_out(self) -> int:
         return self.outcome.rows - self.text.rows
 
@@ -37,13 +43,12 @@ def read_text(
     observer: Observer,
     *gathers: Gathered,
     glossary: tuple[str, ...] = (),
-    encodes: bool = False,
     activity: str = "Reading",
 ) -> Reading:
     jobs = (
         replace(job, gathers=job.gathers.union(gathers))
         if job.is_held_out
-        else replace(only_gathering(job, plan, *gathers), glossary=glossary, encodes=encodes)
+        else replace(only_gathering(job, plan, *gathers), glossary=glossary)
         for job in plan.files
     )
     run = Run(replace(plan, files=tuple(jobs)), [], observer, activity)

@@ -12,8 +12,8 @@ from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share
 
 _KEY = (
-    "Tokens are of the text alone, and the cost is at one price per token. "
-    "Rows that fit are counted with the chat template. R² and Rényi efficiency describe how the counts are "
+    "Tokens and the rows that fit are counted as `lint` does, with the chat template. The rest is of the "
+    "text alone, and the cost is at one price per token. R² and Rényi efficiency describe how the counts are "
     "spread; neither predicts a fine-tune's quality."
 )
 
@@ -41,14 +41,14 @@ def compare_lines(comparison: Comparison, width: int) -> Iterator[Line]:
         if notes := list(_notes(each)):
             yield from paragraph(f"{name}: {'; '.join(notes)}.", width)
     models = [
-        (each.tokens, name, each)
+        (each.text_tokens, name, each)
         for name, each in zip(names, comparison.splittings, strict=True)
         if each.kind == "model"
     ]
     if len({tokens for tokens, _, _ in models}) > 1:
         _, name, best = min(models, key=lambda each: each[0])
         but = ", but it does not keep all of the text" * bool(best.unknown_tokens or best.lost_characters)
-        yield from paragraph(f"{name} takes the fewest tokens{but}.", width, "bold")
+        yield from paragraph(f"{name} takes the fewest tokens for the text{but}.", width, "bold")
 
 
 def _short_names(names: list[str]) -> list[str]:
@@ -62,7 +62,8 @@ def _cells(each: Splitting, rows: int) -> dict[str, str]:
     fitting = "-" if fit is None else "all" if fit >= rows else f"{fit:,} ({min(fit / rows, 0.99):.0%})"
     used = f" ({each.vocabulary_used / each.vocabulary_size:.0%})" if each.vocabulary_size else ""
     return {
-        "Tokens": f"{each.tokens:,}",
+        "Tokens": figure(each.tokens, ","),
+        "In the text alone": f"{each.text_tokens:,}",
         "Relative cost": figure(each.relative_cost, ".2f"),
         "Tokens a word": figure(each.tokens_per_word, ".2f"),
         "Words kept whole": share(each.whole_word_share),

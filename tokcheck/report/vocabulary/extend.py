@@ -10,7 +10,14 @@ from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.vocabulary.extend import WORTHWHILE, Extension, Marker, Saving
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
-from tokcheck.report.vocabulary.shared import corpus_entry, corpus_record, document, reading_entries, share
+from tokcheck.report.vocabulary.shared import (
+    corpus_entry,
+    corpus_record,
+    document,
+    reading_entries,
+    share,
+    tokens_entry,
+)
 from tokcheck.vocab.corpus import RARE
 
 _SHOWN = 10
@@ -37,8 +44,9 @@ def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
 
 def _entries(extension: Extension) -> Iterator[Entry]:
     additions, base = extension.additions, extension.model.training.reference.name
+    yield tokens_entry(extension.reading)
     yield corpus_entry(extension.corpus, "text")
-    yield "Base", [f"{base}, {extension.algorithm}, {additions[0].id:,} tokens"]
+    yield "Base", [f"{base}, {extension.algorithm}, a vocabulary of {additions[0].id:,}"]
     origins = Counter(each.origin for each in additions)
     kinds = listed(f"{number:,} {_ORIGINS[origin]}" for origin, number in origins.items())
     template = ", and so is the chat template" * bool(extension.model.tokenizer.templates)
@@ -124,7 +132,7 @@ def extend_json(extension: Extension) -> str:
     saving = extension.saving
     return document(
         extension.reading,
-        corpus_record(extension.corpus),
+        {"tokens": extension.reading.tokens, **corpus_record(extension.corpus)},
         model={"name": extension.model.training.reference.name},
         output=storable(str(extension.options.output)),
         algorithm=extension.algorithm.lower(),

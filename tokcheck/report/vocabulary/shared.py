@@ -7,9 +7,9 @@ import msgspec
 
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.vocabulary.reading import Reading
-from tokcheck.report.json import VERSION, as_json
 from tokcheck.report.layout import Entry
-from tokcheck.report.summary import damaged_files, rows_entry
+from tokcheck.report.records import VERSION, as_json
+from tokcheck.report.summary import damaged_files, input_tokens, rows_entry
 from tokcheck.vocab.corpus import Corpus, size_of
 
 
@@ -19,6 +19,12 @@ def reading_entries(reading: Reading) -> Iterator[Entry]:
     rows = reading.rows_left_out
     without_text = [f"{count(rows, 'row')} with no text to read; `tokcheck lint` says why"] * bool(rows)
     yield "Left out", damaged_files(reading.outcome) + without_text
+
+
+def tokens_entry(reading: Reading, text_tokens: int | None = None) -> Entry:
+    parts = [input_tokens(reading.outcome)] if reading.tokens else []
+    parts += [f"{text_tokens:,} in the text alone"] if text_tokens else []
+    return "Tokens", ["; ".join(parts)]
 
 
 def corpus_entry(corpus: Corpus, label: str) -> Entry:

@@ -7,11 +7,11 @@ from tokcheck.core.wording import count
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.vocabulary.terms import TermList
-from tokcheck.report.json import term_record
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
+from tokcheck.report.records import term_record
 from tokcheck.report.summary import place_name
-from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share
+from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share, tokens_entry
 from tokcheck.vocab.english import LONG_WORD, MANY_PIECES
 from tokcheck.vocab.terms import Term
 
@@ -51,10 +51,11 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
 def _entries(found: TermList) -> Iterator[Entry]:
     usage, long = found.usage, found.fragmentation
     yield "Tokenizer", [found.model.training.reference.name]
+    yield tokens_entry(found.reading, usage.tokens)
     unspaced = "; a word is what lies between spaces" * ((usage.tokens_per_word or 0) > 4)
     words = f"{usage.words:,}, at {figure(usage.tokens_per_word, '.2f')} tokens a word"
     yield "Words", [f"{words}; {share(usage.whole_word_share)} are kept whole{unspaced}"]
-    yield "Unknown", [f"{count(usage.unknown, 'token')} of {usage.tokens:,} ({share(usage.unknown_rate)})"]
+    yield "Unknown", [f"{count(usage.unknown, 'token')} ({share(usage.unknown_rate)})"]
     if long:
         what = f"of the words have {LONG_WORD} or more letters and {MANY_PIECES} or more pieces"
         usual = f"against {share(long.ordinary_share)} in ordinary English"
@@ -64,7 +65,8 @@ def _entries(found: TermList) -> Iterator[Entry]:
 def terms_json(found: TermList) -> str:
     usage, long = found.usage, found.fragmentation
     summary = {
-        "tokens": usage.tokens,
+        "tokens": found.reading.tokens,
+        "text_tokens": usage.tokens,
         "words": usage.words,
         "tokens_per_word": usage.tokens_per_word,
         "whole_word_share": usage.whole_word_share,

@@ -1,45 +1,29 @@
 """The report for programs. docs/reports.md describes each field."""
 
 import dataclasses
-import json
 from typing import Any
 
 import msgspec
 
-from tokcheck.checks.subjects import FileFacts, Setup
-from tokcheck.core.finding import Finding
+from tokcheck.checks.subjects import FileFacts
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Fixed, Outcome, Written
 from tokcheck.report.diff import edit_records
-from tokcheck.report.visible import visible, without_log_commands
-from tokcheck.vocab.terms import Term
+from tokcheck.report.records import (
+    as_json,
+    finding_record,
+    model_record,
+    overview_record,
+    term_record,
+    tokens_record,
+)
 
-VERSION = 1
-
-
-def overview_record(outcome: Outcome) -> dict[str, Any]:
-    """How every command's JSON begins."""
-    setups, totals = outcome.setups, outcome.totals
-    return {
-        "version": VERSION,
-        "model": _model(setups[0]) if setups else None,
-        "summary": {
-            "rows": outcome.rows,
-            "encoded_rows": totals and totals.rows,
-            "tokens": totals and totals.tokens,
-            "supervised_tokens": totals and totals.supervised,
-            "tokens_are_estimates": outcome.is_estimate,
-        },
-    }
-
-
-def as_json(document: object) -> str:
-    # ASCII only, so that no row can send an escape sequence to a terminal.
-    return without_log_commands(msgspec.json.format(json.dumps(document), indent=2), "\\u0023")
+ENDINGS = (".json",)
+HASH_SIGN = "\\u0023"
 
 
 def render(outcome: Outcome) -> str:
-    document, totals = overview_record(outcome), outcome.totals
+    document = overview_record(outcome)
     document |= {
         "summary": {
             **document["summary"],
@@ -47,7 +31,7 @@ def render(outcome: Outcome) -> str:
             "warnings": outcome.total("warning"),
             "infos": outcome.total("info"),
             "by_rule": outcome.by_rule,
-            "lengths": dataclasses.asdict(totals.lengths) if totals and totals.lengths else None,
+            "lengths": outcome.lengths and dataclasses.asdict(outcome.lengths),
             "cost": msgspec.to_builtins(outcome.cost),
         },
         "files": [_file(file) for file in outcome.files],
@@ -68,22 +52,10 @@ def render(outcome: Outcome) -> str:
         taken = list(map(dataclasses.asdict, job.taken))
         document["trainer"] = {"name": job.trainer, "config": storable(job.file), "taken": taken}
     if outcome.written:
-        document["output"] = _output(outcome.written)
+        document["output"] = _output(outcome.written) | tokens_record(outcome.as_left)
     if outcome.fixed:
-        document["fixes"] = _fixes(outcome.fixed)
+        document["fixes"] = _fixes(outcome.fixed) | tokens_record(outcome.as_left)
     return as_json(document)
-
-
-def _model(setup: Setup) -> dict[str, Any] | None:
-    if setup.model is None:
-        return None
-    return {
-        "name": setup.model.name,
-        "context_window": setup.model.config.context_window,
-        "max_length": setup.limit,
-        "train_on": setup.settings.train_on,
-        "target": setup.target.name,
-    }
 
 
 def _file(file: FileFacts) -> dict[str, Any]:
@@ -93,22 +65,8 @@ def _file(file: FileFacts) -> dict[str, Any]:
         "shape": file.shaping.name,
         "columns": list(map(storable, file.shaping.columns)),
         "rows": len(file.rows),
-        "model": _model(file.setup),
+        "model": model_record(file.setup),
     }
-
-
-def finding_record(finding: Finding) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(finding)
-    del fields["fingerprint"]  # Only a run that needs them works out every one.
-    if finding.excerpt:
-        fields["excerpt"] = {
-            name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
-        }
-    return fields
-
-
-def term_record(term: Term) -> dict[str, Any]:
-    return {name: getattr(term, name) for name in ("term", "pieces", "occurrences", "extra_tokens")}
 
 
 def _fixes(fixed: Fixed) -> dict[str, Any]:

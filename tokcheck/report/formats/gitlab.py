@@ -3,8 +3,10 @@
 from collections import Counter
 
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.ci.annotations import annotations
-from tokcheck.report.json import as_json
+from tokcheck.report.annotations import annotations
+from tokcheck.report.records import as_json
+
+HASH_SIGN = "\\u0023"
 
 _SEVERITIES = {"error": "major", "warning": "minor", "info": "info"}
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from tokcheck.pipeline.outcome import Outcome
+from tokcheck.report.groups import finding_lines, groups_of
 from tokcheck.report.layout import entry_lines
 from tokcheck.report.lines import Line, plain
 from tokcheck.report.rules import escaped
 from tokcheck.report.selection import fitted
 from tokcheck.report.summary import entries, verdict
-from tokcheck.report.text import finding_lines, groups_of
+
+ENDINGS = (".md",)
 
 # GitHub takes no more characters in a comment.
 _MOST_BYTES = 65_000

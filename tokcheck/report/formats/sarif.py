@@ -8,9 +8,12 @@ from urllib.parse import quote
 from tokcheck import __version__
 from tokcheck.core.rule import Rule
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.ci.annotations import Annotation, annotations, closing_words
-from tokcheck.report.json import as_json
+from tokcheck.report.annotations import Annotation, annotations, closing_words
+from tokcheck.report.records import as_json
 from tokcheck.report.selection import fitted, most_telling
+
+ENDINGS = (".sarif", ".sarif.json")
+HASH_SIGN = "\\u0023"
 
 # GitHub rejects an upload that is past either.
 _MOST_RESULTS = 25_000

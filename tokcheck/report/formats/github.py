@@ -2,7 +2,7 @@
 
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.ci.annotations import annotations, closing_words
+from tokcheck.report.annotations import annotations, closing_words
 from tokcheck.report.selection import most_telling
 from tokcheck.report.visible import visible
 

@@ -5,9 +5,12 @@ from functools import partial
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.ci.annotations import Annotation, annotations, closing_words
+from tokcheck.report.annotations import Annotation, annotations, closing_words
 from tokcheck.report.selection import fitted, most_telling
 from tokcheck.report.visible import visible
+
+ENDINGS = (".xml",)
+HASH_SIGN = "&#35;"
 
 # GitLab's limit for one file.
 _MOST_BYTES = 30_000_000

@@ -12,13 +12,16 @@ from tokcheck import __version__
 from tokcheck.core.finding import SEVERITIES, Finding
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.html import charts
-from tokcheck.report.html.samples import samples_of
+from tokcheck.report.groups import groups_of, place_of
 from tokcheck.report.lines import plain
+from tokcheck.report.page import charts
+from tokcheck.report.page.samples import samples_of
 from tokcheck.report.selection import fitted
 from tokcheck.report.summary import entries, place_name, verdict
-from tokcheck.report.text import groups_of, place_of
 from tokcheck.report.visible import clip, shortened
+
+ENDINGS = (".html", ".htm")
+HASH_SIGN = "&#35;"
 
 _MOST_BYTES = 4_500_000
 _USUALLY_SHOWN = 100
@@ -63,7 +66,7 @@ def _excerpt(finding: Finding) -> tuple[str, str, str] | None:
 @cache
 def _template() -> jinja2.Template:
     def read(name: str) -> str:
-        return Path(__file__).with_name(name).read_text(encoding="utf-8")
+        return Path(charts.__file__).with_name(name).read_text(encoding="utf-8")
 
     def legible(value: Any) -> Any:
         return shortened(value, 2000) if type(value) is str else value

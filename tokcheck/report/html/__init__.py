@@ -1,1 +1,0 @@
-"""The report as one page, to share or to show in a notebook."""

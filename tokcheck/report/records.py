@@ -1,0 +1,65 @@
+"""What the JSON of every command has in common."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from tokcheck.checks.subjects import Setup
+from tokcheck.core.finding import Finding
+from tokcheck.pipeline.outcome import Outcome
+from tokcheck.pipeline.tally import Tally
+from tokcheck.report.visible import visible, without_log_commands
+from tokcheck.vocab.terms import Term
+
+VERSION = 1
+
+
+def overview_record(outcome: Outcome) -> dict[str, Any]:
+    """How every command's JSON begins."""
+    setups = outcome.setups
+    return {
+        "version": VERSION,
+        "model": model_record(setups[0]) if setups else None,
+        "summary": {
+            "rows": outcome.rows,
+            "encoded_rows": outcome.as_read and outcome.as_read.rows,
+            **tokens_record(outcome.as_read),
+            "tokens_are_estimates": outcome.is_estimate,
+        },
+    }
+
+
+def tokens_record(tally: Tally | None) -> dict[str, Any]:
+    return {"tokens": tally and tally.tokens, "supervised_tokens": tally and tally.supervised}
+
+
+def as_json(document: object) -> str:
+    # ASCII only, so that no row can send an escape sequence to a terminal.
+    return without_log_commands(msgspec.json.format(json.dumps(document), indent=2), "\\u0023")
+
+
+def model_record(setup: Setup) -> dict[str, Any] | None:
+    if setup.model is None:
+        return None
+    return {
+        "name": setup.model.name,
+        "context_window": setup.model.config.context_window,
+        "max_length": setup.limit,
+        "train_on": setup.settings.train_on,
+        "target": setup.target.name,
+    }
+
+
+def finding_record(finding: Finding) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(finding)
+    del fields["fingerprint"]  # Only a run that needs them works out every one.
+    if finding.excerpt:
+        fields["excerpt"] = {
+            name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
+        }
+    return fields
+
+
+def term_record(term: Term) -> dict[str, Any]:
+    return {name: getattr(term, name) for name in ("term", "pieces", "occurrences", "extra_tokens")}
