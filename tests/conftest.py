@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import signal
 import sys
 from dataclasses import dataclass
 from datetime import date
@@ -28,6 +29,12 @@ def _own_cache(tmp_path_factory):
         patch.setenv("TOKCHECK_TRACEBACK", "1")
         patch.setenv("TIKTOKEN_CACHE_DIR", str(CHECKOUT / "build/tiktoken"))  # `make test` fills it.
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_works():
+    """A shell's background job ignores it, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

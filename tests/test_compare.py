@@ -87,7 +87,9 @@ def test_a_pipe_serves_every_model():
         "compare", "-", "-m", GPT2, "-m", BERT, input='{"text": "Xylotrim helps"}\n'
     )
     sizes = [len(auto_tokenizer(name).tokenize("Xylotrim helps")) for name in (GPT2, BERT)]
-    assert ["In", "the", "text", "alone", *map(str, sizes), "2", "14"] in map(str.split, result.stdout.splitlines())
+    assert ["In", "the", "text", "alone", *map(str, sizes), "2", "14"] in map(
+        str.split, result.stdout.splitlines()
+    )
 
 
 def test_it_needs_a_model(tokcheck):

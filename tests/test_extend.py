@@ -15,6 +15,7 @@ from helpers import (
     auto_tokenizer,
     chat,
     manual_texts,
+    read_lines,
     snapshot,
     text_rows,
     write,
@@ -104,7 +105,9 @@ def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
     assert unseen > 0.01
     assert report["saving"]["is_held_out"]
     assert report["saving"]["share"] == pytest.approx(unseen, rel=0.3)
-    used = Counter(id for ids in extended(list(LEARNING)).input_ids for id in ids)
+    tokcheck("fix", "data.jsonl")  # It learns from the text as `prepare` would write it.
+    cleaned = [row["text"] for row in read_lines("data.jsonl")]
+    used = Counter(id for ids in extended(cleaned).input_ids for id in ids)
     assert [each["occurrences"] for each in record["new_tokens"]] == [used[id] for id in pieces]
     assert report["rare"] == sum(used[id] < 10 for id in pieces) > 0
     findings = tokcheck(

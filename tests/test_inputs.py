@@ -128,7 +128,7 @@ def test_a_prepared_folder_is_read_when_it_is_named(tokcheck, prepare):
         [],
     )
     for total in ("tokens", "supervised_tokens"):
-        assert again["summary"][total] == report["summary"][total]
+        assert again["summary"][total] == report["output"][total]
     assert "would replace the input" in tokcheck("prepare", "out", "-o", "out", "--overwrite").err
 
 

@@ -107,7 +107,7 @@ def test_the_ledger_balances_and_every_row_fits(tokcheck, rows, overlong, limit)
     )
     assert len(written) == ledger["rows_written"] == len(kept) - ledger["rows_split"] + ledger["parts"]
     assert ledger["parts_rejected"] == sum(len(each["reasons"]) for each in rejects if "partial" in each)
-    assert result.json["summary"]["tokens"] == sum(row["length"] for row in written)
+    assert ledger["tokens"] == sum(row["length"] for row in written)
     for row in written:
         assert len(row["input_ids"]) == row["length"] <= limit
         assert auto_tokenizer(INSTRUCT).eos_token_id in row["labels"]

@@ -17,13 +17,11 @@ from tokcheck.core.finding import Skipped
 from tokcheck.core.settings import OPTIONS
 from tokcheck.model.model import Parts
 from tokcheck.model.spec import ConfigSpec
-from tokcheck.pipeline.given import Given
+from tokcheck.pipeline.given import LIVE_TEMPLATE, LIVE_TOKENIZER, Given
 from tokcheck.read.objects import sources_of
 from tokcheck.read.source import Source
 from tokcheck.report.formats import FORMATS
 
-_LIVE_TOKENIZER = "the script's tokenizer"
-_LIVE_TEMPLATE = "the script's chat template"
 # A report has every format, and the data is an argument of its own.
 _KEYS = [key for key in OPTIONS if key not in ("format", "paths")]
 
@@ -85,11 +83,11 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
     """Put a name in `flags` in place of each object."""
     template = flags.get("chat_template")
     templates = (
-        {_LIVE_TEMPLATE: template}
+        {LIVE_TEMPLATE: template}
         if isinstance(template, str) and ("{%" in template or "{{" in template)
         else {}
     )
-    flags |= {"chat_template": _LIVE_TEMPLATE} if templates else {}
+    flags |= {"chat_template": LIVE_TEMPLATE} if templates else {}
     model: Any = flags.get("model")
     tokenizer: Any = flags.get("tokenizer")
     if all(each is None or isinstance(each, str) for each in (model, tokenizer)):
@@ -108,10 +106,10 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
         )
     unchecked: tuple[Skipped, ...] = ()
     if isinstance(model, str):
-        name, config = _LIVE_TOKENIZER, ConfigSpec("causal")
+        name, config = LIVE_TOKENIZER, ConfigSpec("causal")
         flags["tokenizer"] = name
     else:
-        name = str(getattr(tokenizer if model is None else model, "name_or_path", "")) or _LIVE_TOKENIZER
+        name = str(getattr(tokenizer if model is None else model, "name_or_path", "")) or LIVE_TOKENIZER
         config = live.config_behind(tokenizer) if model is None else live.config_of_model(model, tokenizer)
         flags["model"] = flags["tokenizer"] = name
         if model is None and len(tokenizer) > (config.embedding_rows or len(tokenizer)):

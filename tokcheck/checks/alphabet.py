@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import Field
+from tokcheck.core.example import ANSWER_ROLES, Field
 from tokcheck.core.row import Row
 from tokcheck.core.screen import utf8
 from tokcheck.model.model import Model
@@ -70,7 +70,7 @@ def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
         fates = fates_of(characters, model)
         lost = {each for each in characters if fates[each] == "lost"}
     for row, field in zip(screen.rows, screen.fields, strict=True) if lost else ():
-        is_answer = field.role in ("assistant", "completion") and model.config.kind != "encoder"
+        is_answer = field.role in ANSWER_ROLES and model.config.kind != "encoder"
         wanted = lost if is_answer else lost - {"\n", "\t"}
         if not wanted.isdisjoint(text := field.text.strip("\n\t ")):
             yield row, field, [each for each in dict.fromkeys(text) if each in wanted]

@@ -8,7 +8,15 @@ from tokcheck.checks.stages import GOOD_CHAT, chat, examples, rows
 from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.edit import Remove, Replace
 from tokcheck.core.errors import did_you_mean
-from tokcheck.core.example import ROLES, Completion, Conversation, is_weighted_out, sides
+from tokcheck.core.example import (
+    ANSWER_ROLES,
+    ROLES,
+    SYSTEM_ROLES,
+    Completion,
+    Conversation,
+    is_weighted_out,
+    sides,
+)
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
@@ -17,7 +25,6 @@ from tokcheck.core.wording import count, quoted
 
 Roles = tuple[str, ...]
 
-_PREAMBLE = ("system", "developer")
 _THINK_SCREEN = rare("think>")
 _THINK_TAG = re.compile("</?think>")
 _IMAGE_PLACEHOLDER = re.compile(r"<image>|<\|image\|>|<\|image_pad\|>|<start_of_image>|<IMG_CONTEXT>")
@@ -108,7 +115,7 @@ def misplaced_system(batch: Batch) -> Iterator[Hit]:
     """
 
     def late_system(roles: Roles) -> int | None:
-        began = next((at for at, role in enumerate(roles) if role not in _PREAMBLE), len(roles))
+        began = next((at for at, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))
         return roles.index("system", began) if "system" in roles[began:] else None
 
     for row, conversation, index in _turns(batch, late_system):
@@ -214,7 +221,7 @@ def unbalanced_think(batch: Batch) -> Iterator[Hit]:
     inside code do not count.
     """
     for row, field in batch.rare_text.matching(_THINK_SCREEN):
-        if field.role not in ("assistant", "completion"):
+        if field.role not in ANSWER_ROLES:
             continue
         assert row.example is not None
         text, skip = field.text, 0

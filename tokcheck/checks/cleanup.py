@@ -8,7 +8,7 @@ from typing import Any
 from tokcheck.checks.lessons import differ_only_in_typography, speaks_of_encodings, teaches_typography
 from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.core.edit import Change, Splice
-from tokcheck.core.example import Example, Field, Preference, sides
+from tokcheck.core.example import ANSWER_ROLES, Example, Field, Preference, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
@@ -17,7 +17,7 @@ from tokcheck.core.rule import Hit
 Finder = Callable[[str, Field, Example], Iterable[Change]]
 
 PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "assistant")
-_ASKING, _ANSWERING = ("user", "prompt"), ("assistant", "completion")
+_ASKING = ("user", "prompt")
 _OFFSET_KEY = re.compile(
     r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
 )
@@ -82,7 +82,7 @@ class _Surroundings:
         }
         self._pair_is_about_typography = isinstance(example, Preference) and differ_only_in_typography(
             *(
-                " ".join(each.text for each in side.fields if each.role in _ANSWERING)
+                " ".join(each.text for each in side.fields if each.role in ANSWER_ROLES)
                 for side in sides(example)
             )
         )
@@ -107,19 +107,19 @@ class _Surroundings:
 
     def flaw_is_the_lesson(self, field: Field) -> bool:
         """Whether the field is one side of an exchange that is about its own typography."""
-        if self._pair_is_about_typography and field.role in _ANSWERING:
+        if self._pair_is_about_typography and field.role in ANSWER_ROLES:
             return True
         fields, at = self._places[field.path]
-        if len(fields) == 2 and fields[0].role in _ASKING and fields[1].role in _ANSWERING:  # Most rows.
+        if len(fields) == 2 and fields[0].role in _ASKING and fields[1].role in ANSWER_ROLES:  # Most rows.
             return teaches_typography(fields[0].text, fields[1].text)
         # A request may be several fields, as an instruction and its input are.
         near, at = fields[max(0, at - 4) : at + 5], min(at, 4)
-        if field.role in _ANSWERING:
+        if field.role in ANSWER_ROLES:
             earlier = dropwhile(lambda other: other.role not in _ASKING, reversed(near[:at]))
             prompts, answers = _while(earlier, _ASKING), [field]
         elif field.role in _ASKING:
             prompts = _while(reversed(near[:at]), _ASKING) + (later := _while(near[at:], _ASKING))
-            answers = _while(near[at + len(later) :], _ANSWERING)
+            answers = _while(near[at + len(later) :], ANSWER_ROLES)
         else:
             return False
         return any(teaches_typography(prompt.text, answer.text) for prompt in prompts for answer in answers)

@@ -41,9 +41,21 @@ def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
 
     The model sees it more often than the rest, and memorizes it. Letter case and indentation count,
     and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
-    its rejects.
+    its rejects. A row that is also in a dataset's evaluation split is kept there, and leaves training.
     """
-    return _pointing_back(facts, facts.originals, "Same as {}", are_copies=True)
+    return _pointing_back(facts, _kept_for_evaluation(facts), "Same as {}", are_copies=True)
+
+
+def _kept_for_evaluation(facts: DatasetFacts) -> Positions:
+    """As `originals`, but that a copy in an evaluation split is the one that counts as first."""
+    held = [file.source.is_for_evaluation for file in facts.files]
+    if not any(held):
+        return facts.originals
+    held_out = np.flatnonzero(np.repeat(held, [len(file.keys.rows) for file in facts.files]))
+    firsts, at = np.unique(facts.originals[held_out], return_index=True)
+    kept = positions(len(facts.originals))
+    kept[firsts] = held_out[at]
+    return kept[facts.originals]
 
 
 @dataset.rule(

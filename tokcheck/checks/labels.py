@@ -33,7 +33,7 @@ def invalid(batch: Batch) -> Iterator[Hit]:
 def _invalid(example: Tokenized, kind: str) -> tuple[str, str] | None:
     ids, labels = example.ids, example.aligned.get("labels", [])
     if not ids:
-        return "input_ids", "There are no ids"
+        return example.key, "There are no ids"
     for name, values in example.aligned.items():
         if len(values) != len(ids) and not (name == "labels" and kind == "encoder-decoder"):
             return name, f"Its length is {len(values):,}, and there are {len(ids):,} ids"
@@ -43,7 +43,7 @@ def _invalid(example: Tokenized, kind: str) -> tuple[str, str] | None:
         return None
     carries = stored_loss(example)
     if not carries[1:].any():  # The first token is never predicted.
-        return next(iter(example.loss_from), "input_ids"), "No token carries loss"
+        return next(iter(example.loss_from), example.key), "No token carries loss"
     if labels:
         given, own = np.array(labels), np.array(ids)
         is_next = (given[:-1] == own[1:])[carries[:-1]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokcheck.checks.stages import examples, files, rows, tokens
 from tokcheck.checks.subjects import Batch, FileFacts
-from tokcheck.core.example import Completion, Conversation, Preference
+from tokcheck.core.example import MESSAGE_KEYS, Completion, Conversation, Preference
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.rule import Hit
 
@@ -25,6 +25,17 @@ def _answer(side: Completion | Conversation) -> str:
         return side.completion
     turns = side.messages[side.prompt_turns :]
     return "".join(f"{each.get('content') or ''}{each.get('tool_calls') or ''}" for each in turns)
+
+
+def _is_same(pair: Preference) -> bool:
+    one, other = pair.chosen, pair.rejected
+    if isinstance(one, Conversation) and isinstance(other, Conversation):
+        return _trained(one) == _trained(other)
+    return _answer(one) == _answer(other)
+
+
+def _trained(side: Conversation) -> list[list[object]]:
+    return [list(map(message.get, MESSAGE_KEYS)) for message in side.messages]
 
 
 def longer_answer(pair: Preference) -> int:
@@ -45,12 +56,7 @@ def identical(batch: Batch) -> Iterator[Hit]:
     The pair has no gradient, and trainers keep it without a word.
     """
     for row, pair in batch.pairs:
-        one, other = pair.chosen, pair.rejected
-        if isinstance(one, Conversation) and isinstance(other, Conversation):
-            same = one.messages == other.messages
-        else:
-            same = _answer(one) == _answer(other)
-        if same:
+        if _is_same(pair):
             yield Hit("The chosen and the rejected answer are the same", row)
 
 
@@ -58,7 +64,7 @@ def identical(batch: Batch) -> Iterator[Hit]:
 def _identical_tokens(batch: Batch) -> Iterator[Hit]:
     limit = batch.setup.limit
     for row, pair in batch.pairs:
-        if not row.tokens or row.tokens.target is not None or _answer(pair.chosen) == _answer(pair.rejected):
+        if not row.tokens or row.tokens.target is not None or _is_same(pair):
             continue
         one, other = (each.ids for each in row.tokens.both)
         answer_begins = row.tokens.answers[0][0] if row.tokens.answers else 0

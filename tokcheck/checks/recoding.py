@@ -13,7 +13,7 @@ from tokcheck.core.paths import FieldPath, strings_in, value_at
 from tokcheck.core.row import Row
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
-from tokcheck.read.embedded import parse_embedded
+from tokcheck.read.embedded import as_object
 
 # Bare, the same four characters could be a format string in the content.
 _QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```json\n)"\{\}"')
@@ -85,7 +85,7 @@ def _with_empty_content(message: Message) -> Message:
 
 
 def _with_object_arguments(message: Message) -> Message:
-    return _recode_arguments(message, _as_object)
+    return _recode_arguments(message, as_object)
 
 
 def _with_string_arguments(message: Message) -> Message:
@@ -93,11 +93,6 @@ def _with_string_arguments(message: Message) -> Message:
         return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
 
     return _recode_arguments(message, as_string)
-
-
-def _as_object(arguments: Any) -> Any:
-    parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
-    return parsed if isinstance(parsed, dict) else arguments
 
 
 def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message:
@@ -116,7 +111,7 @@ def _is_intact(message: Message, text: str) -> bool:
     for call in message.get("tool_calls") or ():
         function = function_of(call)
         arguments = function.get("arguments")
-        expected += (string for _, string in strings_in([function.get("name"), _as_object(arguments)]))
+        expected += (string for _, string in strings_in([function.get("name"), as_object(arguments)]))
     return not misprinted_arguments(message, text) and all(
         any(
             form in text

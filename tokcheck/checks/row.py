@@ -1,10 +1,12 @@
 """row/*: whether a row is an example at all."""
 
+import re
 from collections.abc import Iterator
 
 from tokcheck.checks.stages import GOOD_CHAT, chat, examples, prose, rows
 from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.example import (
+    ANSWER_ROLES,
     Completion,
     Conversation,
     Document,
@@ -20,6 +22,7 @@ from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
 
 _THINK_END = rare("</think>")
+_PLACEHOLDER = rare(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|ERROR!)|TBD|TODO")
 
 
 @examples.rule(
@@ -169,6 +172,24 @@ def empty_prompt(batch: Batch) -> Iterator[Hit]:
     """
     for row, path in _blanks(batch, "user"):
         yield Hit("The prompt is blank", row, path)
+
+
+@examples.rule(
+    "row/placeholder",
+    "warning",
+    hint="Write the answer, or remove the row.",
+    failing=rows(chat("user: What does it cost?", "assistant: #N/A")),
+    passing=rows(chat("user: What does it cost?", "assistant: The sheet shows #N/A.")),
+)
+def placeholder(batch: Batch) -> Iterator[Hit]:
+    """An answer is only a spreadsheet's error value, or a note that it is yet to be written.
+
+    A lookup that failed leaves #N/A or #REF! in its cell, and the model would learn to answer so.
+    """
+    for row, field in batch.rare_text.matching(_PLACEHOLDER):
+        text = field.text.strip()
+        if field.role in ANSWER_ROLES and re.fullmatch(_PLACEHOLDER, text):
+            yield Hit(f'The answer is "{text}"', row, field.path)
 
 
 def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:

@@ -12,6 +12,9 @@ from tokcheck.core.screen import QUIET
 from tokcheck.core.wording import json_type
 
 _MESSAGE_LENGTH = 120
+# The keywords whose keys are names of the user's, and those whose values are not schemas at all.
+_BY_NAME = ("properties", "definitions", "$defs", "dependencies")
+_DATA = ("enum", "const", "default", "examples")
 
 
 def schema_fault(schema: Any) -> str | None:
@@ -38,7 +41,7 @@ def violation(schema: Any, arguments: dict[str, Any]) -> str | None:
 def _compile(written: str) -> tuple[Any, str | None]:
     from referencing import Registry
 
-    schema, kind = json.loads(written, object_hook=_tamed), _validator_class()
+    schema, kind = _tamed(json.loads(written)), _validator_class()
     error = next(kind(kind.META_SCHEMA).iter_errors(schema), None)
     if error is not None and error.path and error.path[-1] == "type":
         return (
@@ -48,7 +51,16 @@ def _compile(written: str) -> tuple[Any, str | None]:
     return (None, _describe(error)) if error else (kind(schema, registry=Registry()), None)
 
 
-def _tamed(schema: dict[str, Any]) -> dict[str, Any]:
+def _tamed(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return list(map(_tamed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    for key, value in schema.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            schema[key] = {name: _tamed(each) for name, each in value.items()}
+        elif key not in _DATA:
+            schema[key] = _tamed(value)
     # Gemini writes its types in capitals, and OpenAPI marks what may be null.
     if isinstance(schema.get("type"), str):
         schema["type"] = schema["type"].lower()

@@ -69,6 +69,13 @@ class Setup:
     is_preparing: bool = False
     # How a trainer's config has the file read.
     feed: Feed | None = None
+    # It is a table, or its rows are mapped, so nobody would upload it as it is.
+    is_raw: bool = False
+
+    @property
+    def is_upload(self) -> bool:
+        """The file is to be judged as the one that a service gets."""
+        return self.target.upload is not None and not self.is_preparing and not self.is_raw
 
     @cached_property
     def ceiling(self) -> int | None:
@@ -108,7 +115,12 @@ class Setup:
     def how_to_name_a_model(self) -> str:
         if self.target.service and self.target.is_closed:
             return f"Add --model with one of {', '.join(self.target.service.models)}."
-        return 'Add --model with a Hub id or a folder, or put model = "..." in tokcheck.toml.'
+        if self.prepared and self.prepared.flags:
+            return f"Add the job's --model. The folder was prepared with {self.prepared.flags}"
+        return (
+            "Add --model with a Hub id, a folder, or a service's model such as gemini-2.5-flash; "
+            'or put model = "..." in tokcheck.toml.'
+        )
 
 
 _RARE: list[str] = []

@@ -27,13 +27,13 @@ _CHATS = [chat(f"user: Ping {number}?", "assistant: Pong.") for number in range(
     passing=rows(GOOD_CHAT),
     once="always",
     lint_only=True,
-    applies="without an upload",
 )
 def needs_prepare(file: FileFacts) -> Iterator[Hit]:
-    """The trainer cannot take the rows as they stand.
+    """The trainer or service cannot take the rows as they stand.
 
     TRL refuses Alpaca rows and columns of other names, keeps ShareGPT's "human" and "gpt" as roles,
     and ignores a "system" column. tokcheck turns such rows into plain messages before it counts.
+    For a hosted service, this is said of a spreadsheet and of mapped columns.
     Under --from-config this is an error, for any file or row that the config's trainer would fail on,
     skip or misread.
     """
@@ -47,9 +47,10 @@ def needs_prepare(file: FileFacts) -> Iterator[Hit]:
 
 @examples.extend(needs_prepare)
 def _misread_rows(batch: Batch) -> Iterator[Hit]:
-    feed = batch.setup.feed
-    for row in batch.rows if feed else ():
-        if feed and feed.misreads and row.example and (misreading := feed.misreads(row)):
+    if not (misreads := batch.setup.feed and batch.setup.feed.misreads):
+        return
+    for row in batch.rows:
+        if row.example and (misreading := misreads(row)):
             yield _misread(misreading, row)
 
 
@@ -87,7 +88,7 @@ def unsupported(batch: Batch) -> Iterator[Hit]:
 
 def _refusal_of(row: Row, record: Record, example: Example, setup: Setup) -> Hit | None:
     target = setup.target
-    if isinstance(example, Tokenized) and _takes_parquet(setup) and not setup.is_preparing:
+    if isinstance(example, Tokenized) and _takes_parquet(setup) and setup.is_upload:
         extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
         beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
         return _refused(row, beside, setup, "Remove them.") if extra else None
@@ -95,7 +96,7 @@ def _refusal_of(row: Row, record: Record, example: Example, setup: Setup) -> Hit
         written = upload_row(row, target, setup.settings.train_on)
     except UnsupportedError as error:
         return _refused(row, error.refusal, setup, None)
-    refusals = refusals_of(written if setup.is_preparing else record, example, target, written)
+    refusals = refusals_of(record if setup.is_upload else written, example, target, written)
     if (refusal := max(refusals, key=lambda each: each.is_sure, default=None)) is None:
         return None
     is_lasting = refusal in refusals_of(written, example, target, written)
@@ -114,7 +115,7 @@ def _refused(row: Row, refusal: Refusal, setup: Setup, hint: str | None) -> Hit:
 
 
 def _convert(setup: Setup) -> str:
-    return f"`tokcheck prepare --target {setup.target.name}` writes a file that it takes."
+    return f"`tokcheck prepare --target {setup.target.name} -o DIR` writes a file that it takes."
 
 
 @files.extend(unsupported)
@@ -122,7 +123,7 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
     setup, source, shape = file.setup, file.source, file.shaping.shape
     label, upload = setup.target.label, setup.target.upload
     assert upload is not None
-    if not setup.is_preparing and not source.problem and not source.is_in_memory:
+    if setup.is_upload and not source.problem and not source.is_in_memory:
         wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(setup) else "jsonl"
         if source.container.format != wanted or source.stream.compression:
             packed = f"compressed with {source.stream.compression}"
@@ -165,7 +166,8 @@ def limit(job: JobFacts) -> Iterator[Hit]:
     """
     label, limits = job.setup.target.label, job.setup.target.limits
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.setup.is_preparing else None
-    if limits.min_rows and job.rows < limits.min_rows:
+    # With no row at all, other findings say why.
+    if limits.min_rows and 0 < job.rows < limits.min_rows:
         yield Hit(
             f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}",
             file=path,
@@ -211,8 +213,8 @@ def limit(job: JobFacts) -> Iterator[Hit]:
 def retired(job: JobFacts) -> Iterator[Hit]:
     """The service or its model has passed its end date.
 
-    The job cannot be started, or the tuned model cannot be served. `tokcheck cost` names the dates that
-    are still to come.
+    The job cannot be started, or the tuned model cannot be served. The summary names the next date
+    that is still to come.
     """
     for what, end in job.setup.target.ends:
         if end.on <= today():

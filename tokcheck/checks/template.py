@@ -9,7 +9,8 @@ from tokcheck.checks.protected import MASK, prose_only, without_code
 from tokcheck.checks.recoding import misprinted_arguments, recoding_edits
 from tokcheck.checks.stages import CHAT_MODEL, GOOD_CHAT, chat, rows, tokens
 from tokcheck.checks.subjects import Batch
-from tokcheck.core.example import Conversation, calls_tool, function_of, sides
+from tokcheck.checks.tool_templates import advice_on_tools
+from tokcheck.core.example import SYSTEM_ROLES, Conversation, calls_tool, function_of, sides
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
@@ -84,9 +85,7 @@ def render_error(batch: Batch) -> Iterator[Hit]:
         if edits := recoding_edits(hit.at, batch.model):
             hit.edits = edits
         elif any(map(calls_tool, conversation.messages)):
-            hit.hint = "The row calls a tool. Check that the template supports tool calls."
-            if any(each.get("content") is None for each in conversation.messages):
-                hit.hint += " It may also want text where a turn's content is null."
+            hit.hint = advice_on_tools(batch.model) or "Check that the template takes this row's tool calls."
         elif any(conversation.media_parts()):
             hit.hint = "The row holds media. Check that the template is a multimodal model's."
         yield hit
@@ -122,6 +121,8 @@ def drops_content(batch: Batch) -> Iterator[Hit]:
             if what == _EARLIER_REASONING:
                 hit.severity = "info"
                 hit.hint = "To train on it, make each answer the last turn of a row of its own."
+            elif "tool" in what:
+                hit.hint = advice_on_tools(batch.model)
             yield hit
 
 
@@ -132,7 +133,7 @@ def _describe(piece: Piece, pieces: list[Piece], conversation: Conversation) -> 
             return "the descriptions or parameters of tools"
         name = str(function_of((conversation.tools or [])[piece.index]).get("name"))
         turns = zip(conversation.roles, conversation.messages, strict=True)
-        preamble = (str(each.get("content")) for role, each in turns if role in ("system", "developer"))
+        preamble = (str(each.get("content")) for role, each in turns if role in SYSTEM_ROLES)
         return None if any(name in text for text in preamble) else "tool definitions"
     if piece.kind == "arguments":
         return None if Piece("call", piece.index, piece.call) in pieces else "the arguments of tool calls"

@@ -12,7 +12,7 @@ from tokcheck.checks.protected import MASK, prose_only
 from tokcheck.checks.stages import chat, examples, prose, rows
 from tokcheck.checks.subjects import Batch, rare
 from tokcheck.core.edit import Change, Splice
-from tokcheck.core.example import Example, Field
+from tokcheck.core.example import ANSWER_ROLES, Example, Field
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import value_at
 from tokcheck.core.row import Cause, Row
@@ -29,8 +29,9 @@ _SURELY_ESCAPED = (
 )
 # A tab or a line break may be just that, unless what follows is plainly TeX or a Windows path.
 _LIKELY_ESCAPED = (
-    r"\t(?:imes\b|heta\b|ext(?:bf|it|rm)?\{|frac\{|ilde\{|riangle\b)|\r(?:ight[)\]}|.\\]|ightarrow|angle\b|ho\b)"
-    r"|\n(?:abla\b|eq\b)|\b[C-Z]:(?:\\[\w .-]{1,40}){0,8}[\a\x08\t\v\f][a-z]\w"
+    r"\t(?:imes\b|heta\b|ext(?:bf|it|rm)?\{|frac\{|ilde\{|riangle\b)"
+    r"|\r(?:ight[)\]}|.\\]|ightarrow|angle\b|ho\b|ceil\b|floor\b|m\b|ef\{)"
+    r"|\n(?:abla|eq|otin)\b|\b[C-Z]:(?:\\[\w .-]{1,40}){0,8}[\a\x08\t\v\f][a-z]\w"
     r"|\bC:(?:\\[\w.-]{1,40}){0,8}[\n\r][a-z]\w*\\"
 )
 _BROKEN_ESCAPE = re.compile(f"({_SURELY_ESCAPED})|{_LIKELY_ESCAPED}")
@@ -341,7 +342,7 @@ def repetition(batch: Batch) -> Iterator[Hit]:
     """
     for row, field in zip(batch.text.rows, batch.text.fields, strict=True):
         text = field.text
-        if len(text) < _MIN_REPEATS * _PROBE or field.role not in ("assistant", "completion"):
+        if len(text) < _MIN_REPEATS * _PROBE or field.role not in ANSWER_ROLES:
             continue
         # A loop that fills most of the text passes through its middle.
         start = len(text) // 2

@@ -68,6 +68,8 @@ def id_out_of_range(batch: Batch) -> Iterator[Hit]:
     """
     model = batch.model
     size = model.config.embedding_rows
+    if _prepared_otherwise(batch.setup) == "tokenizer":
+        return  # One finding says so, and every row would only repeat it.
     if not size or model.training is not model.base:
         # tokenizer/mismatch says how many rows another tokenizer needs. That leaves ids that it lacks too.
         size = max(size or 0, model.vocabulary_size) if batch.tokenized else 2**32
@@ -76,7 +78,7 @@ def id_out_of_range(batch: Batch) -> Iterator[Hit]:
         at = int(np.argmax(encoded.every_id >= size))
         id = int(encoded.every_id[at])
         if isinstance(side, Tokenized):
-            yield Hit(f"Id {id:,} is past the model's {size:,} embedding rows", row, ("input_ids", at))
+            yield Hit(f"Id {id:,} is past the model's {size:,} embedding rows", row, (side.key, at))
         else:
             token = quoted(model.reference.decode([id]))
             message = f"{token} has id {id:,}, past the model's {size:,} embedding rows"
@@ -121,7 +123,7 @@ def ids_mismatch(batch: Batch) -> Iterator[Hit]:
     """
     for row, example in () if _prepared_otherwise(batch.setup) else batch.tokenized:
         if problem := disagreement(example, batch.model):
-            yield Hit(problem[0], row, ("input_ids",), problem[1])
+            yield Hit(problem[0], row, (example.key,), problem[1])
 
 
 def _prepared_otherwise(setup: Setup) -> Literal["tokenizer", "chat template"] | None:
@@ -135,10 +137,9 @@ def _prepared_otherwise(setup: Setup) -> Literal["tokenizer", "chat template"] |
 def _by_manifest(file: FileFacts) -> Iterator[Hit]:
     prepared, model = file.setup.prepared, file.setup.model
     if prepared and model and prepared.is_first and (other := _prepared_otherwise(file.setup)):
-        flag = "--tokenizer" if other == "tokenizer" else "--chat-template"
         yield Hit(
             f"It was prepared for {prepared.model}, with another {other} than {model.name} has here",
-            hint=f"Prepare it again for this model, or give the same --model and {flag} as then.",
+            hint=f"Prepare it again for this model, or train as it was prepared: {prepared.flags}",
         )
 
 

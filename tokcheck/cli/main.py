@@ -12,10 +12,10 @@ from typing import Annotated
 import typer
 
 from tokcheck import __version__
+from tokcheck.cli.command import Command
 from tokcheck.cli.compare import compare
 from tokcheck.cli.cost import cost
 from tokcheck.cli.fix import fix
-from tokcheck.cli.help import GroupedCommand
 from tokcheck.cli.init import init
 from tokcheck.cli.lint import lint
 from tokcheck.cli.prepare import prepare
@@ -32,6 +32,7 @@ from tokcheck.core.quiet import quieten_libraries
 _COMMANDS = {
     each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
 }
+_OF_VOCAB = {each.__name__: each for each in (extend, sweep, train)}
 _new_app = partial(
     typer.Typer,
     pretty_exceptions_enable=False,
@@ -45,14 +46,14 @@ def whole_app() -> typer.Typer:
     app = _new_app(no_args_is_help=True)
     app.callback()(_top)
     for command in _COMMANDS.values():
-        app.command(cls=GroupedCommand)(command)
+        app.command(cls=Command)(command)
     vocab = typer.Typer(
         help="Extend a model's tokenizer, or size and train a new one.\n\n"
         "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
         no_args_is_help=True,
     )
-    for each in (extend, sweep, train):
-        vocab.command(cls=GroupedCommand)(each)
+    for each in _OF_VOCAB.values():
+        vocab.command(cls=Command)(each)
     app.add_typer(vocab, name="vocab")
     return app
 
@@ -110,8 +111,10 @@ def run() -> int:
         name, *arguments = sys.argv[1:] or [""]
         if name in _COMMANDS:
             _app_of(name)(arguments, prog_name=f"tokcheck {name}")
+        elif name in _OF_VOCAB:
+            raise TokcheckError(f"There is no command {name}. Did you mean `tokcheck vocab {name}`?")
         else:
-            whole_app()(prog_name="tokcheck")
+            whole_app()([*arguments, "--help"] if name == "help" else None, prog_name="tokcheck")
     except SystemExit as stop:
         return int(stop.code or 0)
     except TokcheckError as error:

@@ -34,13 +34,14 @@ def prepare(
     unsafe: Unsafe = False,
     **flags: Any,
 ) -> None:
-    """Write a cleaned, tokenized dataset that a trainer takes as it is.
+    """Write a cleaned, tokenized dataset, or a file to upload.
 
     Safe fixes are applied. Rows with errors, and duplicates, go to rejects.jsonl with their reasons.
 
     \b
-    Example:
+    Examples:
       tokcheck prepare data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct -o prepared
+      tokcheck prepare data.csv -m gemini-2.5-flash --test-size 10% -o upload
     """
     if no_fix and unsafe:
         raise TokcheckError("--no-fix and --unsafe contradict each other: give one.")

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from tokcheck.cli.help import GroupedCommand
+from tokcheck.cli.command import Command
 
 _PLAIN = (str, bool, int, float, Path)
 
 
-class QuickCommand(GroupedCommand):
+class QuickCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         assert self.callback is not None
         declared = inspect.signature(self.callback).parameters

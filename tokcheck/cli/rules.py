@@ -1,8 +1,7 @@
 """tokcheck rules"""
 
-import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,10 +24,10 @@ def rules(
       tokcheck rules length/answer-cut
     """
     from tokcheck.checks.catalogue import check_name, rules_with
-    from tokcheck.cli.shared import KNOWN
+    from tokcheck.cli.shared import KNOWN, print_report
     from tokcheck.core.config import Configuration
-    from tokcheck.report.lines import print_lines, report_width
-    from tokcheck.report.rules import rule_page, rule_record, rule_table
+    from tokcheck.core.settings import Settings
+    from tokcheck.report.rules import rule_page, rule_table, rules_json
 
     if format not in (None, "text", "json"):
         raise TokcheckError(f"--format cannot be {format!r}: choose from text, json.")
@@ -37,7 +36,8 @@ def rules(
         check_name(name, packs)
     known = rules_with(packs)
     chosen = [rule for rule in known.values() if name in (None, rule.id, rule.family)]
-    if format == "json":
-        print(json.dumps({"version": 1, "rules": [rule_record(rule) for rule in chosen]}, indent=2))
-    else:
-        print_lines(rule_page(chosen[0], report_width()) if name in known else rule_table(chosen))
+
+    def as_lines(rules: list[Any], width: int) -> Any:
+        return rule_page(rules[0], width) if name in known else rule_table(rules, width)
+
+    print_report(chosen, Settings(format=format or "text"), as_lines, rules_json)

@@ -14,7 +14,10 @@ from tokcheck.core.errors import TokcheckError
 
 @with_flags("Model", "Input", "Rules")
 def show(
-    place: Annotated[str, Argument(metavar="PATH:ROW", help="A file, and a row of it, counted from 1.")],
+    place: Annotated[
+        str,
+        Argument(metavar="PATH:ROW", help="A file and a row of it, from 1; or a row of the config's file."),
+    ],
     ids: Annotated[bool, Option("--ids", help="Give each token's id.")] = False,
     line: Annotated[bool, Option("--line", help="Take the number as a line of the file.")] = False,
     **flags: Any,
@@ -27,7 +30,7 @@ def show(
     Example:
       tokcheck show data.jsonl:23 -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
-    parsed = re.fullmatch(r"(?s)(.+):0*([1-9]\d{0,17})", place)
+    parsed = re.fullmatch(r"(?s)(?:(.+):)?0*([1-9]\d{0,17})", place)
     if not parsed:
         raise TokcheckError(
             f"Name a row after the path, counting from 1, as in {place.removesuffix(':0')}:1."
@@ -38,6 +41,7 @@ def show(
     from tokcheck.report.show import shown_json, shown_lines
 
     configuration = configuration_of(flags)
+    paths = configuration.paths_or([parsed[1]] if parsed[1] else None)
     with TerminalObserver() as observer:
-        shown = run.show(parsed[1], int(parsed[2]), line, configuration, observer)
+        shown = run.show(paths, int(parsed[2]), line, configuration, observer)
     print_report(shown, shown.setup.settings, partial(shown_lines, with_ids=ids), shown_json)

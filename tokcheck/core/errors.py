@@ -13,8 +13,9 @@ class UnknownRuleError(TokcheckError):
 
 
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    matches = difflib.get_close_matches(name.strip().lower(), list(choices), n=1, cutoff=cutoff)
-    return matches[0] if matches else None
+    folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(name.strip().lower(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

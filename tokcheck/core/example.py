@@ -10,6 +10,11 @@ from tokcheck.core.paths import FieldPath
 Message = dict[str, Any]
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
+# The roles of a Field that instruct the model, and those that it learns to write.
+SYSTEM_ROLES = ("system", "developer")
+ANSWER_ROLES = ("assistant", "completion")
+# Where the providers keep a call's arguments.
+ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # The keys of a message that bear on training. Others, such as ids and timestamps, only travel along.
 MESSAGE_KEYS = (
@@ -90,13 +95,14 @@ class Conversation(Struct, gc=False):
             return self.origins[index]
         return Origin(("messages", index), ("messages", index, "content"), ("messages", index, "role"))
 
-    def answer_turns(self) -> list[int]:
+    def answer_turns(self, only_last: bool = False) -> list[int]:
         """The assistant's turns that may carry loss."""
-        return [
+        turns = [
             index
             for index in range(self.prompt_turns or 0, len(self.roles))
             if self.roles[index] == "assistant" and not is_weighted_out(self.messages[index])
         ]
+        return turns[-1:] if only_last else turns
 
     def media_parts(self) -> Iterator[dict[str, Any]]:
         for message in self.messages:
@@ -124,6 +130,8 @@ class Tokenized(Struct, gc=False):
     loss_from: tuple[str, ...] = ()
     # What the row's other columns say that the ids were made from.
     originals: tuple[Document | Completion | Conversation, ...] = ()
+    # The row's own name for the column of ids.
+    key: str = "input_ids"
 
 
 Side = Document | Completion | Conversation | Tokenized

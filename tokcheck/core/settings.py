@@ -150,7 +150,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = "both"
     test_size: Annotated[
         Amount | None,
-        Option("Dataset", "N|SHARE", "Hold out a test split, such as 200 or 5%.", expected=_AN_AMOUNT),
+        Option("Dataset", "N|SHARE", "Hold out rows for validation: 200 or 5%.", expected=_AN_AMOUNT),
     ] = None
     seed: Annotated[int, Option("Dataset", "N", "Chooses the test split.")] = 0
     max_rejected: Annotated[

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from tokcheck.core.errors import TokcheckError, did_you_mean
 from tokcheck.core.settings import Settings, Usd
-from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_targets
+from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_targets, today
 
 Count = Annotated[int, Meta(ge=1)]
 RowShape = Literal["messages", "preference", "text", "completion"]
@@ -116,6 +116,7 @@ class Offer(Struct, frozen=True, forbid_unknown_fields=True):
     inference: Inference | None = None
     end: End | None = None
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 class Service(Struct, frozen=True, forbid_unknown_fields=True):
@@ -127,7 +128,9 @@ class Service(Struct, frozen=True, forbid_unknown_fields=True):
     limits: Limits = Limits()
     minimum: Minimum | None = None
     end: End | None = None
+    # `cost` gives the notes. Every summary gives the doubts, which say why a job may not be accepted.
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
     # The first is the usual one.
     uploads: dict[str, Upload] = {}
     models: dict[str, Offer] = {}
@@ -135,6 +138,10 @@ class Service(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Target(Cited, frozen=True):
     label: str
+    # What people may call it. These are only suggested from.
+    known_as: tuple[str, ...] = ()
+    # It prices any open model by its size, so it stands in when nothing says where training will run.
+    stands_in: bool = False
     default_max_length: int | None = None
     # It ends plain text and completions with the EOS token itself.
     appends_eos: bool = False
@@ -183,6 +190,14 @@ class Target(Cited, frozen=True):
         )
         return [(what, end) for what, end in both if end]
 
+    @property
+    def doubts(self) -> list[str]:
+        coming = min((end for _, end in self.ends), key=lambda end: end.on, default=None)
+        own = [*(self.service.doubts if self.service else ()), *self.offer.doubts]
+        if coming and coming.on > today():
+            own.append(f"fine-tuning ends on {coming.on}{' (second-hand)' * coming.second_hand}")
+        return own
+
 
 def all_targets(settings: Settings) -> Iterator[Target]:
     """Each with the model that the settings name, if it offers that."""
@@ -193,8 +208,9 @@ def target_for(settings: Settings) -> Target:
     """With no --target, a model that only a service has implies that service."""
     name, names = (settings.target or _implied(settings) or _DEFAULT).lower(), _names(settings)
     if name not in names:
+        meant = next((each.name for each in all_targets(settings) if name in each.known_as), name)
         raise TokcheckError(
-            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(name, names)}'
+            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(meant, names)}'
         )
     target = _load(name, settings)
     if target.service and target.is_closed and settings.model and not target.model:
@@ -207,6 +223,12 @@ def target_for(settings: Settings) -> Target:
             )
         )
     return target
+
+
+def closed_models() -> list[str]:
+    """The names that --model takes besides Hub ids and folders."""
+    services = (each.service for each in all_targets(Settings()) if each.is_closed)
+    return [name for service in services if service for name in service.models]
 
 
 def _implied(settings: Settings) -> str | None:

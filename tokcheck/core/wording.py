@@ -1,5 +1,6 @@
 """Small helpers for messages."""
 
+import shlex
 import unicodedata
 from collections.abc import Iterable
 
@@ -31,6 +32,11 @@ def listed(items: Iterable[str], limit: int = 8) -> str:
     names = list(items)
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def joining(flag: str, columns: Iterable[str]) -> str:
+    """The flag with a pattern that has each column on a line."""
+    return f"{flag} " + shlex.quote("\\n".join(f"{{{column}}}" for column in columns))
 
 
 def character_name(character: str) -> str:

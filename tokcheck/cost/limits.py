@@ -44,9 +44,14 @@ class Advice:
     reason: str
 
 
+def smallest_limit_for(length: int) -> int:
+    """A power of two."""
+    return 1 << max(length - 1, _SMALLEST - 1).bit_length()
+
+
 def advise(rows: Extents, window: int | None, given: int | None, batch_size: int) -> Advice:
     longest, median = int(rows.lengths.max()), float(np.median(rows.lengths))
-    limits = [2**power for power in range(4, max(longest - 1, _SMALLEST - 1).bit_length() + 1)]
+    limits = [2**power for power in range(4, smallest_limit_for(longest).bit_length())]
     limits = [each for each in limits if 2 * each >= median] or limits[-1:]
     if window and limits[-1] > window:
         limits = [*(each for each in limits if each < window), window]
@@ -75,7 +80,7 @@ def _candidate(rows: Extents, limit: int, batch_size: int) -> Candidate:
 def _recommend(candidates: list[Candidate], rows: int) -> tuple[int, str]:
     largest = candidates[-1]
     enough = next((each for each in candidates if each.rows_cut <= _OUTLIERS * rows), None)
-    mend = "`prepare --overlong` can make them fit"
+    mend = "`prepare --overlong truncate` may make them fit"
     if enough is None:
         cut = f"{count(largest.rows_cut, 'row')} ({largest.rows_cut / rows:.1%})"
         return largest.max_length, f"it is the most that the model takes, and still cuts {cut}; {mend}"

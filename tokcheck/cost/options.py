@@ -9,17 +9,12 @@ from tokcheck.cost.estimate import Estimate, Workload, add_inference, rate
 from tokcheck.cost.gpus import Rent, chosen_gpu, gpu_estimate, known_gpus
 from tokcheck.cost.services import service_estimate
 
-# It prices any open model by its size, so it stands in when nothing says where training will run.
-_STAND_IN = "fireworks"
-
 
 def main_estimate(target: Target, work: Workload, settings: Settings) -> Estimate:
     """For the summary and --budget."""
     if asked := _asked_for(target, work, settings):
         return asked[0]
-    return service_estimate(
-        next(each for each in all_targets(settings) if each.name == _STAND_IN), work, settings
-    )
+    return service_estimate(next(each for each in all_targets(settings) if each.stands_in), work, settings)
 
 
 def all_estimates(target: Target, work: Workload, settings: Settings) -> list[Estimate]:

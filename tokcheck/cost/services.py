@@ -126,6 +126,7 @@ def _terms(target: Target, service: Service, epochs: float, settings: Settings) 
         yield "one epoch, since the service's default is not known: give --epochs"
     if service.billing.caveat:
         yield service.billing.caveat
+    yield from target.doubts
     for what, end in target.ends:
-        verb = "ended" if end.on <= today() else "ends"
-        yield f"fine-tuning {verb} for {what} on {end.on}{' (second-hand)' * end.second_hand}"
+        if end.on <= today():
+            yield f"fine-tuning ended for {what} on {end.on}{' (second-hand)' * end.second_hand}"

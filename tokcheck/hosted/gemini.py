@@ -6,7 +6,7 @@ from tokcheck.core.example import Message, function_of
 from tokcheck.core.targets import RowShape, Upload
 from tokcheck.hosted.refusal import Record, Refusal, UnsupportedError, lacking, objects_in, role_refusals
 from tokcheck.hosted.turns import parts_of
-from tokcheck.read.embedded import parse_embedded
+from tokcheck.read.embedded import as_object
 
 
 def chat_row(turns: list[Message], tools: list[Record] | None) -> Record:
@@ -49,10 +49,8 @@ def _part(part: str | Record) -> Record:
 
 
 def _call(call: Record) -> Record:
-    name, arguments = call["function"]["name"], call["function"]["arguments"]
-    if not isinstance(
-        arguments := parse_embedded(arguments) if isinstance(arguments, str) else arguments, dict
-    ):
+    name, arguments = call["function"]["name"], as_object(call["function"]["arguments"])
+    if not isinstance(arguments, dict):
         raise UnsupportedError("wants a call's arguments as an object")
     return {"functionCall": {"name": name, "args": arguments}}
 

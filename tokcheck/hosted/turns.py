@@ -18,7 +18,7 @@ def turns_for(
         raise UnsupportedError("is not known to take tools")
     if not conversation.messages:
         raise UnsupportedError("wants a conversation to have turns")
-    trained = set(conversation.answer_turns()[-1 if only_last else 0 :])
+    trained = set(conversation.answer_turns(only_last))
     calls = _Calls(conversation)
     turns: list[Message] = []
     for at, (role, message) in enumerate(zip(conversation.roles, conversation.messages, strict=True)):

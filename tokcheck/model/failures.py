@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.core.errors import TokcheckError, first_line, nearest
+from tokcheck.core.targets import closed_models
 from tokcheck.model.spec import Reference
 
 
@@ -18,12 +19,15 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
 
     statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
     is_bare_404 = 404 in statuses and caused_by(errors.LocalEntryNotFoundError)
+    is_unknown = caused_by(errors.RepositoryNotFoundError) or bool(statuses & {401, 403}) or is_bare_404
     if caused_by(errors.GatedRepoError):
         advice = f"{name} is gated: accept its terms on the Hugging Face Hub, then run `hf auth login`."
     # A mirror of the Hub may send only the status.
     elif caused_by(errors.RevisionNotFoundError) or (reference.revision and is_bare_404):
         advice = f'{name} has no revision "{reference.revision}": check --revision.'
-    elif caused_by(errors.RepositoryNotFoundError) or statuses & {401, 403} or is_bare_404:
+    elif "/" not in name and not Path(name).exists() and (is_unknown or caused_by(errors.HFValidationError)):
+        advice = f"{name} is not a folder here, a Hub id or a service's model.{_meant(name)}"
+    elif is_unknown:
         advice = (
             f"{name} is not a folder here or a Hub model that you can read: "
             "check the spelling, or run `hf auth login` if it is private."
@@ -42,6 +46,14 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
     else:
         advice = f"{name} does not load ({first_line(error)}): check that its files are whole."
     return TokcheckError(advice)
+
+
+def _meant(name: str) -> str:
+    models, typed = closed_models(), "-".join(name.lower().split())
+    longer = next((each for each in models if each.startswith(typed.removeprefix("chat"))), None)
+    if match := longer or nearest(typed, models, cutoff=0.8):
+        return f' Did you mean "{match}"?'
+    return " A Hub id names its owner too, as in openai-community/gpt2."
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import (
     REASONING_KEYS,
     Completion,
@@ -73,7 +73,7 @@ class TiktokenEngine(_Counter):
             self._encoding = tiktoken.get_encoding(encoding)
         except Exception as error:  # It downloads the file with requests, whose errors are its own.
             raise TokcheckError(
-                f"tiktoken cannot load {encoding} ({first_line(error)}). It needs the network once, "
+                f"tiktoken cannot load {encoding} ({type(error).__name__}). It needs the network once, "
                 "or a folder with the file in TIKTOKEN_CACHE_DIR."
             ) from None
 
@@ -116,7 +116,7 @@ def counted(
         return engine.encode(list(texts), special=False).flat
 
     closing = min(1, billing.message_tokens)
-    trained = set(example.answer_turns()[-1 if only_last else 0 :])
+    trained = set(example.answer_turns(only_last))
     parts = [encode([_as_json(function_of(tool)) for tool in example.tools or ()])]
     answers, length = [], len(parts[0])
     for at, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):

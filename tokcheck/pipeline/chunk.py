@@ -15,7 +15,7 @@ from tokcheck.checks.keys import NO_SIGNATURES, ROW_KEYS, Hashes, Keys
 from tokcheck.checks.preference import longer_answer
 from tokcheck.checks.questions import TURNS, questions_of
 from tokcheck.checks.similarity import signatures_of
-from tokcheck.checks.subjects import ROW_FACTS, Batch
+from tokcheck.checks.subjects import ROW_FACTS, Batch, Setup
 from tokcheck.core.finding import Finding
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
@@ -106,11 +106,9 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         chunk=Chunk(chunk.start, chunk.end, chunk.weight, None, chunk.damage),
         lines=lines,
         objects=len(objects),
-        reshaped=0
-        if job.setup.target.upload or job.setup.feed
-        else sum([row.consumed is not None for row in usable]),
+        reshaped=_reshaped(usable, job.setup),
         rows=_row_facts(batch, parts, job),
-        as_read=added(map(examined.as_read, rows)) if job.writes else Tally(),
+        as_read=added(map(examined.as_read, rows)) if job.changes_rows else Tally(),
         hashes=_hashes(batch, usable, parts, job, plan) if job.compares_rows else None,
         findings=findings,
         unsifted=unsifted,
@@ -133,6 +131,13 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         contents=contents_of(as_written) if job.keeps_contents else None,
         has_edits=bool(examined.rounds),
     )
+
+
+def _reshaped(rows: list[Row], setup: Setup) -> int:
+    """How many pass only after `prepare`. For an upload or a trainer's config, other rules judge that."""
+    if setup.target.upload:
+        return len(rows) * setup.is_raw
+    return 0 if setup.feed else sum([row.consumed is not None for row in rows])
 
 
 def _findings(

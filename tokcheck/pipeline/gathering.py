@@ -58,8 +58,12 @@ def gather_text(batch: Batch, job: FileJob, plan: Plan) -> ChunkText:
     if "units" in wanted:
         gathered.units = Units(Counter(" ".join(texts).split()), _characters("".join(texts)))
     if "texts" in wanted:
-        by_row = groupby(zip(screen.rows, texts, strict=True), lambda pair: pair[0].number)
-        gathered.texts = [[text for _, text in pairs] for _, pairs in by_row]
+        # Not tools and calls: the template decides how their JSON is written.
+        said = (
+            each for each in zip(screen.rows, screen.fields, texts, strict=True) if each[1].role != "data"
+        )
+        by_row = groupby(said, lambda each: each[0].number)
+        gathered.texts = [[text for _, _, text in own] for _, own in by_row]
     return gathered
 
 

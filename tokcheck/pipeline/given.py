@@ -10,6 +10,10 @@ from tokcheck.model.model import Parts
 from tokcheck.read.source import Source
 from tokcheck.trainers.job import TrainingJob
 
+# What a script's objects are called, where they have no name.
+LIVE_TOKENIZER = "the script's tokenizer"
+LIVE_TEMPLATE = "the script's chat template"
+
 
 @dataclass(frozen=True)
 class Given:

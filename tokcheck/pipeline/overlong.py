@@ -11,7 +11,7 @@ from tokcheck.checks.cleanup import has_offsets
 from tokcheck.checks.digests import has_media
 from tokcheck.checks.questions import is_rendered_chat
 from tokcheck.checks.subjects import Setup
-from tokcheck.core.example import Completion, Conversation, Document, Example, Preference, sides
+from tokcheck.core.example import SYSTEM_ROLES, Completion, Conversation, Document, Example, Preference, sides
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row
 from tokcheck.model.encode import encode_rows
@@ -20,7 +20,6 @@ from tokcheck.pipeline.cuts import NoRoomError, most_that_fits, pieces_of, witho
 
 Side = TypeVar("Side", Completion, Conversation)
 
-_PREAMBLE = ("system", "developer")
 # With fewer characters than this, a prompt no longer asks anything.
 _LEAST_OF_PROMPT = 32
 _UNUSABLE = 2**31
@@ -99,7 +98,7 @@ def _text_parts(document: Document, ruler: _Ruler, overlap: int) -> Iterator[Row
 def _exchange_starts(conversation: Conversation) -> list[int]:
     """The turn after the system prompt, then each request that leaves no call apart from its result."""
     roles = conversation.roles
-    first = next((at for at, role in enumerate(roles) if role not in _PREAMBLE), len(roles))
+    first = next((at for at, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))
     starts, result_follows = [], False
     for at in range(len(roles) - 1, first, -1):
         result_follows = roles[at] == "tool" or (result_follows and roles[at] != "assistant")
@@ -170,7 +169,9 @@ def _truncated(example: Completion | Conversation | Preference, ruler: _Ruler) -
 
         if spare := ruler.most(cut, lengths[longest], 2 * ruler.limit):
             return ruler.encoded(cut(spare))
-    raise CannotFitError("the answer leaves no room for a prompt")
+    has_tools = isinstance(first, Conversation) and first.tools
+    taking = "the tools' definitions and the answer leave" if has_tools else "the answer leaves"
+    raise CannotFitError(f"{taking} no room for a prompt")
 
 
 def _on_sides(
@@ -187,7 +188,7 @@ def _prompt_lengths(side: Example) -> dict[int, int]:
         return {0: len(side.prompt)}
     assert isinstance(side, Conversation)
     turns = enumerate(zip(side.roles[: side.prompt_turns], side.messages, strict=False))
-    return {at: len(turn["content"]) for at, (role, turn) in turns if role in (*_PREAMBLE, "user")}
+    return {at: len(turn["content"]) for at, (role, turn) in turns if role in (*SYSTEM_ROLES, "user")}
 
 
 def _with_cut_prompt(side: Side, turns: list[int], kept: int) -> Side:

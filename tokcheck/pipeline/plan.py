@@ -21,7 +21,7 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Safety, Skipped
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Gathered, Rule, Subject
-from tokcheck.core.settings import OutputFormat, Settings
+from tokcheck.core.settings import MAPPING, OutputFormat, Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.model.model import Model, load_model
@@ -67,6 +67,10 @@ class FileJob:
     keeps_contents: bool = False
     # The terms to look for.
     glossary: tuple[str, ...] = ()
+
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self.writes or self.fixes)
 
     @property
     def compares_rows(self) -> bool:
@@ -234,7 +238,8 @@ def _jobs(
             if feed and not target.service:
                 target = msgspec.structs.replace(target, label=feed.trainer)
             models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
-        setup = Setup(settings, *models[key], source.prepared, preparing, feed)
+        is_raw = source.container.has_cells or any(getattr(settings, name) for name in MAPPING)
+        setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw)
         _check_cost_settings(setup)
 
         sample = first_rows(source)

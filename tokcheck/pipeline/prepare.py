@@ -34,6 +34,8 @@ def prepare(
 ) -> Outcome:
     with planned(paths, configuration, True, observer.resolving, given=given) as (plan, uses):
         check_preconditions(plan, observer)
+        if output.suffix == f".{plan.output_format}" != ".arrow":
+            observer.notice(f"--output names a folder, so the files will be inside {output}.")
         with staged(output, plan.inputs, overwrite) as staging:
             files = tuple(
                 job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files

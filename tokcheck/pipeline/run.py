@@ -239,7 +239,7 @@ class Run:
             return None
         pairs = zip(self.total.files, self.files, strict=False)  # Those that are held out come last.
         return added(
-            total.as_read if total.job.writes else tally_of_facts(file.rows) for total, file in pairs
+            total.as_read if total.job.changes_rows else tally_of_facts(file.rows) for total, file in pairs
         )
 
     def outcome(self, written: Written | None = None) -> Outcome:

@@ -22,25 +22,30 @@ class Shown:
     # Its number and line count from the start of the file.
     row: Row
     findings: list[Finding]
+    # Reports give lines, so the number may have been meant as one. Then this row would have been shown.
+    row_on_line: int | None
 
 
-def show(path: str, number: int, by_line: bool, configuration: Configuration, observer: Observer) -> Shown:
-    with planned([path], configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+def show(
+    paths: list[str], number: int, by_line: bool, configuration: Configuration, observer: Observer
+) -> Shown:
+    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
         job, *others = plan.checked
         if others:
-            paths = listed(each.source.path for each in plan.checked)
-            raise TokcheckError(f"{path} holds {paths}: name one of them, or choose with --split.")
-        row = _find(job, number, by_line)
+            held = listed(each.source.path for each in plan.checked)
+            raise TokcheckError(f"{listed(paths)} holds {held}: name one of them, or choose with --split.")
+        row, on_line = _find(job, number, by_line)
         examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
         hits = (pair for pair in examined.hits[row.number] if examined.is_reported(pair[0], row.number))
         quoted = Quoted(row, job.setup.model)
         findings = [finding_for(rule, hit, job.source.path, quoted) for rule, hit in hits]
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    return Shown(job.source.path, job.shaping.name, job.setup, row, findings)
+    return Shown(job.source.path, job.shaping.name, job.setup, row, findings, on_line)
 
 
-def _find(job: FileJob, number: int, by_line: bool) -> Row:
+def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:
+    """The row, and the number of another one that begins on the line of that number."""
     source = job.source
     rows_before = lines_before = 0
     on_line = damage = None
@@ -49,16 +54,18 @@ def _find(job: FileJob, number: int, by_line: bool) -> Row:
         for row in rows:
             row.number, row.line = row.number + rows_before, row.line and row.line + lines_before
             if number == (row.line if by_line else row.number):
-                return row
+                is_ambiguous = bool(on_line and on_line.line == number and not by_line)
+                return row, on_line.number if on_line and is_ambiguous else None
             if by_line and on_line and row.line > number:
-                return on_line  # The line is inside a record that has several.
+                return on_line, None  # The line is inside a record that has several.
             on_line = row if 0 < row.line <= number else on_line
         rows_before, lines_before, damage = rows_before + len(rows), lines_before + lines, chunk.damage
     if source.problem or damage:
         raise TokcheckError(f"{source.path}: {source.problem.message if source.problem else damage}.")
     if by_line:
         raise TokcheckError(f"No row of {source.path} begins on line {number}.")
-    advice = f" Line {number} begins row {on_line.number}." if on_line and on_line.line == number else ""
+    is_line = on_line and on_line.line == number
+    advice = f" Line {number} begins row {on_line.number}: add --line." if on_line and is_line else ""
     raise TokcheckError(f"{source.path} has {count(rows_before, 'row')}.{advice}")
 
 

@@ -40,7 +40,10 @@ def open_sources(
         held_out = inputs.open(inputs.configured(_first_place(paths)).eval, takes_split=False)
         checked = inputs.open(paths)
         opened = Opened(
-            [(*each, None) for each in checked], [(*each, None) for each in held_out], (*inputs.passed_over,)
+            # Again, since a prepared folder brings settings of its own.
+            [(source, adjust(settings), None) for source, settings in checked],
+            [(*each, None) for each in held_out],
+            (*inputs.passed_over,),
         )
     if not opened.checked and opened.held_out:
         raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import Settings, without_model
+from tokcheck.core.targets import target_for
 from tokcheck.cost.limits import Advice
 from tokcheck.pipeline.counting import NoRowsError, stats
 from tokcheck.pipeline.plan import FileJob, planned
@@ -30,6 +31,8 @@ class Found:
     # Given for a file of no known shape.
     columns: list[str]
     is_held_out: bool
+    # --prompt, --answer or --text name columns, and it has none of them.
+    is_unmapped: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,9 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
             f"No training data was found here: name it, as in `tokcheck init {(*left_out, 'data.jsonl')[0]}`."
         )
     advice = None
-    if settings.model and (countable := [file.path for file in trained if file.shape]):
+    countable = [file.path for file in trained if file.shape and not file.is_unmapped]
+    # A service has a limit of its own, and a lower one would only reject rows that it takes.
+    if settings.model and countable and not target_for(settings).upload:
         try:
             advice = stats(countable, configuration, observer, None).advice
         except NoRowsError as error:
@@ -107,7 +112,12 @@ def _found(job: FileJob, is_held_out: bool) -> Found:
     rows = [] if job.shaping.shape else first_rows(job.source)[:1]
     columns = [key for row in rows for key in row.record or ()]
     path = job.source.path
-    return Found(path if "://" in path else os.path.relpath(path), job.shaping.name, columns, is_held_out)
+    mapping = job.shaping.mapping
+    is_unmapped = bool(mapping.patterns) and not any(
+        mapping.roots(row.record or {}) for row in first_rows(job.source)
+    )
+    shown = path if "://" in path else os.path.relpath(path)
+    return Found(shown, job.shaping.name, columns, is_held_out, is_unmapped)
 
 
 def _with_patterns(paths: list[str], harmless: list[str]) -> list[str]:

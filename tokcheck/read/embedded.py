@@ -49,3 +49,9 @@ def _as_python(token: re.Match[str]) -> str:
     if token["value"]:
         return token["value"] + "," * bool(token["gap"])
     return {"array(": "(", "nan": "None"}.get(token[0], "")
+
+
+def as_object(arguments: Any) -> Any:
+    """A call's arguments, parsed if they are the JSON text of an object, and otherwise as they are."""
+    parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
+    return parsed if isinstance(parsed, dict) else arguments

@@ -30,11 +30,12 @@ _CONFIG = re.compile(
     r"(?i)(?:(?:.*[._-])?(?:config|schema)|dataset_infos?|dataset_dict|state|tokcheck(?:-vocab)?|tokenizer|vocab"
     r"|added_tokens|special_tokens_map|chat_template|package(?:-lock)?|tsconfig|trainer_state)\.json"
 )
-# How a baseline begins, and a report as JSON, SARIF, GitLab's Code Quality or Markdown.
+# How a baseline begins, and a report as JSON, SARIF, GitLab's Code Quality, Markdown or text.
 _OWN_OUTPUT = re.compile(
     rb'\s*(?:\{\s*"(?:tokcheck_baseline"|\$schema": "\S*/sarif-'
     rb'|version": \d+,\s*"model": (?:null|\{\s*"name"))'
-    rb'|\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"|## tokcheck: (?:passed|failed)\n)'
+    rb'|\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"|## tokcheck: (?:passed|failed)\n'
+    rb"|(?:error|warning|info) [a-z-]+/[a-z-]+(?: \([\d,]+\))?: [A-Z`]|Rows {6}[\d,]+ in |Config {4}\S)"
 )
 _TOOL_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 

@@ -11,12 +11,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
 
-from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.errors import TokcheckError, nearest, os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.core.settings import Settings
 from tokcheck.core.wording import listed
@@ -28,7 +29,7 @@ from tokcheck.read.manifest import ManifestError, Prepared, changes_in, is_writt
 from tokcheck.read.remote import files_at, is_url
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
-from tokcheck.read.source import Container, Source, Unreadable
+from tokcheck.read.source import SPLIT_NAME, Container, Source, Unreadable
 from tokcheck.read.stream import Stream
 
 STANDARD_INPUT = "<stdin>"
@@ -70,13 +71,13 @@ class Inputs:
             is_split = named and not os.path.lexists(path) and (os.path.lexists(named[1]) or "://" in path)
             path, self._own_split = (named[1], named[2]) if named and is_split else (path, None)
             found += self._guarded(path, self._named)
-        return found
+        return [(_as_mapped(source, settings), settings) for source, settings in found]
 
     def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
         try:
             yield from open_path(path)
         except OSError as error:
-            yield Source.absent(path, os_cause(error)), self.settings_for(Path(path))
+            yield Source.absent(path, os_cause(error) + _meant(path, error)), self.settings_for(Path(path))
         except HubError as error:
             yield Source.absent(path, str(error)), self.settings_for(Path(path))
         except DamagedError as error:
@@ -176,15 +177,18 @@ class Inputs:
         try:
             manifest = read_manifest(root)
             changes = tuple(changes_in(root, manifest))
-            prepared = Prepared(str(root), manifest.model, manifest.fingerprints, changes, manifest.patterns)
+            target = manifest.settings.get("target")
+            prepared = Prepared(
+                manifest.model, manifest.fingerprints, changes, manifest.patterns, target, manifest.flags
+            )
         except ManifestError as error:
-            prepared = Prepared(str(root), None, None, (f"{MANIFEST} cannot be used: {error}",))
+            prepared = Prepared(None, None, (f"{MANIFEST} cannot be used: {error}",))
         found = list(sources)
         if not found and prepared.changes:
             problem = Unreadable("The folder holds no dataset", "Prepare it again.")
             found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))
         for at, (source, settings) in enumerate(found):
-            yield replace(source, prepared=replace(prepared, is_first=not at)), settings
+            yield replace(source, prepared=replace(prepared, is_first=not at)), prepared.settled(settings)
 
     def _plain_folder(self, path: str) -> Found:
         folder = Path(path)
@@ -240,7 +244,7 @@ class Inputs:
     ) -> dict[str, Container]:
         from tokcheck.read.containers.excel import Sheet
 
-        if settings.split and len(sheets) > 1:
+        if settings.split and (len(sheets) > 1 or not SPLIT_NAME.fullmatch(settings.split)):
             return _chosen(sheets, settings, path, "sheet")
         known = [
             name
@@ -262,6 +266,18 @@ class Inputs:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
             shutil.copyfileobj(pipe, copy)
             return copy.name
+
+
+def _meant(path: str, error: OSError) -> str:
+    folder = Path(path).parent
+    if not isinstance(error, FileNotFoundError) or not os.access(folder, os.R_OK) or not folder.is_dir():
+        return ""
+    match = nearest(Path(path).name, (each.name for each in islice(folder.iterdir(), 2000)), cutoff=0.85)
+    return f", though there is {folder / match}" if match and match != Path(path).name else ""
+
+
+def _as_mapped(source: Source, settings: Settings) -> Source:
+    return replace(source, container=source.container.for_mapped(Recognizer.of(settings).mapping.columns))
 
 
 def _arrow(path: str, shards: list[Path], split: str | None) -> Source:

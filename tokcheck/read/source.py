@@ -12,6 +12,8 @@ from tokcheck.read.stream import Stream
 
 _USUAL_COMPRESSION = 4
 _SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
+# With what people add to one, as in training_data and testSet. Not "devices" or "values".
+SPLIT_NAME = re.compile(rf"(?i:(?:{'|'.join(_SPLIT_NAMES)})(?:ing|uation)?(?:set|data)?)(?:[_\dA-Z]\w*)?")
 
 
 class Container:
@@ -34,6 +36,10 @@ class Container:
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         """Runs in a worker. Every record becomes a row, with faults if it does not parse."""
         raise NotImplementedError
+
+    def for_mapped(self, columns: Sequence[str]) -> "Container":
+        """As it must be read when these columns become text."""
+        return self
 
     def files(self, stream: Stream) -> tuple[str, ...]:
         return (stream.file,)

@@ -52,7 +52,8 @@ def fixed_opening(fixed: Fixed) -> list[Line]:
 def written_entries(written: Written) -> Iterator[Entry]:
     ledger = written.ledger
     if written.folder:
-        yield "Fixed", [by_rule(written.edits_by_rule)]
+        edits = written.edits_by_rule
+        yield "Fixed", [f"{count(edits.total(), 'edit')}: {by_rule(edits)}"] * bool(edits)
         yield (
             "Truncated",
             [f"{count(ledger.rows_truncated, 'row')}, to fit the limit"] * bool(ledger.rows_truncated),

@@ -35,6 +35,8 @@ def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
         if sum(2 + max(len(row[at]) for row in (_HEADINGS, *rows)) for at in kept) > width + 2:
             kept = [at for at in kept if _HEADINGS[at] != spare]
     yield from table_lines([[row[at] for at in kept] for row in (_HEADINGS, *rows)])
+    if any(row[-1] for row in rows):
+        yield from paragraph(f"{_HEADINGS[-1]}: using the tuned model, at these rows' lengths.", width, "dim")
     yield []
     yield [("Assumptions", "bold")]
     for labels, assumptions in _shared(costs.estimates).items():

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from rich.cells import cell_len
 
-from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
+from tokcheck.core.finding import SEVERITIES, Finding, Severity
+from tokcheck.core.rule import Rule
 from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.visible import clip
 from tokcheck.write.inplace.patches import why_not_in_place
 
@@ -20,16 +22,17 @@ class Group:
     summary: str
     total: int
     findings: list[Finding]
-    # The command that would fix its findings of each safety.
-    fixer: dict[Safety | None, str]
+    # What becomes of its findings that have a fix, as a sentence.
+    remedy: str | None
     # How many are shown in full. With none, the group takes one line.
     shown: int = 0
 
 
 def groups_of(outcome: Outcome) -> list[Group]:
-    fixer = _fixers(outcome)
     groups = {
-        kind: Group(*kind, outcome.rules[kind[0]].summary, total, [], fixer)
+        kind: Group(
+            *kind, outcome.rules[kind[0]].summary, total, [], _remedy(outcome.rules[kind[0]], outcome)
+        )
         for kind, total in outcome.counts.items()
     }
     for finding in outcome.findings:
@@ -43,21 +46,22 @@ def groups_of(outcome: Outcome) -> list[Group]:
     return sorted(groups.values(), key=rank)
 
 
-def _fixers(outcome: Outcome) -> dict[Safety | None, str]:
+def _remedy(rule: Rule[Any], outcome: Outcome) -> str | None:
     if outcome.written:
-        return {}
-    fixed = outcome.fixed
-    in_place = not any(why_not_in_place(file.source) for file in outcome.files)
+        return "These rows were left out." if rule.drops_row and outcome.written.folder else None
+    fixed, is_unsafe = outcome.fixed, rule.fix == "unsafe"
     # What `fix` has left, its file has no room for.
-    return {
-        "safe": "fix" if in_place and not fixed else "prepare",
-        "unsafe": f"{'fix' if in_place and not (fixed and fixed.is_unsafe) else 'prepare'} --unsafe",
-    }
+    is_left = fixed and (fixed.is_unsafe or not is_unsafe)
+    in_place = not is_left and not any(why_not_in_place(file.source) for file in outcome.files)
+    if rule.drops_row and not in_place:
+        return "`tokcheck prepare` leaves these rows out."
+    command = f"`tokcheck {'fix' if in_place else 'prepare'}{' --unsafe' * is_unsafe}`"
+    return f"{command}{' with this model' * bool(rule.needs)} fixes this."
 
 
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     field: Line = [" ", (finding.field[:80], "magenta")] if finding.field else []
-    yield ["  ", (place_of(finding), "cyan"), *field, f"  {finding.message}"]
+    yield Prose(["  ", (place_of(finding), "cyan"), *field, f"  {finding.message}"])
     if finding.excerpt:
         before, culprit, after = clip(finding.excerpt, width - 8)
         style = SEVERITY_STYLES[finding.severity]

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokcheck.core.config import VERSION
-from tokcheck.core.settings import READING
+from tokcheck.core.settings import MAPPING, READING
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.survey import Survey
+from tokcheck.pipeline.survey import Found, Survey
+from tokcheck.read.shapes.likely import likely_columns
 from tokcheck.report.layout import entry_lines, paragraph
 from tokcheck.report.lines import Line
 from tokcheck.report.visible import visible
@@ -63,8 +64,11 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         parts = ("prompt", "answer") if len(file.columns) > 1 else ("text",)
         yield from (
             f"# {part} = {_toml(name)}"
-            for part, name in zip(parts, (file.columns[0], file.columns[-1]), strict=False)
+            for part, name in zip(parts, likely_columns(file.columns) or file.columns, strict=False)
         )
+    if unmapped := [file.path for file in survey.files if file.is_unmapped]:
+        yield from ("", "# These have other columns.", "[[overrides]]", f"paths = {_list(unmapped)}")
+        yield from (f'{name} = ""' for name in MAPPING if name != "system" and getattr(settings, name))
 
 
 def _toml(text: str) -> str:
@@ -82,9 +86,7 @@ def init_lines(survey: Survey, config: Path, width: int) -> Iterator[Line]:
     entries = []
     for label, is_held_out in (("Training", False), ("Held out", True)):
         files = [file for file in survey.files if file.is_held_out == is_held_out]
-        texts = [
-            f"{file.path}, {f'read as {file.shape}' if file.shape else 'of no known shape'}" for file in files
-        ]
+        texts = [f"{file.path}, {_reading(file)}" for file in files]
         rest = len(texts) - _FILES_SHOWN
         entries.append((label, texts[:_FILES_SHOWN] + [f"and {count(rest, 'more file')}"] * (rest > 0)))
     yield from entry_lines([*entries, ("Left out", [listed(survey.left_out, 4)])], width)
@@ -101,6 +103,12 @@ def init_lines(survey: Survey, config: Path, width: int) -> Iterator[Line]:
     yield []
     for line in _hook(survey):
         yield [line]
+
+
+def _reading(file: Found) -> str:
+    if file.is_unmapped:
+        return "which has other columns"
+    return f"read as {file.shape}" if file.shape else "of no known shape"
 
 
 def _hook(survey: Survey) -> list[str]:

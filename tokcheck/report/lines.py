@@ -1,16 +1,26 @@
 """Styled lines, and printing them. Text is never parsed as markup."""
 
+import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from tokcheck.report.visible import visible, without_log_commands
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 # Each piece is plain text, or text and a Rich style.
 Line = list[str | tuple[str, str]]
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 PIPED_WIDTH = 100
+
+
+class Prose(Line):
+    """A line that a terminal wraps between words. Piped, it stays whole, so that grep finds all of it."""
 
 
 def report_width() -> int:
@@ -37,4 +47,18 @@ def print_lines(lines: Iterable[Line]) -> None:
             (visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1])
             for piece in line
         ]
-        console.print(Text.assemble(*pieces))
+        text = Text.assemble(*pieces)
+        for each in _wrapped(text, report_width()) if isinstance(line, Prose) else [text]:
+            console.print(each)
+
+
+def _wrapped(text: "Text", width: int) -> Iterator["Text"]:
+    """A word that is too long stays whole, since it may be a path to copy."""
+    words = list(re.finditer(r"\S+", text.plain))
+    indent = " " * (words[0].start() + 2) if words else ""
+    start, lead = 0, ""
+    for word, following in pairwise(words):
+        if len(lead) + text[start : following.end()].cell_len > width:
+            yield text[:0] + lead + text[start : word.end()]
+            start, lead = following.start(), indent
+    yield text[:0] + lead + text[start:]

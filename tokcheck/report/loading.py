@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tokcheck.checks.subjects import Setup
 from tokcheck.core.wording import listed
+from tokcheck.cost.limits import smallest_limit_for
 from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.write.tokenizer import base_of
 
 _WIDTH = 100
 _LOADERS = {"parquet": "parquet", "jsonl": "json"}
@@ -17,13 +19,16 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     model, format = setup.model, written.format
     is_divided = len(written.splits) > 1
     is_for_trl = model and model.config.kind == "causal" and setup.target.name == "trl"
-    has_own_tokenizer = is_for_trl and (setup.settings.tokenizer or setup.settings.chat_template)
+    weights = _weights_for(model.name) if model else ""
+    is_tokenizer = bool(model and weights != model.name)
+    has_own_tokenizer = is_for_trl and (
+        is_tokenizer or setup.settings.tokenizer or setup.settings.chat_template
+    )
 
     yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
     rows = model and model.config.embedding_rows
-    must_grow = bool(
-        model and rows and is_for_trl and setup.settings.tokenizer and model.vocabulary_size > rows
-    )
+    is_larger = is_tokenizer or (model and rows and setup.settings.tokenizer and model.vocabulary_size > rows)
+    must_grow = bool(is_for_trl and is_larger)
     imported = f"from transformers import {'AutoModelForCausalLM, ' * must_grow}AutoTokenizer"
     yield from [imported] * bool(has_own_tokenizer)
     yield from [f"from trl import {method}Config, {method}Trainer"] * bool(is_for_trl)
@@ -41,9 +46,10 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     pinned = f', model_init_kwargs={{"revision": {_literal(revision)}}}' if revision and not must_grow else ""
     if must_grow:
         at = f", revision={_literal(revision)}" if revision else ""
-        yield f"model = AutoModelForCausalLM.from_pretrained({_literal(model.name)}{at})"
+        # As TRL would load it. In the checkpoint's own half precision, the new rows would hardly move.
+        yield f'model = AutoModelForCausalLM.from_pretrained({_literal(weights)}{at}, dtype="float32")'
         yield "model.resize_token_embeddings(len(tokenizer))  # Train the new rows: LoRA alone does not."
-    yield f'args = {method}Config("checkpoints", max_length={outcome.max_length}{pinned})'
+    yield f'args = {method}Config("checkpoints", max_length={_max_length(outcome)}{pinned})'
     names = [f"dataset[{_literal(name)}]" for name in written.splits] if is_divided else ["dataset"]
     arguments = [f"{role}_dataset={name}" for role, name in zip(("train", "eval"), names, strict=False)]
     arguments += ["processing_class=tokenizer"] * bool(has_own_tokenizer)
@@ -52,6 +58,19 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
         yield line
     else:
         yield from (f"trainer = {method}Trainer(", *(f"    {each}," for each in arguments), ")")
+
+
+def _weights_for(name: str) -> str:
+    """A folder that `vocab extend` wrote may hold only a tokenizer. Then its base has them."""
+    base = None if Path(name, "config.json").exists() else base_of(name)
+    return _weights_for(base) if base and base != name else name
+
+
+def _max_length(outcome: Outcome) -> int | None:
+    """Unless one was given, the one that `stats` advises for cutting no row."""
+    if outcome.settings.max_length or not outcome.lengths or not outcome.max_length:
+        return outcome.max_length
+    return min(outcome.max_length, smallest_limit_for(outcome.lengths.max))
 
 
 def _loading(written: Written, format: str) -> str:

@@ -1,24 +1,29 @@
 """The list of rules, and the page for one. Both come from the rules' own declarations."""
 
+import json
 import re
+import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokcheck.core.rule import Rule, Sample
-from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 
 _SAMPLE_WIDTH = 300
 _SAMPLE_LINES = 4
 
 
-def rule_table(rules: Iterable[Rule[Any]]) -> Iterator[Line]:
+def rule_table(rules: Iterable[Rule[Any]], room: int) -> Iterator[Line]:
+    """Where a terminal has no `room` for the summaries beside the ids, they go below."""
     listed = list(rules)
     width = max(len(rule.id) for rule in listed)
+    is_narrow = room < 120 and sys.stdout.isatty()
     for rule in listed:
         severity = f"{rule.severity:<9}", SEVERITY_STYLES[rule.severity]
         fix = f"{rule.fix} fix" if rule.fix else ""
-        yield [(f"{rule.id:<{width + 2}}", "bold"), severity, (f"{fix:<12}", "green"), rule.summary]
+        line: Line = [(f"{rule.id:<{width + 2}}", "bold"), severity, (f"{fix:<12}", "green")]
+        yield from [line, Prose(["  ", rule.summary])] if is_narrow else [[*line, rule.summary]]
 
 
 def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
@@ -36,7 +41,11 @@ def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
     yield from sample_lines("Passes", rule.passing)
 
 
-def rule_record(rule: Rule[Any]) -> dict[str, Any]:
+def rules_json(rules: Iterable[Rule[Any]]) -> str:
+    return json.dumps({"version": 1, "rules": list(map(_record, rules))}, indent=2)
+
+
+def _record(rule: Rule[Any]) -> dict[str, Any]:
     names = ("id", "severity", "fix", "summary", "explanation", "hint")
     return {name: getattr(rule, name) for name in names} | {"needs_model": rule.needs is not None}
 

@@ -14,7 +14,7 @@ from tokcheck.model.model import Model
 from tokcheck.model.pieces import TokenText, token_texts
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.show import Shown
-from tokcheck.report.lines import SEVERITY_STYLES, Line
+from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.records import finding_record
 from tokcheck.report.visible import clip, visible, without_log_commands
 
@@ -31,6 +31,9 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
     row, model = shown.row, shown.setup.model
     line = f", line {row.line}" if row.line and row.line != row.number else ""
     yield [(f"{shown.path} row {row.number}", "cyan"), line, f", read as {shown.shape}" * bool(row.example)]
+    if shown.row_on_line:
+        other = f"Line {row.number} is in row {shown.row_on_line}: add --line to see that one."
+        yield Prose([(other, "yellow")])
     if model and row.tokens:
         limit = shown.setup.limit
         if model.hosted:
@@ -39,7 +42,7 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
                 if shown.setup.is_estimate
                 else "<|frame|> is a token that it adds"
             )
-            yield [(f"{shown.setup.target.label} keeps its template to itself. {what}.", "yellow")]
+            yield Prose([(f"{shown.setup.target.label} keeps its template to itself. {what}.", "yellow")])
         for title, ids, loss in sequences_of(row.tokens):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
         default = shown.setup.target.default_max_length
@@ -54,12 +57,12 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
     for finding in shown.findings:
         field = f" {finding.field}" if finding.field else ""
         heading: Line = [(finding.severity, SEVERITY_STYLES[finding.severity]), " ", (finding.rule, "bold")]
-        yield [*heading, (field, "magenta"), f": {finding.message}"]
+        yield Prose([*heading, (field, "magenta"), f": {finding.message}"])
         if finding.excerpt:
             before, culprit, after = clip(finding.excerpt, width - 8)
             yield [("    | ", "dim"), before, (culprit, SEVERITY_STYLES[finding.severity]), after]
         if finding.severity != "info":
-            yield ["  ", ("hint:", "green"), f" {finding.hint}"]
+            yield Prose(["  ", ("hint:", "green"), f" {finding.hint}"])
     if not shown.findings:
         yield ["No findings in this row."]
 
@@ -93,7 +96,10 @@ def _sequence_lines(
     runs = [(state, list(run)) for state, run in groupby(texts, lambda token: state_of(token, loss, limit))]
     hidden = len(ids) - sum(len(token.ids) for token in texts)
     views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
-    for heading, separator, numbered in views:
+    is_made_up = bool(
+        model.hosted and not model.hosted.encoding
+    )  # By the rule of thumb, or by another model.
+    for heading, separator, numbered in views[: 2 - is_made_up]:
         yield []
         yield [(heading, "dim")]
         for state, run in runs:
@@ -135,7 +141,7 @@ def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
         yield []
         yield [(title, "magenta")]
         for line in text[:_SHOWN_CHARACTERS].split("\n"):
-            yield ["  ", line]
+            yield Prose(["  ", line])
         if len(text) > _SHOWN_CHARACTERS:
             yield [(f"  and {count(len(text) - _SHOWN_CHARACTERS, 'more character')}", "dim")]
     if example and not shown.setup.model:

@@ -27,7 +27,23 @@ def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
         yield []
         yield from _by_file(stats)
     yield []
-    yield from _limits(stats, width)
+    setup = stats.outcome.setups[0]
+    yield from _at_the_service(stats, width) if setup.target.is_closed else _limits(stats, width)
+
+
+def _at_the_service(stats: Statistics, width: int) -> Iterator[Line]:
+    """There is no max_length to choose."""
+    setup, lengths = stats.outcome.setups[0], stats.outcome.lengths
+    assert lengths is not None
+    if not setup.limit:
+        yield from paragraph(f"The limit of {setup.target.label} is not known for this model.", width)
+        return
+    rows = (
+        f"{count(lengths.over_limit, 'row')} would be cut at" if lengths.over_limit else "Every row is within"
+    )
+    by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
+    verdict = f"{rows} {setup.limit:,} tokens, the limit on {setup.target.label}{by_estimate}."
+    yield from paragraph(verdict, width, "bold" if lengths.over_limit else "bold green")
 
 
 def _entries(stats: Statistics) -> Iterator[Entry]:

@@ -8,11 +8,12 @@ from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.pipeline.baseline import Accepted
+from tokcheck.pipeline.given import LIVE_TOKENIZER
 from tokcheck.pipeline.outcome import Lengths, Outcome
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.report.changes import by_rule, fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.layout import Entry, entry_lines
-from tokcheck.report.lines import Line
+from tokcheck.report.lines import Line, Prose
 from tokcheck.report.loading import loading_lines
 from tokcheck.report.money import cost_entry
 from tokcheck.trainers.job import TrainingJob
@@ -32,14 +33,25 @@ _OTHER_LOSS = {
 def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[Line]:
     yield from entry_lines(entries(outcome), width)
     yield []
-    hints: list[Line] = [[(_MORE_FINDINGS, "dim")]] * some_hidden
+    hints: list[Line] = [Prose([(_MORE_FINDINGS, "dim")])] * some_hidden
     written = outcome.written
     if written and written.folder and not written.is_in_memory and not outcome.files[0].setup.target.upload:
-        yield from (*hints, [*verdict(outcome), " To use them:"], [])
+        yield from (*hints, Prose([*verdict(outcome), " To use them:"]), [])
         for code in loading_lines(outcome, written):
             yield [code]
     else:
-        yield from (*(fixed_opening(outcome.fixed) if outcome.fixed else ()), verdict(outcome), *hints)
+        yield from fixed_opening(outcome.fixed) if outcome.fixed else ()
+        yield from (Prose(verdict(outcome)), *_cure(outcome), *hints)
+
+
+def _cure(outcome: Outcome) -> Iterator[Line]:
+    """When `prepare` has refused, for the rule that rejected the most. Its finding may be a screen away."""
+    if outcome.written and outcome.written.refusal:
+        for rule, _ in outcome.written.rejected_by_rule.most_common():
+            errors = (each for each in outcome.findings if (each.rule, each.severity) == (rule, "error"))
+            if finding := next(errors, None):
+                yield Prose([f"For {rule}: {finding.hint}"])
+                return
 
 
 def count_entries(outcome: Outcome) -> Iterator[Entry]:
@@ -81,6 +93,8 @@ def entries(outcome: Outcome) -> Iterator[Entry]:
     yield "Terms", list(_terms(outcome))
     if outcome.cost:
         yield "Cost", list(cost_entry(outcome.cost, outcome))
+    target = outcome.files[0].setup.target
+    yield "Service", [f"{target.label}: {'; '.join(target.doubts)}"] * bool(target.doubts)
     if outcome.written:
         yield from written_entries(outcome.written)
     if outcome.fixed:
@@ -130,7 +144,10 @@ def _reading(file: FileFacts) -> str:
     form = "" if container.format == "jsonl" or file.source.is_in_memory else container.describe()
     if container.format in ("text", "fasta") and shaping.name == "text":
         return f", read as {form}"
-    columns = "" if shaping.has_usual_names else f" ({listed(shaping.columns)})"
+    without = f"; not {listed(shaping.left_out)}" * bool(shaping.left_out)
+    columns = (
+        f" ({listed(shaping.columns)}{without})" if shaping.columns and not shaping.has_usual_names else ""
+    )
     parts = [f"as {shaping.name}{columns}" if shaping.name else "", f"from {form}" if form else ""]
     return f", read {' '.join(filter(None, parts))}" if any(parts) else ""
 
@@ -153,7 +170,7 @@ def _model(setup: Setup) -> str:
         return f"{setup.model.name} on {setup.target.label}, {most}; tokens are {how}"
     text = f"{setup.model.name}, context window {f'{window:,}' if window else 'unknown'}"
     tokenizer = setup.model.training.reference.name
-    other = tokenizer if tokenizer.endswith("'s tokenizer") else f"the tokenizer of {tokenizer}"
+    other = tokenizer if tokenizer == LIVE_TOKENIZER else f"the tokenizer of {tokenizer}"
     return text if tokenizer == setup.model.name else f"{text}, with {other}"
 
 

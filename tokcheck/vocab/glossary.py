@@ -55,6 +55,8 @@ def _entries(text: str, name: str) -> list[str]:
     """A line each, the first column of a table, or a JSON list."""
     suffix = Path(name).suffix.lower()
     try:
+        if suffix == ".jsonl" and not text.lstrip().startswith("["):
+            return msgspec.json.Decoder(str).decode_lines(text)
         if suffix in (".json", ".jsonl"):
             return msgspec.json.decode(text, type=list[str])
         if suffix in (".csv", ".tsv"):

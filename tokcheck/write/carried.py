@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tokcheck.checks.subjects import FileFacts
 from tokcheck.read.chunks import Meter
-from tokcheck.read.containers.arrow import Batches
+from tokcheck.read.containers.arrow import Batches, features_of
 from tokcheck.write.spool import Rows
 
 _NOT_IN_JSON = re.compile(r"binary|timestamp|date|time|duration|decimal|float|double")
@@ -57,10 +57,7 @@ def _offered(file: FileFacts) -> dict[str, tuple[Any, Any]]:
         return {}
     schema = next(container.batches(file.source.stream, Meter())).schema
     used = {*_OWN, *file.shaping.columns, *((shape and shape.bind(schema.names, partly=True)) or {}).values()}
-    try:
-        features = dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
-    except (KeyError, ValueError, TypeError):
-        features = {}  # `datasets` did not write it.
+    features = features_of(schema)
     kinds = ((each.name, each.type, features.get(each.name)) for each in schema if each.name not in used)
     return {
         name: (kind, feature)

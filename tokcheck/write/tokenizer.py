@@ -53,6 +53,14 @@ def added_earlier(name: str) -> list[Addition]:
         raise TokcheckError(f"{Path(name, VOCABULARY_RECORD)} cannot be used: {error}.") from None
 
 
+def base_of(name: str) -> str | None:
+    """What the tokenizer in this folder extends, if that is on record."""
+    try:
+        return _record_in(Path(name)).base
+    except ManifestError:
+        return None
+
+
 def save_trained(backend: Any, roles: dict[str, str], markers: tuple[str, ...], staging: Staging) -> Any:
     """Gives the tokenizer as AutoTokenizer loads it again."""
     from transformers import PreTrainedTokenizerFast

@@ -125,7 +125,7 @@ def extend(
         inputs = [*plan.inputs, *local_folders(model.name, model.training.reference.name)]
         with staged(options.output, inputs, options.overwrite, TOKENIZER) as staging:
             plan = sampled(plan, Sampling(), options.megabytes)
-            reading = read_text(plan, observer, "texts", glossary=terms + options.markers)
+            reading = read_text(plan, observer, "texts", glossary=terms + options.markers, cleaned=True)
             mentions = reading.text.by_model[model].mentions
             refuse_markers_in_text(options.markers, reading, model)
             corpus = reading.text.sampler.corpus()

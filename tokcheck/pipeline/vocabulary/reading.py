@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from threading import Thread
 from typing import TypeVar
 
+from tokcheck.checks import stages
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import fixes_for
 from tokcheck.core.rule import Gathered
 from tokcheck.model.model import Model
 from tokcheck.pipeline.counting import only_gathering, require_rows
 from tokcheck.pipeline.gathering import TextTotal
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.plan import Plan
+from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.run import Observer, Run
 
 Result = TypeVar("Result")
@@ -44,14 +46,21 @@ def read_text(
     *gathers: Gathered,
     glossary: tuple[str, ...] = (),
     activity: str = "Reading",
+    cleaned: bool = False,
 ) -> Reading:
-    jobs = (
-        replace(job, gathers=job.gathers.union(gathers))
-        if job.is_held_out
-        else replace(only_gathering(job, plan, *gathers), glossary=glossary)
-        for job in plan.files
-    )
-    run = Run(replace(plan, files=tuple(jobs)), [], observer, activity)
+    """`cleaned` text has had the fixes that `prepare` would apply."""
+
+    def narrowed(job: FileJob) -> FileJob:
+        if job.is_held_out:
+            return replace(job, gathers=job.gathers.union(gathers))
+        bare = replace(only_gathering(job, plan, *gathers), glossary=glossary)
+        if not cleaned:
+            return bare
+        fixing = {rule.id for rule in job.rules(stages.examples) if rule.fix == "safe"} & job.reported
+        rules = bare.running | fixing
+        return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False))
+
+    run = Run(replace(plan, files=tuple(map(narrowed, plan.files))), [], observer, activity)
     reading = Reading(run, run.outcome())
     require_rows(reading.outcome, reading.text.rows > 0, "No row has text.")
     return reading

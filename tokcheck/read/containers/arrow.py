@@ -1,8 +1,9 @@
 """Parquet, Arrow files, and the shards of a dataset that `datasets` saved. Imported only when one is met."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.arrow_values import json_pieces
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.remote import open_binary
+from tokcheck.read.shapes.shape import spelling
 from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream
 
@@ -24,8 +26,15 @@ _MAX_BATCH_ROWS = 256
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
+@dataclass(frozen=True)
 class Batches(Container):
     """The parent cuts batches to size, and workers turn them into records."""
+
+    # Of these columns, a class is read as its name and not its number.
+    mapped: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def for_mapped(self, columns: Sequence[str]) -> Container:
+        return replace(self, mapped=tuple(columns))
 
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
         raise NotImplementedError
@@ -34,7 +43,7 @@ class Batches(Container):
         try:
             for batch in self.batches(stream, meter):
                 batch.validate(full=True)  # Arrow trusts its offsets, so a corrupt one could crash it.
-                yield from _slices(_without_dictionaries(batch))
+                yield from _slices(_without_dictionaries(_with_class_names(batch, self.mapped)))
         except _FAILURES as error:
             cause = f"the {self.format.title()} data is cut off or corrupt ({first_line(error)})"
             raise DamagedError(cause) from None
@@ -110,6 +119,24 @@ class Arrow(Batches):
                     if end == file.size() or file.tell() != file.size():
                         raise DamagedError("the Arrow data is cut off or corrupt (no end marker at its end)")
                 passed += file.size()
+
+
+def features_of(schema: Any) -> dict[str, Any]:
+    try:
+        return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
+    except (KeyError, ValueError, TypeError):
+        return {}  # `datasets` did not write it.
+
+
+def _with_class_names(batch: Any, mapped: Sequence[str]) -> Any:
+    features = features_of(batch.schema) if mapped else {}
+    for at, name in enumerate(batch.schema.names):
+        feature, column = features.get(name), batch.column(at)
+        names = isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
+        if names and spelling(name) in map(spelling, mapped):
+            by_number = dict(enumerate(names))  # -1 stands for no class, and becomes null.
+            batch = batch.set_column(at, name, pa.array(map(by_number.get, column.to_pylist()), pa.string()))
+    return batch
 
 
 def _without_dictionaries(batch: Any) -> Any:

@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from tokcheck.core.errors import first_line
+from tokcheck.core.example import ARGUMENT_KEYS
 from tokcheck.core.row import Cause, Fault
 from tokcheck.read.chunks import Piece
 from tokcheck.read.embedded import parse_embedded
@@ -14,7 +15,7 @@ from tokcheck.read.embedded import parse_embedded
 Convert = Callable[[Any], Any]
 
 # Templates print the objects under these keys, so a key that Arrow added would reach the model.
-_PRINTED = ("tools", "functions", "arguments", "args", "chat_template_kwargs")
+_PRINTED = ("tools", "functions", "tool_config", "toolConfig", "chat_template_kwargs")
 _NULL_FILLED = "Arrow fills keys from other rows' tools with null, which a trainer reading this file renders"
 # It writes times in ISO 8601, decimals as text, NaN as null and bytes as base64.
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -28,7 +29,7 @@ def json_pieces(batch: Any) -> list[Piece]:
             return [piece for row in range(batch.num_rows) for piece in json_pieces(batch.slice(row, 1))]
         return [Piece(0, b"{}", fault=Fault(Cause.WRONG_TYPE, f"A value is unusable: {first_line(error)}"))]
     filled: list[str] = []
-    convert = _fields_converter(list(batch.schema), False, filled)
+    convert = _fields_converter(list(batch.schema), False, filled, is_row=True)
     pieces = []
     for record in records:
         piece = Piece.bounded(0, _encode(convert(record) if convert else record))
@@ -56,10 +57,13 @@ def _converter(kind: Any, printed: bool, filled: list[str]) -> Convert | None:
     return None
 
 
-def _fields_converter(fields: list[Any], printed: bool, filled: list[str]) -> Convert | None:
-    converters = {
-        each.name: _converter(each.type, printed or each.name in _PRINTED, filled) for each in fields
-    }
+def _fields_converter(
+    fields: list[Any], printed: bool, filled: list[str], is_row: bool = False
+) -> Convert | None:
+    # Beside a name, these are a call's. Elsewhere "input" is a column like any other.
+    is_call = any(each.name == "name" for each in fields) and not is_row
+    keys = (*_PRINTED, *ARGUMENT_KEYS) if is_call else _PRINTED
+    converters = {each.name: _converter(each.type, printed or each.name in keys, filled) for each in fields}
     if not printed and not any(converters.values()):
         return None
     # A key that is null in every row was not filled in from another.

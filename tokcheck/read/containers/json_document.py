@@ -16,12 +16,11 @@ from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.json_cursor import Cursor
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.shapes.turns import is_turns
-from tokcheck.read.source import Container
+from tokcheck.read.source import SPLIT_NAME, Container
 from tokcheck.read.stream import Stream
 
 Layout = Literal["array", "objects", "wrapped", "keyed", "columns"]
 
-SPLIT_NAME = re.compile(r"(?i)(?:train|test|val|dev|eval)\w*")
 MEMBER_KEY = re.compile(r'("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:\s*')
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
 _MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")

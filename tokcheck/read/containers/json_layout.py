@@ -8,11 +8,11 @@ from typing import Any
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import listed
 from tokcheck.read.containers.json_cursor import scan
-from tokcheck.read.containers.json_document import MEMBER_KEY, SPLIT_NAME, JsonDocument
+from tokcheck.read.containers.json_document import MEMBER_KEY, JsonDocument
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.shapes.turns import SYSTEM, is_turn
-from tokcheck.read.source import Container
+from tokcheck.read.source import SPLIT_NAME, Container
 
 _SEPARATORS = re.compile(r"[\s,]*")
 _ARRAY = re.compile(r'\[\s*(?:\[?\s*\{\s*["\'}]|\]\s*\Z)')

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from tokcheck.core.row import Cause, Fault
 from tokcheck.read.shapes.chats import MESSAGES
+from tokcheck.read.shapes.feedback import VERDICT_KEYS, verdict_of
 from tokcheck.read.shapes.plain import COMPLETION, TEXT
 from tokcheck.read.shapes.shape import Shape, View, spelling
 
@@ -15,6 +16,9 @@ def competitors(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
     """`keys` are those that are not null."""
     if used.method == "KTO" or used.loss == "stored":
         return []
+    if used.method == "SFT" and used.loss != "text" and (key := _rejecting_key(view)):
+        message = f'A "KTO" row in a file of "{used.name}" rows: "{key}" is false, yet its answer is learnt'
+        return [Fault(Cause.OTHER_SHAPE, message, (key,))]
     is_glued = used.native and view.keys.get("prompt") == "prompt" and not view.context.system
     is_glued = is_glued and all(isinstance(view.get(part), str) for part in ("prompt", *used.columns))
     if is_glued and view.record.get("system"):
@@ -23,12 +27,17 @@ def competitors(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
         return [Fault(Cause.COMPETING, message, ("system",), hint=hint)]
     if used.method == "DPO":
         return []
-    if used.loss == "completion" and view.record.get("label") in (0, 1, "0", "1"):
+    label = view.record.get("label")
+    if used.loss == "completion" and label in (0, 1, "0", "1") and not isinstance(label, bool):
         message = '"label" is not a boolean, so the rows are not read as KTO, and every answer is learnt'
         hint = "For KTO, write it as true or false. Otherwise rename it."
         return [Fault(Cause.COMPETING, message, ("label",), hint=hint)]
     faults = _by_name(keys, tuple(view.keys.items()), used)
     return [fault for fault in faults if view.record[str(fault.path[0])] not in ("", [])][:1]
+
+
+def _rejecting_key(view: View) -> str | None:
+    return next((key for key in VERDICT_KEYS if verdict_of(view.record.get(key), view) is False), None)
 
 
 @lru_cache(maxsize=1024)

@@ -15,6 +15,7 @@ from tokcheck.read.shapes.shape import Shape, View, spelling
 from tokcheck.read.shapes.turns import CHAT_EXTRAS, Chat, is_list_of_objects, is_turns
 
 _SIDES = ("chosen", "rejected")
+VERDICT_KEYS = ("label", "kto_tag")
 _VERDICTS = {"true": True, "false": False}
 
 
@@ -140,8 +141,7 @@ def _build_compared(view: View) -> Preference:
     return _pair(build, "AB" if label == "A" else "BA")
 
 
-def _verdict(view: View) -> bool | None:
-    value = view.get("label")
+def verdict_of(value: object, view: View) -> bool | None:
     if isinstance(value, str) and view.context.has_cells:
         return _VERDICTS.get(value.strip().lower())
     return value if isinstance(value, bool) else None
@@ -153,7 +153,7 @@ def with_verdict(shape: Shape) -> Shape:
     def build(view: View) -> Example:
         example = shape.build(view)
         assert isinstance(example, Completion | Conversation)
-        example.desirable = _verdict(view)
+        example.desirable = verdict_of(view.get("label"), view)
         view.reshaped |= isinstance(view.get("label"), str)
         if example.desirable is None:
             raise wrong_type(view.path("label"), view.get("label"), "true or false")
@@ -162,9 +162,10 @@ def with_verdict(shape: Shape) -> Shape:
         return example
 
     def accepts(view: View) -> bool:
-        return _verdict(view) is not None and (shape.accepts is None or shape.accepts(view))
+        has_verdict = verdict_of(view.get("label"), view) is not None
+        return has_verdict and (shape.accepts is None or shape.accepts(view))
 
-    columns = shape.columns | {"label": ("label", "kto_tag")}
+    columns = shape.columns | {"label": VERDICT_KEYS}
     return replace(
         shape,
         name="KTO",

@@ -11,8 +11,8 @@ from tokcheck.core.errors import TokcheckError, nearest
 from tokcheck.core.example import Document, Example, Field
 from tokcheck.core.paths import FieldPath, format_path
 from tokcheck.core.row import Cause, Fault
-from tokcheck.core.settings import Settings
-from tokcheck.core.wording import listed, quoted
+from tokcheck.core.settings import MAPPING, Settings
+from tokcheck.core.wording import joining, listed, quoted
 from tokcheck.read.embedded import parse_structure
 from tokcheck.read.shapes.errors import ShapeError
 from tokcheck.read.shapes.instructions import (
@@ -37,7 +37,10 @@ class _MissingError(ShapeError):
     def __init__(self, flag: str, name: str, holder: Any, path: FieldPath) -> None:
         where = f" in {format_path(path)}" if path else ""
         message = f"{flag} names {quoted(name)}, and there is none{where}"
-        if isinstance(holder, dict):
+        parts = [each.strip() for each in re.split("[,+]", name)]
+        if isinstance(holder, dict) and len(parts) > 1 and all(find_key(holder, each) for each in parts):
+            message += f". To join columns, write {joining(flag, parts)}"
+        elif isinstance(holder, dict):
             match = nearest(name, list(holder)[:200])
             message += (
                 f'. Did you mean "{match}"?' if match else f"; the keys are {listed(map(quoted, holder))}"
@@ -145,7 +148,7 @@ class Mapping:
 
     @staticmethod
     def of(settings: Settings) -> "Mapping":
-        written = {name: getattr(settings, name) for name in ("system", "prompt", "answer", "text")}
+        written = {name: getattr(settings, name) for name in MAPPING}
         if written["text"] and any(written[name] for name in ("system", "prompt", "answer")):
             raise TokcheckError(
                 "--text builds a whole row, so it cannot go with --system, --prompt or --answer"
@@ -159,6 +162,10 @@ class Mapping:
     def patterns(self) -> list[Pattern]:
         """Those that decide the shape. --system alone only adds to the shape that a file has."""
         return [each for each in (self.prompt, self.answer, self.text) if each]
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for each in (self.system, *self.patterns) if each for column in each.columns]
 
     def roots(self, record: Record) -> list[str]:
         patterns = [self.system, *self.patterns] if self.system else self.patterns

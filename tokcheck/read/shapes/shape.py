@@ -21,7 +21,7 @@ Record = dict[str, Any]
 Columns = dict[str, tuple[str, ...]]
 Loss = Literal["text", "completion", "turns", "exchange", "answers", "stored"]
 
-_SPELLING = re.compile(r"[\s_\ufeff-]+")
+_SPELLING = re.compile(r"[\s_\u200b-\u200f\u2060\ufeff-]+")
 
 
 class Passage(Struct, gc=False):

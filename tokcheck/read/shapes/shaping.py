@@ -12,7 +12,9 @@ from tokcheck.core.wording import count, listed, quoted
 from tokcheck.read.shapes.catalogue import SHAPES
 from tokcheck.read.shapes.competitors import competitors
 from tokcheck.read.shapes.errors import ShapeError
+from tokcheck.read.shapes.instructions import ADDITIONS
 from tokcheck.read.shapes.layout import Layout, shape_of
+from tokcheck.read.shapes.likely import likely_flags
 from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.plain import COMPLETION
 from tokcheck.read.shapes.shape import Context, Record, Shape, View
@@ -98,6 +100,8 @@ class Shaping:
     has_usual_names: bool = True
     is_headless: bool = False
     layout: Layout | None = None
+    # Columns that the mapping leaves out, although they would otherwise have been part of the prompt.
+    left_out: tuple[str, ...] = ()
 
     @staticmethod
     def settle(
@@ -114,8 +118,14 @@ class Shaping:
             bound = (_bind(shape, _filled(record)) for record in records[:1])
             columns = [key for record in records[:1] for key in mapping.roots(record)]
             columns += (key for each in bound if each for key in each[0].values())
+            unmapped = _first_fit(records[0], context) if records and mapping.prompt else None
+            extras = map(unmapped[1].keys.get, ADDITIONS) if unmapped else ()
             return replace(
-                unsettled, columns=tuple(dict.fromkeys(columns)), name=shape.name, has_usual_names=False
+                unsettled,
+                columns=tuple(dict.fromkeys(columns)),
+                name=shape.name,
+                has_usual_names=False,
+                left_out=tuple(key for key in extras if key and key not in columns),
             )
 
         # Rows that lack a trainer's columns are read as usual, and a rule says that it would fail on them.
@@ -211,4 +221,7 @@ class Shaping:
         for key in list(record)[:50]:
             if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in _EVERY_NAME:
                 return Fault(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
-        return Fault(Cause.UNKNOWN_SHAPE, message)
+        flags = likely_flags(list(record)[:50])
+        return Fault(
+            Cause.UNKNOWN_SHAPE, message, hint=flags and f"Say which columns to train on, as in {flags}."
+        )

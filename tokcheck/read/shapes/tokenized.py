@@ -36,7 +36,9 @@ def _build(view: View) -> Tokenized:
     aligned = {part: _integers(view, part, -_INT32) for part in _ALIGNED if _is_list(view.get(part))}
     masks = [name for name in ("assistant_masks", "completion_mask") if name in aligned]
     deciding = ("labels",) if "labels" in aligned else tuple(masks)
-    return Tokenized([], _integers(view, "ids", 0), aligned, deciding, tuple(_originals(view)))
+    return Tokenized(
+        [], _integers(view, "ids", 0), aligned, deciding, tuple(_originals(view)), view.keys["ids"]
+    )
 
 
 def _originals(view: View) -> Iterator[Document | Completion | Conversation]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.core.example import Field, function_of
+from tokcheck.core.example import ARGUMENT_KEYS, Field, function_of
 from tokcheck.core.paths import FieldPath
-from tokcheck.read.embedded import parse_embedded
+from tokcheck.read.embedded import as_object
 from tokcheck.read.shapes.errors import require_text, wrong_type
 
 _SCHEMA_KEYS = ("input_schema", "inputSchema", "parametersJsonSchema")
@@ -36,14 +36,11 @@ def tool_call(call: Any, path: FieldPath) -> dict[str, Any]:
     if not isinstance(call, dict):
         raise wrong_type(path, call, "a tool call")
     function = function_of(call)
-    keys = ("arguments", "args", "input", "parameters")
-    arguments: Any = next((function[key] for key in keys if function.get(key) is not None), {})
-    if isinstance(arguments, str) and isinstance(parsed := parse_embedded(arguments), dict):
-        arguments = parsed
+    arguments: Any = next((function[key] for key in ARGUMENT_KEYS if function.get(key) is not None), {})
     call_id = call.get("id") or call.get("toolUseId")
     shaped = {
         "type": "function",
-        "function": {"name": require_text(function, "name", path), "arguments": arguments},
+        "function": {"name": require_text(function, "name", path), "arguments": as_object(arguments)},
     }
     return {"id": call_id, **shaped} if call_id else shaped
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report.diff import diff_lines
 from tokcheck.report.groups import Group, finding_lines, groups_of, place_of
-from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, plain
+from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, Prose, plain
 from tokcheck.report.summary import summary_lines
 
 ENDINGS = (".txt",)
@@ -57,14 +57,13 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
         yield [*heading, ", first at " if group.total > 1 else " at ", (place_of(group.findings[0]), "cyan")]
         return
 
-    yield [*heading, f": {group.summary.removesuffix('.')}"]
+    yield Prose([*heading, f": {group.summary.removesuffix('.')}"])
     shown = group.findings[: group.shown]
     for finding in shown:
         yield from finding_lines(finding, width)
     if group.total > len(shown):
         yield [(f"  and {group.total - len(shown):,} more", "dim")]
-    fixer = group.fixer.get(shown[0].fix) if len({finding.fix for finding in shown}) == 1 else None
-    fixed = f" `tokcheck {fixer}` fixes this." if fixer else ""
+    remedy = f" {group.remedy}" if group.remedy and all(finding.fix for finding in shown) else ""
     for hint in dict.fromkeys(finding.hint for finding in shown):
-        yield ["  ", ("hint:", "green"), f" {hint}{fixed}"]
+        yield Prose(["  ", ("hint:", "green"), f" {hint}{remedy}"])
     yield []

@@ -3,9 +3,11 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.wording import count, listed
+from tokcheck.model.model import Model
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.vocabulary.extend import WORTHWHILE, Extension, Marker, Saving
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
@@ -19,6 +21,7 @@ from tokcheck.report.vocabulary.shared import (
     tokens_entry,
 )
 from tokcheck.vocab.corpus import RARE
+from tokcheck.write.tokenizer import Addition
 
 _SHOWN = 10
 _MANY_UNKNOWN = 0.01
@@ -29,7 +32,8 @@ def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(extension.reading), *_entries(extension)), width)
     used = (each for each in extension.additions if each.occurrences)
     dearest = sorted(used, key=lambda each: -each.occurrences * (len(each.pieces) - 1))[:_SHOWN]
-    if rows := [[f'"{each.text}"', "·".join(each.pieces), f"{each.occurrences:,}"] for each in dearest]:
+    pieces = partial(_old_pieces, extension.model)
+    if rows := [[f'"{each.text}"', pieces(each), f"{each.occurrences:,}"] for each in dearest]:
         yield []
         yield from table_lines([["Saves the most", "Old pieces", "Times"], *rows], left=(0, 1))
     yield []
@@ -40,6 +44,12 @@ def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
     if extension.saving:
         yield from paragraph(_verdict(extension.saving), width, "bold")
     yield from paragraph(_next_step(extension), width)
+
+
+def _old_pieces(model: Model, addition: Addition) -> str:
+    """As text, and not as the vocabulary spells them, unless they are only parts of a character."""
+    texts = [model.reference.decode([id]).strip(" ") for id in addition.piece_ids]
+    return "·".join(addition.pieces if "\ufffd" in "".join(texts) else filter(None, texts))
 
 
 def _entries(extension: Extension) -> Iterator[Entry]:
@@ -98,7 +108,10 @@ def _warnings(extension: Extension) -> Iterator[str]:
         yield f"The pattern that builds the rows does not write {listed(unused)}."
     too_rare = f"occur under {RARE} times, which is too rare to train"
     if rare := _rare(extension):
-        advice = f"--add {learnt - rare} leaves out most of them" if rare < learnt else "add data"
+        # No number leaves out all: BPE needs some as steps toward longer ones.
+        advice = (
+            "a smaller --add has fewer, and --terms adds only what you name" if rare < learnt else "add data"
+        )
         yield f"{rare:,} of the {learnt:,} learnt tokens {too_rare}: {advice}."
     changed = (each for each in extension.terms if len(each.after) < len(each.before))
     if seldom := [each.term for each in changed if each.occurrences < RARE]:

@@ -15,6 +15,7 @@ from tokcheck.report.vocabulary.shared import document, figure, reading_entries,
 from tokcheck.vocab.english import LONG_WORD, MANY_PIECES
 from tokcheck.vocab.terms import Term
 
+_NEXT = "`tokcheck vocab extend --add 1000` would add the commonest as tokens, and say if that is worth it."
 _PRUNED = "The data has too many distinct words to keep, so a rare term's counts may fall short."
 
 
@@ -46,6 +47,8 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
     extra = sum(term.extra_tokens for term in found.terms)
     part = share(extra / found.usage.tokens if found.usage.tokens else 0)
     yield from paragraph(f"These cost {count(extra, 'extra token')}, {part} of the text's.", width, "bold")
+    if not found.model.hosted:
+        yield from paragraph(_NEXT, width)
 
 
 def _entries(found: TermList) -> Iterator[Entry]:

@@ -1,15 +1,22 @@
-"""--help, with a command's flags under the headings of their groups."""
+"""The class of every command. It checks for slips, and puts the flags of --help under headings."""
 
 import re
 from typing import Any
 
 from typer.core import TyperCommand
 
+from tokcheck.cli.slips import check_slips
+
 # Flags are lined up in one column this wide. A longer one has its text on the next line.
 _FLAG_WIDTH = 24
 
 
-class GroupedCommand(TyperCommand):
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # As it is during completion.
+            check_slips(args, [flag for each in self.params if not each.multiple for flag in each.opts])
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
