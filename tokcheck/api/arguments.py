@@ -1,6 +1,7 @@
 """Turn a script's arguments into what the command line would have given a run."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -67,6 +68,14 @@ def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep:
     given = Given(sources, parts, is_guest=True, unchecked=unchecked)
     given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
     return Call(paths if from_config else configuration.paths_or(paths), configuration, given)
+
+
+def in_a_scripts_words(message: str) -> str:
+    """With the name of each argument in place of its flag."""
+    names = {f"--{name.replace('_', '-')}": f"`{name}`" for name in (*_KEYS, "output", "from_config")}
+    names |= {f"--{name}": f"`{name}=True`" for name in ("overwrite", "unsafe")}
+    # Not inside a command, where a flag is right.
+    return re.sub(r"`[^`]*`|(?<!\S)--[a-z-]+", lambda found: names.get(found[0], found[0]), message)
 
 
 def _plain(value: Any) -> Any:

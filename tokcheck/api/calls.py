@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tokcheck.api.arguments import call_of
+from tokcheck.api.arguments import call_of, in_a_scripts_words
 from tokcheck.api.report import Report
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
@@ -118,4 +118,8 @@ def _hosted(progress: bool) -> Iterator[tuple[Path, run.Observer]]:
         tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch,
         TerminalObserver(is_asked_for=True) if progress else SilentObserver() as observer,
     ):
-        yield Path(scratch), observer
+        try:
+            yield Path(scratch), observer
+        except TokcheckError as error:
+            error.args = (in_a_scripts_words(str(error)),)
+            raise

@@ -1,1 +1,1 @@
-"""The rules, a file per family."""
+"""The rules, how they are declared, and what they share."""

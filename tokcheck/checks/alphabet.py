@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal
 
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.batch import Batch
 from tokcheck.core.example import ANSWER_ROLES, Field
 from tokcheck.core.row import Row
 from tokcheck.core.screen import utf8

@@ -8,13 +8,13 @@ from typing import Any
 
 from tokcheck.checks import stages
 from tokcheck.checks.packs import pack_rules
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.setup import Setup
 from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
 from tokcheck.core.rule import Rule
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import shipped_folder
 
-# In the order in which they are listed. Each is a module of this package, a pack, or both.
+# In the order in which they are listed. Each is a module in families/, a pack, or both.
 FAMILIES = (
     "file",
     "row",
@@ -36,8 +36,8 @@ FAMILIES = (
     "cost",
 )
 for _family in FAMILIES:
-    if Path(__file__).with_name(f"{_family}.py").exists():
-        importlib.import_module(f"tokcheck.checks.{_family}")
+    if (Path(__file__).with_name("families") / f"{_family}.py").exists():
+        importlib.import_module(f"tokcheck.checks.families.{_family}")
 for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
     stages.examples.rules += pack_rules(str(_pack), is_shipped=True)
 
@@ -56,17 +56,6 @@ RULES: dict[str, Rule[Any]] = {
 
 NO_MODEL = "no model was named"
 OWN_FORMAT = "they need the trainer's own template"
-_OF_THE_TEMPLATE = (
-    *(
-        "template/missing",
-        "template/render-error",
-        "template/drops-",
-        "template/mangles-",
-        "template/injects-",
-    ),
-    *("token/missing-stop", "token/doubled-special", "token/boundary-merge", "tokenizer/stop-not-configured"),
-)
-_OF_THE_CUT = ("length/answer-", "length/too-long", "length/trainer-default")
 CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
 
 
@@ -138,9 +127,9 @@ def applies(rule: Rule[Any], setup: Setup) -> bool:
 
 def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
     model, feed = setup.model, setup.feed
-    if setup.uses_trainers_format and rule.id.startswith(_OF_THE_TEMPLATE):
+    if setup.uses_trainers_format and rule.assumes == "template":
         return OWN_FORMAT
-    if feed and feed.splits_long_rows and rule.id.startswith(_OF_THE_CUT):
+    if feed and feed.splits_long_rows and rule.assumes == "cut":
         return f"{feed.trainer} splits these long rows, and does not cut them"
     if rule.needs is None:
         return None

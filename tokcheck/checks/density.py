@@ -7,9 +7,8 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.batch import Batch
 from tokcheck.core.example import Completion, Document, Side
-from tokcheck.core.row import Tokens
 
 # No text is so thin that three times its density is less.
 _MAY_BE_DENSE = 0.45
@@ -27,7 +26,7 @@ _NAMES = {"0": "digits", "#": "symbols", " ": "whitespace", "a": "letters that f
 
 def add_densities(facts: NDArray[np.void], batch: Batch) -> None:
     encoded = batch.encoded
-    sizes = np.array([len(tokens.text) or len(_text(side, tokens)) for _, side, tokens in encoded], float)
+    sizes = np.array([len(tokens.text) or len(_text(side)) for _, side, tokens in encoded], float)
     counts = np.array([len(tokens.every_id) for _, _, tokens in encoded], float)
     densities = np.divide(counts, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     facts["density"][[row.number - 1 for row, _, _ in encoded]] = densities
@@ -37,10 +36,10 @@ def add_densities(facts: NDArray[np.void], batch: Batch) -> None:
         facts["dearest"][row.number - 1] = ord(_dearest_character(longest))
 
 
-def _text(side: Side, tokens: Tokens) -> str:
+def _text(side: Side) -> str:
     if isinstance(side, Completion):
         return side.prompt + side.completion
-    return side.text if isinstance(side, Document) else tokens.text
+    return side.text if isinstance(side, Document) else ""
 
 
 def _dearest_character(text: str) -> str:

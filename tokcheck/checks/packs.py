@@ -12,11 +12,11 @@ import msgspec
 import re2
 from msgspec import Meta, Struct
 
-from tokcheck.checks.protected import without_code
-from tokcheck.checks.stages import CHAT_MODEL
-from tokcheck.checks.subjects import Batch, rare
+from tokcheck.checks.batch import Batch, rare
+from tokcheck.checks.prose.protected import without_code
+from tokcheck.checks.samples import CHAT_MODEL
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.finding import Excerpt, Severity
+from tokcheck.core.finding import Severity, excerpt_of
 from tokcheck.core.rule import Hit, Rule, Sample
 from tokcheck.core.screen import QUIET, linear_test, utf8
 from tokcheck.model.model import Model
@@ -67,7 +67,10 @@ class Pack(Struct, forbid_unknown_fields=True):
 
 def read_pack(file: str) -> Pack:
     try:
-        return msgspec.convert(tomllib.loads(Path(file).read_text(encoding="utf-8-sig")), Pack)
+        document = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+        if type(version := document.get("version")) is int and version > 1:
+            raise TokcheckError(f"{file} has version {version} of the packs' format: upgrade tokcheck.")
+        return msgspec.convert(document, Pack)
     except OSError as error:
         raise TokcheckError(f"Cannot read the pack {file}: {os_cause(error)}.") from None
     except msgspec.ValidationError as error:
@@ -146,7 +149,7 @@ def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
             pattern, start, end = min(found, key=lambda each: each[1])
             text = masked(field.text, found) if rule.mask else field.text
             reported = row.number
-            yield Hit(pattern.name, row, field.path, Excerpt.of(text, start, end))
+            yield Hit(pattern.name, row, field.path, excerpt_of(text, start, end))
 
 
 def screen_for(rule: PackRule) -> str:

@@ -2,16 +2,13 @@
 
 import dataclasses
 import inspect
-import json
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypedDict, Unpack
 
-from tokcheck.checks.subjects import Batch, DatasetFacts, FileFacts, JobFacts, ModelFacts
+from tokcheck.checks.batch import Batch
+from tokcheck.checks.facts import DatasetFacts, FileFacts, JobFacts, ModelFacts
 from tokcheck.core.finding import Safety, Severity
-from tokcheck.core.rule import Applies, Gathered, Hit, Needs, Once, Rule, Sample, Subject
-
-# The model that the rules' samples name.
-CHAT_MODEL = "--model HuggingFaceTB/SmolLM2-135M-Instruct"
+from tokcheck.core.rule import Applies, Assumes, Gathered, Hit, Needs, Once, Rule, Sample, Subject
 
 
 class _Options(TypedDict, total=False):
@@ -20,6 +17,7 @@ class _Options(TypedDict, total=False):
     fix: Safety
     needs: Needs
     applies: Applies
+    assumes: Assumes
     once: Once
     follows: tuple[str, ...]
     blocking: bool
@@ -71,23 +69,3 @@ files: Stage[FileFacts] = Stage()
 models: Stage[ModelFacts] = Stage()
 dataset: Stage[DatasetFacts] = Stage()
 jobs: Stage[JobFacts] = Stage()
-
-
-def rows(*records: Any, flags: str = "", template: str | None = None) -> Sample:
-    return Sample("\n".join(json.dumps(record, ensure_ascii=False) for record in records), flags, template)
-
-
-def chat(*turns: str | dict[str, Any], **columns: Any) -> dict[str, Any]:
-    """A sample conversation. A turn is a message, or "role: content"."""
-    messages = [
-        dict(zip(("role", "content"), turn.split(": ", 1), strict=True)) if isinstance(turn, str) else turn
-        for turn in turns
-    ]
-    return {"messages": messages, **columns}
-
-
-def prose(text: str, flags: str = "") -> Sample:
-    return rows({"text": text}, flags=flags)
-
-
-GOOD_CHAT = chat("user: Ping?", "assistant: Pong.")

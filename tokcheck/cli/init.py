@@ -1,6 +1,7 @@
 """tokcheck init"""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +24,7 @@ def init(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the tokcheck.toml that is here.")] = False,
     **flags: Any,
 ) -> None:
-    """Write a tokcheck.toml for your data, and print a pre-commit entry.
+    """Write a config for your data, and print a pre-commit entry.
 
     Files named test, validation or the like become held-out data.
 
@@ -49,4 +50,5 @@ def init(
     with TerminalObserver() as observer:
         found = survey(paths or [], Configuration(flags, KNOWN, Path(os.devnull)), observer)
     write_file(_CONFIG, lambda file: file.write(config_text(found).encode(errors="replace")))
-    print_lines(init_lines(found, _CONFIG, report_width()))
+    with suppress(BrokenPipeError):
+        print_lines(init_lines(found, _CONFIG, report_width()))

@@ -1,7 +1,7 @@
 """tokcheck rules"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -37,7 +37,5 @@ def rules(
     known = rules_with(packs)
     chosen = [rule for rule in known.values() if name in (None, rule.id, rule.family)]
 
-    def as_lines(rules: list[Any], width: int) -> Any:
-        return rule_page(rules[0], width) if name in known else rule_table(rules, width)
-
+    as_lines = (lambda rules, width: rule_page(rules[0], width)) if name in known else rule_table
     print_report(chosen, Settings(format=format or "text"), as_lines, rules_json)

@@ -24,14 +24,12 @@ class Excerpt(Struct, frozen=True):
     culprit: str
     after: str
 
-    @staticmethod
-    def of(text: str, start: int, end: int) -> "Excerpt":
-        before = _MORE * (start > _CONTEXT) + text[max(0, start - _CONTEXT) : start]
-        if end - start > _CONTEXT:
-            return Excerpt(before, text[start : start + _CONTEXT] + _MORE, "")
-        return Excerpt(
-            before, text[start:end], text[end : end + _CONTEXT] + _MORE * (len(text) - end > _CONTEXT)
-        )
+
+def excerpt_of(text: str, start: int, end: int) -> Excerpt:
+    before = _MORE * (start > _CONTEXT) + text[max(0, start - _CONTEXT) : start]
+    if end - start > _CONTEXT:
+        return Excerpt(before, text[start : start + _CONTEXT] + _MORE, "")
+    return Excerpt(before, text[start:end], text[end : end + _CONTEXT] + _MORE * (len(text) - end > _CONTEXT))
 
 
 class Finding(Struct):

@@ -30,6 +30,7 @@ Gathered = Literal[
     "portrait",
 ]
 Applies = Literal["with an upload", "without an upload", "with a service", "with a budget"]
+Assumes = Literal["template", "cut"]
 Once = Literal["always", "if every row"]
 
 
@@ -98,6 +99,8 @@ class Rule(Generic[Subject]):
     needs: Needs | None = None
     # Otherwise there is nothing for it to check, so it is not even listed as skipped.
     applies: Applies | None = None
+    # That the trainer uses the model's template, or cuts long rows. Its config may say otherwise.
+    assumes: Assumes | None = None
     # Fold a file's findings into one that counts the rows: always, or when every row has one.
     once: Once | None = None
     # A row that has a finding from one of these is not blamed for this as well.

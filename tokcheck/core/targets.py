@@ -87,7 +87,8 @@ class Billing(Cited, frozen=True):
 class Upload(Cited, frozen=True):
     """The file that a service takes."""
 
-    format: Literal["openai", "gemini", "converse", "claude", "completion"]
+    # The name of a file in hosted/formats.
+    format: str
     shapes: tuple[RowShape, ...]
     row_keys: tuple[str, ...]
     takes: tuple[Feature, ...] = ()

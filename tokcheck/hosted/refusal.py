@@ -47,3 +47,12 @@ def role_refusals(turn: Record, path: FieldPath, upload: Upload) -> Iterator[Ref
     elif role not in upload.roles:
         written = f"the role {quoted(role)}" if isinstance(role, str) else 'a turn with no "role"'
         yield Refusal(f"refuses {written}: its roles are {listed(upload.roles)}", path)
+
+
+def turn_refusals(record: Record, upload: Upload, content: type, described: str) -> Iterator[Refusal]:
+    yield from lacking(record, ["messages"], list)
+    yield from lacking(record, record.keys() & {"system"}, content)
+    for path, turn in objects_in(record, "messages"):
+        yield from role_refusals(turn, path, upload)
+        if not isinstance(turn.get("content"), content):
+            yield Refusal(f"wants the content of a turn as {described}", (*path, "content"))

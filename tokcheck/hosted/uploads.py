@@ -1,33 +1,20 @@
 """A row as a service takes it, and what the service would refuse in a row as it stands."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 
-from tokcheck.core.example import Completion, Conversation, Document, Example, Message, Preference
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.example import Completion, Conversation, Document, Example, Preference
 from tokcheck.core.row import Row
 from tokcheck.core.settings import TrainOn
 from tokcheck.core.targets import RowShape, Target, Upload
 from tokcheck.core.wording import quoted
-from tokcheck.hosted import bedrock, gemini, openai
 from tokcheck.hosted.refusal import Record, Refusal, UnsupportedError
 from tokcheck.hosted.turns import turns_for
 
-Tools = list[Record] | None
-
-
-class _Format(NamedTuple):
-    chat_row: Callable[[list[Message], Tools], Record]
-    refusals: Callable[[Record, RowShape, Upload], Iterator[Refusal]]
-    pair_row: Callable[[list[Message], Message, Message, Tools], Record] | None = None
-
-
-_FORMATS = {
-    "openai": _Format(openai.chat_row, openai.refusals, openai.pair_row),
-    "gemini": _Format(gemini.chat_row, gemini.refusals, gemini.pair_row),
-    "converse": _Format(bedrock.converse_row, bedrock.converse_refusals),
-    "claude": _Format(bedrock.claude_row, bedrock.claude_refusals),
-    "completion": _Format(bedrock.completion_row, bedrock.completion_refusals),
-}
 _NAMES = {
     "messages": "conversations",
     "preference": "preference pairs",
@@ -36,13 +23,20 @@ _NAMES = {
 }
 
 
+@cache
+def format_named(name: str) -> ModuleType:
+    known = sorted(file.stem for file in Path(__file__).with_name("formats").glob("[a-z]*.py"))
+    if name not in known:
+        raise TokcheckError(f'An upload cannot have the format "{name}": choose from {", ".join(known)}.')
+    return import_module(f"tokcheck.hosted.formats.{name}")
+
+
 def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
     """Raises UnsupportedError."""
     example, upload, record = row.example, target.upload, row.record or {}
     assert example is not None
     assert upload is not None
     _shape_of(example, target, upload)
-    format = _FORMATS[upload.format]
     if isinstance(example, Document):
         return {"text": example.text}
     if isinstance(example, Completion):
@@ -53,11 +47,12 @@ def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
             written["input"]["parallel_tool_calls"] = request["parallel_tool_calls"]
         return written
     assert isinstance(example, Conversation)
-    written = format.chat_row(turns_for(example, upload, train_on == "last"), example.tools)
+    turns = turns_for(example, upload, train_on == "last")
+    chat: Record = format_named(upload.format).chat_row(turns, example.tools)
     if "row weight" in upload.takes and type(record.get("weight") or 0) not in (int, float):
         raise UnsupportedError("wants a row's weight to be a number", ("weight",))
     settings = (key for key in ("parallel_tool_calls", "weight") if key in upload.row_keys)
-    return written | {key: record[key] for key in settings if record.get(key) is not None}
+    return chat | {key: record[key] for key in settings if record.get(key) is not None}
 
 
 def _shape_of(example: Example, target: Target, upload: Upload) -> RowShape:
@@ -69,7 +64,7 @@ def _shape_of(example: Example, target: Target, upload: Upload) -> RowShape:
     if isinstance(example, Completion | Conversation) and example.desirable is not None:
         raise UnsupportedError("is not known to take KTO rows")
     shapes: dict[type, RowShape] = {Document: "text", Completion: "completion", Preference: "preference"}
-    shape = shapes.get(type(example), "completion" if upload.format == "completion" else "messages")
+    shape = shapes.get(type(example), getattr(format_named(upload.format), "SHAPE", "messages"))
     if shape not in upload.shapes:
         raise UnsupportedError(f"is not known to take {_NAMES[shape]}")
     if shape == "preference" and not target.offer.takes_pairs:
@@ -78,7 +73,8 @@ def _shape_of(example: Example, target: Target, upload: Upload) -> RowShape:
 
 
 def _pair_row(pair: Preference, upload: Upload) -> Record:
-    chosen, rejected, write = pair.chosen, pair.rejected, _FORMATS[upload.format].pair_row
+    chosen, rejected = pair.chosen, pair.rejected
+    write: Callable[..., Record] | None = getattr(format_named(upload.format), "pair_row", None)
     if not write or not isinstance(chosen, Conversation) or not isinstance(rejected, Conversation):
         raise UnsupportedError('wants the prompt of a pair apart from its answers, in a "prompt" column')
     one, other = (turns_for(side, upload, only_last=False, is_pair=True) for side in (chosen, rejected))
@@ -96,7 +92,7 @@ def refusals_of(record: Record, example: Example, target: Target, written: Recor
     upload = target.upload
     assert upload is not None
     shape = _shape_of(example, target, upload)
-    yield from _FORMATS[upload.format].refusals(record, shape, upload)
+    yield from format_named(upload.format).refusals(record, shape, upload)
     trained = {field.path[0] for field in example.fields}
     for key in record:
         if key in upload.row_keys or key in written:

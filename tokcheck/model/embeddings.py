@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tokcheck.core.errors import first_line
 from tokcheck.model.model import Model
+from tokcheck.model.size import MAX_HEADER
 from tokcheck.model.spec import Reference
 
 _EMBEDDINGS = re.compile(
@@ -104,7 +105,7 @@ def _matrices(reference: Reference) -> Iterator[NDArray[Any]]:
 
 def _matrices_in(weights: "_Weights") -> Iterator[NDArray[Any]]:
     size = int.from_bytes(weights.read(0, 8), "little")
-    if size > 100 << 20:
+    if size > MAX_HEADER:
         raise ValueError("not a safetensors file")
     for name, tensor in json.loads(weights.read(8, 8 + size)).items():
         if _EMBEDDINGS.search(name) and len(tensor["shape"]) == 2 and ".layers." not in name:

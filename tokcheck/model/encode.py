@@ -17,9 +17,9 @@ from tokcheck.core.example import (
 from tokcheck.core.row import Cause, Fault, Ids, Row, Span, Tokens
 from tokcheck.core.settings import TrainOn
 from tokcheck.model.engines import Encoded, Engine, TransformersEngine
-from tokcheck.model.hosted import counted
 from tokcheck.model.model import Model
 from tokcheck.model.offsets import encode_with_spans
+from tokcheck.model.service_counts import counted
 from tokcheck.model.spans import SpansUnknownError
 from tokcheck.model.template import RenderError
 

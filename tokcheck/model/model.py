@@ -27,8 +27,8 @@ from tokcheck.model.engines import (
     wrapping_of,
 )
 from tokcheck.model.fast import FastEngine
-from tokcheck.model.hosted import RuleOfThumb, TiktokenEngine, hosted_spec
 from tokcheck.model.metaspace import prefix_test
+from tokcheck.model.service_counts import RuleOfThumb, TiktokenEngine, hosted_spec
 from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.template import RenderError
 

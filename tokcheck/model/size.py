@@ -14,7 +14,8 @@ from tokcheck.model.spec import ModelSpec, Reference, Size
 
 # Causal masks, rotary tables and position numbers are stored beside the weights, and are not parameters.
 _BUFFER = re.compile(r"\.(?:attn|attention)\.(?:masked_)?bias$|inv_freq$|position_ids$")
-_MAX_HEADER = 100 << 20
+# Of a safetensors file, as its format has it.
+MAX_HEADER = 100 << 20
 
 
 def measured_size(spec: ModelSpec) -> Size | None:
@@ -40,7 +41,7 @@ def _count(reference: Reference) -> int | None:
 def _local_shapes(folder: Path) -> Iterator[tuple[str, list[int]]]:
     for file in folder.glob("model*.safetensors"):
         with file.open("rb") as opened:
-            header = json.loads(opened.read(min(int.from_bytes(opened.read(8), "little"), _MAX_HEADER)))
+            header = json.loads(opened.read(min(int.from_bytes(opened.read(8), "little"), MAX_HEADER)))
         yield from ((name, tensor["shape"]) for name, tensor in header.items() if name != "__metadata__")
 
 

@@ -9,13 +9,15 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from tokcheck.checks.batch import Batch
 from tokcheck.checks.density import add_densities
-from tokcheck.checks.digests import digests, has_media
-from tokcheck.checks.keys import NO_SIGNATURES, ROW_KEYS, Hashes, Keys
-from tokcheck.checks.preference import longer_answer
-from tokcheck.checks.questions import TURNS, questions_of
-from tokcheck.checks.similarity import signatures_of
-from tokcheck.checks.subjects import ROW_FACTS, Batch, Setup
+from tokcheck.checks.facts import ROW_FACTS
+from tokcheck.checks.families.preference import longer_answer
+from tokcheck.checks.likeness.digests import digests, has_media
+from tokcheck.checks.likeness.keys import NO_SIGNATURES, ROW_KEYS, Hashes, Keys
+from tokcheck.checks.likeness.questions import TURNS, questions_of
+from tokcheck.checks.likeness.similarity import signatures_of
+from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import Finding
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 
-from tokcheck.checks.protected import without_code
+from tokcheck.checks.prose.protected import without_code
 
 _PARAGRAPH_END = re.compile(r"(?<=\S)(?=[ \t\r]*+\n[ \t\r]*+\n)")
 _SENTENCE_END = re.compile(

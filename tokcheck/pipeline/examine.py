@@ -6,8 +6,8 @@ from copy import copy
 from typing import Any
 
 from tokcheck.checks import stages
+from tokcheck.checks.batch import Batch
 from tokcheck.checks.recoding import renderable_form
-from tokcheck.checks.subjects import Batch
 from tokcheck.core.edit import Edit, Round, apply_edits
 from tokcheck.core.example import Preference
 from tokcheck.core.row import Cause, Row

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.masking import Mask
+from tokcheck.checks.secrets import Mask
 from tokcheck.core.errors import first_line
 from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.paths import format_path

@@ -6,16 +6,16 @@ from itertools import groupby
 
 import numpy as np
 
-from tokcheck.checks.masking import text_without_secrets
-from tokcheck.checks.subjects import Batch
+from tokcheck.checks.batch import Batch
+from tokcheck.checks.secrets import text_without_secrets
 from tokcheck.core.rule import Place
 from tokcheck.model.model import Model
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.vocab.corpus import Sampler
+from tokcheck.vocab.counts import Counts
 from tokcheck.vocab.glossary import Mentions, add_mentions, find_mentions
 from tokcheck.vocab.usage import Usage, texts_of, usage_of
 from tokcheck.vocab.words import WordCounts, WordTally, count_words
-from tokcheck.vocab.zipf import Counts
 
 
 @dataclass

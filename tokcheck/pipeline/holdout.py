@@ -7,9 +7,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tokcheck.checks.dataset import BOILERPLATE
-from tokcheck.checks.digests import digests
-from tokcheck.checks.questions import MIN_TURN, user_words
+from tokcheck.checks.families.dataset import BOILERPLATE
+from tokcheck.checks.likeness.digests import digests
+from tokcheck.checks.likeness.questions import MIN_TURN, user_words
 from tokcheck.core.example import Conversation, sides
 from tokcheck.core.row import Row
 from tokcheck.core.screen import utf8

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokcheck.checks.masking import secrets_masked
+from tokcheck.checks.secrets import secrets_masked
 from tokcheck.core.edit import Applied, Replace, Round, Splice
 from tokcheck.core.paths import FieldPath, format_path
 from tokcheck.pipeline.findings import storable

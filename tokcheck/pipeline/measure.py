@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from tokcheck.checks.subjects import MEASURES, ROLE_NAMES, Batch
+from tokcheck.checks.batch import Batch
+from tokcheck.checks.facts import MEASURES, ROLE_NAMES
 from tokcheck.core.example import (
     REASONING_KEYS,
     Completion,

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.keys import Hashes, KeysTotal
-from tokcheck.checks.loading import SCHEMA_BYTES
-from tokcheck.checks.similarity import BINS
-from tokcheck.checks.subjects import MEASURES, ROW_FACTS, FileFacts
+from tokcheck.checks.facts import MEASURES, ROW_FACTS, FileFacts
+from tokcheck.checks.json_loader import SCHEMA_BYTES
+from tokcheck.checks.likeness.keys import Hashes, KeysTotal
+from tokcheck.checks.likeness.similarity import BINS
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.rule import Place
 from tokcheck.model.model import Model

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.checks.facts import FileFacts
+from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import Finding, Severity, Skipped
 from tokcheck.core.rule import Place, Rule
 from tokcheck.core.settings import Settings

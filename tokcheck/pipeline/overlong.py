@@ -7,10 +7,10 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from tokcheck.checks.cleanup import has_offsets
-from tokcheck.checks.digests import has_media
-from tokcheck.checks.questions import is_rendered_chat
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.likeness.digests import has_media
+from tokcheck.checks.likeness.questions import is_rendered_chat
+from tokcheck.checks.prose.cleanup import has_offsets
+from tokcheck.checks.setup import Setup
 from tokcheck.core.example import SYSTEM_ROLES, Completion, Conversation, Document, Example, Preference, sides
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.setup import Setup
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Cause, Row
 from tokcheck.hosted.refusal import UnsupportedError

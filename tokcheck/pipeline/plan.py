@@ -14,8 +14,9 @@ from typing import Any, Literal
 import msgspec
 
 from tokcheck.checks.catalogue import applies, is_selected, rules_with, team_rules, why_not_runnable
+from tokcheck.checks.facts import ModelFacts
+from tokcheck.checks.setup import Setup
 from tokcheck.checks.stages import Stage, examples
-from tokcheck.checks.subjects import ModelFacts, Setup
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Safety, Skipped
@@ -24,6 +25,7 @@ from tokcheck.core.rule import Gathered, Rule, Subject
 from tokcheck.core.settings import MAPPING, OutputFormat, Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
+from tokcheck.hosted.uploads import format_named
 from tokcheck.model.model import Model, load_model
 from tokcheck.model.template import has_generation_blocks
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
@@ -235,6 +237,8 @@ def _jobs(
         key = *names, bool(feed and feed.format != "model's")
         if key not in models:
             target = target_for(settings)
+            if target.upload:
+                format_named(target.upload.format)  # A config may have named one that does not exist.
             if feed and not target.service:
                 target = msgspec.structs.replace(target, label=feed.trainer)
             models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])

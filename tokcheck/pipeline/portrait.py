@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tokcheck.checks.masking import Mask
+from tokcheck.checks.secrets import Mask
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Place
 from tokcheck.pipeline.examine import Examination
-from tokcheck.vocab.zipf import Counts, added
+from tokcheck.vocab.counts import Counts, added
 
 _FIRST_OF_A_FILE = 2
 _FIRST_OF_ALL = 6

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import is_selected
-from tokcheck.checks.subjects import DatasetFacts, JobFacts, ModelWords
+from tokcheck.checks.facts import DatasetFacts, JobFacts, ModelWords
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped

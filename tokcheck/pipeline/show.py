@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.setup import Setup
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import SEVERITIES, Finding

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.subjects import ROLE_NAMES, FileFacts, template_tokens
+from tokcheck.checks.facts import ROLE_NAMES, FileFacts, template_tokens
 from tokcheck.cost.limits import Advice, Extents, advise
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Outcome, percentile

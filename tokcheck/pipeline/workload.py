@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.checks.facts import FileFacts
+from tokcheck.checks.setup import Setup
 from tokcheck.cost.estimate import Requests, Workload
 from tokcheck.model.size import measured_size
 from tokcheck.model.spec import Size

@@ -55,3 +55,7 @@ def as_object(arguments: Any) -> Any:
     """A call's arguments, parsed if they are the JSON text of an object, and otherwise as they are."""
     parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
     return parsed if isinstance(parsed, dict) else arguments
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

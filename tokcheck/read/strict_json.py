@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tokcheck.core.finding import Excerpt
+from tokcheck.core.finding import excerpt_of
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Cause, Fault
 from tokcheck.core.wording import character_name, json_type, quoted
@@ -62,7 +62,7 @@ def parse_strictly(
         return None, (_bad_syntax(text, first_line, start, cause, start, start + len(literal)),)
 
     if not isinstance(value, dict):
-        excerpt = Excerpt.of(text, 0, 1)
+        excerpt = excerpt_of(text, 0, 1)
         return None, (Fault(Cause.NOT_OBJECT, f"The row is {json_type(value)}, not an object", (), excerpt),)
     return value, (*(_duplicate_key(text, key) for key in repeated[:1]), *lone_surrogates(value))
 
@@ -71,7 +71,7 @@ def lone_surrogates(record: dict[str, Any]) -> Iterator[Fault]:
     for path, string in strings_in(record):
         if match := SURROGATE.search(string):
             message = f"U+{ord(match[0]):04X} is half of a UTF-16 pair"
-            yield Fault(Cause.SURROGATE, message, path, Excerpt.of(string, *match.span()))
+            yield Fault(Cause.SURROGATE, message, path, excerpt_of(string, *match.span()))
 
 
 def nests_too_deep(text: str) -> bool:
@@ -104,7 +104,7 @@ def bad_bytes(line: bytes, error: UnicodeDecodeError) -> Fault:
     before = line[max(0, error.start - 120) : error.start].decode("utf-8", "ignore")
     culprit = line[error.start : error.end].decode("utf-8", "backslashreplace")
     after = line[error.end : error.end + 120].decode("utf-8", "backslashreplace")
-    excerpt = Excerpt.of(before + culprit + after, len(before), len(before + culprit))
+    excerpt = excerpt_of(before + culprit + after, len(before), len(before + culprit))
     return Fault(Cause.BAD_BYTES, f"Byte {error.start + 1:,} of the row does not decode", (), excerpt)
 
 
@@ -116,13 +116,13 @@ def _bad_syntax(text: str, first_line: int | None, position: int, cause: str, st
         place = f"Line {first_line + breaks}, column {column}"
     else:
         place = f"Character {position + 1} of the row"
-    return Fault(Cause.BAD_JSON, f"{place}: {cause}", (), Excerpt.of(text, start, end))
+    return Fault(Cause.BAD_JSON, f"{place}: {cause}", (), excerpt_of(text, start, end))
 
 
 def _duplicate_key(text: str, key: str) -> Fault:
     written = json.dumps(key, ensure_ascii=False)
     start = text.rfind(f"{written}:")
-    excerpt = Excerpt.of(text, start, start + len(written)) if start >= 0 else None
+    excerpt = excerpt_of(text, start, start + len(written)) if start >= 0 else None
     return Fault(Cause.DUPLICATE_KEY, f"The key {quoted(key)} appears twice in one object", (), excerpt)
 
 

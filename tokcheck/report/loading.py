@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.setup import Setup
 from tokcheck.core.wording import listed
 from tokcheck.cost.limits import smallest_limit_for
 from tokcheck.pipeline.outcome import Outcome, Written

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.subjects import Setup
+from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import Finding
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.tally import Tally

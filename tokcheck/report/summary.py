@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL, OWN_FORMAT
-from tokcheck.checks.subjects import FileFacts, Setup
+from tokcheck.checks.facts import FileFacts
+from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run

@@ -8,7 +8,7 @@ from tokcheck.core.example import ROLES
 from tokcheck.core.row import Row
 from tokcheck.read.shapes.layout import Layout
 from tokcheck.read.shapes.shape import Spelling
-from tokcheck.trainers.document import (
+from tokcheck.trainers.config_table import (
     FEWER_ROWS,
     FIXED_STEPS,
     HELD_OUT,

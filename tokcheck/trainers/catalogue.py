@@ -8,7 +8,7 @@ import yaml
 
 from tokcheck.core.errors import TokcheckError, first_line, os_cause
 from tokcheck.trainers import axolotl, llama_factory, trl
-from tokcheck.trainers.document import Notes, Table
+from tokcheck.trainers.config_table import Notes, Table
 from tokcheck.trainers.job import TrainingJob
 
 # The first that has one of its marks. LLaMA-Factory shares TRL's.
@@ -21,8 +21,9 @@ def read_job(file: Path, overridden: Collection[str], has_paths: bool) -> Traini
     document = _load(file)
     trainer = next((each for each in _TRAINERS if any(key in document for key in each.MARKS)), None)
     if trainer is None:
+        names = ", ".join(each.NAME for each in _TRAINERS)
         raise TokcheckError(
-            f"{file} is not a config of TRL, Axolotl or LLaMA-Factory: it has none of their keys."
+            f"{file} is not a config of a known trainer ({names}): it has none of their keys."
         )
     config = Table(document, Notes(trainer.NAME, file, overridden))
     feeds = trainer.read(config)

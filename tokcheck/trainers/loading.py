@@ -14,7 +14,7 @@ from tokcheck.read.containers.json_document import JsonDocument
 from tokcheck.read.containers.text import PlainText
 from tokcheck.read.hub import PREFIX
 from tokcheck.read.source import Source
-from tokcheck.trainers.document import FEWER_ROWS, Table
+from tokcheck.trainers.config_table import FEWER_ROWS, Table
 from tokcheck.trainers.job import Feed, Misreading
 
 # Each reader of `datasets`, and the formats that it takes.

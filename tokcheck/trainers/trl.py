@@ -9,7 +9,7 @@ from tokcheck.core.row import Row
 from tokcheck.core.wording import listed, quoted
 from tokcheck.read import folders
 from tokcheck.read.shapes.layout import Layout
-from tokcheck.trainers.document import (
+from tokcheck.trainers.config_table import (
     FEWER_ROWS,
     FIXED_STEPS,
     HELD_OUT,

@@ -1,1 +1,1 @@
-"""Computations on the words of a dataset."""
+"""Computations on a dataset's words: terms, token counts, and new or extended tokenizers."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tokcheck.model.engines import ReferenceEngine
 from tokcheck.vocab.corpus import Passage, batches_of, size_of, texts_in
-from tokcheck.vocab.zipf import Counts, added
+from tokcheck.vocab.counts import Counts, added
 
 _LONE_SPACE = re.compile(r" (?<=\S )(?=\S)")
 _BATCH = 20_000

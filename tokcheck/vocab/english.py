@@ -11,10 +11,10 @@ from tokcheck.core.shipped import shipped_folder
 from tokcheck.model.engines import Engine
 from tokcheck.model.model import Model
 from tokcheck.vocab.pieces import ids_after_a_space, piece_counts
+from tokcheck.vocab.terms import MAX_LETTERS
 from tokcheck.vocab.words import WordTally
 
 LONG_WORD, MANY_PIECES = 9, 3
-_MAX_LETTERS = 30
 _TIMES_AS_OFTEN = 2
 _MIN_DISTINCT = 15
 _BATCH = 600
@@ -52,7 +52,7 @@ def fragmentation_of(
     if not english or english < _MIN_ENGLISH * tally.total or foreign > _MAX_FOREIGN * english:
         return None
     lengths = tally.lengths()
-    long = np.flatnonzero((lengths >= LONG_WORD) & (lengths <= _MAX_LETTERS))
+    long = np.flatnonzero((lengths >= LONG_WORD) & (lengths <= MAX_LETTERS))
     found = zip(map(tally.words.__getitem__, long.tolist()), counts[long].tolist(), strict=True)
     split = _split_words(
         {word.decode(): number for word, number in found if word.islower() and word.isalpha()}, model, engine

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tokenizers import models
 
-from tokcheck.vocab.zipf import Counts
+from tokcheck.vocab.counts import Counts
 
 # No token has whitespace in it, so this one is free.
 _UNKNOWN = "un known"

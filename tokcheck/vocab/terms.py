@@ -17,7 +17,7 @@ from tokcheck.vocab.glossary import Mentions
 from tokcheck.vocab.pieces import fewest_pieces, ids_after_a_space
 from tokcheck.vocab.words import WordTally
 
-_MIN_LETTERS, _MAX_LETTERS = 4, 30
+_MIN_LETTERS, MAX_LETTERS = 4, 30
 # In a dataset this small twice is recurring, even within one row.
 _FEW_ROWS = 100
 _BATCH = 250
@@ -112,7 +112,7 @@ def _term_keys(tally: WordTally) -> tuple[list[bytes], NDArray[np.intp]]:
     words, lengths = tally.words, tally.lengths()
     # Most words are ASCII letters, which the general case below would treat the same.
     is_plain = tally.where(bytes.isalpha)
-    slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= _MAX_LETTERS)).tolist()
+    slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= MAX_LETTERS)).tolist()
     keys = list(map(bytes.lower, map(words.__getitem__, slots)))
     others = np.flatnonzero(~is_plain).tolist()
     for slot in compress(others, map(_NO_SYMBOL.fullmatch, map(words.__getitem__, others))):
@@ -124,7 +124,7 @@ def _term_keys(tally: WordTally) -> tuple[list[bytes], NDArray[np.intp]]:
 
 def _is_term(word: str) -> bool:
     if _LETTERS.fullmatch(word):
-        return _MIN_LETTERS <= len(word) <= _MAX_LETTERS
+        return _MIN_LETTERS <= len(word) <= MAX_LETTERS
     return bool(_NAME.fullmatch(word)) and not _HEXADECIMAL.fullmatch(word)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from tokcheck.core.screen import Screen, without_surrogates
 from tokcheck.model.engines import Engine
 from tokcheck.model.model import Model
+from tokcheck.vocab.counts import Counts, added, count_of
 from tokcheck.vocab.pieces import ids_after_a_space, piece_counts
-from tokcheck.vocab.zipf import Counts, added, count_of
 
 _AROUND_WORDS = string.punctuation + "“”‘’«»„…—–¿¡،؟।"
 

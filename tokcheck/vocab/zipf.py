@@ -2,9 +2,8 @@
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-Counts = NDArray[np.int64]
+from tokcheck.vocab.counts import Counts
 
 # The order that is usual for tokenizers.
 _RENYI_ORDER = 2.5
@@ -17,16 +16,6 @@ class ZipfFit(Struct, frozen=True):
     slope: float
     # The natural logarithm of the count that the line gives the first rank.
     intercept: float
-
-
-def added(counts: Counts, more: Counts) -> Counts:
-    """Of two arrays that each end at their last token in use."""
-    size = max(len(counts), len(more))
-    return np.pad(counts, (0, size - len(counts))) + np.pad(more, (0, size - len(more)))
-
-
-def count_of(id: int | None, counts: Counts) -> int:
-    return 0 if id is None or id >= len(counts) else int(counts[id])
 
 
 def ranked(counts: Counts) -> Counts:

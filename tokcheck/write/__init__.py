@@ -1,1 +1,1 @@
-"""The prepared dataset and its rejects."""
+"""All that is written: prepared datasets, rejects, fixed files, tokenizers and tables."""

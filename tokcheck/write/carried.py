@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tokcheck.checks.subjects import FileFacts
+from tokcheck.checks.facts import FileFacts
 from tokcheck.read.chunks import Meter
 from tokcheck.read.containers.arrow import Batches, features_of
 from tokcheck.write.spool import Rows

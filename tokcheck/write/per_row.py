@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tokcheck.checks.subjects import ROLE_NAMES, FileFacts, template_tokens
+from tokcheck.checks.facts import ROLE_NAMES, FileFacts, template_tokens
 from tokcheck.core.errors import TokcheckError
 from tokcheck.write.single import refuse_input, write_file
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.keys import Hashes
-from tokcheck.checks.similarity import MULTIPLIER, recurring
+from tokcheck.checks.likeness.keys import Hashes
+from tokcheck.checks.likeness.similarity import MULTIPLIER, recurring
 from tokcheck.pipeline.cluster import tasks
 from tokcheck.pipeline.merge import LateHashes
 

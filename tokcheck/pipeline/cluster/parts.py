@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokcheck.checks.keys import NO_SIGNATURES, Hashes, KeysTotal
+from tokcheck.checks.likeness.keys import NO_SIGNATURES, Hashes, KeysTotal
 from tokcheck.core.errors import TokcheckError
 from tokcheck.pipeline.chunk import ChunkResult, chunks_of, run_chunk
 from tokcheck.pipeline.cluster import tasks

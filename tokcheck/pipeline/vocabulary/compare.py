@@ -18,7 +18,8 @@ from tokcheck.model.model import Model
 from tokcheck.pipeline.plan import planned, replanned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text
-from tokcheck.vocab.zipf import Counts, renyi_efficiency, zipf_fit
+from tokcheck.vocab.counts import Counts
+from tokcheck.vocab.zipf import renyi_efficiency, zipf_fit
 
 _EXAMPLES = 5
 

@@ -23,12 +23,12 @@ from tokcheck.pipeline.vocabulary.refusals import (
 )
 from tokcheck.vocab.corpus import Corpus, Passage, Sampling, batches_of, size_of, texts_in
 from tokcheck.vocab.counting import count_tokens
+from tokcheck.vocab.counts import Counts, count_of
 from tokcheck.vocab.extension.damage import damage_to
 from tokcheck.vocab.extension.growing import GrowingVocabulary, NewToken
 from tokcheck.vocab.extension.learning import add_commonest, add_terms, forms_to_add
 from tokcheck.vocab.glossary import read_glossary
 from tokcheck.vocab.terms import glossary_terms
-from tokcheck.vocab.zipf import Counts, count_of
 from tokcheck.write.folder import staged
 from tokcheck.write.resized import require_torch, save_resized
 from tokcheck.write.tokenizer import (

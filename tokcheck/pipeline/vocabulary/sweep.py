@@ -16,10 +16,11 @@ from tokcheck.pipeline.vocabulary.material import Material, material_of
 from tokcheck.pipeline.vocabulary.reading import while_waiting
 from tokcheck.vocab.corpus import RARE, Corpus, size_of, texts_in
 from tokcheck.vocab.counting import count_by_word, count_tokens
+from tokcheck.vocab.counts import Counts
 from tokcheck.vocab.merges import MergeHistory
 from tokcheck.vocab.sizing import Architecture, PaperRule, Recommendation, Score, grid, paper_rule, recommend
 from tokcheck.vocab.training import train_plain_bpe
-from tokcheck.vocab.zipf import Counts, ranked, zipf_fit
+from tokcheck.vocab.zipf import ranked, zipf_fit
 from tokcheck.write.single import refuse_input
 
 HELD_OUT = 0.05

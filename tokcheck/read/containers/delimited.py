@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from tokcheck.core.finding import Excerpt
+from tokcheck.core.finding import excerpt_of
 from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.wording import count
 from tokcheck.read.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Meter, Piece, text_rows
@@ -60,7 +60,7 @@ class Delimited(Table):
                     "a cell that holds the delimiter must be in quotes"
                 )
                 start = max(0, text.rfind(self.delimiter + cells[len(keys)]))
-                return Fault(Cause.BAD_CSV, message, (), Excerpt.of(text, start, start + 1))
+                return Fault(Cause.BAD_CSV, message, (), excerpt_of(text, start, start + 1))
             return record_of(keys, cells)
 
         return text_rows(pieces, build)
@@ -233,7 +233,7 @@ class _Records:
         )
         text = raw[:100_000].decode(errors="replace")
         start = max(text.find(self._table.delimiter + '"') + 1, 0) * (not text.startswith('"'))
-        return Piece(line, raw, fault=Fault(Cause.BAD_CSV, cause, (), Excerpt.of(text, start, start + 1)))
+        return Piece(line, raw, fault=Fault(Cause.BAD_CSV, cause, (), excerpt_of(text, start, start + 1)))
 
     def _as_plain_tsv(self, line: bytes) -> list[str] | None:
         """Many programs write tabs with no quoting at all, so that a quote is only a character."""

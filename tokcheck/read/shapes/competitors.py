@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from tokcheck.core.row import Cause, Fault
-from tokcheck.read.shapes.chats import MESSAGES
-from tokcheck.read.shapes.feedback import VERDICT_KEYS, verdict_of
-from tokcheck.read.shapes.plain import COMPLETION, TEXT
+from tokcheck.read.shapes.known.chats import MESSAGES
+from tokcheck.read.shapes.known.feedback import VERDICT_KEYS, verdict_of
+from tokcheck.read.shapes.known.plain import COMPLETION, TEXT
 from tokcheck.read.shapes.shape import Shape, View, spelling
 
 _PROMPT_PARTS = ("options", "choices", "optiona", "choicea", "opa", "input", "context")

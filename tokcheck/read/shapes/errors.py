@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from tokcheck.core.finding import Excerpt
+from tokcheck.core.finding import excerpt_of
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Fault
 from tokcheck.core.wording import json_type
@@ -18,7 +18,7 @@ class ShapeError(Exception):
 def wrong_type(path: FieldPath, value: Any, expected: str) -> ShapeError:
     written = json.dumps(value, ensure_ascii=False)
     message = f"Found {json_type(value)} where {expected} belongs"
-    return ShapeError(Fault(Cause.WRONG_TYPE, message, path, Excerpt.of(written, 0, len(written))))
+    return ShapeError(Fault(Cause.WRONG_TYPE, message, path, excerpt_of(written, 0, len(written))))
 
 
 def require_text(holder: dict[str, Any], key: str, parent: FieldPath = ()) -> str:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from tokcheck.read.shapes.chats import MESSAGES
-from tokcheck.read.shapes.feedback import PREFERENCE, with_verdict
-from tokcheck.read.shapes.instructions import ALPACA
-from tokcheck.read.shapes.plain import TEXT
+from tokcheck.read.shapes.known.chats import MESSAGES
+from tokcheck.read.shapes.known.feedback import PREFERENCE, with_verdict
+from tokcheck.read.shapes.known.instructions import ALPACA
+from tokcheck.read.shapes.known.plain import TEXT
 from tokcheck.read.shapes.shape import Record, Shape, Spelling
 
 # A shape's part, and the column that holds it.

@@ -15,7 +15,7 @@ from tokcheck.core.settings import MAPPING, Settings
 from tokcheck.core.wording import joining, listed, quoted
 from tokcheck.read.embedded import parse_structure
 from tokcheck.read.shapes.errors import ShapeError
-from tokcheck.read.shapes.instructions import (
+from tokcheck.read.shapes.known.instructions import (
     ANSWERS,
     EXCHANGE_EXTRAS,
     QUESTIONS,

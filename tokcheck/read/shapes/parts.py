@@ -1,12 +1,12 @@
 """A turn's content as a list of parts, in the spellings of OpenAI, Anthropic, Bedrock and Gemini."""
 
-import json
 from typing import Any
 
 from msgspec import Struct, field
 
 from tokcheck.core.example import Field, Message, Origin, is_text_part
 from tokcheck.core.paths import FieldPath
+from tokcheck.read.embedded import as_text
 from tokcheck.read.shapes.errors import require_text, wrong_type
 from tokcheck.read.shapes.tools import data_field, tool_call
 
@@ -104,17 +104,13 @@ def _result(value: Any, path: FieldPath, found: Parts) -> Any:
         texts = (
             block["json"] if block.get("json") is not None else block.get("text", block) for block in value
         )
-        text = "".join(map(_as_text, texts))
+        text = "".join(map(as_text, texts))
     elif isinstance(value, dict) and len(value) == 1 and value.keys() <= {"content", "result", "output"}:
-        text = _as_text(*value.values())  # Gemini demands an object, so a plain result is wrapped in one.
+        text = as_text(*value.values())  # Gemini demands an object, so a plain result is wrapped in one.
     else:
-        text = "" if value is None else _as_text(value)
+        text = "" if value is None else as_text(value)
     found.fields.append(Field(path, "data", text))
     return text
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _media(part: dict[str, Any]) -> dict[str, Any] | None:

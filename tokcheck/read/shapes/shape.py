@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tokcheck.core.edit import Replace
 from tokcheck.core.example import Example, Field
-from tokcheck.core.finding import Excerpt
+from tokcheck.core.finding import excerpt_of
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Fault
 from tokcheck.read.embedded import parse_structure
@@ -131,7 +131,7 @@ class View(Struct, gc=False):
             path = self.path(part)
             message = f'"{path[0]}" is stored as a {language} string'
             edits = (Replace(path, value, parsed_from=text),)
-            self.faults.append(Fault(Cause.STRINGIFIED, message, path, Excerpt.of(text, 0, 1), edits))
+            self.faults.append(Fault(Cause.STRINGIFIED, message, path, excerpt_of(text, 0, 1), edits))
         return value
 
 

@@ -12,11 +12,11 @@ from tokcheck.core.wording import count, listed, quoted
 from tokcheck.read.shapes.catalogue import SHAPES
 from tokcheck.read.shapes.competitors import competitors
 from tokcheck.read.shapes.errors import ShapeError
-from tokcheck.read.shapes.instructions import ADDITIONS
+from tokcheck.read.shapes.known.instructions import ADDITIONS
+from tokcheck.read.shapes.known.plain import COMPLETION
 from tokcheck.read.shapes.layout import Layout, shape_of
 from tokcheck.read.shapes.likely import likely_flags
 from tokcheck.read.shapes.mapping import Mapping
-from tokcheck.read.shapes.plain import COMPLETION
 from tokcheck.read.shapes.shape import Context, Record, Shape, View
 
 _USUAL_NAMES = sorted({names[0] for shape in SHAPES for names in shape.columns.values()})

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.subjects import FileFacts
+from tokcheck.checks.facts import FileFacts
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.outcome import Fixed, Outcome, Written
 from tokcheck.report.diff import edit_records

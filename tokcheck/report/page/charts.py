@@ -8,7 +8,8 @@ import numpy as np
 
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.statistics import histogram
-from tokcheck.vocab.zipf import Counts, ranked, zipf_fit
+from tokcheck.vocab.counts import Counts
+from tokcheck.vocab.zipf import ranked, zipf_fit
 
 # The plot's place in a drawing of 520 by 260.
 LEFT, RIGHT, TOP, BOTTOM = 64, 500, 26, 216

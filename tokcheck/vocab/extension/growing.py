@@ -8,6 +8,7 @@ from msgspec import Struct
 from tokenizers import Tokenizer, models
 
 from tokcheck.model.engines import load_backend
+from tokcheck.model.metaspace import SPACE
 from tokcheck.model.spec import TokenizerSpec
 
 KINDS = ("BPE", "WordPiece", "Unigram")
@@ -70,7 +71,7 @@ class GrowingVocabulary:
 
     def _normalized(self, text: str) -> str:
         normalizer = self._backend.normalizer
-        return str(normalizer.normalize_str(text)).lstrip("▁") if normalizer else text
+        return str(normalizer.normalize_str(text)).lstrip(SPACE) if normalizer else text
 
     def _add(self, token: str, parts: Sequence[int], origin: Origin) -> int:
         id, self.size = self.size, self.size + 1

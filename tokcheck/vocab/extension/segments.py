@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.model.engines import Encoded
+from tokcheck.model.metaspace import SPACE
 from tokcheck.vocab.extension.growing import GrowingVocabulary
 
 # From here on every code point is valid, and none is whitespace.
 _FIRST_SYMBOL = 0x10000
-_SPACE = "▁"
 
 
 def ids_of(run: str) -> list[int]:
@@ -43,8 +43,8 @@ class Segmenter:
         # SentencePiece may take a whole text for one word, but its tokens keep to a word or to symbols.
         self._keeps_kinds = not vocabulary.is_byte_level
         self._for_names = for_names
-        self._is_space = table(not token.strip(_SPACE) for token in tokens)
-        self._begins_word = table(token.startswith(_SPACE) for token in tokens)
+        self._is_space = table(not token.strip(SPACE) for token in tokens)
+        self._begins_word = table(token.startswith(SPACE) for token in tokens)
         self._begins_with_letter = table(_is_letter(token[0]) for token in tokens)
         self._ends_with_letter = table(_is_letter(token[-1]) for token in tokens)
 

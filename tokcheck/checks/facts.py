@@ -1,0 +1,171 @@
+"""What the other rules look at: a file, a model, the whole dataset, or the job."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.likeness.keys import Keys
+from tokcheck.checks.likeness.similarity import Positions, first_alike, first_similar, positions
+from tokcheck.checks.setup import Setup
+from tokcheck.core.example import Example
+from tokcheck.core.rule import Place
+from tokcheck.core.wording import place_in_file, place_in_run
+from tokcheck.cost.estimate import Estimate
+from tokcheck.model.embeddings import Untrained
+from tokcheck.model.engines import Engine
+from tokcheck.model.model import Model
+from tokcheck.read.columns import Column
+from tokcheck.read.shapes.shaping import Shaping
+from tokcheck.read.source import Source
+from tokcheck.vocab.terms import Term
+from tokcheck.vocab.words import WordTally
+
+# What is remembered of each row once its chunk is done.
+ROW_FACTS = np.dtype(
+    [
+        ("line", np.int64),
+        # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
+        ("longer", np.int8),
+        # What the limit applies to. Like the next two, -1 or 0 for a row that has no tokens.
+        ("length", np.int32),
+        ("tokens", np.int32),
+        ("supervised", np.int32),
+        # How many of its tokens are left after a cut at the limit.
+        ("billed", np.int32),
+        # Its tokens per character and, if that is high, a code point of the kind that makes it so.
+        ("density", np.float16),
+        ("dearest", np.uint32),
+    ]
+)
+ROLE_NAMES = ("system", "user", "assistant", "tool", "tools", "prompt", "completion", "text", "stored")
+# What `stats` and `cost` also remember: the tokens of each role; where the answers begin and end;
+# and the answers, each taken as a request, with the tokens that those read and write.
+MEASURES = np.dtype(
+    [(name, np.int32) for name in (*ROLE_NAMES, "words", "answer_start", "answer_end", "requests")]
+    + [("read", np.int64), ("written", np.int32)]
+)
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    source: Source
+    setup: Setup
+    shaping: Shaping
+    rows: NDArray[np.void]
+    damage: str | None
+    # `datasets` fixes its schema from the start of a file, so that part is also kept apart.
+    columns: Column
+    early_columns: Column
+    # Paths whose types row/wrong-type has explained, with 0 for every list index.
+    mistyped: frozenset[tuple[str | int, ...]]
+    # How many rows a trainer would not take as they stand.
+    reshaped: int
+    # Of every row, or at least of those that share one with another row.
+    keys: Keys
+    # One of MEASURES for each row, or none.
+    measures: NDArray[np.void]
+
+
+def template_tokens(file: FileFacts) -> NDArray[np.int32]:
+    """For each row, those that belong to no role."""
+    rest: NDArray[np.int32] = file.rows["tokens"] - sum(file.measures[name] for name in ROLE_NAMES)
+    return rest
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    """What would be trained on: the files as they are or, in `prepare`, what is written."""
+
+    setup: Setup
+    rows: int
+    validation_rows: int
+    # Each file's name and bytes.
+    sizes: list[tuple[str, int]]
+    estimate: Estimate | None
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    setup: Setup
+    model: Model
+    # The first examples of the first file that uses the model.
+    sample: list[Example]
+
+
+@dataclass(frozen=True)
+class ModelWords:
+    """The words of the files that one model is for."""
+
+    model: Model
+    engine: Engine
+    tally: WordTally
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    files: list[FileFacts]
+    words: list[ModelWords]
+    terms: list[Term]
+    # The files of --eval.
+    held_out: list[FileFacts]
+    untrained: list[Untrained]
+    # One for each row that has keys, or none where no rule needs them: see similarity.py.
+    signatures: NDArray[np.uint8]
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One of ROW_FACTS, for the rows of every file in order."""
+        parts = [file.rows[name] for file in self.files]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((len(file.rows) for file in self.files), initial=0))
+
+    def keys(self, name: str) -> NDArray[Any]:
+        """One of ROW_KEYS, in the same order. The positions below are among these."""
+        parts = [file.keys.rows[name] for file in self.files]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @cached_property
+    def _key_starts(self) -> list[int]:
+        return list(accumulate((len(file.keys.rows) for file in self.files), initial=0))
+
+    def turns(self) -> NDArray[np.void]:
+        """Those of every file, with each `row` as a position in `keys`."""
+        turns = np.concatenate([file.keys.turns for file in self.files])
+        turns["row"] += np.repeat(self._key_starts[:-1], [len(file.keys.turns) for file in self.files])
+        return turns
+
+    def place_of_key(self, position: int) -> Place:
+        file = bisect_right(self._key_starts, position) - 1
+        row = self.files[file].keys.rows["row"][position - self._key_starts[file]]
+        return self.place(self._starts[file] + int(row))
+
+    def place(self, position: int) -> Place:
+        """Of a row by its position in a `column`."""
+        file = bisect_right(self._starts, position) - 1
+        index = position - self._starts[file]
+        return Place(index + 1, int(self.files[file].rows["line"][index]), file)
+
+    @cached_property
+    def originals(self) -> Positions:
+        """For each row, the position of the first with the same content, which is usually its own."""
+        return first_alike(self.keys("digest"))
+
+    @cached_property
+    def near_originals(self) -> Positions:
+        """The same for rows that are nearly the same, leaving exact copies out."""
+        rows = len(self.originals)
+        if not len(self.signatures):
+            return positions(rows)
+        return first_similar(self.signatures[:rows], self.originals == positions(rows))
+
+    def name(self, place: Place, seen_from: int) -> str:
+        if place.file == seen_from:
+            return place_in_file(place.row, place.line)
+        return place_in_run(self.files[place.file].source.path, place.row, place.line)

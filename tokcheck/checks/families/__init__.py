@@ -1,0 +1,1 @@
+"""The rules. Each file here is the family of its name."""

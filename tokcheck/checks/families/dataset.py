@@ -1,0 +1,159 @@
+"""dataset/*: rows compared with each other, across every file of the run."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.facts import DatasetFacts
+from tokcheck.checks.likeness.similarity import Positions, first_alike, positions
+from tokcheck.checks.samples import GOOD_CHAT, chat, rows
+from tokcheck.checks.stages import dataset
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import place_in_run
+
+_OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds by day."
+# A question that this many rows of one set share is boilerplate, such as "Summarize the text above".
+BOILERPLATE = 5
+
+
+def _pointing_back(
+    facts: DatasetFacts, earlier: Positions, words: str, are_copies: bool = False
+) -> Iterator[Hit]:
+    """A hit on each row for which `earlier` gives another position than its own."""
+    for position in np.flatnonzero(earlier != positions(len(earlier))).tolist():
+        place, other = facts.place_of_key(position), facts.place_of_key(int(earlier[position]))
+        yield Hit(words.format(facts.name(other, place.file)), place, partner=None if are_copies else other)
+
+
+@dataset.rule(
+    "dataset/duplicate",
+    "warning",
+    fix="unsafe",
+    hint="Remove the copy. If rows are repeated on purpose, use --ignore dataset/duplicate.",
+    failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Owls hunt.", "id": 2}),
+    passing=rows({"text": "Owls hunt."}, {"text": "owls hunt."}),
+    drops_row=True,
+    gathers=("digests",),
+)
+def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row has the same trained content as an earlier one.
+
+    The model sees it more often than the rest, and memorizes it. Letter case and indentation count,
+    and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
+    its rejects. A row that is also in a dataset's evaluation split is kept there, and leaves training.
+    """
+    return _pointing_back(facts, _kept_for_evaluation(facts), "Same as {}", are_copies=True)
+
+
+def _kept_for_evaluation(facts: DatasetFacts) -> Positions:
+    """As `originals`, but that a copy in an evaluation split is the one that counts as first."""
+    held = [file.source.is_for_evaluation for file in facts.files]
+    if not any(held):
+        return facts.originals
+    held_out = np.flatnonzero(np.repeat(held, [len(file.keys.rows) for file in facts.files]))
+    firsts, at = np.unique(facts.originals[held_out], return_index=True)
+    kept = positions(len(facts.originals))
+    kept[firsts] = held_out[at]
+    return kept[facts.originals]
+
+
+@dataset.rule(
+    "dataset/near-duplicate",
+    "info",
+    hint="Keep both only if the difference is what you want to teach.",
+    failing=rows({"text": _OWLS}, {"text": _OWLS.replace("old sheds", "sheds")}),
+    passing=rows(
+        chat(f"system: {_OWLS}", "user: Who hunts?", "assistant: Owls."),
+        chat(f"system: {_OWLS}", "user: Where do they sleep?", "assistant: In sheds."),
+    ),
+    gathers=("digests", "signature"),
+)
+def near_duplicate(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row is nearly the same as an earlier one.
+
+    Rows are near when about three quarters of their pairs of neighbouring words are shared, or when
+    a short row differs by one word. Both the prompts and the answers must be alike. Letter case,
+    punctuation, system prompts and tools do not count, and rows of under six words are left out. The
+    comparison is by MinHash, so a pair near the threshold may fall on either side.
+    """
+    return _pointing_back(facts, facts.near_originals, "Nearly the same as {}")
+
+
+@dataset.rule(
+    "dataset/conflicting-answers",
+    "info",
+    hint="If only one of them is right, remove the other.",
+    failing=rows(GOOD_CHAT, chat("user: Ping?", "assistant: No.")),
+    passing=rows(GOOD_CHAT, chat("system: Refuse.", "user: Ping?", "assistant: No.")),
+    gathers=("digests",),
+)
+def conflicting_answers(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row has the same prompt as an earlier one, and another answer.
+
+    That is variety in open-ended writing, and noise where one answer is right. Preference and KTO
+    rows are meant to differ in this way, and are left out.
+    """
+    own = positions(len(facts.originals))
+    is_copy = (facts.originals != own) | (facts.near_originals != own)
+    earlier = np.where(is_copy, own, first_alike(facts.keys("prompt")))
+    return _pointing_back(facts, earlier, "The same prompt as {}, with another answer")
+
+
+@dataset.rule(
+    "dataset/leakage",
+    "error",
+    fix="unsafe",
+    hint="Remove the row from the training data.",
+    failing=replace(rows(GOOD_CHAT), held_out='{"question": "ping?"}'),
+    passing=replace(rows(GOOD_CHAT), held_out='{"question": "Pong?"}'),
+    drops_row=True,
+    gathers=("digests", "question"),
+)
+def leakage(facts: DatasetFacts) -> Iterator[Hit]:
+    """A row, or its prompt, is also in the held-out data that --eval names.
+
+    The evaluation then measures memory. Prompts are compared by what the user says, whatever the
+    shape, system prompt, letter case and spacing, and held-out rows need no answers. Words that five
+    or more training rows share are boilerplate, and then the whole prompt must match. A prompt is also
+    found as one turn of a longer conversation, in pre-rendered text and, with a model, in stored ids.
+    """
+    if not facts.held_out:
+        return
+    questions, prompts, turns = facts.keys("question"), facts.keys("prompt"), facts.turns()
+    is_new = first_alike(prompts) == positions(len(prompts))
+    questions = _without_boilerplate(questions, is_new)
+    turns["digest"] = _without_boilerplate(turns["digest"], is_new[turns["row"]])
+    for file in facts.held_out:
+        whole = _found_in(facts.keys("digest")[:, 0], file.keys.rows["digest"][:, 0])
+        by_own_turn = np.full(len(whole), -1)
+        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], file.keys.rows["question"]))
+        matches = whole
+        for weaker in (
+            _found_in(prompts, file.keys.rows["prompt"]),
+            _found_in(questions, file.keys.rows["question"]),
+            by_own_turn,
+            np.append(file.keys.turns["row"], -1)[_found_in(questions, file.keys.turns["digest"])],
+        ):
+            matches = np.where(matches >= 0, matches, weaker)
+        for position in np.flatnonzero(matches >= 0).tolist():
+            index = int(matches[position])
+            other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
+            what = "row" if whole[position] >= 0 else "prompt"
+            yield Hit(f"The {what} is also at {other}", facts.place_of_key(position))
+
+
+def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """With zero for a key that many rows have, of those that count."""
+    _, groups = np.unique(keys, return_inverse=True)
+    return keys * (np.bincount(groups, counts)[groups] < BOILERPLATE)
+
+
+def _found_in(keys: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """For each key, the index of the first of `others` that equals it, or -1. Zero equals nothing."""
+    if not len(others):
+        return np.full(len(keys), -1)
+    distinct, firsts = np.unique(others, return_index=True)
+    at = np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1)
+    return np.where((distinct[at] == keys) & (keys != 0), firsts[at], -1)

@@ -1,0 +1,255 @@
+"""file/*: bytes, records, and what `datasets` will make of the file."""
+
+from collections.abc import Iterator
+
+from tokcheck.checks.batch import Batch
+from tokcheck.checks.facts import FileFacts
+from tokcheck.checks.families.text import is_trained
+from tokcheck.checks.json_loader import altered_values, mixed_types
+from tokcheck.checks.samples import prose, rows
+from tokcheck.checks.stages import examples, files
+from tokcheck.core.finding import Excerpt, Severity
+from tokcheck.core.row import Cause
+from tokcheck.core.rule import Hit, Sample
+from tokcheck.core.wording import count, quoted
+from tokcheck.read.containers.table import Table
+from tokcheck.read.detect import DOWNLOAD_AGAIN
+
+_OWLS = '{"text": "Owls hunt at night."}'
+
+
+@examples.rule(
+    "file/invalid-json",
+    "error",
+    hint="Repair or remove the row: one bad row makes the whole file fail to load.",
+    failing=Sample('{"text": "Owls hunt at night.",}'),
+    passing=Sample(_OWLS),
+    blocking=True,
+)
+def invalid_json(batch: Batch) -> Iterator[Hit]:
+    """A row is not valid JSON.
+
+    The finding names the column and the likely cause. NaN, Infinity and integers over 64 bits count
+    as invalid, because `datasets` refuses them. Blank lines are fine.
+    """
+    return batch.faults(Cause.BAD_JSON)
+
+
+@examples.rule(
+    "file/invalid-csv",
+    "error",
+    hint="Repair or remove the row. A spreadsheet or a CSV library writes the quotes correctly.",
+    failing=Sample("prompt,completion\nName an owl., The barn owl, for one."),
+    passing=Sample('prompt,completion\nName an owl.," The barn owl, for one."'),
+    blocking=True,
+)
+def invalid_csv(batch: Batch) -> Iterator[Hit]:
+    """A row of a CSV or TSV file cannot be split into the header's columns.
+
+    It has too many cells, a quote that is never closed, or no end. Other readers shift such a row's
+    cells into the wrong columns, or swallow the rows after it.
+    """
+    return batch.faults(Cause.BAD_CSV)
+
+
+@files.rule(
+    "file/unreadable",
+    "error",
+    hint=DOWNLOAD_AGAIN,
+    failing=Sample(f"[\n  {_OWLS},"),
+    passing=Sample(f"[\n  {_OWLS}\n]"),
+    essential=True,
+)
+def unreadable(file: FileFacts) -> Iterator[Hit]:
+    """A file cannot be read, or not to its end.
+
+    It is cut off, corrupt, missing, or in a format that tokcheck does not read. The rows before a
+    damaged spot are still checked, and so are the other files.
+    """
+    problem = file.source.problem
+    if problem and not problem.is_lfs_pointer:
+        yield Hit(problem.message, hint=problem.hint)
+    if file.damage:
+        read = f"Only {count(len(file.rows), 'row')}" if len(file.rows) else "No row"
+        yield Hit(f"{read} could be read: {file.damage}")
+
+
+@examples.rule(
+    "file/encoding",
+    "warning",
+    fix="safe",
+    hint="Save the file as UTF-8: `datasets` reads nothing else.",
+    failing=Sample(_OWLS.encode("utf-16")),
+    passing=Sample(_OWLS.encode("utf-8-sig")),
+    blocking=True,
+)
+def encoding(batch: Batch) -> Iterator[Hit]:
+    """The file is not UTF-8.
+
+    UTF-16, UTF-32 and legacy code pages get a warning and are still read. `prepare` writes UTF-8,
+    which is a safe fix unless the code page had to be guessed. A row with bytes that do not decode
+    is an error, and so is the file's encoding under --from-config. A UTF-8 byte-order mark is fine.
+    """
+    for hit in batch.faults(Cause.BAD_BYTES):
+        hit.severity = "error"
+        hit.hint = "Write the row again as UTF-8: one such byte makes the whole file fail to load."
+        yield hit
+    # In trained text this is text/lone-surrogate. Elsewhere it still stops the loader.
+    for hit in batch.faults(Cause.SURROGATE):
+        if not is_trained(hit):
+            hit.severity = "error"
+            hit.hint = "Remove it: UTF-8 cannot hold half a pair, so the whole file fails to load."
+            yield hit
+
+
+@files.extend(encoding)
+def _file_encoding(file: FileFacts) -> Iterator[Hit]:
+    found = file.source.stream.encoding
+    severity: Severity | None = "error" if file.setup.feed else None
+    if found.codec != "utf-8":
+        name = found.codec.upper().replace("CP125", "Windows-125")
+        if found.certain:
+            yield Hit(f"The file is {name}", rewritten=True, severity=severity)
+        else:
+            yield Hit(
+                f"The file is not UTF-8, and was read as {name}, which is a guess",
+                hint="If this text looks wrong, name the encoding with --encoding. Save the file as UTF-8.",
+                excerpt=Excerpt("", "", found.sample),
+                severity=severity,
+            )
+
+
+@examples.rule(
+    "file/duplicate-key",
+    "error",
+    hint="Keep one of them.",
+    failing=Sample('{"text": "Owls hunt.", "text": "Bats hunt."}'),
+    passing=Sample('{"text": "Owls hunt.", "meta": {"text": "Bats hunt."}}'),
+)
+def duplicate_key(batch: Batch) -> Iterator[Hit]:
+    """An object repeats a key, or a header repeats a column that is trained on.
+
+    Python's parser silently keeps the last value, and `datasets` refuses the file.
+    """
+    return batch.faults(Cause.DUPLICATE_KEY)
+
+
+@files.extend(duplicate_key)
+def _duplicate_column(file: FileFacts) -> Iterator[Hit]:
+    table = file.source.container
+    for name in table.header.repeated if isinstance(table, Table) else ():
+        if name in file.shaping.columns:
+            yield Hit(
+                f"The header has two columns named {quoted(name)}, and only the first is checked", cause=name
+            )
+
+
+@files.rule(
+    "file/empty",
+    "error",
+    hint="Check the step that wrote the file.",
+    failing=Sample(""),
+    passing=Sample(_OWLS),
+)
+def empty(file: FileFacts) -> Iterator[Hit]:
+    """The file has no rows.
+
+    A gate that passed an empty file would hide a failed export.
+    """
+    if not file.source.problem and not file.damage and not len(file.rows):
+        yield Hit("The file has no rows")
+
+
+@files.rule(
+    "file/lfs-pointer",
+    "error",
+    hint="Run `git lfs pull`. In GitHub Actions, set `lfs: true` on the checkout step.",
+    failing=Sample(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 52428800"),
+    passing=prose("version https://git-lfs.github.com/spec/v1"),
+    essential=True,
+)
+def lfs_pointer(file: FileFacts) -> Iterator[Hit]:
+    """The file is a Git LFS pointer.
+
+    The repository was cloned without its large files, so there is no data here to check.
+    """
+    if file.source.problem and file.source.problem.is_lfs_pointer:
+        yield Hit(file.source.problem.message)
+
+
+@files.rule(
+    "file/changed",
+    "error",
+    hint="Prepare the data again, or copy the folder again from where it was prepared.",
+    failing=Sample(_OWLS, prepared="edited"),
+    passing=Sample(_OWLS, prepared="as written"),
+    essential=True,
+)
+def changed(file: FileFacts) -> Iterator[Hit]:
+    """A prepared folder is no longer what `prepare` wrote.
+
+    Its manifest holds a hash of each file. A shard that was edited, lost or only half copied would
+    train on other rows than those that were checked. The rejects may change.
+    """
+    prepared = file.source.prepared
+    return map(Hit, prepared.changes if prepared and prepared.is_first else ())
+
+
+@examples.rule(
+    "file/row-too-large",
+    "error",
+    hint="Split or flatten it. If it holds many rows, check how they are separated.",
+    failing=Sample(f'{{"text": "Deep.", "tree": {"[" * 100}{"]" * 100}}}'),
+    passing=Sample('{"text": "Shallow.", "tree": [[[]]]}'),
+    blocking=True,
+)
+def row_too_large(batch: Batch) -> Iterator[Hit]:
+    """A row is over 32 MB, or is nested more than 100 deep.
+
+    The row is not read any further, which keeps time and memory bounded.
+    """
+    return batch.faults(Cause.TOO_LARGE)
+
+
+@files.rule(
+    "file/mixed-types",
+    "warning",
+    hint="Give the path one type, or train on the output of `tokcheck prepare`, which keeps each value.",
+    failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": "2"}),
+    passing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": None}),
+    lint_only=True,
+    applies="without an upload",
+)
+def mixed(file: FileFacts) -> Iterator[Hit]:
+    """One path holds several types, so `datasets` fails or changes values.
+
+    `load_dataset` stores such a column as JSON and then decodes its strings too, so "42" becomes 42.
+    It also fixes the schema from the first 10 MB, and fails on a type or column that comes later.
+    This is an error on a path that is trained on. Unused columns that load unchanged are left alone.
+    """
+    return mixed_types(file)
+
+
+@files.rule(
+    "file/loader-changes-value",
+    "warning",
+    hint="Train on the output of `tokcheck prepare`, which keeps each value as it is written.",
+    failing=rows({"prompt": "When?", "completion": "2024-03-01"}),
+    passing=rows({"prompt": "When?", "completion": " On 2024-03-01."}),
+    once="always",
+    lint_only=True,
+    applies="without an upload",
+)
+def loader_changes_value(file: FileFacts) -> Iterator[Hit]:
+    """`datasets` would alter a value that is trained on.
+
+    A column that holds only dates becomes timestamps. Integers beside floats become floats. Floats
+    in tool calls are rounded or misread, so that 0.3 becomes 0.30000000000000004. In Parquet and
+    Arrow, tools and arguments gain the keys of other rows as nulls; tokcheck takes those out again.
+    """
+    return altered_values(file)
+
+
+@examples.extend(loader_changes_value)
+def _null_filled(batch: Batch) -> Iterator[Hit]:
+    return batch.faults(Cause.NULL_FILLED)

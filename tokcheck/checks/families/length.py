@@ -1,0 +1,221 @@
+"""length/*: what the limit cuts."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tokcheck.checks.batch import Batch
+from tokcheck.checks.facts import FileFacts, ModelFacts
+from tokcheck.checks.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
+from tokcheck.checks.stages import files, models, tokens
+from tokcheck.core.example import Completion, Conversation, Document, path_of, sides
+from tokcheck.core.finding import excerpt_of
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row, Tokens
+from tokcheck.core.rule import Hit
+from tokcheck.core.wording import count, place_in_file
+
+Loss = Literal["all", "part", "none"]
+
+_SHOWN_TOKENS = 16
+# How far off an estimated count is taken to be. docs/services.md has the measurements.
+_DOUBT = 0.25
+_COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
+_SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
+
+
+def _limited(limit: int) -> str:
+    return f"{CHAT_MODEL} --max-length {limit}"
+
+
+@tokens.rule(
+    "length/answer-lost",
+    "error",
+    hint="Raise --max-length, or let `prepare --overlong truncate` shorten the prompt.",
+    failing=rows(GOOD_CHAT, flags=_limited(30)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+    assumes="cut",
+)
+def answer_lost(batch: Batch) -> Iterator[Hit]:
+    """At the limit, no supervised token is left.
+
+    TRL drops such a row without a word. With packing, or in plain transformers, it is kept and gives
+    a loss of zero or NaN.
+    """
+    for row, encoded, limit in _over_limit(batch, "all"):
+        start = encoded.answers[0][0] + 1 if encoded.answers else limit + 1
+        yield _hit(f"The answer starts at token {start:,}, past the limit of {limit:,}", row, encoded, batch)
+
+
+@tokens.rule(
+    "length/answer-cut",
+    "error",
+    hint=_SHORTEN,
+    failing=rows(GOOD_CHAT, flags=_limited(36)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+    follows=("preference/identical",),
+    assumes="cut",
+)
+def answer_cut(batch: Batch) -> Iterator[Hit]:
+    """At the limit, part of an answer is lost, or just its stop token.
+
+    Trainers do not put the stop token back, so the model learns answers that never end.
+    """
+    for row, encoded, limit in _over_limit(batch, "part"):
+        spans = [(0, len(encoded.target))] if encoded.target is not None else encoded.answers or []
+        lost = sum(end - max(start, limit) for start, end in spans if end > limit)
+        what = "the answer's last token, which stops it" if lost == 1 else count(lost, "answer token")
+        yield _hit(
+            f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}", row, encoded, batch
+        )
+
+
+@tokens.rule(
+    "length/too-long",
+    "error",
+    hint=_SHORTEN,
+    failing=rows({"text": "Owls hunt at night."}, flags=_limited(4)),
+    passing=rows({"text": "Owls hunt at night."}, flags=_limited(8)),
+    needs="limit",
+    assumes="cut",
+)
+def too_long(batch: Batch) -> Iterator[Hit]:
+    """A row is over the limit, and what is cut is not an answer.
+
+    This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
+    is --max-length, or else the model's context window or the service's limit for an example. Where
+    counts are only estimates, a row within a quarter of the limit, on either side, gets a warning.
+    """
+    for row, encoded, limit in _over_limit(batch, "none"):
+        message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
+        yield _hit(message, row, encoded, batch)
+    limit = batch.setup.limit or 0
+    for row in batch.rows if batch.setup.is_estimate else ():
+        if row.tokens and (1 - _DOUBT) * limit <= row.tokens.length <= limit:
+            message = (
+                f"By estimate: {count(row.tokens.length, 'token')}, so it may be over the limit of {limit:,}"
+            )
+            yield Hit(message, row, severity="warning", hint=_COUNT_EXACTLY)
+
+
+@models.rule(
+    "length/limit-over-context",
+    "error",
+    hint="Lower --max-length, or choose a model with a longer context.",
+    failing=rows(GOOD_CHAT, flags=_limited(16384)),
+    passing=rows(GOOD_CHAT, flags=_limited(8192)),
+    needs="context window",
+)
+def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
+    """--max-length is past the model's context window.
+
+    A model with learned positions crashes on a longer row. One with rotary positions runs on, at
+    positions that it has never seen.
+    """
+    setup = facts.setup
+    if (limit := setup.settings.max_length) and setup.ceiling and limit > setup.ceiling:
+        most = f"the context window of {facts.model.name} is"
+        if setup.ceiling == setup.target.limits.max_tokens:
+            most = f"the most that {setup.target.label} takes in an example is"
+        key = setup.feed and setup.feed.limit_key
+        hint = (
+            f"Lower {key} in the trainer's config, or choose a model with a longer context." if key else None
+        )
+        yield Hit(f"The limit is {limit:,} tokens, and {most} {setup.ceiling:,}", hint=hint)
+
+
+@files.rule(
+    "length/trainer-default",
+    "warning",
+    hint="Set max_length in the trainer's config, and give the same value to --max-length.",
+    failing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=CHAT_MODEL),
+    passing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=_limited(2048)),
+    needs="model",
+    assumes="cut",
+)
+def trainer_default(file: FileFacts) -> Iterator[Hit]:
+    """No limit was given, and the trainer's own default would cut rows.
+
+    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. That
+    holds for the output of `prepare` too. Under --from-config it is an error, and that default is the limit.
+    """
+    setup, feed, lengths = file.setup, file.setup.feed, file.rows["length"]
+    if feed:
+        if feed.has_default_limit and setup.limit and (over := int((lengths > setup.limit).sum())):
+            yield Hit(
+                f"The config has no {feed.limit_key}, so {feed.trainer} takes its default of "
+                f"{setup.limit:,} tokens: {count(over, 'row')} over it, the longest {lengths.max():,} tokens",
+                severity="error",
+                hint=f"Set {feed.limit_key} in the trainer's config. `tokcheck stats` recommends a value.",
+            )
+        return
+    default = setup.target.default_max_length
+    if setup.settings.max_length or not default or not setup.model or setup.model.config.kind != "causal":
+        return
+    # A row that is over the context window too already has a finding.
+    cut = (lengths > default) & (lengths <= (setup.limit or lengths.max(initial=0)))
+    if cut.any():
+        first = int(cut.argmax())
+        place = place_in_file(first + 1, file.rows["line"][first])
+        yield Hit(
+            f"{setup.target.label} cuts at {default:,} tokens by default, and that would cut "
+            f"{count(int(cut.sum()), 'row')} (the first is {place}, "
+            f"the longest {lengths[cut].max():,} tokens)"
+        )
+
+
+def _over_limit(batch: Batch, loss: Loss) -> Iterator[tuple[Row, Tokens, int]]:
+    """The rows that lose this much of their answers."""
+    limit = batch.setup.limit
+    assert limit is not None
+    for row in batch.overlong:
+        assert row.tokens is not None
+        if _answers_lost(row.tokens, limit) == loss:
+            yield row, row.tokens, limit
+
+
+def _answers_lost(encoded: Tokens, limit: int) -> Loss:
+    if encoded.target is not None:
+        return "part" if len(encoded.target) > limit else "none"
+    if not encoded.answers:
+        return "none"
+    # The first token is never predicted, so it cannot carry loss.
+    if not any(max(start, 1) < min(end, limit) for start, end in encoded.loss or ()):
+        return "all"
+    return "part" if encoded.answers[-1][1] > limit else "none"
+
+
+def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
+    limit = batch.setup.limit or 0
+    ids = encoded.target if encoded.target is not None and len(encoded.target) > limit else encoded.ids
+    decode = batch.model.reference.decode
+    start = max(0, limit - _SHOWN_TOKENS)
+    kept = decode(ids[start:limit].tolist())
+    text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
+    excerpt = excerpt_of(text, len(kept), len(text))
+    hit = Hit(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
+    if batch.setup.is_estimate:
+        hit.message = f"By estimate: {message[0].lower()}{message[1:]}"
+        hit.severity = "warning" if encoded.length <= (1 + _DOUBT) * limit else None
+    if (feed := batch.setup.feed) and feed.limit_key:
+        hit.hint = f"Raise {feed.limit_key} in the trainer's config, or shorten the row."
+    if feed and feed.drops_long_rows:
+        hit.message = f"{count(encoded.length, 'token')}: {feed.trainer} drops a row of over {limit:,}"
+    if batch.setup.target.limits.max_tokens == limit:
+        hit.hint = f"{batch.setup.target.label} takes no more. `prepare --overlong` can make the row fit."
+    return hit
+
+
+def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
+    """The first answer that the limit reaches."""
+    assert row.example is not None
+    example = sides(row.example)[encoded.side]
+    if isinstance(example, Completion):
+        is_input = encoded.target is not None and len(encoded.target) <= limit
+        return path_of(example, "prompt" if is_input else "completion")
+    if not isinstance(example, Conversation):
+        return path_of(example, "text") if isinstance(example, Document) else ()
+    answers = example.answer_turns()
+    cut = sum(end > limit for _, end in encoded.answers or ())
+    return example.origin(answers[-cut]).content if 0 < cut <= len(answers) else example.path

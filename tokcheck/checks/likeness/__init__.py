@@ -1,0 +1,1 @@
+"""Compare rows with each other by hashes, without keeping them."""

@@ -1,0 +1,1 @@
+"""Tell which text is prose, and which of its flaws are flaws."""

@@ -1,0 +1,76 @@
+"""How one file is to be checked: its settings, target and model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tokcheck.core.settings import Settings
+from tokcheck.core.targets import Target
+from tokcheck.model.model import Model
+from tokcheck.read.manifest import Prepared
+from tokcheck.trainers.job import Feed
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one file is to be checked."""
+
+    settings: Settings
+    target: Target
+    model: Model | None
+    prepared: Prepared | None = None
+    # The rows will be written anew, so the form in which the file holds them does not matter.
+    is_preparing: bool = False
+    # How a trainer's config has the file read.
+    feed: Feed | None = None
+    # It is a table, or its rows are mapped, so nobody would upload it as it is.
+    is_raw: bool = False
+
+    @property
+    def is_upload(self) -> bool:
+        """The file is to be judged as the one that a service gets."""
+        return self.target.upload is not None and not self.is_preparing and not self.is_raw
+
+    @cached_property
+    def ceiling(self) -> int | None:
+        """The longest row that the model and its service can take."""
+        window = self.model.config.context_window if self.model else None
+        return min(filter(None, (window, self.target.limits.max_tokens)), default=None)
+
+    @cached_property
+    def limit(self) -> int | None:
+        if self.model is None:
+            return None
+        if cut_at := self.target.token_limit(self.settings.max_length):
+            return cut_at if self.settings.max_length else min(cut_at, self.ceiling or cut_at)
+        return self.ceiling
+
+    @property
+    def is_estimate(self) -> bool:
+        """Of its token counts."""
+        return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
+
+    @property
+    def uses_trainers_format(self) -> bool:
+        """The trainer renders rows with a template of its own, and the model's only stands in for it."""
+        if not self.feed or not self.model or self.settings.chat_template:
+            return False
+        return self.feed.format == "own" or (
+            self.feed.format == "own if none" and not self.model.tokenizer.templates
+        )
+
+    @cached_property
+    def uploads_ids(self) -> bool:
+        return (
+            self.is_preparing and self.target.upload is not None and self.settings.output_format == "parquet"
+        )
+
+    @property
+    def how_to_name_a_model(self) -> str:
+        if self.target.service and self.target.is_closed:
+            return f"Add --model with one of {', '.join(self.target.service.models)}."
+        if self.prepared and self.prepared.flags:
+            return f"Add the job's --model. The folder was prepared with {self.prepared.flags}"
+        return (
+            "Add --model with a Hub id, a folder, or a service's model such as gemini-2.5-flash; "
+            'or put model = "..." in tokcheck.toml.'
+        )

@@ -1,0 +1,1 @@
+"""The shapes. Every Shape that a file here declares is tried on the rows."""
