@@ -12,12 +12,15 @@ from helpers import (
     INSTRUCT,
     ROBERTA,
     T5,
+    assistant,
     auto_tokenizer,
+    call,
     chat,
     manual_texts,
     read_lines,
     snapshot,
     text_rows,
+    user,
     write,
 )
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -297,3 +300,19 @@ def test_a_tokenizer_that_does_not_load_as_it_was_saved_is_not_written(tokcheck,
     )
     assert (result.status, Path("out").exists()) == (2, False)
     assert words in result.err
+
+
+def test_nothing_is_learnt_that_training_would_not_see(extend):
+    turns = (
+        [user(f"Is Xylotrim\u2009safe {n}?"), assistant("", tool_calls=[call({"zanzibarqux": [{"a": "b"}]})])]
+        for n in range(30)
+    )
+    _, report = extend([{"messages": each} for each in turns], GPT2, "--add", 50)
+    assert {each["text"].strip() in "Xylotrim" for each in report["new_tokens"]} == {True}
+
+
+def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, tokcheck):
+    extend(text_rows(["Take Xylotrim."] * 20), GPT2, "--add", 2)
+    lines = tokcheck("prepare", "data.jsonl", "-m", "out", "-o", "prepared").out
+    assert f'AutoModelForCausalLM.from_pretrained("{GPT2}", dtype="float32")' in lines
+    assert 'AutoTokenizer.from_pretrained("out")' in lines

@@ -1,11 +1,12 @@
 """Folders, globs, pipes, saved datasets and Hub addresses."""
 
+import json
 import os
 import threading
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT, chat, in_process_of_its_own, write
+from helpers import INSTRUCT, chat, in_process_of_its_own, text_rows, write
 from savers import COMPRESSORS, content, parquet
 
 
@@ -174,3 +175,21 @@ def test_each_file_can_have_its_own_mapping(files_of):
     write("d/a.csv", "smiles,active\nCCO,0\n")
     write("d/b.txt", "One.\nTwo.\n")
     assert files_of("d") == [("d/a.csv", 1), ("d/b.txt", 1)]
+
+
+@pytest.mark.parametrize(
+    ("key", "rows"), [("devices", 1), ("values", 1), ("dev", 2), ("testSet", 2), ("val_2", 2)]
+)
+def test_only_a_splits_name_makes_a_list_of_other_objects_rows(lint, key, rows):
+    document = json.dumps({"data": text_rows(["Owls."]), key: [{"name": "gpu0"}]})
+    assert lint(document, name="a.json").json["summary"]["rows"] == rows
+
+
+@pytest.mark.parametrize("answer", ["Pong.", ""])
+def test_a_text_report_beside_the_data_is_not_data(tokcheck, answer):
+    tokcheck("lint", write("d/a.jsonl", [chat("Ping?", answer)]), "-o", "d/report.txt")
+    assert tokcheck("lint", "d", "--format", "json").json["passed_over"] == ["d/report.txt"]
+
+
+def test_an_invisible_character_does_not_hide_a_key(lint):
+    assert lint([{"te\u200bxt": "Owls."}]).found == [("target/needs-prepare", None)]

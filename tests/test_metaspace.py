@@ -10,7 +10,7 @@ from test_ids import awkward
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import TokenizersBackend
 
-from tokcheck.checks.token import _first_control
+from tokcheck.checks.families.token import _first_control
 from tokcheck.core.row import Tokens
 from tokcheck.model import offsets
 from tokcheck.model.fast import FastEngine

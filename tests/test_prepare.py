@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from datasets import ClassLabel, Dataset, DatasetDict, load_from_disk
 from helpers import (
     BASE,
     BERT,
@@ -17,9 +18,11 @@ from helpers import (
     chat,
     read_lines,
     snapshot,
+    text_rows,
     user,
     write,
 )
+from savers import parquet
 
 GOOD = chat("Ping?", "Pong.")
 
@@ -267,3 +270,34 @@ def test_a_file_added_to_a_prepared_folder_is_not_deleted(tokcheck, prepare):
     prepare([GOOD])
     write("out/notes.txt", "Keep me.")
     assert tokcheck("prepare", "data.jsonl", "-o", "out", "--overwrite").status == 2
+
+
+def test_a_row_in_two_splits_leaves_training(tokcheck):
+    splits = {"train": ["Owls.", "Bats.", "Owls."], "test": ["Owls.", "Owls."]}
+    DatasetDict({name: Dataset.from_list(text_rows(texts)) for name, texts in splits.items()}).save_to_disk(
+        "in"
+    )
+    assert tokcheck("prepare", "in", "-o", "out").status == 0
+    assert {name: list(each["text"]) for name, each in load_from_disk("out").items()} == {
+        "train": ["Bats."],
+        "test": ["Owls."],
+    }
+
+
+def test_a_mapped_class_is_trained_as_its_name(tokcheck):
+    rows = [{"review": "Fine.", "label": 1, "stars": 0}, {"review": "Unjudged.", "label": -1, "stars": 1}]
+    classes = ClassLabel(names=["bad", "good"])
+    Dataset.from_list(rows).cast_column("label", classes).cast_column("stars", classes).save_to_disk("in")
+    tokcheck("prepare", "in", "--prompt", "review", "--answer", "label", "-o", "out")
+    [row] = load_from_disk("out")
+    assert (row["messages"][-1]["content"], row["stars"]) == ("good", 0)
+
+
+def test_arrows_nulls_do_not_reach_the_arguments_of_any_providers_calls(prepare):
+    def calling(key):
+        use = {"type": "tool_use", "id": "a", "name": "tide", "input": {key: "x"}}
+        return {"messages": [user([{"type": "text", "text": key}]), {"role": "assistant", "content": [use]}]}
+
+    dataset, _, _ = prepare(parquet([calling("city"), calling("port")]), name="a.parquet")
+    calls = [row["messages"][1]["tool_calls"][0]["function"]["arguments"] for row in dataset]
+    assert calls == [{"city": "x"}, {"port": "x"}]

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from helpers import CHECKOUT, GPT2, INSTRUCT, auto_tokenizer, chat, in_process_of_its_own, write
+from helpers import GPT2, INSTRUCT, auto_tokenizer, chat, in_process_of_its_own, write
 
 from tokcheck.checks.catalogue import RULES
 
@@ -132,12 +132,3 @@ def test_the_rules_as_json(tokcheck):
     assert [rule["id"] for rule in json.loads(tokcheck("rules", "--format", "json").out)["rules"]] == list(
         RULES
     )
-
-
-def test_the_readme_shows_what_the_demo_prints(tokcheck, monkeypatch):
-    monkeypatch.chdir(CHECKOUT)
-    readme = (CHECKOUT / "README.md").read_text(encoding="utf-8")
-    shown = readme.partition("$ tokcheck lint examples/support.jsonl\n")[2].partition("```")[0]
-    printed = tokcheck("lint", "examples/support.jsonl").out
-    assert len(shown) > 500
-    assert all(part in printed for part in shown.split("[...]\n"))

@@ -14,6 +14,7 @@ from helpers import (
     call,
     chat,
     system,
+    text_rows,
     user,
     with_tokcheck_on_path,
     write,
@@ -263,3 +264,27 @@ def test_a_rule_that_raises_fails_its_row_and_spares_the_others(lint, monkeypatc
     assert result.status == 1
     assert result.found == [("row/empty-answer", 2), ("whitespace/repeated", 3)]
     assert "ZeroDivisionError" in result.json["findings"][0]["message"]
+
+
+def test_a_pair_is_identical_whatever_ids_its_turns_have(lint):
+    sides = {side: [assistant("Hello.", id=side)] for side in ("chosen", "rejected")}
+    for flags in ((), ("-m", INSTRUCT)):
+        assert lint([{"prompt": [user("Hi")], **sides}], *flags).found == [("preference/identical", 1)]
+
+
+@pytest.mark.parametrize(
+    "row", [lambda n: chat(f"Why {n}?", "So."), lambda n: {"prompt": f"{n}:", "completion": " a"}]
+)
+def test_an_answer_that_is_labelled_bad_is_not_learnt(lint, row):
+    rows = [row(1), row(2), row(3), row(4) | {"label": True}, row(5) | {"label": False}]
+    assert lint(rows).found == [("row/mixed-shapes", 5)]
+
+
+def test_a_finding_names_the_rows_own_column_of_ids(lint):
+    findings = lint([{"token_ids": [10, 128000]}, {"token_ids": []}], "-m", INSTRUCT).json["findings"]
+    assert [each["field"] for each in findings if each["row"]] == ["token_ids[1]", "token_ids"]
+
+
+@pytest.mark.parametrize("wreck", ["$x \notin A$", "$\\lceil x \rceil$", "See \ref{one}."])
+def test_a_lost_backslash_that_the_whitespace_rules_spare_is_reported(lint, wreck):
+    assert lint(text_rows([wreck])).found == [("text/broken-escape", 1)]

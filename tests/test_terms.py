@@ -293,3 +293,9 @@ def test_a_dense_row_is_named_with_its_cause_but_not_among_its_like(lint, text, 
     assert finding["row"] == 10
     assert finding["message"].endswith(f"mostly for {cause}")
     assert lint(text_rows([text] * 9), *flags).found == []
+
+
+def test_a_glossary_in_json_lines(tokcheck):
+    files = write("a.jsonl", text_rows(["Owls."])), "--terms", write("terms.jsonl", ["Xylotrim", "IL-6"])
+    found = tokcheck("terms", *files, "-m", INSTRUCT, "--format", "json").json["terms"]
+    assert {each["term"] for each in found} == {"Xylotrim", "IL-6"}

@@ -8,7 +8,7 @@ from helpers import chat
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokcheck.checks.mojibake import mojibake_runs
+from tokcheck.checks.prose.mojibake import mojibake_runs
 
 
 def garbled(text, code_page="cp1252"):

@@ -93,3 +93,12 @@ def test_answers_that_part_only_past_the_limit_are_identical(lint):
 )
 def test_where_the_trainer_would_split_a_pair(lint, row, fires):
     assert lint([row], "--select", "preference").found == [("preference/ambiguous-prompt", 1)] * fires
+
+
+@pytest.mark.parametrize(("kind", "found"), [("Point", []), ("point", [("tool/schema-violation", 1)])])
+def test_data_and_names_in_a_schema_are_not_taken_for_keywords(lint, kind, found):
+    properties = {"shape": {"enum": [{"type": "Point"}]}, "$schema": {"type": "STRING"}}
+    parameters = {"type": "object", "properties": properties, "additionalProperties": False}
+    turns = [user("Draw."), assistant("", tool_calls=[call({"shape": {"type": kind}, "$schema": "a"})])]
+    tools = [{"type": "function", "function": {"name": "tide", "parameters": parameters}}]
+    assert lint([{"messages": turns, "tools": tools}]).found == found
