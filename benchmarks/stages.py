@@ -13,7 +13,7 @@ from harness import parser_for, set_up
 
 STAGES = {
     "Load the tokenizers": ["model.model:load_backend", "model.fast:FastEngine.load"],
-    "Plan": ["pipeline.plan:open_sources", "pipeline.plan:_jobs"],
+    "Plan": ["pipeline.planning:open_sources", "pipeline.planning:_jobs"],
     "Read and parse": ["read.source:Source.parse"],
     "Shape": ["read.shapes.shaping:Shaping.shape_rows"],
     "Rules on rows, and fixes": ["pipeline.examine:Examination._run", "pipeline.examine:Examination._fix"],

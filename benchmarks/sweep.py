@@ -10,7 +10,7 @@ from tokcheck.cli.progress import TerminalObserver
 
 from tokcheck.cli.shared import configuration_of
 from tokcheck.core.settings import without_model
-from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.vocabulary.material import material_of
 from tokcheck.pipeline.vocabulary.sweep import HELD_OUT, SweepOptions, sweep_of
 from tokcheck.vocab.corpus import texts_in

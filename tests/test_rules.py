@@ -1,6 +1,7 @@
 """Each rule's own samples, the shared cases, and the corners that the samples leave out."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from helpers import (
     BASE,
     CHECKOUT,
+    GPT2,
     INSTRUCT,
     TRL_TEMPLATES,
     assistant,
@@ -288,3 +290,18 @@ def test_a_finding_names_the_rows_own_column_of_ids(lint):
 @pytest.mark.parametrize("wreck", ["$x \notin A$", "$\\lceil x \rceil$", "See \ref{one}."])
 def test_a_lost_backslash_that_the_whitespace_rules_spare_is_reported(lint, wreck):
     assert lint(text_rows([wreck])).found == [("text/broken-escape", 1)]
+
+
+def test_every_rule_that_the_code_names_exists():
+    families = "|".join({rule.family for rule in RULES.values()})
+    code = "".join(file.read_text(encoding="utf-8") for file in (CHECKOUT / "tokcheck").rglob("*.py"))
+    named = set(re.findall(rf'"((?:{families})/[a-z-]+)"', code))
+    assert len(named) > 80
+    assert named - RULES.keys() == set()
+
+
+def test_a_limit_that_cannot_be_raised_is_not_advised_to_be(lint):
+    [finding] = lint(
+        [{"prompt": "Owls: ", "completion": "hoot " * 1100}], "-m", GPT2, "--select", "length"
+    ).json["findings"]
+    assert finding["hint"].startswith("The model takes no more.")

@@ -11,7 +11,8 @@ from tokcheck.core.wording import place_in_run
 from tokcheck.cost.estimate import Estimate, Workload
 from tokcheck.cost.options import all_estimates
 from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.plan import FileJob, Plan, planned
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer, Run
 from tokcheck.pipeline.statistics import Statistics, statistics_of
 from tokcheck.pipeline.workload import workload_of

@@ -14,7 +14,8 @@ from tokcheck.core.finding import Safety
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.baseline import Baseline, baseline_of
 from tokcheck.pipeline.outcome import Fixed, Outcome
-from tokcheck.pipeline.plan import Plan, Uses, planned
+from tokcheck.pipeline.plan import Plan, Uses
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.rewrite import CannotRewriteError, Rewrite, version_of
 from tokcheck.pipeline.run import Observer, Run, require_a_rule
 from tokcheck.write.inplace.patches import USE_PREPARE, why_not_in_place

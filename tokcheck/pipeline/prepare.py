@@ -13,7 +13,8 @@ from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.ledger import Sorted, Writing
 from tokcheck.pipeline.lots import write_lots
 from tokcheck.pipeline.outcome import Outcome, Written
-from tokcheck.pipeline.plan import Plan, planned
+from tokcheck.pipeline.plan import Plan
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.preconditions import check_preconditions
 from tokcheck.pipeline.provenance import Provenance, manifest_of
 from tokcheck.pipeline.run import Observer, Run

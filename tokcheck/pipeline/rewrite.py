@@ -16,7 +16,8 @@ from tokcheck.core.layout import REJECTS
 from tokcheck.core.rule import Place
 from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.hunks import Hunk, removal_hunk
-from tokcheck.pipeline.plan import FileJob, reading
+from tokcheck.pipeline.plan import FileJob
+from tokcheck.pipeline.planning import reading
 from tokcheck.pipeline.revise import Revision
 from tokcheck.pipeline.run import Observer, Run
 from tokcheck.read.compression import DamagedError

@@ -27,7 +27,9 @@ from tokcheck.pipeline.findings import Findings, finding_for, reason_for, run_ru
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.merge import LateHashes, RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, lengths_of
-from tokcheck.pipeline.plan import Plan, Uses, planned, skipped_rules
+from tokcheck.pipeline.plan import Plan, Uses
+from tokcheck.pipeline.planning import planned
+from tokcheck.pipeline.skipped import skipped_rules
 from tokcheck.pipeline.tally import Tally, added, tally_of_facts
 from tokcheck.pipeline.workload import training_files, workload_of
 from tokcheck.vocab.terms import Term, Thresholds, by_cost, fragmented_terms, glossary_terms

@@ -10,7 +10,8 @@ from tokcheck.core.row import Row
 from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.examine import Examination
 from tokcheck.pipeline.findings import Quoted, finding_for
-from tokcheck.pipeline.plan import FileJob, Plan, planned
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer, Run
 
 

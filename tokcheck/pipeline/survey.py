@@ -15,7 +15,8 @@ from tokcheck.core.settings import Settings, without_model
 from tokcheck.core.targets import target_for
 from tokcheck.cost.limits import Advice
 from tokcheck.pipeline.counting import NoRowsError, stats
-from tokcheck.pipeline.plan import FileJob, planned
+from tokcheck.pipeline.plan import FileJob
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer
 from tokcheck.read.remote import is_url
 from tokcheck.read.sample import first_rows

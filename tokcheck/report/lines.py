@@ -34,6 +34,11 @@ def plain(line: Line) -> str:
     return without_log_commands(text.replace("::", "<U+003A>:", text.lstrip().startswith("::")), "<U+0023>")
 
 
+def height(line: Line, width: int) -> int:
+    """About how many lines of the screen it takes."""
+    return -(-len(plain(line)) // width) or 1 if isinstance(line, Prose) and sys.stdout.isatty() else 1
+
+
 def print_lines(lines: Iterable[Line]) -> None:
     if not sys.stdout.isatty():
         sys.stdout.writelines(f"{plain(line)}\n" for line in lines)
@@ -55,7 +60,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 def _wrapped(text: "Text", width: int) -> Iterator["Text"]:
     """A word that is too long stays whole, since it may be a path to copy."""
     words = list(re.finditer(r"\S+", text.plain))
-    indent = " " * (words[0].start() + 2) if words else ""
+    indent = " " * (words[0].start() + 4) if words else ""
     start, lead = 0, ""
     for word, following in pairwise(words):
         if len(lead) + text[start : following.end()].cell_len > width:

@@ -202,8 +202,10 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
         hit.hint = f"Raise {feed.limit_key} in the trainer's config, or shorten the row."
     if feed and feed.drops_long_rows:
         hit.message = f"{count(encoded.length, 'token')}: {feed.trainer} drops a row of over {limit:,}"
-    if batch.setup.target.limits.max_tokens == limit:
-        hit.hint = f"{batch.setup.target.label} takes no more. `prepare --overlong` can make the row fit."
+    if batch.setup.ceiling == limit:
+        target = batch.setup.target
+        who = target.label if target.limits.max_tokens == limit else "The model"
+        hit.hint = f"{who} takes no more. `prepare --overlong truncate|split` may make the row fit."
     return hit
 
 

@@ -15,7 +15,7 @@ from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import without_model
 from tokcheck.model.model import Model
-from tokcheck.pipeline.plan import planned, replanned
+from tokcheck.pipeline.planning import planned, replanned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text
 from tokcheck.vocab.counts import Counts

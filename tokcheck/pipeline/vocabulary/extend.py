@@ -12,7 +12,7 @@ from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.model.engines import ReferenceEngine
 from tokcheck.model.model import Model
-from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.material import sampled
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text, while_waiting

@@ -8,7 +8,8 @@ import msgspec
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.row import Row
-from tokcheck.pipeline.plan import FileJob, Plan, replanned
+from tokcheck.pipeline.plan import FileJob, Plan
+from tokcheck.pipeline.planning import replanned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, read_text
 from tokcheck.pipeline.vocabulary.refusals import refuse_markers_in_text

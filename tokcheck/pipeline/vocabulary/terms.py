@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tokcheck.core.config import Configuration
 from tokcheck.model.model import Model
-from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.reading import Reading, only_model, read_text
 from tokcheck.vocab.english import Fragmentation, fragmentation_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import without_model
-from tokcheck.pipeline.plan import planned
+from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer
 from tokcheck.pipeline.vocabulary.material import Material, material_of
 from tokcheck.pipeline.vocabulary.reading import while_waiting

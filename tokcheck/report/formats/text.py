@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report.diff import diff_lines
 from tokcheck.report.groups import Group, finding_lines, groups_of, place_of
-from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, Prose, plain
+from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, Prose, height, plain
 from tokcheck.report.summary import summary_lines
 
 ENDINGS = (".txt",)
@@ -44,7 +44,8 @@ def _share_the_screen(groups: list[Group], width: int) -> None:
         for group in groups:
             if shown <= min(len(group.findings), _MOST_SHOWN[group.severity]):
                 group.shown = shown
-                if sum(1 for each in groups for _ in _group_lines(each, width)) > _FINDING_LINES:
+                lines = (line for each in groups for line in _group_lines(each, width))
+                if sum(height(line, width) for line in lines) > _FINDING_LINES:
                     group.shown -= 1
                     return
 
