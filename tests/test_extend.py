@@ -316,3 +316,13 @@ def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, tokchec
     lines = tokcheck("prepare", "data.jsonl", "-m", "out", "-o", "prepared").out
     assert f'AutoModelForCausalLM.from_pretrained("{GPT2}", dtype="float32")' in lines
     assert 'AutoTokenizer.from_pretrained("out")' in lines
+
+
+def test_held_out_text_and_the_glossary_are_cleaned_as_the_data_is(extend):
+    texts = [f"Sjo\u0308gren’s case {n}." for n in range(20)]
+    write("glossary.txt", "Sjo\u0308gren"), write("held.jsonl", text_rows(texts))
+    _, report = extend(text_rows(texts), GPT2, "--terms", "glossary.txt", "--eval", "held.jsonl")
+    assert report["terms"][0]["occurrences"] == 20
+    assert report["saving"]["before"] == total(
+        auto_tokenizer(GPT2), [f"Sjögren's case {n}." for n in range(20)]
+    )

@@ -348,3 +348,8 @@ def test_a_file_that_changes_meanwhile_is_not_overwritten(tokcheck, monkeypatch)
     monkeypatch.setattr(rewrite, "write_draft", overtaken)
     result = tokcheck("fix", write("data.jsonl", DIRTY))
     assert (result.status, "changed while" in result.err, read_lines("data.jsonl")) == (2, True, DIRTY * 2)
+
+
+def test_tokens_that_a_row_gains_by_becoming_encodable_are_explained(tokcheck):
+    data = write("a.jsonl", '{"text": "Owls \\ud83d hunt."}')
+    assert "added, since 1 more row can be encoded" in tokcheck("fix", data, "--unsafe", "-m", INSTRUCT).out

@@ -301,3 +301,8 @@ def test_arrows_nulls_do_not_reach_the_arguments_of_any_providers_calls(prepare)
     dataset, _, _ = prepare(parquet([calling("city"), calling("port")]), name="a.parquet")
     calls = [row["messages"][1]["tool_calls"][0]["function"]["arguments"] for row in dataset]
     assert calls == [{"city": "x"}, {"port": "x"}]
+
+
+def test_a_named_object_outside_the_turns_is_no_call(lint):
+    rows = [chat(key, "So.", generator={"name": "a", "parameters": {key: 1}}) for key in ("top_p", "top_k")]
+    assert lint(parquet(rows), name="a.parquet").found == []

@@ -163,3 +163,39 @@ def test_a_reader_that_has_seen_enough_is_no_failure(command):
     )
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_an_upload_keeps_its_service_only_until_another_is_named(tokcheck):
+    tokcheck("prepare", "sheet.xlsx", *COLUMNS, "-m", INSTRUCT, "--target", "together", "-o", "open")
+    tokcheck("prepare", "sheet.xlsx", *COLUMNS, "-m", "gpt-4.1", "--target", "azure", "-o", "closed")
+    for arguments, target in {
+        f"open -m {INSTRUCT}": "together",
+        "open -m gpt-4.1": "openai",
+        "closed --target azure": "azure",
+        "closed -m gpt-4.1": "azure",
+        f"closed -m {INSTRUCT}": "trl",
+    }.items():
+        assert tokcheck("lint", *arguments.split(), "--format", "json").json["model"]["target"] == target
+    assert tokcheck("prepare", "open", "-m", INSTRUCT, "-o", "arrow").status == 0
+    assert Path("arrow/state.json").exists()
+
+
+def test_a_prepared_folder_can_be_mapped_in_another_way(tokcheck):
+    tokcheck("prepare", write("a.jsonl", [{"text": "Fine.", "mood": "good"}]), "--text", "text", "-o", "out")
+    assert "mapped prompt/answer" in tokcheck("lint", "out", "--prompt", "text", "--answer", "mood").out
+
+
+def test_a_system_prompt_does_not_excuse_a_file_that_the_service_refuses(lint):
+    rows = [{"instruction": f"Why {n}?", "output": "So."} for n in range(10)]
+    assert lint(rows, "-m", "gpt-4.1-mini", "--system", "Be brief.").status == 1
+
+
+def test_init_with_columns_that_only_some_files_have(tokcheck):
+    Path("sheet.xlsx").unlink()
+    (
+        write("train.jsonl", [chat("Why? " * 200, "So.")]),
+        write("raw/train.jsonl", [{"q": "Ping?", "a": "Pong."}]),
+    )
+    assert tokcheck("init", "--prompt", "q", "--answer", "a", "-m", INSTRUCT).status == 0
+    linted = tokcheck("lint", "--format", "json")
+    assert (linted.status, linted.json["summary"]["encoded_rows"]) == (0, 2)

@@ -6,7 +6,7 @@ from functools import cached_property
 from tokcheck.core.settings import Settings
 from tokcheck.core.targets import Target
 from tokcheck.model.model import Model
-from tokcheck.read.manifest import Prepared
+from tokcheck.read.prepared import Prepared
 from tokcheck.trainers.job import Feed
 
 

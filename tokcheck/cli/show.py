@@ -32,9 +32,8 @@ def show(
     """
     parsed = re.fullmatch(r"(?s)(?:(.+):)?0*([1-9]\d{0,17})", place)
     if not parsed:
-        raise TokcheckError(
-            f"Name a row after the path, counting from 1, as in {place.removesuffix(':0')}:1."
-        )
+        path = "data.jsonl" if place.isdigit() else place.removesuffix(":0")
+        raise TokcheckError(f"Name a row after the path, counting from 1, as in {path}:1.")
     from tokcheck.cli.shared import configuration_of, print_report
     from tokcheck.pipeline import show as run
     from tokcheck.report.progress import TerminalObserver

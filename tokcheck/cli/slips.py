@@ -9,7 +9,7 @@ from tokcheck.core.settings import MAPPING
 from tokcheck.core.wording import joining
 
 _A_HOLD_OUT = re.compile(r"--(?:val|valid|validation|dev)(?:[-_](?:size|split|ratio))?")
-_A_SHARE = re.compile(r"\d*\.\d+|[\d.]+%")
+_A_SHARE = re.compile(r"0?\.\d+|[\d.]+%")
 # Typer keeps only the last value of a flag, and so would drop a column, a model or an output.
 _ONCE = {
     **{f"--{name}": f"--{name}" for name in MAPPING},

@@ -278,8 +278,9 @@ def _matches(data: Path, folder: Path, pattern: str) -> bool:
     if not data.is_relative_to(folder):
         return False
     relative = data.relative_to(folder)
+    candidates = [relative.as_posix(), *(parent.as_posix() for parent in relative.parents)]
+    candidates += [] if pattern.startswith("./") else [relative.name]
     pattern = pattern.removeprefix("./").rstrip("/")
-    candidates = [relative.name, relative.as_posix(), *(parent.as_posix() for parent in relative.parents)]
     patterns = (pattern, pattern.replace("**/", ""))
     return any(fnmatch.fnmatchcase(each, variant) for each in candidates for variant in patterns)
 

@@ -207,7 +207,7 @@ def all_targets(settings: Settings) -> Iterator[Target]:
 
 def target_for(settings: Settings) -> Target:
     """With no --target, a model that only a service has implies that service."""
-    name, names = (settings.target or _implied(settings) or _DEFAULT).lower(), _names(settings)
+    name, names = (settings.target or implied_service(settings) or _DEFAULT).lower(), _names(settings)
     if name not in names:
         meant = next((each.name for each in all_targets(settings) if name in each.known_as), name)
         raise TokcheckError(
@@ -232,7 +232,7 @@ def closed_models() -> list[str]:
     return [name for service in services if service for name in service.models]
 
 
-def _implied(settings: Settings) -> str | None:
+def implied_service(settings: Settings) -> str | None:
     model = (settings.model or "/").lower()
     if "/" in model or Path(settings.model or "").exists():
         return None

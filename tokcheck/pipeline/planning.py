@@ -18,7 +18,7 @@ from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Gathered
-from tokcheck.core.settings import MAPPING, Settings
+from tokcheck.core.settings import Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.hosted.uploads import format_named
@@ -53,7 +53,7 @@ def planned(
 ) -> Iterator[tuple[Plan, Uses]]:
     """The plan, and each distinct use of a model with the first file that makes it."""
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch, ExitStack() as connection:
-        opened = open_sources(paths, configuration, adjust, given, Path(scratch))
+        opened = open_sources(paths, configuration, adjust, given, Path(scratch), preparing)
         jobs, uses = _jobs(opened.checked, preparing, on_cold, given)
         jobs = _with_clashes(jobs)
         settings = jobs[0].setup.settings
@@ -121,7 +121,7 @@ def _jobs(
             if feed and not target.service:
                 target = msgspec.structs.replace(target, label=feed.trainer)
             models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
-        is_raw = source.container.has_cells or any(getattr(settings, name) for name in MAPPING)
+        is_raw = source.container.has_cells or bool(Mapping.of(settings).patterns)
         setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw)
         _check_cost_settings(setup)
 

@@ -34,7 +34,9 @@ def show(
         job, *others = plan.checked
         if others:
             held = listed(each.source.path for each in plan.checked)
-            raise TokcheckError(f"{listed(paths)} holds {held}: name one of them, or choose with --split.")
+            if len(paths) > 1:
+                raise TokcheckError(f"The config lists {held}: name one, as in {job.source.path}:{number}.")
+            raise TokcheckError(f"{paths[0]} holds {held}: name one of them, or choose with --split.")
         row, on_line = _find(job, number, by_line)
         examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
         hits = (pair for pair in examined.hits[row.number] if examined.is_reported(pair[0], row.number))

@@ -29,7 +29,16 @@ def open_sources(
     adjust: Callable[[Settings], Settings],
     given: Given,
     scratch: Path,
+    preparing: bool,
 ) -> Opened:
+    def settled(source: Source, settings: Settings) -> Settings:
+        """In `prepare`, the target says where the rows go next."""
+        return (
+            adjust(source.prepared.at_its_service(settings))
+            if source.prepared and not preparing
+            else settings
+        )
+
     if given.training:
         opened = _of_trainer(
             paths, configuration, given.training, partial(Inputs, scratch=scratch, in_memory=given.sources)
@@ -40,8 +49,7 @@ def open_sources(
         held_out = inputs.open(inputs.configured(_first_place(paths)).eval, takes_split=False)
         checked = inputs.open(paths)
         opened = Opened(
-            # Again, since a prepared folder brings settings of its own.
-            [(source, adjust(settings), None) for source, settings in checked],
+            [(source, settled(source, settings), None) for source, settings in checked],
             [(*each, None) for each in held_out],
             (*inputs.passed_over,),
         )

@@ -72,7 +72,10 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
             f"No training data was found here: name it, as in `tokcheck init {(*left_out, 'data.jsonl')[0]}`."
         )
     advice = None
-    countable = [file.path for file in trained if file.shape and not file.is_unmapped]
+    # Advice that left some file out could cut its rows.
+    countable = (
+        [] if any(file.is_unmapped for file in trained) else [file.path for file in trained if file.shape]
+    )
     # A service has a limit of its own, and a lower one would only reject rows that it takes.
     if settings.model and countable and not target_for(settings).upload:
         try:

@@ -25,7 +25,8 @@ from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
-from tokcheck.read.manifest import ManifestError, Prepared, changes_in, is_written_by_prepare, read_manifest
+from tokcheck.read.manifest import is_written_by_prepare
+from tokcheck.read.prepared import Prepared
 from tokcheck.read.remote import files_at, is_url
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
@@ -174,21 +175,13 @@ class Inputs:
 
     def _prepared(self, path: str, root: Path, sources: Found) -> Found:
         """`root` is the path itself or, for one split, its parent."""
-        try:
-            manifest = read_manifest(root)
-            changes = tuple(changes_in(root, manifest))
-            target = manifest.settings.get("target")
-            prepared = Prepared(
-                manifest.model, manifest.fingerprints, changes, manifest.patterns, target, manifest.flags
-            )
-        except ManifestError as error:
-            prepared = Prepared(None, None, (f"{MANIFEST} cannot be used: {error}",))
+        prepared = Prepared.of(root)
         found = list(sources)
         if not found and prepared.changes:
             problem = Unreadable("The folder holds no dataset", "Prepare it again.")
             found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))
         for at, (source, settings) in enumerate(found):
-            yield replace(source, prepared=replace(prepared, is_first=not at)), prepared.settled(settings)
+            yield replace(source, prepared=replace(prepared, is_first=not at)), prepared.unmapped(settings)
 
     def _plain_folder(self, path: str) -> Found:
         folder = Path(path)

@@ -1,9 +1,7 @@
 """tokcheck.json, which says what a prepared folder holds, and whether it still does."""
 
 import hashlib
-import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +10,6 @@ from msgspec import Struct
 
 from tokcheck.core.errors import os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
-from tokcheck.core.settings import MAPPING, Settings
-from tokcheck.core.shipped import shipped_targets
-from tokcheck.core.targets import target_for
 from tokcheck.read.remote import open_binary
 
 VERSION = 1
@@ -72,21 +67,6 @@ class Manifest(Struct, kw_only=True):
     # The SHA-256 of each file that was written, by its path in the folder.
     files: dict[str, str]
 
-    @property
-    def flags(self) -> str:
-        named = (
-            (name, self.settings.get(name)) for name in ("model", "revision", "tokenizer", "chat_template")
-        )
-        return " ".join(
-            f"--{name.replace('_', '-')} {shlex.quote(str(each))}" for name, each in named if each
-        )
-
-    @property
-    def patterns(self) -> tuple[str, ...]:
-        layers = (self.settings, *(each.settings for each in self.inputs))
-        values = (layer.get(name) for layer in layers for name in MAPPING)
-        return tuple(value for value in values if isinstance(value, str))
-
 
 class _Header(Struct):
     """The part of a manifest that every version has."""
@@ -97,36 +77,6 @@ class _Header(Struct):
 
 class ManifestError(Exception):
     """The message says why it cannot be used, as a clause."""
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What is known of a source because `prepare` wrote it."""
-
-    model: str | None
-    fingerprints: Fingerprints | None
-    # What is no longer as it was written, each as a sentence.
-    changes: tuple[str, ...]
-    # The values of --system, --prompt, --answer and --text that its rows were built by.
-    patterns: tuple[str, ...] = ()
-    target: str | None = None
-    # The flags that chose its tokenizer and template.
-    flags: str = ""
-    # A folder can hold several sources, and only the first speaks for it.
-    is_first: bool = True
-
-    def settled(self, settings: Settings) -> Settings:
-        """Its rows are mapped already, and an upload is in the form of one service.
-
-        A model that can be downloaded is never taken from here: the gate compares it with the job's.
-        """
-        changes: dict[str, Any] = {name: None for name in MAPPING if getattr(settings, name) in self.patterns}
-        if self.target in shipped_targets() and not settings.target:
-            target = target_for(Settings(target=self.target))
-            if target.upload and not (target.is_closed and settings.model):
-                changes["target"] = self.target
-                changes |= {"model": self.model} if target.is_closed else {}
-        return msgspec.structs.replace(settings, **changes)
 
 
 def read_record(file: Path, kind: type[Stored], version: int) -> Stored:

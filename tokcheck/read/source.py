@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tokcheck.core.row import Row
 from tokcheck.read.chunks import Chunk, Meter, Piece, batched
-from tokcheck.read.manifest import Prepared
+from tokcheck.read.prepared import Prepared
 from tokcheck.read.stream import Stream
 
 _USUAL_COMPRESSION = 4

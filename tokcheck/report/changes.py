@@ -10,7 +10,8 @@ from tokcheck.report.layout import Entry
 from tokcheck.report.lines import Line
 
 
-def fixed_entries(fixed: Fixed, is_estimate: bool) -> Iterator[Entry]:
+def fixed_entries(fixed: Fixed, is_estimate: bool, rows_gained: int) -> Iterator[Entry]:
+    """`rows_gained` have tokens only after the fixes."""
     texts = ["nothing"]
     if fixed.edits_by_rule:
         rows = f" in {count(fixed.rows_changed + fixed.rows_removed, 'row')}" * bool(fixed.rows_changed)
@@ -18,6 +19,7 @@ def fixed_entries(fixed: Fixed, is_estimate: bool) -> Iterator[Entry]:
             f"{count(fixed.edits_by_rule.total(), 'edit')}{rows}{_saving(fixed, is_estimate)}",
             by_rule(fixed.edits_by_rule),
         ]
+        texts[0] += f", since {count(rows_gained, 'more row')} can be encoded" * (rows_gained > 0)
     yield "To fix" if fixed.is_diff else "Fixed", texts
     if fixed.rows_removed:
         label, verb = ("To remove", "to be saved") if fixed.is_diff else ("Removed", "saved")

@@ -67,7 +67,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
             for part, name in zip(parts, likely_columns(file.columns) or file.columns, strict=False)
         )
     if unmapped := [file.path for file in survey.files if file.is_unmapped]:
-        yield from ("", "# These have other columns.", "[[overrides]]", f"paths = {_list(unmapped)}")
+        yield from ("", "# These have other columns.", "[[overrides]]", f"paths = {_list(unmapped, './')}")
         yield from (f'{name} = ""' for name in MAPPING if name != "system" and getattr(settings, name))
 
 
@@ -76,8 +76,8 @@ def _toml(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _list(paths: list[str]) -> str:
-    items = [_toml(path if "://" in path else Path(path).as_posix()) for path in paths]
+def _list(paths: list[str], lead: str = "") -> str:
+    items = [_toml(path if "://" in path else lead + Path(path).as_posix()) for path in paths]
     one_line = f"[{', '.join(items)}]"
     return one_line if len(one_line) < 90 else "[\n" + "".join(f"    {item},\n" for item in items) + "]"
 

@@ -99,7 +99,8 @@ def entries(outcome: Outcome) -> Iterator[Entry]:
     if outcome.written:
         yield from written_entries(outcome.written)
     if outcome.fixed:
-        yield from fixed_entries(outcome.fixed, outcome.is_estimate)
+        gained = outcome.as_left.rows - outcome.as_read.rows if outcome.as_left and outcome.as_read else 0
+        yield from fixed_entries(outcome.fixed, outcome.is_estimate, gained)
     if outcome.accepted:
         yield "Baseline", list(_accepted(outcome.accepted))
     yield "Skipped", list(skipped_texts(outcome))

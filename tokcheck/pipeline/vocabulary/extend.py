@@ -1,5 +1,6 @@
 """`vocab extend`"""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -118,6 +119,8 @@ def extend(
     with planned(paths, configuration, False, observer.resolving) as (plan, _):
         model = only_model(plan)
         terms = read_glossary(plan.settings.terms) if options.takes_glossary else ()
+        if "text/not-nfc" in plan.files[0].reported:  # As the text will be.
+            terms = tuple(dict.fromkeys(unicodedata.normalize("NFC", term) for term in terms))
         if not (options.add or terms or options.markers):
             raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
         require_extensible(model, options.markers)

@@ -52,11 +52,13 @@ def read_text(
 
     def narrowed(job: FileJob) -> FileJob:
         if job.is_held_out:
-            return replace(job, gathers=job.gathers.union(gathers))
-        bare = replace(only_gathering(job, plan, *gathers), glossary=glossary)
+            bare, like = replace(job, gathers=job.gathers.union(gathers)), plan.files[0]
+        else:
+            bare, like = replace(only_gathering(job, plan, *gathers), glossary=glossary), job
         if not cleaned:
             return bare
-        fixing = {rule.id for rule in job.rules(stages.examples) if rule.fix == "safe"} & job.reported
+        safe = {rule.id for rule in like.rules(stages.examples) if rule.fix == "safe" and not rule.needs}
+        fixing = safe & like.reported
         rules = bare.running | fixing
         return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False))
 

@@ -1,7 +1,7 @@
 """Write Arrow rows as JSON, so that they meet the same limits and checks as any other."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
@@ -13,6 +13,7 @@ from tokcheck.read.chunks import Piece
 from tokcheck.read.embedded import parse_embedded
 
 Convert = Callable[[Any], Any]
+Within = Literal["row", "turn", "printed"]
 
 # Templates print the objects under these keys, so a key that Arrow added would reach the model.
 _PRINTED = ("tools", "functions", "tool_config", "toolConfig", "chat_template_kwargs")
@@ -29,7 +30,7 @@ def json_pieces(batch: Any) -> list[Piece]:
             return [piece for row in range(batch.num_rows) for piece in json_pieces(batch.slice(row, 1))]
         return [Piece(0, b"{}", fault=Fault(Cause.WRONG_TYPE, f"A value is unusable: {first_line(error)}"))]
     filled: list[str] = []
-    convert = _fields_converter(list(batch.schema), False, filled, is_row=True)
+    convert = _fields_converter(list(batch.schema), "row", filled)
     pieces = []
     for record in records:
         piece = Piece.bounded(0, _encode(convert(record) if convert else record))
@@ -40,30 +41,33 @@ def json_pieces(batch: Any) -> list[Piece]:
     return pieces
 
 
-def _converter(kind: Any, printed: bool, filled: list[str]) -> Convert | None:
+def _converter(kind: Any, within: Within, filled: list[str]) -> Convert | None:
     """What a value of this type needs, if anything. It is never given None."""
     if isinstance(kind, pa.JsonType):
         return lambda text: parse_embedded(text, fallback=msgspec.Raw(text))  # The parser will say why.
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return _text_if_utf8
     if pa.types.is_struct(kind):
-        return _fields_converter(list(kind), printed, filled)
+        return _fields_converter(list(kind), within, filled)
     if pa.types.is_map(kind):
-        item = _converter(kind.item_type, printed, filled)
+        item = _converter(kind.item_type, within, filled)
         return lambda pairs: {str(key): _apply(item, value) for key, value in pairs}
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        item = _converter(kind.value_type, printed, filled)
+        item = _converter(kind.value_type, within, filled)
         return item and (lambda values: [_apply(item, value) for value in values])
     return None
 
 
-def _fields_converter(
-    fields: list[Any], printed: bool, filled: list[str], is_row: bool = False
-) -> Convert | None:
-    # Beside a name, these are a call's. Elsewhere "input" is a column like any other.
-    is_call = any(each.name == "name" for each in fields) and not is_row
-    keys = (*_PRINTED, *ARGUMENT_KEYS) if is_call else _PRINTED
-    converters = {each.name: _converter(each.type, printed or each.name in keys, filled) for each in fields}
+def _fields_converter(fields: list[Any], within: Within, filled: list[str]) -> Convert | None:
+    # Inside a turn these are a call's. Elsewhere "input" is a column like any other.
+    keys = (*_PRINTED, *ARGUMENT_KEYS) if within == "turn" else _PRINTED
+    printed = within == "printed"
+    if within == "row" and any(each.name in ("role", "from") for each in fields):
+        within = "turn"
+    converters = {
+        each.name: _converter(each.type, "printed" if each.name in keys else within, filled)
+        for each in fields
+    }
     if not printed and not any(converters.values()):
         return None
     # A key that is null in every row was not filled in from another.
