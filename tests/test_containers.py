@@ -74,7 +74,8 @@ SAVED_AS = {
     "CR, and LF in cells": delimited(QUESTIONS, lineterminator="\r", quoting=1),
     "doubled CR": delimited(QUESTIONS, lineterminator="\r\r\n"),
     "no final newline": CSV.rstrip(),
-    "blank lines and empty rows": "\n,\n" + delimited(QUESTIONS, lineterminator="\n\n , \n"),
+    "blank lines and empty rows": "\n,\n"
+    + delimited(QUESTIONS, lineterminator="\r\n").replace("\r\n", "\n\n , \n"),
     "sep=": "sep=;\r\n" + delimited(QUESTIONS, delimiter=";"),
     "an unusual sep=": "sep=^\n" + delimited(QUESTIONS, delimiter="^"),
     "bars": delimited(QUESTIONS, delimiter="|"),

@@ -91,7 +91,7 @@ def test_a_broken_json_row_costs_only_itself(lint, name, row, broken):
         ('[\n{"text": "a"}\n{"text": "b"}\n]', 1, "comma is missing"),
         ('[{"text": "a"}, {"text": "b"},]', 2, "trailing comma"),
         ('{"text": "a"\n},\n{"text": "b"\n}', 1, "trailing comma"),
-        ('[\n {"text": "a"},\n {\n  "text": "b",\n }\n]', 2, "Line 5, column 2: a trailing comma"),
+        ('[\n {"text": "a"},\n {\n  "text": "b",\n }\n]', 2, "Line 4, column 14: a trailing comma"),
         ('// Notes\n[\n {"text": "a"}\n]', 1, "comment"),
     ],
 )

@@ -54,7 +54,10 @@ def parse_strictly(
             parse_float=_checked_float,
         )
     except json.JSONDecodeError as error:
-        return None, (_bad_syntax(text, first_line, error.pos, *_likely_cause(text, error)),)
+        cause, start, end = _likely_cause(text, error)
+        # Python points at such a comma from 3.13 on, and past it before.
+        position = start if cause == "a trailing comma" else error.pos
+        return None, (_bad_syntax(text, first_line, position, cause, start, end),)
     except _BadNumberError as error:
         literal, cause = error.args
         matches = re.finditer(rf"{_STRING}|({re.escape(literal[:40])})", text, re.DOTALL)

@@ -20,7 +20,7 @@ from tokcheck.read.stream import Stream, whole_lines
 _NO_DELIMITER = "\ud800"
 _DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 # Excel obeys this first line.
-_DECLARED = re.compile(rb'"?sep=([ -~\t])"?[,;\t]*\r?[\n\r]', re.IGNORECASE)
+_DECLARED = re.compile(rb'"?sep=([ !#-~\t])"?[,;\t]*\r?[\n\r]', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
