@@ -80,7 +80,7 @@ SAVED_AS = {
     "an unusual sep=": "sep=^\n" + delimited(QUESTIONS, delimiter="^"),
     "bars": delimited(QUESTIONS, delimiter="|"),
     "a title": "Support questions, 2024, final\nText\n\n" + CSV,
-    "trailing columns": delimited(QUESTIONS, lineterminator=",,\n"),
+    "trailing columns": delimited(QUESTIONS, lineterminator="\r\n").replace("\r\n", ",,\n"),
     "case and spaces": CSV.replace("question,answer", " Question , ANSWER "),
     "spaces after commas": "question, answer\n"
     + delimited(QUESTIONS, quoting=1).replace('","', '", "').split("\n", 1)[1],
