@@ -128,14 +128,15 @@ def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
     assert [each["severity"] for each in findings] == ["info"]
 
 
-def test_with_eval_the_saving_is_exactly_that_of_the_result(extend):
-    extended, report = extend(
-        text_rows(LEARNING), GPT2, "--add", 50, "--eval", write("test.jsonl", text_rows(UNSEEN))
-    )
+def test_with_eval_the_saving_is_exactly_that_of_the_result(extend, tokcheck):
+    held_out = write("test.jsonl", text_rows(UNSEEN))
+    extended, report = extend(text_rows(LEARNING), GPT2, "--add", 50, "--eval", held_out)
+    tokcheck("fix", held_out)
+    cleaned = [row["text"] for row in read_lines(held_out)]
     saving = report["saving"]
     assert (saving["before"], saving["after"]) == (
-        total(auto_tokenizer(GPT2), UNSEEN),
-        total(extended, UNSEEN),
+        total(auto_tokenizer(GPT2), cleaned),
+        total(extended, cleaned),
     )
 
 
