@@ -38,7 +38,7 @@ def _plain_kind(annotation: Any) -> Any:
 def _value(kind: Any, is_required: bool, usual: Callable[[Any, Any], Any], ctx: Any, value: Any) -> Any:
     """Whatever is in doubt goes the usual way, which also words the error."""
     if kind == list[str] and (value or not is_required):
-        return tuple(value or ())
+        return tuple(value) if value else None  # An empty list would replace the config's.
     if (value is None and not is_required) or type(value) is kind:
         return value
     if type(value) is str and (
