@@ -35,6 +35,7 @@ def _own_cache(tmp_path_factory):
 def _ctrl_c_works():
     """A shell's background job ignores it, and so would every process that a test starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # And so does a job under nohup.
 
 
 @pytest.fixture(scope="session", autouse=True)

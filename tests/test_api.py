@@ -98,7 +98,7 @@ def test_held_out_rows_may_be_in_memory_too():
 
 def test_a_changed_tokenizer_is_taken_as_it_is_at_each_call(tokenizer):
     def ids():
-        dataset, _ = api.prepare(GOOD, model=tokenizer)
+        dataset, _ = api.prepare(GOOD, model=tokenizer, ignore=["tokenizer/id-out-of-range"])
         assert dataset["input_ids"] == tokenizer.apply_chat_template(list(dataset["messages"]))["input_ids"]
         assert supervised_text(dataset[0], tokenizer) == ["Pong.<|im_end|>"]
         return tuple(dataset[1]["input_ids"])
@@ -108,7 +108,10 @@ def test_a_changed_tokenizer_is_taken_as_it_is_at_each_call(tokenizer):
     second = ids()
     tokenizer.chat_template = tokenizer.chat_template.replace("SmolLM", "Owl")
     assert (len({first, second, ids()}), len(tokenizer) - 1 in second) == (3, True)
-    assert "tokenizer/id-out-of-range" in {each.rule for each in api.lint(GOOD, model=tokenizer).skipped}
+    report = api.lint(GOOD, model=tokenizer)
+    assert [each.rule for each in report.skipped if each.fails_run] == ["tokenizer/id-out-of-range"]
+    with pytest.raises(api.FindingsError, match="pass the resized model"):
+        report.raise_for_errors()
 
 
 def test_the_padding_and_truncation_of_the_scripts_last_call_are_no_part_of_a_row(tokenizer):

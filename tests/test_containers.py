@@ -279,7 +279,8 @@ def test_a_list_past_the_head_of_the_file_is_read(lint):
     data = dump(
         {"train": [{"text": f"Café {n}. " * 500 + "End."} for n in range(600)], "test": [{"text": ""}]}
     )
-    assert lint(data, "--select", "row", name="a.json").found == [("row/empty-answer", 601)]
+    (finding,) = lint(data, "--select", "row", name="a.json").json["findings"]
+    assert (finding["rule"], finding["path"], finding["row"]) == ("row/empty-answer", "a.json[test]", 1)
     assert lint(data, "--split", "test", name="a.json").found == [("row/empty-answer", 1)]
 
 
@@ -307,7 +308,7 @@ def test_arrow_types_that_json_lacks(prepare):
             "at": pa.array([datetime.datetime(2024, 3, 1, 6)], pa.timestamp("ns")),
             "score": [float("nan")],
             "tags": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())),
-            "meta": pa.array(['{"b": [0.3]}'], pa.json_()),
+            "meta": pa.array(['{"b": [0.5]}'], pa.json_()),
         }
     )
     row = prepare(parquet(table), name="a.parquet")[0].remove_columns(["source_path", "source_row"])[0]
@@ -315,8 +316,8 @@ def test_arrow_types_that_json_lacks(prepare):
     assert row == {
         "text": "Owls hunt.",
         "kind": "bird",
-        "tags": {"a": 1},
-        "meta": {"b": [0.3]},
+        "tags": [{"key": "a", "value": 1}],
+        "meta": {"b": [0.5]},
     }
 
 

@@ -169,7 +169,19 @@ def test_held_out_data_need_not_have_the_mapped_columns(lint):
     assert lint([{"q": "Who sleeps by day?", "r": "Bats."}], *flags).found == [("dataset/leakage", 1)]
 
 
-def test_prepare_says_when_it_merges_splits(tokcheck):
-    write("data/train.jsonl", TRAINING[:1])
-    write("data/test.jsonl", TRAINING[1:])
-    assert "The splits test, train" in tokcheck("prepare", "data", "-o", "out").err.replace(" and ", ", ", 1)
+@pytest.mark.parametrize("stem", ["electroc", "электрокардио", "https_example_org_path_" * 3])
+def test_words_that_only_begin_alike_are_different_words(lint, stem):
+    rows = [{"text": " ".join(f"{n}{stem}{ending}" for n in range(20))} for ending in ("ogram", "autery")]
+    assert lint(rows, *NEAR).found == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Совы охотятся ночью, а днём «спят» в старых сараях у реки.",
+        "Über Äcker jägt die Éule früh für größere Mäuse.",
+    ],
+)
+def test_case_and_punctuation_count_in_no_script(lint, text):
+    rows = [{"text": text}, {"text": text.upper().replace("«", "").replace("»", "")}]
+    assert lint(rows, *NEAR).found == [("dataset/near-duplicate", 2)]

@@ -86,8 +86,8 @@ def test_a_default_limit_that_cuts_is_an_error_and_a_flag_wins(job, make, key, l
     result = job(make(), [LONG])
     assert (result.json["model"]["max_length"], "length/trainer-default" in errors(result)) == (limit, True)
     assert all(key in each["hint"] for each in result.json["findings"] if each["rule"].startswith("length/"))
-    assert job(make(**{key: 8000}), [LONG]).status == 0
-    flagged = job(make(**{key: 20}), [LONG], "--max-length", 8000)
+    assert job(make(**{key: 8000}), [LONG], "--ignore", "setting/template").status == 0
+    flagged = job(make(**{key: 20}), [LONG], "--max-length", 8000, "--ignore", "setting/template")
     assert (
         flagged.status,
         {"key": key, "value": "20", "origin": "overridden"} in flagged.json["trainer"]["taken"],
@@ -198,7 +198,8 @@ def test_a_setting_that_is_not_modelled_is_listed_as_skipped(job, make, key):
 
 
 def test_a_trainers_own_template_needs_none_from_the_model_and_a_flag_makes_counts_exact(job):
-    result = job(factory(model_name_or_path=BASE))
+    assert job(factory(model_name_or_path=BASE)).status == 1
+    result = job(factory(model_name_or_path=BASE), CHATS, "--ignore", "setting/template")
     assert (result.status, result.json["summary"]["tokens_are_estimates"]) == (0, True)
     exact = job(factory(), CHATS, "--chat-template", write("t.jinja", auto_tokenizer(INSTRUCT).chat_template))
     assert (skipped(exact), exact.json["summary"]["tokens_are_estimates"]) == (set(), False)

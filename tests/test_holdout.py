@@ -1,7 +1,10 @@
 """--test-size and --seed."""
 
+import random
+from functools import cache
+
 import pytest
-from helpers import GPT2, assistant, chat, system, user, write
+from helpers import GPT2, assistant, chat, manual_texts, system, user, write
 
 
 def prompts(split, key=lambda row: row["messages"][0]["content"]):
@@ -75,3 +78,55 @@ def test_a_footer_that_split_rows_share_does_not_bind_them(prepare):
 
 def test_a_size_of_zero_makes_no_split(prepare):
     assert len(prepare([chat("A?", "B."), chat("C?", "D.")], "--test-size", "0%")[0]) == 2
+
+
+def sides_of(dataset):
+    return [set(dataset[split]["pair"]) for split in ("train", "test")]
+
+
+def sentence(number, words):
+    return " ".join(random.Random(number).choices(manual_words(), k=words))
+
+
+@cache
+def manual_words():
+    return sorted({word for text in manual_texts() for word in text.split() if word.isalpha()})
+
+
+@pytest.mark.parametrize(
+    ("prompt", "twin"),
+    [
+        (lambda n: f"{sentence(n, 12)}?", "Please: {}".format),
+        (lambda n: f"What is {n} + 1?", "Please: {}".format),
+        (lambda n: f"Tell me the name of the owl that lives in barn {n}.", "Please: {}".format),
+        (lambda n: sentence(n, 3), "{}! Thank you very much.".format),
+        (lambda n: f"第{n}只猫头鹰吃什么？", "请问：{}".format),
+        (lambda n: sentence(n, 80), lambda text: text.replace(" ", " indeed ", 2)),
+    ],
+)
+def test_twins_stay_on_one_side_whichever_rules_run(prepare, prompt, twin):
+    rows = [chat(form(prompt(n)), f"It is {n}.", pair=n) for form in (str, twin) for n in range(500)]
+    dataset, _, _ = prepare(rows, "--test-size", "10%", "--ignore", "dataset")
+    train, test = sides_of(dataset)
+    assert (train & test, 90 <= len(dataset["test"]) <= 100) == (set(), True)
+
+
+def test_reworded_questions_with_one_long_answer_stay_on_one_side(prepare):
+    rows = [
+        chat(sentence(n + shift, 5), sentence(n, 20), pair=n) for shift in (1000, 2000) for n in range(50)
+    ]
+    train, test = sides_of(prepare(rows, "--test-size", "20%")[0])
+    assert (train & test, len(test)) == (set(), 10)
+
+
+def test_a_large_group_of_near_duplicates_stays_whole_while_the_size_can_be_met(prepare):
+    rows = [{"text": f"{sentence(0, 40)} {n} {sentence(1, 40)}", "pair": 0} for n in range(60)]
+    rows += [{"text": sentence(n, 30), "pair": n} for n in range(2, 42)]
+    train, test = sides_of(prepare(rows, "--test-size", "10%")[0])
+    assert (train & test, len(test)) == (set(), 10)
+
+
+def test_rows_that_all_follow_one_template_are_divided_with_a_notice(tokcheck):
+    rows = [{"text": f"{sentence(0, 40)} {n} {sentence(1, 40)}"} for n in range(60)]
+    result = tokcheck("prepare", write("data.jsonl", rows), "-o", "out", "--test-size", 6)
+    assert ("54 train, 6 test" in result.out, "60 rows follow a few templates" in result.err) == (True, True)

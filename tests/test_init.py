@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -142,3 +143,29 @@ def test_bash_completes(line, offered):
     COMP_WORDS=(tokcheck {line}) COMP_CWORD={len(line.split())}
     _tokcheck_completion tokcheck; echo "${{COMPREPLY[@]}}" """
     assert with_tokcheck_on_path("bash", "-c", script).stdout.split() == offered
+
+
+@pytest.mark.parametrize("named", [[], ["data/train.jsonl"]])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data/more.jsonl", [{}]),
+        ("data/new/sheet.CSV", "question,answer\nWho?,\n"),
+        ("data/b.json", '[{"text": ""}]'),
+    ],
+)
+def test_a_bare_lint_checks_data_that_is_added_later(tokcheck, named, name, content):
+    subprocess.run(["git", "init", "-q"], check=True)
+    write("data/train.jsonl", ROWS), write(".gitignore", "logs/")
+    write("data/old.jsonl", [{}] if named else [chat("Old?", "Yes.")])
+    watched = re.search("files: '(.*)'", tokcheck("init", *named).out)[1]
+    write("data/logs/run.jsonl", [{}]), write("data/notes.md", " "), write("data/package.json", '[{"a": 1}]')
+    assert tokcheck("lint").status == 0
+    write(name, content)
+    result = tokcheck("lint", "--format", "json")
+    assert (result.status, result.json["files"][-1]["path"], bool(re.search(watched, name))) == (
+        1,
+        name,
+        True,
+    )
+    assert tokcheck("prepare", "-o", "out", "--format", "json").json["output"]["rows_rejected"] == 0

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from helpers import chat, in_process_of_its_own, read_lines, snapshot, write
+from helpers import chat, in_process_of_its_own, read_lines, snapshot, with_tokcheck_on_path, write
 
 ROWS = [chat(f"Row  {n}?", "An owl hunts. " * 9 + str(n)) for n in range(300)]
 COMMANDS = {
@@ -40,7 +40,8 @@ def without_drafts(files):
     ("command", "nth"), [("fix", 1), ("fix", 2), ("prepare", 1), ("prepare", 4), ("prepare", 7)]
 )
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
+    ("number", "status"),
+    [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)],
 )
 def test_a_signal_mid_write(before, command, nth, number, status):
     run = in_process_of_its_own(
@@ -80,3 +81,23 @@ def test_a_folder_is_replaced_even_where_two_cannot_be_swapped(tokcheck, before,
     monkeypatch.setattr("tokcheck.write.folder._exchange", lambda one, other: False)
     assert tokcheck(*COMMANDS["prepare"]).status == 0
     assert len(read_lines("out/rejects.jsonl")) == 10
+
+
+def test_a_hangup_that_nohup_ignores_does_not_end_the_run(before):
+    ignored = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN)"
+    hangup = SIGNAL_AT.format(event="open", nth=1, number=int(signal.SIGHUP))
+    assert in_process_of_its_own(*COMMANDS["prepare"], before=ignored + hangup).returncode == 0
+
+
+@pytest.mark.parametrize("redirection", [">&-", "> /dev/full"])
+@pytest.mark.parametrize("command", ["lint a.jsonl", "lint b.jsonl --format json", "rules", "--help"])
+def test_output_that_cannot_be_written_is_one_line_and_no_pass(before, command, redirection):
+    run = with_tokcheck_on_path("sh", "-c", f"tokcheck {command} {redirection}")
+    assert (run.returncode, run.stderr.startswith("error: "), run.stderr.count("\n")) == (2, True, 1)
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2> /dev/full"])
+def test_the_status_holds_without_standard_error(before, redirection):
+    script = f"tokcheck lint a.jsonl {redirection} && tokcheck lint missing.jsonl {redirection}"
+    run = with_tokcheck_on_path("sh", "-c", script)
+    assert (run.returncode, "Passed" in run.stdout) == (2, True)

@@ -203,7 +203,14 @@ def test_remote_code_needs_the_flag(lint, tmp_path):
 
     environment = {"HF_MODULES_CACHE": str(tmp_path / "modules")}
     trusted = in_process_of_its_own(
-        "lint", "data.jsonl", "-m", "model", "--trust-remote-code", environment=environment
+        "lint",
+        "data.jsonl",
+        "-m",
+        "model",
+        "--trust-remote-code",
+        "--max-length",
+        64,
+        environment=environment,
     )
     assert trusted.returncode == 0, trusted.stderr
     assert Path("ran").exists()

@@ -129,8 +129,14 @@ def test_columns_that_json_cannot_hold_are_copied_from_an_arrow_source(tokcheck,
     for split in names["dataset"].values():
         assert split.features["label"].names == ["no", "yes"]
         assert all(rows[row["source_row"] - 1].items() <= row.items() for row in split)
-    mixed = tokcheck("prepare", "data.parquet", write("more.jsonl", [{"text": "More."}]), "-o", "mixed")
-    assert "lose their types: bytes, day, label" in mixed.err
+    more = write("more.jsonl", [{"text": "More.", "day": "Monday"}])
+    assert "lose their types: day." in tokcheck("prepare", "data.parquet", more, "-o", "mixed").err
+    mixed = datasets.load_from_disk("mixed")
+    assert (mixed.features["label"].names, mixed[1]["bytes"], mixed[-1]["bytes"]) == (
+        ["no", "yes"],
+        b"\1\xff",
+        None,
+    )
 
 
 def test_a_source_column_is_never_overwritten(prepare):
@@ -184,7 +190,7 @@ def test_max_rejected_is_a_count_or_a_share_and_leaves_out_duplicates(tokcheck, 
 def test_the_rejected_share_is_always_printed(tokcheck):
     assert "Rejected  0 rows (0.0%)" in tokcheck("prepare", write("a.jsonl", [GOOD]), "-o", "a").out
     refused = tokcheck("prepare", write("b.jsonl", [GOOD, {}, {}]), "-o", "b")
-    assert "2 of 3 rows had to be rejected, and --max-rejected is 50%" in refused.out
+    assert "2 of 3 rows had to be rejected, and that is over 50%; --max-rejected 67% allows it" in refused.out
 
 
 TOOL_ROWS = [
@@ -212,11 +218,10 @@ def test_the_printed_lines_load_each_format(tokcheck, format, divided):
     assert json.dumps([{key: row[key] for key in data[0]} for row in rows]) == json.dumps(data)
 
 
-def test_json_lines_holds_tools_exactly_and_warns_of_its_loader(tokcheck):
-    result = tokcheck("prepare", write("data.jsonl", TOOL_ROWS), "-o", "out", "--output-format", "jsonl")
+def test_json_lines_holds_tools_exactly(tokcheck):
+    tokcheck("prepare", write("data.jsonl", TOOL_ROWS), "-o", "out", "--output-format", "jsonl")
     placed = [row | {"source_path": "data.jsonl", "source_row": n} for n, row in enumerate(TOOL_ROWS, 1)]
     assert json.dumps(read_lines("out/train.jsonl")) == json.dumps(placed)
-    assert "may retype or refuse messages, tools" in result.out
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from helpers import (
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES
+from tokcheck.core.finding import UNCOUNTED_MEDIA
 
 CASES = Path(__file__).with_name("cases")
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -43,6 +44,9 @@ def linted(tokcheck, lint):
             if sample.prepared == "edited":
                 write("out/train.jsonl", Path("out/train.jsonl").read_text().upper().replace("TEXT", "text"))
             return tokcheck("lint", "out", "--format", "json")
+        if sample.beside:
+            write("data/a.jsonl", sample.data), write(f"data/{sample.beside[0]}", sample.beside[1])
+            return tokcheck("lint", "data", "--format", "json")
         notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
         return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
 
@@ -297,7 +301,7 @@ def test_every_rule_that_the_code_names_exists():
     code = "".join(file.read_text(encoding="utf-8") for file in (CHECKOUT / "tokcheck").rglob("*.py"))
     named = set(re.findall(rf'"((?:{families})/[a-z-]+)"', code))
     assert len(named) > 80
-    assert named - RULES.keys() == set()
+    assert named - RULES.keys() == {UNCOUNTED_MEDIA}
 
 
 def test_a_limit_that_cannot_be_raised_is_not_advised_to_be(lint):

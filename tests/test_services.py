@@ -147,7 +147,7 @@ def said(role, *parts):
     ],
 )
 def test_prepare_writes_the_upload_and_it_lints_clean(tokcheck, target, row, written):
-    flags = *TARGETS[target], *ANY_SIZE, "--format", "json"
+    flags = *TARGETS[target], *ANY_SIZE, "--ignore", "length/media", "--format", "json"
     raw = tokcheck("lint", write("data.jsonl", [row]), *flags)
     assert (("target/unsupported", 1) in raw.found) == (row != written)
     prepared = tokcheck("prepare", "data.jsonl", "-o", "out", *flags).json

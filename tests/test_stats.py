@@ -184,7 +184,7 @@ def test_files_places_and_the_table_of_rows(tokcheck, name):
     ("arguments", "advice"),
     [
         (["data.csv"], "Add --model"),
-        (["data.csv", "-m", GPT2, "--per-row", "data.csv"], "would replace the input"),
+        (["data.csv", "-m", GPT2, "--per-row", "data.csv"], "would replace data.csv"),
         (["data.csv", "-m", GPT2, "--per-row", "rows.txt"], ".csv or .parquet"),
         (["data.csv", "-m", GPT2, "--batch-size", 0], "--batch-size"),
         (["data.csv", "missing.csv", "-m", GPT2], "Cannot read missing.csv"),

@@ -128,6 +128,6 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
             )
             config, unchecked = (
                 replace(config, embedding_rows=None),
-                (Skipped("tokenizer/id-out-of-range", reason),),
+                (Skipped("tokenizer/id-out-of-range", reason, fails_run=True),),
             )
     return Parts({name: live.live_spec(tokenizer, name, config)}, templates), unchecked

@@ -15,8 +15,9 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
 from tokcheck.core.quiet import libraries_quiet
 from tokcheck.core.targets import target_for
+from tokcheck.pipeline import lint as linting
 from tokcheck.pipeline import prepare as preparing
-from tokcheck.pipeline import run
+from tokcheck.pipeline.run import Observer
 from tokcheck.report.progress import SilentObserver, TerminalObserver
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def lint(
     settings |= {"model": model, "tokenizer": tokenizer, "max_length": max_length, "eval": eval}
     with _hosted(progress) as (scratch, observer):
         call = call_of(data, settings | {"from_config": from_config}, scratch, must_keep=False)
-        outcome = run.lint(call.paths, call.configuration, observer, call.given)
+        outcome = linting.lint(call.paths, call.configuration, observer, call.given)
     if outcome.absent:
         raise TokcheckError(f"{'. '.join(outcome.absent)}.")
     return Report(outcome)
@@ -112,7 +113,7 @@ def prepare(
 
 
 @contextmanager
-def _hosted(progress: bool) -> Iterator[tuple[Path, run.Observer]]:
+def _hosted(progress: bool) -> Iterator[tuple[Path, Observer]]:
     with (
         libraries_quiet(),
         tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch,

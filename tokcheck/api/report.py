@@ -75,7 +75,7 @@ class Report:
         return [json.loads(line) for line in self._read_rejects().splitlines()]
 
     def raise_for_errors(self) -> None:
-        """Raise FindingsError if there is an error, or if `fail_on` or `fail_on_skip` fails the run."""
+        """Raise FindingsError if there is an error, or if the run did not pass."""
         if self._outcome.total("error") or not self.passed:
             raise FindingsError(_complaint(self._outcome), self)
 
@@ -117,6 +117,6 @@ def _complaint(outcome: Outcome) -> str:
             more = ", ..." * (group.total > _PLACES_SHOWN)
             first = shortened(group.findings[0].message, 200)
             lines.append(plain([f"  {group.rule} ({group.total:,}) at {places}{more}: {first}"]))
-    if outcome.settings.fail_on_skip:
+    if outcome.failing_skips:
         lines += (plain([f"  skipped: {text}"]) for text in skipped_texts(outcome))
     return "\n".join(lines)

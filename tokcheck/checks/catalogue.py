@@ -8,8 +8,10 @@ from typing import Any
 
 from tokcheck.checks import stages
 from tokcheck.checks.packs import pack_rules
+from tokcheck.checks.secrets import secrets_in_other_columns
 from tokcheck.checks.setup import Setup
 from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
+from tokcheck.core.finding import SETTING, UNCOUNTED_MEDIA
 from tokcheck.core.rule import Rule
 from tokcheck.core.settings import Settings
 from tokcheck.core.shipped import shipped_folder
@@ -40,6 +42,8 @@ for _family in FAMILIES:
         importlib.import_module(f"tokcheck.checks.families.{_family}")
 for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
     stages.examples.rules += pack_rules(str(_pack), is_shipped=True)
+_SECRET = next(rule for rule in stages.examples.rules if rule.id == "content/secret")
+stages.examples.extend(_SECRET)(secrets_in_other_columns)
 
 _STAGES: tuple[stages.Stage[Any], ...] = (
     stages.examples,
@@ -55,6 +59,7 @@ RULES: dict[str, Rule[Any]] = {
 }
 
 NO_MODEL = "no model was named"
+NO_LIMIT = "the model's context window is unknown; give --max-length"
 OWN_FORMAT = "they need the trainer's own template"
 CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
 
@@ -95,7 +100,7 @@ def names_of(rules: Mapping[str, Rule[Any]]) -> list[str]:
 def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
     rules = rules_with(packs)
     names = names_of(rules)
-    if name not in names:
+    if name not in (*names, UNCOUNTED_MEDIA) and name.partition("/")[0] != SETTING:
         short = {id.partition("/")[2]: id for id in rules}
         suggestion = did_you_mean(short.get(name, name), names)
         raise UnknownRuleError(f'unknown rule "{name}".{suggestion or " `tokcheck rules` lists them."}')
@@ -138,7 +143,7 @@ def why_not_runnable(rule: Rule[Any], setup: Setup) -> str | None:
     if model.hosted and rule.needs not in ("limit", "context window"):
         return CLOSED_MODEL
     if rule.needs == "limit" and setup.limit is None:
-        return "the model's context window is unknown; give --max-length"
+        return NO_LIMIT
     if rule.needs == "context window" and setup.settings.max_length and not model.config.context_window:
         return "the model's context window is unknown"
     if rule.needs == "config" and model.templates and not model.config.stop_ids:

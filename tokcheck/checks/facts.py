@@ -1,6 +1,7 @@
 """What the other rules look at: a file, a model, the whole dataset, or the job."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -10,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.checks.likeness.keys import Keys
-from tokcheck.checks.likeness.similarity import Positions, first_alike, first_similar, positions
+from tokcheck.checks.likeness.similarity import (
+    Positions,
+    first_alike,
+    first_similar,
+    positions,
+    similar_groups,
+)
 from tokcheck.checks.setup import Setup
 from tokcheck.core.example import Example
 from tokcheck.core.rule import Place
@@ -22,6 +29,8 @@ from tokcheck.model.model import Model
 from tokcheck.read.columns import Column
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
+from tokcheck.read.split_names import SPLITS, TRAIN
+from tokcheck.read.unread import Unread
 from tokcheck.vocab.terms import Term
 from tokcheck.vocab.words import WordTally
 
@@ -29,6 +38,12 @@ from tokcheck.vocab.words import WordTally
 ROW_FACTS = np.dtype(
     [
         ("line", np.int64),
+        # It has an example that can be written.
+        ("is_usable", np.bool_),
+        # In `prepare`: the position in SPLITS of the split that a column of it names.
+        ("split", np.uint8),
+        # The trainer's default limit would cut off all of its answers.
+        ("loses_answers", np.bool_),
         # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
         ("longer", np.int8),
         # What the limit applies to. Like the next two, -1 or 0 for a row that has no tokens.
@@ -70,6 +85,20 @@ class FileFacts:
     # One of MEASURES for each row, or none.
     measures: NDArray[np.void]
 
+    @property
+    def is_writable(self) -> NDArray[np.bool_]:
+        """For each row, whether it has an example and, if there is a model, tokens."""
+        writable: NDArray[np.bool_] = self.rows["is_usable"] & (
+            self.rows["length"] >= (0 if self.setup.model else -1)
+        )
+        return writable
+
+    @property
+    def is_held_out(self) -> NDArray[np.bool_]:
+        """For each row, whether it is for evaluation: by its file's split, or by a column of its own."""
+        held: NDArray[np.bool_] = (self.rows["split"] > SPLITS.index(TRAIN)) | self.source.is_for_evaluation
+        return held
+
 
 def template_tokens(file: FileFacts) -> NDArray[np.int32]:
     """For each row, those that belong to no role."""
@@ -93,7 +122,7 @@ class JobFacts:
 class ModelFacts:
     setup: Setup
     model: Model
-    # The first examples of the first file that uses the model.
+    # The first examples of each shape that the model is used for.
     sample: list[Example]
 
 
@@ -116,6 +145,10 @@ class DatasetFacts:
     untrained: list[Untrained]
     # One for each row that has keys, or none where no rule needs them: see similarity.py.
     signatures: NDArray[np.uint8]
+    # What was met in folders and workbooks, holds rows, and was not read.
+    unread: tuple[Unread, ...]
+    # Whether the settings of a row select the rule of this id.
+    selects: Callable[[str, Place], bool]
 
     def column(self, name: str) -> NDArray[Any]:
         """One of ROW_FACTS, for the rows of every file in order."""
@@ -164,6 +197,13 @@ class DatasetFacts:
         if not len(self.signatures):
             return positions(rows)
         return first_similar(self.signatures[:rows], self.originals == positions(rows))
+
+    def near_groups(self) -> NDArray[np.intp]:
+        """Give each row of a `column` the position of the first that near-duplicates chain it to."""
+        rows = self.keys("row") + np.repeat(self._starts[:-1], np.diff(self._key_starts))
+        groups = np.arange(self._starts[-1])
+        groups[rows] = rows[similar_groups(self.signatures[: len(rows)])]
+        return groups
 
     def name(self, place: Place, seen_from: int) -> str:
         if place.file == seen_from:

@@ -16,7 +16,9 @@ from tokcheck.checks.batch import Batch, rare
 from tokcheck.checks.prose.protected import without_code
 from tokcheck.checks.samples import CHAT_MODEL
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.finding import Severity, excerpt_of
+from tokcheck.core.finding import SEVERITIES, Severity, excerpt_of
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit, Rule, Sample
 from tokcheck.core.screen import QUIET, linear_test, utf8
 from tokcheck.model.model import Model
@@ -40,6 +42,8 @@ class Pattern(Struct, forbid_unknown_fields=True, rename="kebab"):
     # Nor does any match in a text in which this is found.
     unless_text: str | None = None
     checksum: Literal["luhn"] | None = None
+    # In place of the rule's.
+    severity: Severity | None = None
     # With `unless-model-has`: a model that has this token and no template counts as having the match.
     native_to: str | None = None
 
@@ -146,10 +150,19 @@ def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Hit]:
             continue
         found = list(matches(rule, field.text, batch.setup.model, is_json=field.role == "data"))
         if found:
-            pattern, start, end = min(found, key=lambda each: each[1])
-            text = masked(field.text, found) if rule.mask else field.text
             reported = row.number
-            yield Hit(pattern.name, row, field.path, excerpt_of(text, start, end))
+            yield hit_for(rule, found, row, field.path, field.text)
+
+
+def hit_for(
+    rule: PackRule, found: list[tuple[Pattern, int, int]], row: Row, path: FieldPath, text: str
+) -> Hit:
+    """Report the first of a text's most severe matches."""
+    pattern, start, end = min(
+        found, key=lambda each: (SEVERITIES.index(each[0].severity or rule.severity), each[1])
+    )
+    shown = masked(text, found) if rule.mask else text
+    return Hit(pattern.name, row, path, excerpt_of(shown, start, end), severity=pattern.severity)
 
 
 def screen_for(rule: PackRule) -> str:

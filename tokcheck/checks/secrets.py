@@ -1,27 +1,86 @@
-"""Keep the secrets that content/secret knows out of whatever a report quotes."""
+"""Keep the secrets that content/secret knows out of whatever a report quotes or a command writes."""
 
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import replace
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.packs import PackRule, Pattern, hidden_from, masked, matches, read_pack, screen_for
+from tokcheck.checks.packs import (
+    PackRule,
+    Pattern,
+    hidden_from,
+    hit_for,
+    masked,
+    matches,
+    read_pack,
+    screen_for,
+)
 from tokcheck.core.example import Tokenized
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Row
+from tokcheck.core.rule import Hit
 from tokcheck.core.screen import Screen, linear_pattern, utf8
 from tokcheck.core.shipped import shipped_folder
 from tokcheck.model.model import Model
 
 # A shorter piece of a key tells nothing, and ordinary text would share it by chance.
 _PIECE = 5
+_JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 
 
 def secrets_masked(text: str) -> str:
     """Every character keeps its place."""
     return masked(text, found) if (found := _secrets_in(text)) else text
+
+
+def has_secret(text: str) -> bool:
+    return bool(_secrets_in(text))
+
+
+def secrets_in_other_columns(batch: Batch) -> Iterator[Hit]:
+    """Find secrets in the columns that are not trained on, since those are written and shared too."""
+    rule, screen = _secret_rule()
+    for row in _rows_that_match(batch.rows, screen):
+        trained = {field.path for field in row.example.fields} if row.example else set()
+        for path, text in strings_in(row.record):
+            is_trained = any(path[:depth] in trained for depth in range(1, len(path) + 1))
+            if not is_trained and (found := _secrets_in(text)):
+                yield hit_for(rule, found, row, path, text)
+
+
+def _rows_that_match(rows: list[Row], screen: Any) -> Iterator[Row]:
+    # Some writers of JSON escape every slash.
+    raws = [row.raw.replace(b"\\/", b"/") for row in rows]
+    joined, ends = b"\0".join(raws), list(accumulate(len(raw) + 1 for raw in raws))
+    position = 0
+    while position < len(joined) and (match := screen.search(joined, position)):
+        at = bisect_right(ends, match.start())
+        yield rows[at]
+        position = ends[at]
+
+
+def row_without_secrets(raw: bytes) -> bytes:
+    """Mask the secrets in a record as it was written. One that has none stays byte for byte."""
+    # JSON's escapes can hide a secret, and must stay whole, so its strings are masked by their values.
+    text = raw.decode(errors="surrogateescape")
+    if "\\" in text:
+        text = _JSON_STRING.sub(_masked_literal, text)
+    return secrets_masked(text).encode(errors="surrogateescape")
+
+
+def _masked_literal(literal: re.Match[str]) -> str:
+    try:
+        value = json.loads(literal[0]) if "\\" in literal[0] else ""
+    except ValueError:  # Only quotes in a table or a text.
+        return literal[0]
+    return json.dumps(secrets_masked(value)) if _secrets_in(value) else literal[0]
 
 
 def text_without_secrets(batch: Batch) -> Screen:

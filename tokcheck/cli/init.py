@@ -1,7 +1,6 @@
 """tokcheck init"""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ from typer import Argument, Option
 from tokcheck.cli.options import (
     with_flags,
 )
+from tokcheck.cli.streams import printing
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
 
@@ -37,11 +37,12 @@ def init(
     from tokcheck.report.init import config_text, init_lines
     from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.progress import TerminalObserver
-    from tokcheck.write.single import write_file
+    from tokcheck.write.single import FileKind, write_file
 
+    kind = FileKind(lambda file: overwrite, "There is a {} here already: add --overwrite to replace it.")
     if os.path.lexists(_CONFIG):
         if not overwrite:
-            raise TokcheckError(f"There is a {_CONFIG} here already: add --overwrite to replace it.")
+            raise TokcheckError(kind.refusal.format(_CONFIG))
     elif Configuration({}, KNOWN).file_for(Path("data")) == Path("pyproject.toml").absolute():
         raise TokcheckError(
             f"pyproject.toml has [tool.tokcheck], which a {_CONFIG} would hide: edit that instead, "
@@ -49,6 +50,6 @@ def init(
         )
     with TerminalObserver() as observer:
         found = survey(paths or [], Configuration(flags, KNOWN, Path(os.devnull)), observer)
-    write_file(_CONFIG, lambda file: file.write(config_text(found).encode(errors="replace")))
-    with suppress(BrokenPipeError):
+    write_file(_CONFIG, kind, lambda file: file.write(config_text(found).encode(errors="replace")))
+    with printing():
         print_lines(init_lines(found, _CONFIG, report_width()))

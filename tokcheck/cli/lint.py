@@ -42,7 +42,7 @@ def lint(
       tokcheck lint --from-config train.yaml
       tokcheck lint data.jsonl --output report.html
     """
-    from tokcheck.cli.shared import configuration_of, configure, report_and_exit
+    from tokcheck.cli.shared import configuration_of, configure, report_and_exit, report_kind
 
     flags["baseline"] = write_baseline or flags["baseline"]
     output = None if output == Path("-") else output
@@ -51,12 +51,15 @@ def lint(
             raise TokcheckError(f"--output and --write-baseline both name {output}: give each its own file.")
         if output.is_dir():
             raise TokcheckError(f"{output} is a folder: give --output the name of a file.")
+        from tokcheck.write.single import check_replaceable
+
+        check_replaceable(output, report_kind())
         flags["format"] = flags["format"] or implied_by(output)
     if from_config:
         configuration = configuration_of(flags, is_a_report_of_findings=True)
     else:
         paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
-    from tokcheck.pipeline import run
+    from tokcheck.pipeline import lint as run
     from tokcheck.pipeline.given import Given
     from tokcheck.report.progress import TerminalObserver
 

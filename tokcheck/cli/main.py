@@ -2,7 +2,7 @@
 
 import atexit
 import contextlib
-import io
+import errno
 import os
 import signal
 import sys
@@ -23,11 +23,13 @@ from tokcheck.cli.quick import QuickCommand
 from tokcheck.cli.rules import rules
 from tokcheck.cli.show import show
 from tokcheck.cli.stats import stats
+from tokcheck.cli.streams import printing, require_output, set_up_streams
 from tokcheck.cli.terms import terms
 from tokcheck.cli.vocab import extend, sweep, train
-from tokcheck.core.errors import TokcheckError
+from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.memory import tune_memory
 from tokcheck.core.quiet import quieten_libraries
+from tokcheck.core.signals import ENDING_SIGNALS
 
 _COMMANDS = {
     each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
@@ -68,7 +70,8 @@ def _app_of(name: str) -> typer.Typer:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"tokcheck {__version__}")
+        with printing():
+            print(f"tokcheck {__version__}")
         raise typer.Exit
 
 
@@ -90,24 +93,32 @@ def _top(
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No matrices here, and its idle threads spin.
     tune_memory()
-    # As an exception, so that workers are stopped and temporary files removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As `nohup` leaves it.
+            signal.signal(number, _end)
+    set_up_streams()
     status = run()
     # Everything is closed by now. Freeing a tokenizer's tables one by one would add a fifth of a second.
-    with contextlib.suppress(BrokenPipeError):
-        sys.stdout.flush()
-    sys.stderr.flush()
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
     atexit._run_exitfuncs()
     os._exit(status)
+
+
+def _end(number: int, frame: object) -> None:
+    """End by an exception, so that workers are stopped and temporary files removed."""
+    for each in ENDING_SIGNALS:
+        signal.signal(
+            each, signal.SIG_IGN
+        )  # A terminal that closes sends two, and one must not cut this short.
+    sys.exit(128 + number)
 
 
 def run() -> int:
     """Run the command line, and give its exit status."""
     quieten_libraries()
     try:
+        require_output()
         name, *arguments = sys.argv[1:] or [""]
         if name in _COMMANDS:
             _app_of(name)(arguments, prog_name=f"tokcheck {name}")
@@ -120,6 +131,8 @@ def run() -> int:
     except TokcheckError as error:
         return _could_not_run(str(error))
     except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # Such as in printing --help.
+            return _could_not_run(f"Cannot write: {os_cause(error)}.")
         if os.environ.get("TOKCHECK_TRACEBACK"):
             raise
         # Python's own exit status would be 1, which a script would take for findings.
@@ -131,5 +144,6 @@ def run() -> int:
 def _could_not_run(message: str) -> int:
     from tokcheck.report.lines import plain
 
-    print(plain([f"error: {message}"]), file=sys.stderr)
+    with contextlib.suppress(OSError):  # With nowhere to say it, the exit status still does.
+        print(plain([f"error: {message}"]), file=sys.stderr)
     return 2

@@ -36,6 +36,8 @@ def rules(
         check_name(name, packs)
     known = rules_with(packs)
     chosen = [rule for rule in known.values() if name in (None, rule.id, rule.family)]
+    if not chosen:
+        raise TokcheckError(f"{name} names something that cannot be checked, and has no rule to explain.")
 
     as_lines = (lambda rules, width: rule_page(rules[0], width)) if name in known else rule_table
     print_report(chosen, Settings(format=format or "text"), as_lines, rules_json)

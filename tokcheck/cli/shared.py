@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
+from tokcheck.cli.streams import printing
 from tokcheck.core.config import Configuration, Known
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings import Settings
@@ -17,6 +17,7 @@ from tokcheck.report.formats import FORMATS, PLAIN_FORMATS, render
 if TYPE_CHECKING:
     from tokcheck.pipeline.outcome import Outcome
     from tokcheck.report.lines import Line
+    from tokcheck.write.single import FileKind
 
 Result = TypeVar("Result")
 
@@ -62,8 +63,7 @@ def print_report(
 ) -> None:
     from tokcheck.report.lines import print_lines, report_width
 
-    # A reader such as `head` that has seen enough is no failure, and does not change the verdict.
-    with suppress(BrokenPipeError):
+    with printing():
         if settings.format == "json":
             print(as_json(result))
         else:
@@ -78,7 +78,7 @@ def report_and_exit(outcome: "Outcome", output: Path | None = None) -> NoReturn:
     if output:
         _save(outcome, render(outcome, format), output)
     else:
-        with suppress(BrokenPipeError):
+        with printing():
             if format == "text":
                 print_lines(text_lines(outcome, report_width()))
             else:
@@ -89,13 +89,25 @@ def report_and_exit(outcome: "Outcome", output: Path | None = None) -> NoReturn:
     raise typer.Exit(int(outcome.failed))
 
 
+def report_kind() -> "FileKind":
+    """Say which files --output may replace."""
+    from tokcheck.read.own_files import is_report
+    from tokcheck.write.single import FileKind
+
+    def is_earlier_report(file: Path) -> bool:
+        # GitLab's format is a bare list, which has nothing to be known by when there is no finding.
+        return is_report(file) or (file.stat().st_size < 5 and file.read_bytes().strip() == b"[]")
+
+    refusal = "--output would replace {}, which is not an earlier report: choose another name."
+    return FileKind(is_earlier_report, refusal)
+
+
 def _save(outcome: "Outcome", report: str, output: Path) -> None:
     from tokcheck.report.lines import plain
     from tokcheck.report.summary import verdict
-    from tokcheck.write.single import refuse_input, write_file
+    from tokcheck.write.single import write_file
 
-    inputs = [file for each in outcome.files + outcome.held_out for file in each.source.files]
-    inputs += filter(None, (outcome.settings.baseline, outcome.training.file if outcome.training else None))
-    refuse_input("--output", output, inputs)
-    write_file(output, lambda file: file.write(report.encode()))
+    if any(output.exists() and output.samefile(each.file) for each in outcome.stamps if each.mode):
+        raise TokcheckError(f"--output would replace the input {output}: choose another name.")
+    write_file(output, report_kind(), lambda file: file.write(report.encode()), outcome.stamps)
     print(plain([*verdict(outcome), f" The report is in {output}."]), file=sys.stderr)

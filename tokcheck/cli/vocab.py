@@ -141,7 +141,7 @@ def sweep(
         patience=patience,
     )
     with TerminalObserver() as observer:
-        result = run.sweep(*located(paths, flags), observer, domain, sample, options, plot)
+        result = run.sweep(*located(paths, flags), observer, domain, sample, options)
     print_report(result, result.material.reading.outcome.settings, sweep_lines, sweep_json)
     if plot:
         write_plot(result, plot)

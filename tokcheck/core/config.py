@@ -2,13 +2,14 @@
 
 import copy
 import fnmatch
+import glob
 import os
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,6 +98,17 @@ class Configuration:
             "which `tokcheck init` writes."
         )
 
+    @property
+    def lists_the_paths(self) -> bool:
+        """Whether the run's paths came from a config, because none was named."""
+        return bool(self._listing)
+
+    def writable_roots(self, paths: Sequence[str]) -> list[Path]:
+        """Give the places in which `fix` may write: the paths that were named, or the config's folder."""
+        if self._listing:
+            return [self._listing[0].parent.resolve()]
+        return [named_root(path).resolve() for path in paths]
+
     def file_for(self, data: Path) -> Path | None:
         names = ("tokcheck.toml", "pyproject.toml")
         nearby = chain((folder / name for folder in _absolute(data).parents for name in names), self._listing)
@@ -161,6 +173,16 @@ class Configuration:
         names = tuple(name.strip() for group in groups for name in group.split(",") if name.strip())
         self._names += ((name, origin) for name in names)
         return names
+
+
+def named_root(path: str) -> Path:
+    """Give the file or folder that a path names, without its pattern or its [split]."""
+    path = path.removeprefix("file://")
+    if os.path.lexists(path):
+        return Path(path)
+    if os.path.lexists(whole := path.partition("[")[0]):
+        return Path(whole)
+    return Path(*takewhile(lambda part: not glob.has_magic(part), Path(path).parts))
 
 
 def typed(name: str, value: Any, origin: str) -> Any:

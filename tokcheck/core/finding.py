@@ -9,6 +9,11 @@ Safety = Literal["safe", "unsafe"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
+# The family under which a trainer's settings that are not modelled are listed, as in setting/eos_token.
+SETTING = "setting"
+# The name under which it is accepted that the tokens of images and other media are not counted.
+UNCOUNTED_MEDIA = "length/media"
+
 _CONTEXT = 60
 _MORE = "..."
 
@@ -52,3 +57,5 @@ class Skipped(Struct, frozen=True):
 
     rule: str
     reason: str
+    # It is a check of ids, loss or length for a model that was named, so the run cannot pass without it.
+    fails_run: bool = False

@@ -82,6 +82,8 @@ class Sample:
     held_out: str | None = None
     # The file is prepared first, and the folder is what is checked.
     prepared: Literal["as written", "edited"] | None = None
+    # The name and text of a second file. The folder that holds the two is what is checked.
+    beside: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ class RowIgnore(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """The settings for one data file. Those of the run as a whole are taken from its first file."""
+    """The settings for one data file. Those in OF_THE_RUN are the same for every file of a run."""
 
     model: Annotated[
         str | None,
@@ -70,6 +70,16 @@ class Settings(Struct, frozen=True, kw_only=True):
         _Names,
         Option("Input", "", "Read when none is named.", only_in="config", holds="paths", is_incidental=True),
     ] = ()
+    discover: Annotated[
+        _Names,
+        Option(
+            "Input", "", "Folders searched for more.", only_in="config", holds="paths", is_incidental=True
+        ),
+    ] = ()
+    exclude: Annotated[
+        _Names,
+        Option("Input", "", "Left out of that search.", only_in="config", holds="paths", is_incidental=True),
+    ] = ()
     system: Annotated[
         str | None, Option("Input", "COLUMN", "The system prompt: a column, a pattern, or the text itself.")
     ] = None
@@ -87,6 +97,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     split: Annotated[
         str | None, Option("Input", "NAME", "One split of a dataset, or one sheet. Default: all.")
     ] = None
+    merge_splits: Annotated[
+        bool, Option("Input", "", "Take data that is named test, validation or the like for training data.")
+    ] = False
     subset: Annotated[str | None, Option("Input", "NAME", "The subset (config) of a Hub dataset.")] = None
 
     eval: Annotated[
@@ -131,7 +144,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     fail_on: Annotated[
         Literal["error", "warning", "never"], Option("Report", "", "What fails the run.", is_incidental=True)
     ] = "error"
-    fail_on_skip: Annotated[bool, Option("Report", "", "Fail when a check could not run.")] = False
+    fail_on_skip: Annotated[bool, Option("Report", "", "Fail when any check could not run.")] = False
     baseline: Annotated[
         str | None,
         Option("Report", "FILE", "Accept the findings that it records.", holds="path", is_incidental=True),
@@ -154,8 +167,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = None
     seed: Annotated[int, Option("Dataset", "N", "Chooses the test split.")] = 0
     max_rejected: Annotated[
-        Amount, Option("Dataset", "N|SHARE", "Write nothing if more are rejected.", expected=_AN_AMOUNT)
-    ] = "50%"
+        Amount | None,
+        Option(
+            "Dataset",
+            "N|SHARE",
+            "Write nothing if more are rejected. Default: 10% of any one source.",
+            expected=_AN_AMOUNT,
+        ),
+    ] = None
 
     epochs: Annotated[
         Annotated[float, Meta(gt=0, le=1e6)] | None,
@@ -217,6 +236,13 @@ TYPES = get_type_hints(Settings, include_extras=True)
 OPTIONS = {name: each for name, kind in TYPES.items() for each in get_args(kind) if isinstance(each, Option)}
 # The settings that say how a path is read, and how its rows become examples.
 READING = tuple(name for name, each in OPTIONS.items() if each.group == "Input" and not each.only_in)
+# The settings that hold for a run as a whole.
+OF_THE_RUN = tuple(
+    name
+    for name, each in OPTIONS.items()
+    if (each.group in ("Report", "Dataset", "Cost", "Work") and name not in ("overlong", "overlap"))
+    or name == "merge_splits"
+)
 
 
 def choices_of(name: str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,9 +17,12 @@ from tokcheck.core.rule import Rule
 from tokcheck.core.settings import Settings
 from tokcheck.pipeline.findings import CRASH_HINT
 from tokcheck.pipeline.fingerprints import fingerprint
-from tokcheck.write.single import write_file
+from tokcheck.read.own_files import is_baseline
+from tokcheck.read.stamps import Stamp
+from tokcheck.write.single import FileKind, check_replaceable, write_file
 
 VERSION = 1
+_BASELINE = FileKind(is_baseline, "--write-baseline would replace {}, which is not a baseline.")
 
 # A rule, a fingerprint and, for a finding about a whole file, its path from the baseline's folder.
 Key = tuple[str, str, str]
@@ -57,6 +60,8 @@ class Accepted:
     by_rule: Counter[str]
     # Its entries that the run did not meet.
     unmet: int
+    # How many of the findings that it accepted are errors.
+    errors: int
 
 
 def baseline_of(settings: Settings, is_new: bool = False) -> Baseline | None:
@@ -88,15 +93,7 @@ def _read(file: Path) -> Baseline:
 
 def _new(file: Path) -> Baseline:
     """The flag takes a value, so a slip would put a data file there."""
-    try:
-        with file.open("rb") as opened:
-            start = opened.read(1000)
-    except FileNotFoundError:
-        start = b""
-    except OSError as error:
-        raise TokcheckError(f"Cannot write {file}: {os_cause(error)}.") from None
-    if start.strip() and b'"tokcheck_baseline"' not in start:
-        raise TokcheckError(f"--write-baseline would replace {file}, which is not a baseline.")
+    check_replaceable(file, _BASELINE)
     return Baseline(file, None)
 
 
@@ -108,6 +105,7 @@ class Sieve:
         self._rules = rules
         self._met: Counter[Key] = Counter()
         self._accepted: Counter[str] = Counter()
+        self._errors = 0
 
     def accepts_row(self, finding: Finding, shared_cause: str | None = None) -> bool:
         """A cause in the model is accepted for all rows, unless it is an error, which harms each new one."""
@@ -133,6 +131,7 @@ class Sieve:
             return False
         self._met[key] += 1
         self._accepted[finding.rule] += 1
+        self._errors += finding.severity == "error"
         return True
 
     def _has(self, finding: Finding, fingerprints: list[str], is_one: bool = False) -> bool:
@@ -141,6 +140,7 @@ class Sieve:
         if self._always_counts(finding) or (entries is not None and not all(key in entries for key in keys)):
             return False
         self._accepted[finding.rule] += not (is_one and keys[0] in self._met)
+        self._errors += finding.severity == "error"
         for key in keys:
             self._met[key] = 1
         return True
@@ -151,16 +151,15 @@ class Sieve:
 
     def accepted(self) -> Accepted:
         file, entries = self._baseline.file, self._baseline.entries
-        return Accepted(
-            file, entries is None, self._accepted, (entries - self._met).total() if entries else 0
-        )
+        unmet = (entries - self._met).total() if entries else 0
+        return Accepted(file, entries is None, self._accepted, unmet, self._errors)
 
-    def write(self) -> None:
+    def write(self, sources: Sequence[Stamp]) -> None:
         """An entry to a line, sorted, so that a diff shows only what came and went."""
         entries = (msgspec.to_builtins(_Entry(*key, count)) for key, count in sorted(self._met.items()))
         lines = ",".join(f"\n    {json.dumps(entry)}" for entry in entries)
         text = f'{{\n  "tokcheck_baseline": true,\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'
-        write_file(self._baseline.file, lambda file: file.write(text.encode()))
+        write_file(self._baseline.file, _BASELINE, lambda file: file.write(text.encode()), sources)
 
     def _relative(self, path: str) -> str:
         is_local = "://" not in path and not path.startswith("<")

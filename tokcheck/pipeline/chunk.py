@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tokcheck.checks.batch import Batch
 from tokcheck.checks.density import add_densities
 from tokcheck.checks.facts import ROW_FACTS
+from tokcheck.checks.families.length import answers_lost_by_default
 from tokcheck.checks.families.preference import longer_answer
 from tokcheck.checks.likeness.digests import digests, has_media
 from tokcheck.checks.likeness.keys import NO_SIGNATURES, ROW_KEYS, Hashes, Keys
@@ -34,6 +35,7 @@ from tokcheck.pipeline.revise import Reviser, contents_of
 from tokcheck.pipeline.tally import Tally, added
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
+from tokcheck.read.split_columns import split_of_row
 
 
 @dataclass
@@ -109,7 +111,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         lines=lines,
         objects=len(objects),
         reshaped=_reshaped(usable, job.setup),
-        rows=_row_facts(batch, parts, job),
+        rows=_row_facts(batch, usable, parts, job),
         as_read=added(map(examined.as_read, rows)) if job.changes_rows else Tally(),
         hashes=_hashes(batch, usable, parts, job, plan) if job.compares_rows else None,
         findings=findings,
@@ -120,9 +122,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         mistyped=_mistyped_paths(objects),
         text=gather_text(batch, job, plan),
         used_ids=np.unique(batch.ids.flat).astype(np.intp) if "ids" in job.gathers else None,
-        has_media=any(
-            has_media(row) for row, chat in batch.conversations if not chat.plain or len(row.record or ()) > 1
-        ),
+        has_media=_has_media(Batch(usable, job.setup) if job.writes == "dataset" else batch),
         has_labels=any(
             row.tokens and (row.tokens.loss or row.tokens.target is not None or row.tokens.labels)
             for row in usable
@@ -132,6 +132,12 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         measures=measures_of(batch, batch.model.engine(plan.fast)) if "measures" in job.gathers else None,
         contents=contents_of(as_written) if job.keeps_contents else None,
         has_edits=bool(examined.rounds),
+    )
+
+
+def _has_media(batch: Batch) -> bool:
+    return any(
+        has_media(row) for row, chat in batch.conversations if not chat.plain or len(row.record or ()) > 1
     )
 
 
@@ -185,11 +191,17 @@ def _signatures(batch: Batch, usable: list[Row]) -> NDArray[np.uint8]:
     return signatures
 
 
-def _row_facts(batch: Batch, parts: list[Row], job: FileJob) -> NDArray[np.void]:
+def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) -> NDArray[np.void]:
     """Tokens are counted in `parts`, which are the usable rows unless `prepare` has shortened some."""
     facts = np.zeros(len(batch.rows), ROW_FACTS)
     facts["line"] = [row.line for row in batch.rows]
     facts["length"] = -1
+    at = [row.number - 1 for row in usable]
+    facts["is_usable"][at] = True
+    # A dataset's own splits outrank a column, which may only say where its rows once came from.
+    if job.writes == "dataset" and not (job.source.split or job.setup.settings.merge_splits):
+        facts["split"][at] = [split_of_row(row.record or {}) for row in usable]
+    facts["loses_answers"][[row.number - 1 for row, _ in answers_lost_by_default(batch)]] = True
     for row, pair in batch.pairs:
         facts["longer"][row.number - 1] = longer_answer(pair)
 

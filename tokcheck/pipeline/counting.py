@@ -33,14 +33,16 @@ class Costs:
 def stats(
     paths: Sequence[str], configuration: Configuration, observer: Observer, per_row: Path | None
 ) -> Statistics:
-    outcome = _count(paths, configuration, observer, per_row)
+    if per_row:
+        check_destination(per_row)
+    outcome = _count(paths, configuration, observer)
     if per_row:
         write_per_row(per_row, outcome.files)
     return statistics_of(outcome)
 
 
 def cost(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Costs:
-    outcome = _count(paths, configuration, observer, None)
+    outcome = _count(paths, configuration, observer)
     if len({each.model for each in outcome.setups}) > 1:
         raise TokcheckError(
             "The files are configured for different models: price them apart, or give --model."
@@ -50,17 +52,13 @@ def cost(paths: Sequence[str], configuration: Configuration, observer: Observer)
     return Costs(outcome, work, all_estimates(setup.target, work, setup.settings))
 
 
-def _count(
-    paths: Sequence[str], configuration: Configuration, observer: Observer, output: Path | None
-) -> Outcome:
+def _count(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
     with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
         for job in plan.checked:
             if not job.setup.model:
                 raise TokcheckError(
                     f"Tokens cannot be counted without a model. {job.setup.how_to_name_a_model}"
                 )
-        if output:
-            check_destination(output, plan.inputs)
         jobs = tuple(only_gathering(job, plan, "measures") for job in plan.checked)
         outcome = Run(replace(plan, files=jobs), [], observer).outcome()
     require_rows(outcome, bool(outcome.as_read and outcome.as_read.tokens), "No row could be counted.")

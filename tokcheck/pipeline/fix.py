@@ -13,11 +13,14 @@ from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Safety
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.baseline import Baseline, baseline_of
+from tokcheck.pipeline.lint import linted
 from tokcheck.pipeline.outcome import Fixed, Outcome
 from tokcheck.pipeline.plan import Plan, Uses
 from tokcheck.pipeline.planning import planned
-from tokcheck.pipeline.rewrite import CannotRewriteError, Rewrite, version_of
+from tokcheck.pipeline.rewrite import CannotRewriteError, Rewrite
 from tokcheck.pipeline.run import Observer, Run, require_a_rule
+from tokcheck.read.source import Source
+from tokcheck.read.stamps import require_unchanged
 from tokcheck.write.inplace.patches import USE_PREPARE, why_not_in_place
 
 
@@ -28,44 +31,55 @@ def fix(
     fixes: frozenset[Safety],
     is_diff: bool,
 ) -> Outcome:
-    with (
-        planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, uses),
-        ExitStack() as stack,
-    ):
-        require_a_rule(plan)
-        left, baseline = _left_alone(plan), baseline_of(plan.settings)
-        fixable = [
-            at
-            for at, job in enumerate(plan.checked)
-            if not job.source.problem and job.source.path not in left
-        ]
-        versions = {at: version_of(plan.files[at].source) for at in fixable}
-        files = list(plan.files)
-        for at in fixable:
-            files[at] = replace(
-                files[at], writes="diff" if is_diff else "source", fixes=fixes, keeps_contents=True
-            )
-        try:
-            spool = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tokcheck-")))
-            run = Run(replace(plan, files=tuple(files), spool=spool), uses, observer, baseline=baseline)
-        except OSError as error:
-            raise TokcheckError(f"Cannot write to {tempfile.gettempdir()}: {os_cause(error)}.") from None
-
-        as_read = run.as_read
-        rewrites = {at: stack.enter_context(Rewrite(run, at, versions[at])) for at in fixable}
-        if rewrites := {at: each for at, each in rewrites.items() if each.is_wanted}:
-            observer.begin("Writing", sum(len(run.total.files[at].spools) for at in rewrites))
-            rewrites = {at: each for at, each in rewrites.items() if _drafted(each, observer, left)}
-            run = _lint_drafts(plan, uses, observer, baseline, rewrites, left)
+    with ExitStack() as drafts:
+        with planned(paths, configuration, False, observer.resolving, command="fix") as (plan, uses):
+            require_a_rule(plan)
+            left = _left_alone(plan, configuration.writable_roots(paths))
+            outcome, rewrites = _draft(plan, uses, observer, fixes, is_diff, left, drafts)
         if not is_diff:
-            for rewrite in rewrites.values():
-                rewrite.check_unchanged()
-            for rewrite in rewrites.values():
+            for rewrite in rewrites:
+                rewrite.require_no_writer()
+            require_unchanged(plan.stamps)
+            for rewrite in rewrites:
                 rewrite.publish()
-        outcome = run.outcome()
-        saved = as_read.tokens - outcome.as_left.tokens if as_read and outcome.as_left else None
-        fixed = _summary(list(rewrites.values()), left, fixes, is_diff, saved)
-        return replace(outcome, as_read=as_read, fixed=fixed)
+    return outcome
+
+
+def _draft(
+    plan: Plan,
+    uses: Uses,
+    observer: Observer,
+    fixes: frozenset[Safety],
+    is_diff: bool,
+    left: dict[str, str],
+    drafts: ExitStack,
+) -> tuple[Outcome, list[Rewrite]]:
+    """Write a draft of each file that has fixes, and lint the result. Closing `drafts` removes them."""
+    baseline = baseline_of(plan.settings)
+    fixable = [
+        at for at, job in enumerate(plan.checked) if not job.source.problem and job.source.path not in left
+    ]
+    files = list(plan.files)
+    for at in fixable:
+        files[at] = replace(
+            files[at], writes="diff" if is_diff else "source", fixes=fixes, keeps_contents=True
+        )
+    try:
+        spool = Path(drafts.enter_context(tempfile.TemporaryDirectory(prefix="tokcheck-")))
+        run = Run(replace(plan, files=tuple(files), spool=spool), uses, observer, baseline=baseline)
+    except OSError as error:
+        raise TokcheckError(f"Cannot write to {tempfile.gettempdir()}: {os_cause(error)}.") from None
+
+    as_read = run.as_read
+    rewrites = {at: drafts.enter_context(Rewrite(run, at)) for at in fixable}
+    if rewrites := {at: each for at, each in rewrites.items() if each.is_wanted}:
+        observer.begin("Writing", sum(len(run.total.files[at].spools) for at in rewrites))
+        rewrites = {at: each for at, each in rewrites.items() if _drafted(each, observer, left)}
+        run = _lint_drafts(plan, uses, observer, baseline, rewrites, left)
+    require_unchanged(plan.stamps)  # The last run may have read only drafts.
+    outcome, drafted = linted(run), list(rewrites.values())
+    saved = as_read.tokens - outcome.as_left.tokens if as_read and outcome.as_left else None
+    return replace(outcome, as_read=as_read, fixed=_summary(drafted, left, fixes, is_diff, saved)), drafted
 
 
 def _drafted(rewrite: Rewrite, observer: Observer, left: dict[str, str]) -> bool:
@@ -77,10 +91,11 @@ def _drafted(rewrite: Rewrite, observer: Observer, left: dict[str, str]) -> bool
     return bool(rewrite.edits_by_rule)
 
 
-def _left_alone(plan: Plan) -> dict[str, str]:
+def _left_alone(plan: Plan, roots: list[Path]) -> dict[str, str]:
     """Why, for each path that cannot be rewritten."""
     readable = [job for job in plan.checked if not job.source.problem]
-    foreign = {job.source.path: why for job in readable if (why := why_not_in_place(job.source))}
+    whys = ((job.source, why_not_in_place(job.source) or _why_outside(job.source, roots)) for job in readable)
+    foreign = {source.path: why for source, why in whys if why}
     if len(foreign) == len(plan.checked):
         path, why = next(iter(foreign.items()))
         others = f" The same goes for {listed(list(foreign)[1:], 3)}." if len(foreign) > 1 else ""
@@ -93,6 +108,14 @@ def _left_alone(plan: Plan) -> dict[str, str]:
         elif names[os.path.realpath(stream.file)] > 1:
             foreign.setdefault(job.source.path, "it is named once for each split; name it once, whole")
     return foreign
+
+
+def _why_outside(source: Source, roots: list[Path]) -> str | None:
+    """A config and a link come with any cloned repository, so they must not choose what changes."""
+    file = Path(source.path).resolve()
+    if any(map(file.is_relative_to, roots)):
+        return None
+    return f"{file} lies outside {listed(map(str, roots), 2)}; to fix it, name it on the command line"
 
 
 def _lint_drafts(

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.secrets import text_without_secrets
+from tokcheck.checks.secrets import has_secret, text_without_secrets
 from tokcheck.core.rule import Place
 from tokcheck.model.model import Model
 from tokcheck.pipeline.plan import FileJob, Plan
@@ -58,10 +58,10 @@ def gather_text(batch: Batch, job: FileJob, plan: Plan) -> ChunkText:
     if "units" in wanted:
         gathered.units = Units(Counter(" ".join(texts).split()), _characters("".join(texts)))
     if "texts" in wanted:
-        # Not tools and calls: the template decides how their JSON is written.
-        said = (
-            each for each in zip(screen.rows, screen.fields, texts, strict=True) if each[1].role != "data"
-        )
+        # Not tools and calls: the template decides how their JSON is written. Nor a text with a secret, whose
+        # pieces would become tokens.
+        every = zip(screen.rows, screen.fields, texts, strict=True)
+        said = (each for each in every if each[1].role != "data" and not has_secret(each[2]))
         by_row = groupby(said, lambda each: each[0].number)
         gathered.texts = [[text for _, _, text in own] for _, own in by_row]
     return gathered

@@ -16,6 +16,7 @@ from tokcheck.core.rule import Place
 from tokcheck.core.settings import OutputFormat
 from tokcheck.pipeline.merge import Spool
 from tokcheck.read.manifest import Ledger
+from tokcheck.read.split_names import TRAIN, is_held_out
 from tokcheck.write.rejects import reject_line
 from tokcheck.write.spool import Reason, Rows, SpooledRow, read_spool
 
@@ -32,9 +33,9 @@ class Decided:
     spool: Spool
     # By their number in the file.
     dropped: dict[int, list[Reason]]
-    # The split of its rows, but for those that --test-size holds out.
+    # The split of its rows, and those that go to another, by their number.
     split: str
-    held_out: frozenset[int]
+    moved: dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ class Sorted:
     ledger: Ledger = field(default_factory=Ledger)
     rejected_by_rule: Counter[str] = field(default_factory=Counter)
     edits_by_rule: Counter[str] = field(default_factory=Counter)
-    # Rows that were rejected only for being copies.
-    duplicates: int = 0
+    # By the position of their file: the rows that were rejected, and those of them that were copies.
+    rejected: Counter[int] = field(default_factory=Counter)
+    duplicates: Counter[int] = field(default_factory=Counter)
     # Of each row that is written, by split.
     lengths: "dict[str, array[int]]" = field(default_factory=dict)
     shards: "list[Shard]" = field(default_factory=list)
@@ -61,9 +63,8 @@ class Sorted:
 
     @property
     def splits(self) -> dict[str, int]:
-        return {
-            name: len(self.lengths[name]) for name in sorted(self.lengths, key=lambda name: name != "train")
-        }
+        names = sorted(self.lengths, key=lambda name: (name != TRAIN, is_held_out(name)))
+        return {name: len(self.lengths[name]) for name in names}
 
     def lengths_in(self, splits: Iterable[str]) -> NDArray[np.int32]:
         return np.concatenate(
@@ -75,6 +76,7 @@ class Sorted:
             setattr(self.ledger, name, getattr(self.ledger, name) + getattr(later.ledger, name))
         self.rejected_by_rule += later.rejected_by_rule
         self.edits_by_rule += later.edits_by_rule
+        self.rejected += later.rejected
         self.duplicates += later.duplicates
         for split, lengths in later.lengths.items():
             self.lengths.setdefault(split, array("i")).extend(lengths)
@@ -108,9 +110,9 @@ def _sort(chunk: Decided, rejects: BinaryIO, done: Sorted) -> Iterator[tuple[str
         if row.reasons:
             place = Place(number, row.line + spool.lines_before)
             rejects.write(reject_line(chunk.path, place, row.raw, row.reasons, is_partial=bool(row.parts)))
-            _count_rejected(row, done)
+            _count_rejected(row, chunk.file, done)
         if row.parts:
-            split = "test" if number in chunk.held_out else chunk.split
+            split = chunk.moved.get(number, chunk.split)
             if split not in by_split:
                 by_split[split] = Rows(chunk.file, spool.rows_before, chunk.path, [], [])
             by_split[split].numbers.extend([number] * len(row.parts))
@@ -119,14 +121,15 @@ def _sort(chunk: Decided, rejects: BinaryIO, done: Sorted) -> Iterator[tuple[str
     return iter(by_split.items())
 
 
-def _count_rejected(row: SpooledRow, done: Sorted) -> None:
+def _count_rejected(row: SpooledRow, file: int, done: Sorted) -> None:
     if row.parts:
         done.ledger.parts_rejected += len(row.reasons)
         return
     rules = {reason.rule for reason in row.reasons}
     done.ledger.rows_rejected += 1
     done.rejected_by_rule.update(rules)
-    done.duplicates += "dataset/duplicate" in rules
+    done.rejected[file] += 1
+    done.duplicates[file] += "dataset/duplicate" in rules
 
 
 def _count_kept(row: SpooledRow, done: Sorted) -> None:

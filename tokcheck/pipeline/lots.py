@@ -62,5 +62,5 @@ def _decided(run: Run, division: Division) -> Iterator[Decided]:
             while dropped and dropped[-1] <= (file, end):
                 own[dropped[-1][1]] = run.dropped[dropped[-1]]
                 dropped.pop()
-            held_out = division.held_out(file, spool.rows_before, end)
-            yield Decided(file, path, spool, own, division.splits[file], held_out)
+            moved = division.moved(file, spool.rows_before, end)
+            yield Decided(file, path, spool, own, division.splits[file], moved)

@@ -20,6 +20,7 @@ from tokcheck.pipeline.hunks import Hunk
 from tokcheck.pipeline.portrait import Portrait
 from tokcheck.pipeline.tally import Tally
 from tokcheck.read.manifest import Ledger
+from tokcheck.read.stamps import Stamp
 from tokcheck.trainers.job import TrainingJob
 from tokcheck.vocab.terms import Term
 
@@ -34,6 +35,22 @@ class Lengths:
 
 
 @dataclass(frozen=True)
+class SourceCounts:
+    """What `prepare` made of the rows of one source."""
+
+    path: str
+    rows_read: int
+    rows_kept: int
+    rows_rejected: int
+    # Those of the rejected that were copies.
+    duplicates: int
+
+    @property
+    def faulty(self) -> int:
+        return self.rows_rejected - self.duplicates
+
+
+@dataclass(frozen=True)
 class Written:
     """What `prepare` did."""
 
@@ -42,13 +59,17 @@ class Written:
     refusal: str | None
     rejects: Path
     ledger: Ledger
+    sources: list[SourceCounts]
     splits: dict[str, int]
     rejected_by_rule: Counter[str]
     edits_by_rule: Counter[str]
     method: str
     format: str
     columns: list[str]
+    # Those that are stored as JSON, because no one type holds their values.
     irregular_columns: list[str]
+    # From JSON Lines, `datasets` would guess a type that changes a value, or would fail.
+    misleads_loader: bool
     renamed_columns: dict[str, str]
     # Of each row that was written.
     lengths: NDArray[np.int32]
@@ -101,10 +122,17 @@ class Outcome:
     training: TrainingJob | None = None
     # With it, the rest describes the files as they are after the fixes.
     fixed: Fixed | None = None
+    # Where rows need `prepare`: why that would not simply write them, as a sentence.
+    obstacle: str | None = None
 
     @property
     def rows(self) -> int:
         return sum(len(file.rows) for file in self.files)
+
+    @property
+    def stamps(self) -> list[Stamp]:
+        """The files that were read, as they were when they were opened."""
+        return [each for file in self.files + self.held_out for each in file.source.stamps]
 
     @property
     def setups(self) -> list[Setup]:
@@ -140,6 +168,17 @@ class Outcome:
         return sum(number for (_, each), number in self.counts.items() if each == severity)
 
     @property
+    def needs_prepare(self) -> bool:
+        """Whether the trainer or service would refuse or misread some rows as they stand."""
+        return any(file.reshaped for file in self.files)
+
+    @property
+    def failing_skips(self) -> list[Skipped]:
+        """The checks that could not run, and without which the run does not pass."""
+        is_gate = self.settings.fail_on != "never"
+        return [each for each in self.skipped if self.settings.fail_on_skip or (each.fails_run and is_gate)]
+
+    @property
     def failed(self) -> bool:
         if self.absent:
             return True
@@ -150,8 +189,7 @@ class Outcome:
             "warning": ["error", "warning"],
             "never": [],
         }
-        skipped = self.settings.fail_on_skip and bool(self.skipped)
-        return skipped or any(map(self.total, failing[self.settings.fail_on]))
+        return bool(self.failing_skips) or any(map(self.total, failing[self.settings.fail_on]))
 
 
 def percentile(ordered: NDArray[np.int32], percent: int) -> int:

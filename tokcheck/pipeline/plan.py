@@ -16,6 +16,8 @@ from tokcheck.core.rule import Gathered, Rule, Subject
 from tokcheck.core.settings import OutputFormat, Settings
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
+from tokcheck.read.stamps import Stamp
+from tokcheck.read.unread import Unread
 from tokcheck.trainers.job import TrainingJob
 from tokcheck.vocab.corpus import Sampling
 
@@ -80,6 +82,8 @@ class Plan:
     fast: bool
     # What was met in folders and workbooks, and is not data.
     passed_over: tuple[str, ...] = ()
+    # Those of them that hold rows.
+    unread: tuple[Unread, ...] = ()
     # Where to park rows.
     spool: Path | None = None
     # Of the "texts" that are gathered.
@@ -100,9 +104,9 @@ class Plan:
         return [job for job in self.files if not job.is_held_out]
 
     @property
-    def inputs(self) -> list[str]:
-        """The files that no output may replace."""
-        return [file for job in self.files for file in job.source.files]
+    def stamps(self) -> list[Stamp]:
+        """The files that are read, as they were when they were opened."""
+        return [each for job in self.files for each in job.source.stamps]
 
     @property
     def rules(self) -> dict[str, Rule[Any]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.catalogue import applies, is_selected, rules_with, why_not_runnable
+from tokcheck.checks.catalogue import RULES, applies, is_selected, rules_with, why_not_runnable
 from tokcheck.checks.facts import ModelFacts
 from tokcheck.checks.setup import Setup
 from tokcheck.core.config import Configuration
@@ -26,14 +26,16 @@ from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.head_start import wants_fast_engine
 from tokcheck.pipeline.plan import FileJob, Plan, Uses, content_bytes_of
-from tokcheck.pipeline.sources import Fed, open_sources
+from tokcheck.pipeline.sources import Command, Fed, open_sources
 from tokcheck.read.containers.table import Table
 from tokcheck.read.detect import detect
+from tokcheck.read.inputs import json_parts
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.mapping import Mapping
 from tokcheck.read.shapes.shape import Context
 from tokcheck.read.shapes.shaping import Recognizer, Shaping
 from tokcheck.read.source import Source
+from tokcheck.read.stamps import require_unchanged
 from tokcheck.trainers.job import Feed, clash
 from tokcheck.vocab.glossary import read_glossary
 
@@ -50,10 +52,12 @@ def planned(
     on_cold: Callable[[str], None],
     adjust: Callable[[Settings], Settings] = lambda settings: settings,
     given: Given = NOTHING_GIVEN,
+    command: Command = None,
 ) -> Iterator[tuple[Plan, Uses]]:
-    """The plan, and each distinct use of a model with the first file that makes it."""
-    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch, ExitStack() as connection:
-        opened = open_sources(paths, configuration, adjust, given, Path(scratch), preparing)
+    """The plan, and each distinct use of a model with a file that makes it."""
+    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch, ExitStack() as stack:
+        opened = open_sources(paths, configuration, adjust, given, Path(scratch), preparing, command)
+        stack.enter_context(_blaming_changes(opened.checked + opened.held_out))
         jobs, uses = _jobs(opened.checked, preparing, on_cold, given)
         jobs = _with_clashes(jobs)
         settings = jobs[0].setup.settings
@@ -62,17 +66,31 @@ def planned(
 
             if any(job.setup.model and job.setup.model.live for job in jobs):
                 raise TokcheckError("This tokenizer cannot be sent to Ray: save it, and name its folder.")
-            connection.enter_context(connected(settings.ray_address))
+            stack.enter_context(connected(settings.ray_address))
         more = _for_the_report(settings, given)
+        if preparing and settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
+            more |= {"digests", "signature"}
         unused = () if opened.held_out else ("question",)
         jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
-        jobs += (_held_out_job(*each, jobs[0].setup) for each in opened.held_out)
+        like = min(jobs, key=_by_path).setup
+        jobs += (_held_out_job(*each, like) for each in opened.held_out)
         cap = settings.max_findings
         if cap is None:
             cap = _LISTED_AS_TEXT if settings.format == "text" and not given.is_guest else _LISTED_OTHERWISE
         fast = wants_fast_engine(settings, content_bytes_of(jobs))
-        plan = Plan(tuple(jobs), cap, fast, opened.passed_over)
+        unread = tuple(each for each in opened.unread if is_selected(RULES["file/not-read"], each.settings))
+        plan = Plan(tuple(jobs), cap, fast, opened.passed_over, unread)
         yield replace(plan, is_guest=given.is_guest, training=given.training, unchecked=given.unchecked), uses
+
+
+@contextmanager
+def _blaming_changes(sources: list[Fed]) -> Iterator[None]:
+    """A file that changes under a run can make any step fail, and the change is then the cause to give."""
+    try:
+        yield
+    except Exception:
+        require_unchanged(each for source, _, _ in sources for each in source.stamps)
+        raise
 
 
 def _with_clashes(jobs: list[FileJob]) -> list[FileJob]:
@@ -108,7 +126,7 @@ def _jobs(
 ) -> tuple[list[FileJob], Uses]:
     now = datetime.datetime.now()
     models: dict[tuple[object, ...], tuple[Target, Model | None]] = {}
-    uses: dict[tuple[object, ...], tuple[FileJob, ModelFacts]] = {}
+    users: dict[tuple[object, ...], list[FileJob]] = {}
     glossaries = cache(read_glossary)
     jobs = []
     for source, settings, feed in sources:
@@ -137,11 +155,27 @@ def _jobs(
         glossary = glossaries(settings.terms) if "vocab/fragmented-term" in reported else ()
         job = FileJob(source, setup, shaping, reported, running, gathers, glossary=glossary)
         jobs.append(job)
-        if setup.model and (*key, setup.limit) not in uses:
-            shaping.shape_rows(sample)
-            examples = [row.example for row in sample if row.example]
-            uses[*key, setup.limit] = job, ModelFacts(setup, setup.model, examples)
-    return jobs, list(uses.values())
+        if setup.model:
+            users.setdefault((*key, setup.limit), []).append(job)
+    return jobs, [_use(each, (jobs[-1], sample)) for each in users.values()]
+
+
+def _by_path(job: FileJob) -> str:
+    """Where one file stands for several, this chooses it, and not the order in which they were named."""
+    return job.source.path
+
+
+def _use(jobs: list[FileJob], last_read: tuple[FileJob, list[Row]]) -> tuple[FileJob, ModelFacts]:
+    """Check a model once for the files that share it: by every rule that any runs, on rows of each shape."""
+    jobs = sorted(jobs, key=_by_path)
+    examples = []
+    for job in {job.shaping.name: job for job in reversed(jobs)}.values():
+        sample = last_read[1] if job is last_read[0] else first_rows(job.source)
+        job.shaping.shape_rows(sample)
+        examples += [row.example for row in sample if row.example]
+    first = replace(jobs[0], running=frozenset().union(*(job.running for job in jobs)))
+    assert first.setup.model is not None
+    return first, ModelFacts(first.setup, first.setup.model, examples)
 
 
 def _check_cost_settings(setup: Setup) -> None:
@@ -163,7 +197,8 @@ def reading(job: FileJob, file: Path) -> FileJob:
     """The job with `file` in place of its source, understood from scratch as a later run would."""
     settings, path = job.setup.settings, job.source.path
     stream, containers = detect(str(file), path, settings, Recognizer.of(settings), file.parent)
-    source = Source(path, stream, containers[""])
+    container, *_ = json_parts(path, stream, containers[""], settings, keeps_whole=True).values()
+    source = Source(path, stream, container, job.source.split)
     return replace(job, source=source, shaping=_shaping(source, job.setup, first_rows(source)))
 
 

@@ -1,19 +1,21 @@
 """What `prepare` makes sure of before it reads a row: that the files and settings can make one dataset."""
 
+import shlex
+
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import listed
 from tokcheck.pipeline.plan import Plan
-from tokcheck.pipeline.run import Observer
-from tokcheck.pipeline.splits import own_splits
+from tokcheck.pipeline.splits import MERGE_ADVICE, splits_of_files
 
 
-def check_preconditions(plan: Plan, observer: Observer) -> None:
-    _check_one_dataset(plan, observer)
+def check_preconditions(plan: Plan) -> None:
+    _check_one_dataset(plan)
+    _check_splits(plan)
     _check_output(plan)
-    _check_cuts(plan, observer)
+    _check_cuts(plan)
 
 
-def _check_one_dataset(plan: Plan, observer: Observer) -> None:
+def _check_one_dataset(plan: Plan) -> None:
     if len({(job.setup.model, job.setup.target.name) for job in plan.checked}) > 1:
         raise TokcheckError(
             "The files are configured for different models or targets: prepare them apart, or give --model."
@@ -22,18 +24,23 @@ def _check_one_dataset(plan: Plan, observer: Observer) -> None:
     if len(by_method) > 1:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
         raise TokcheckError(f"No one trainer takes these rows together, since {uses}: prepare them apart.")
-    named = (job.source.split or job.source.named_split for job in plan.checked)
-    if not own_splits(plan) and len(splits := dict.fromkeys(filter(None, named))) > 1:
-        advice = "--split picks one, and --eval holds one out"
-        observer.notice(f"The splits {listed(splits)} are being written as one dataset. {advice}.")
+
+
+def _check_splits(plan: Plan) -> None:
+    if doubtful := [job.source.path for job in plan.checked if job.source.may_be_held_out]:
+        raise TokcheckError(
+            f"{listed(doubtful, 3)} may be held-out data, which must not be trained on. "
+            f"--eval {shlex.quote(doubtful[0])} holds it out, and {MERGE_ADVICE}."
+        )
+    if plan.settings.test_size and len(splits := dict.fromkeys(splits_of_files(plan))) > 1:
+        raise TokcheckError(
+            f"The data has the splits {listed(splits)}. To divide one anew, name it alone or with --split; "
+            "to divide all of it, add --merge-splits."
+        )
 
 
 def _check_output(plan: Plan) -> None:
     settings = plan.settings
-    if settings.test_size and (splits := own_splits(plan)):
-        raise TokcheckError(
-            f"The data has the splits {listed(splits)}: to divide one anew, name it with --split."
-        )
     target = plan.files[0].setup.target
     if target.service and len(target.service.uploads) > 1 and not target.model:
         advice = plan.files[0].setup.how_to_name_a_model
@@ -53,9 +60,7 @@ def _check_output(plan: Plan) -> None:
         raise TokcheckError("Token ids need a model to tokenize with: add --model.")
 
 
-def _check_cuts(plan: Plan, observer: Observer) -> None:
-    if plan.settings.overlap and plan.settings.overlong in ("drop", "truncate"):
-        observer.notice(f"--overlap does nothing with --overlong {plan.settings.overlong}.")
+def _check_cuts(plan: Plan) -> None:
     for job in plan.checked:
         setup, own = job.setup, job.setup.settings
         if (own.overlong in ("truncate", "split") or own.overlap) and not setup.limit:

@@ -9,19 +9,25 @@ from tokcheck.core.finding import Safety
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.settings import rows_meant
 from tokcheck.core.wording import count, listed
+from tokcheck.pipeline.findings import storable
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.ledger import Sorted, Writing
 from tokcheck.pipeline.lots import write_lots
-from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.pipeline.outcome import Outcome, SourceCounts, Written
 from tokcheck.pipeline.plan import Plan
 from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.preconditions import check_preconditions
 from tokcheck.pipeline.provenance import Provenance, manifest_of
 from tokcheck.pipeline.run import Observer, Run
-from tokcheck.pipeline.splits import divide, own_splits
-from tokcheck.read.columns import Column
-from tokcheck.read.manifest import sha256_of
+from tokcheck.pipeline.splits import Division, divide
+from tokcheck.read.columns import Column, is_regular
+from tokcheck.read.manifest import Ledger, sha256_of
+from tokcheck.read.split_names import is_held_out
 from tokcheck.write.folder import Staging, staged
+
+# Without --max-rejected. A few bad rows do not stop the run, unless they are most of the data.
+_USUAL_SHARE_OF_A_SOURCE, _FEWEST_THAT_COUNT = "10%", 10
+_USUAL_SHARE_OF_ALL = "50%"
 
 
 def prepare(
@@ -34,10 +40,12 @@ def prepare(
     given: Given = NOTHING_GIVEN,
 ) -> Outcome:
     with planned(paths, configuration, True, observer.resolving, given=given) as (plan, uses):
-        check_preconditions(plan, observer)
+        check_preconditions(plan)
+        if plan.settings.overlap and plan.settings.overlong in ("drop", "truncate"):
+            observer.notice(f"--overlap does nothing with --overlong {plan.settings.overlong}.")
         if output.suffix == f".{plan.output_format}" != ".arrow":
             observer.notice(f"--output names a folder, so the files will be inside {output}.")
-        with staged(output, plan.inputs, overwrite) as staging:
+        with staged(output, plan.stamps, overwrite) as staging:
             files = tuple(
                 job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
             )
@@ -56,22 +64,21 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
     columns = Column()
     for total in run.total.files[: len(run.files)]:
         columns.merge(total.columns, 0, 0)
-    carried = Carried(run.files)
+    carried = Carried(run.files, [total.columns.keys for total in run.total.files[: len(run.files)]])
     schema = Schema(columns, _token_columns(run), plan.files[0].setup.target.upload, carried)
-    as_json = (*carried.lost, *(carried.columns if plan.output_format == "jsonl" else ()))
-    if retyped := listed(name for name in as_json if name in columns.keys):
+    if retyped := listed([*carried.lost, *(carried.beyond_json if plan.output_format == "jsonl" else ())]):
         observer.notice(
             f"These columns are written as JSON would hold them, and lose their types: {retyped}."
         )
-    division, refusal = divide(run), _refusal_of_run(run)
+    division = divide(run, observer)
+    refusal = _refusal_of_run(run) or division.refusal
     writing = Writing(None if refusal else schema, plan.output_format, staging.scratch)
     rows = write_lots(run, division, writing, staging.draft / REJECTS, observer)
-    refusal = refusal or _refusal_of_rows(rows, plan, can_divide=division.is_met)
-    is_divided = bool(plan.settings.test_size or own_splits(plan))
-    files = {} if refusal else assemble(staging.draft, rows.shards, plan.output_format, is_divided)
+    sources = _source_counts(run, rows)
+    refusal = refusal or _refusal_of_rows(rows.ledger, sources, plan, division)
+    files = {} if refusal else assemble(staging.draft, rows.shards, plan.output_format, division.is_divided)
 
-    held = {"test", *(file.source.split for file in run.files if file.source.is_for_evaluation)}
-    lengths = rows.lengths_in(split for split in rows.splits if split not in held)
+    lengths = rows.lengths_in(split for split in rows.splits if not is_held_out(split))
     sizes = [
         (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
     ]
@@ -83,6 +90,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         refusal=refusal,
         rejects=staging.publish_rejects_only() if refusal else staging.output / REJECTS,
         ledger=rows.ledger,
+        sources=sources,
         splits=rows.splits,
         rejected_by_rule=rows.rejected_by_rule,
         edits_by_rule=rows.edits_by_rule,
@@ -90,6 +98,7 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         format=plan.output_format,
         columns=schema.names,
         irregular_columns=schema.irregular,
+        misleads_loader=bool(schema.irregular) or not is_regular(columns),
         renamed_columns=schema.renamed,
         lengths=rows.lengths_in(rows.splits),
     )
@@ -114,22 +123,63 @@ def _refusal_of_run(run: Run) -> str | None:
         return "a path cannot be read"
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
-    if run.plan.settings.fail_on_skip and run.skipped():
+    skipped = run.skipped()
+    if unchecked := [each.rule for each in skipped if each.fails_run]:
+        names = dict.fromkeys(unchecked)
+        return f"{listed(names)} could not run, which --ignore accepts"
+    if run.plan.settings.fail_on_skip and skipped:
         return "checks were skipped, and --fail-on-skip is set"
     return None
 
 
-def _refusal_of_rows(rows: Sorted, plan: Plan, can_divide: bool) -> str | None:
-    ledger, settings = rows.ledger, plan.settings
+def _source_counts(run: Run, rows: Sorted) -> list[SourceCounts]:
+    return [
+        SourceCounts(
+            storable(file.source.path),
+            rows_read=len(file.rows),
+            rows_kept=len(file.rows) - rows.rejected[at],
+            rows_rejected=rows.rejected[at],
+            duplicates=rows.duplicates[at],
+        )
+        for at, file in enumerate(run.files)
+    ]
+
+
+def _refusal_of_rows(
+    ledger: Ledger, sources: list[SourceCounts], plan: Plan, division: Division
+) -> str | None:
     if not ledger.rows_kept:
         return "no row is left"
-    rejected = ledger.rows_rejected - rows.duplicates
-    if rejected > rows_meant(settings.max_rejected, ledger.rows_read):
-        share = f"{rejected:,} of {count(ledger.rows_read, 'row')} had to be rejected"
-        aside = ", not counting duplicates" * bool(rows.duplicates)
-        return f"{share}{aside}, and --max-rejected is {settings.max_rejected}"
-    if not can_divide:
+    if refusal := _too_many_rejected(sources, plan.settings.max_rejected):
+        return refusal
+    if division.is_unmet:
         written = count(ledger.rows_written, "row")
-        why = "rows that share a prompt or a source row stay together"
-        return f"--test-size {settings.test_size} leaves one split of these {written} empty ({why})"
+        why = "near-duplicates, and rows that share a prompt or a source row, stay together"
+        return f"--test-size {plan.settings.test_size} leaves one split of these {written} empty ({why})"
     return None
+
+
+def _too_many_rejected(sources: list[SourceCounts], allowed: str | None) -> str | None:
+    """A share holds for each source too, since a small one can be lost whole beside a large one."""
+
+    def refusal(parts: list[SourceCounts], limit: str) -> str | None:
+        faulty, read = sum(each.faulty for each in parts), sum(each.rows_read for each in parts)
+        if faulty <= rows_meant(limit, read):
+            return None
+        where = f" of {parts[0].path}" * (len(parts) < len(sources))
+        aside = ", not counting duplicates" * any(each.duplicates for each in parts)
+        enough = f"{-(-100 * faulty // read)}%"
+        over = (
+            f"--max-rejected is {limit}"
+            if allowed
+            else f"that is over {limit}; --max-rejected {enough} allows it"
+        )
+        return f"{faulty:,} of {count(read, 'row')}{where} had to be rejected{aside}, and {over}"
+
+    worst_first = sorted(sources, key=lambda each: -each.faulty / max(each.rows_read, 1))
+    refusals = (
+        refusal([each], allowed or _USUAL_SHARE_OF_A_SOURCE)
+        for each in worst_first
+        if each.faulty >= _FEWEST_THAT_COUNT
+    )
+    return next(filter(None, refusals), None) or refusal(sources, allowed or _USUAL_SHARE_OF_ALL)

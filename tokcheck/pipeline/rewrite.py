@@ -21,10 +21,9 @@ from tokcheck.pipeline.planning import reading
 from tokcheck.pipeline.revise import Revision
 from tokcheck.pipeline.run import Observer, Run
 from tokcheck.read.compression import DamagedError
-from tokcheck.read.source import Source
-from tokcheck.write.inplace.content import MisplacedError
 from tokcheck.write.inplace.draft import put_in_place, write_draft
 from tokcheck.write.inplace.patches import Patch, editor_for
+from tokcheck.write.inplace.writers import writer_of
 from tokcheck.write.rejects import reject_line
 from tokcheck.write.spool import take_spool
 
@@ -33,18 +32,13 @@ class CannotRewriteError(Exception):
     """The file stays as it is. The message says why, as a clause."""
 
 
-def version_of(source: Source) -> tuple[int, ...]:
-    status = Path(source.stream.file).stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 class Rewrite(ExitStack):
     """Leaving it as a context manager removes its drafts."""
 
-    def __init__(self, run: Run, index: int, version: tuple[int, ...]) -> None:
-        """`index` is the file's position in the run, and `version` is from before it was read."""
+    def __init__(self, run: Run, index: int) -> None:
+        """`index` is the file's position in the run."""
         super().__init__()
-        self._run, self._index, self._version = run, index, version
+        self._run, self._index = run, index
         self._total = run.total.files[index]
         self._source = self._total.job.source
         self._is_diff = self._total.job.writes == "diff"
@@ -92,9 +86,6 @@ class Rewrite(ExitStack):
             raise CannotRewriteError(f"{error}, and what lies beyond would be lost") from None
         except UnicodeError:
             raise CannotRewriteError(f"not all of it would survive the way from {codec} and back") from None
-        except MisplacedError:
-            self.check_unchanged()
-            raise
         except OSError as error:
             raise TokcheckError(
                 f"Cannot write {self.path}: {os_cause(error)}. No file was changed."
@@ -154,9 +145,12 @@ class Rewrite(ExitStack):
             return int(numbers[differing[0]])
         return None if len(meant) == len(read) else int(numbers[both - 1]) + 1 if both else 1
 
-    def check_unchanged(self) -> None:
-        if version_of(self._source) != self._version:
-            raise TokcheckError(f"{self.path} changed while it was being fixed, so no file was rewritten.")
+    def require_no_writer(self) -> None:
+        if writer := writer_of(self.file):
+            raise TokcheckError(
+                f"Cannot fix {self.path}: {writer} has it open for writing, and its later rows would be "
+                "lost. No file was changed. Run it again when the file is complete."
+            )
 
     def publish(self) -> None:
         try:

@@ -1,7 +1,7 @@
 """A whole run: the pass over every chunk, then the decisions that need the whole dataset."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Protocol
 
@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import is_selected
 from tokcheck.checks.facts import DatasetFacts, JobFacts, ModelWords
-from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.finding import Finding, Skipped
+from tokcheck.core.finding import UNCOUNTED_MEDIA, Finding, Skipped
 from tokcheck.core.rule import Hit, Place, Rule
 from tokcheck.core.wording import count
 from tokcheck.cost.estimate import Estimate
@@ -21,17 +20,16 @@ from tokcheck.cost.options import main_estimate
 from tokcheck.model.embeddings import Untrained, WeightsError, untrained_tokens
 from tokcheck.model.fast import FastEngineError
 from tokcheck.model.model import Model
-from tokcheck.pipeline.baseline import Baseline, baseline_of
+from tokcheck.pipeline.baseline import Baseline
 from tokcheck.pipeline.executor import results_of
 from tokcheck.pipeline.findings import Findings, finding_for, reason_for, run_rule, storable
-from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.merge import LateHashes, RunTotal
 from tokcheck.pipeline.outcome import Outcome, Written, lengths_of
 from tokcheck.pipeline.plan import Plan, Uses
-from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.skipped import skipped_rules
 from tokcheck.pipeline.tally import Tally, added, tally_of_facts
 from tokcheck.pipeline.workload import training_files, workload_of
+from tokcheck.read.stamps import require_unchanged
 from tokcheck.vocab.terms import Term, Thresholds, by_cost, fragmented_terms, glossary_terms
 from tokcheck.write.spool import Reason
 
@@ -49,24 +47,6 @@ class Observer(Protocol):
     def advance(self, amount: int) -> None: ...
 
     def notice(self, message: str) -> None: ...
-
-
-def lint(
-    paths: Sequence[str],
-    configuration: Configuration,
-    observer: Observer,
-    given: Given = NOTHING_GIVEN,
-    writes_baseline: bool = False,
-) -> Outcome:
-    with planned(paths, configuration, False, observer.resolving, given=given) as (plan, uses):
-        require_a_rule(plan)
-        run = Run(plan, uses, observer, baseline=baseline_of(plan.settings, writes_baseline))
-        outcome = run.outcome()
-    if writes_baseline and run.total.sieve:
-        if outcome.absent:
-            raise TokcheckError(f"No baseline was written. {'. '.join(outcome.absent)}.")
-        run.total.sieve.write()
-    return outcome
 
 
 def require_a_rule(plan: Plan) -> None:
@@ -116,7 +96,7 @@ class Run:
         self.terms = [
             term for model in models for term in self.terms_of(model, _TOP_TERMS) if term.extra_tokens
         ]
-        self._check_dataset()
+        self.dataset = self._check_dataset()
         self.general_errors += (rule for rule, severity in self._general.counts if severity == "error")
         if not plan.files[0].setup.is_preparing:
             sizes = [(file.source.path, file.source.stream.size) for file in self.files]
@@ -132,8 +112,9 @@ class Run:
 
         `rows` are for training, and `all_rows` counts those for validation too.
         """
-        job = next((each for each in self.plan.checked if each.setup.model), self.plan.files[0])
-        work = workload_of(self.files, lengths)
+        # One file stands for the job, and the order in which they were named must not choose it.
+        job = min(self.plan.checked, key=lambda each: (not each.setup.model, each.source.path))
+        work = workload_of(sorted(self.files, key=lambda file: file.source.path), lengths)
         self._cost = main_estimate(job.setup.target, work, job.setup.settings) if work else None
         errors = []
         for rule in job.rules(stages.jobs):
@@ -189,6 +170,9 @@ class Run:
         found = fragmented_terms(text.words, model, least, most, glossary)
         return by_cost([*found, *glossary_terms(glossary, text.mentions, model.reference)])
 
+    def reports(self, rule: str) -> bool:
+        return any(rule in job.reported for job in self.plan.checked)
+
     def _models_for(self, rule: str) -> list[Model]:
         models = (job.setup.model for job in self.plan.checked if rule in job.reported)
         return list(dict.fromkeys(filter(None, models)))
@@ -198,9 +182,9 @@ class Run:
             try:
                 yield from untrained_tokens(model, ids)
             except WeightsError as error:
-                self._unfinished.append(Skipped("tokenizer/untrained-token", str(error)))
+                self._unfinished.append(Skipped("tokenizer/untrained-token", str(error), fails_run=True))
 
-    def _check_dataset(self) -> None:
+    def _check_dataset(self) -> DatasetFacts:
         for file in self._held_out:
             if unread := int((file.keys.rows["question"] == 0).sum()):
                 reason = f"no prompt was found in {count(unread, 'row')} of {storable(file.source.path)}"
@@ -212,22 +196,31 @@ class Run:
             ModelWords(model, model.engine(self.plan.fast), self.total.text.by_model[model].words)
             for model in self._models_for("vocab/fragmented-corpus")
         ]
+        rules = self.plan.rules
         facts = DatasetFacts(
-            self.files, words, self.terms, self._held_out, untrained, self.total.signatures()
+            self.files,
+            words,
+            self.terms,
+            self._held_out,
+            untrained,
+            self.total.signatures(),
+            self.plan.unread,
+            lambda rule, at: self.plan.files[at.file].reports(rules[rule], at.row),
         )
         for rule in stages.dataset.rules:
             if not any(rule.id in job.reported for job in self.plan.files):
                 continue
             for hit in run_rule(rule, facts):
                 if not isinstance(hit.at, Place):
-                    self._add_general(rule, hit)
+                    self._add_general(rule, hit, hit.file)
                     continue
                 total = self.total.files[hit.at.file]
                 if not total.job.reports(rule, hit.at.row):
                     continue
                 self._add_at_row(rule, hit, hit.at)
-                if rule.drops_row and total.job.writes:
+                if rule.drops_row:
                     self.dropped.setdefault((hit.at.file, hit.at.row), []).append(reason_for(rule, hit))
+        return facts
 
     def forget_dropped_rows(self) -> None:
         """Leave them out of the totals, which for `prepare` describe what is written."""
@@ -245,6 +238,8 @@ class Run:
         )
 
     def outcome(self, written: Written | None = None) -> Outcome:
+        """Gather the results, unless an input has changed and they describe no file that exists."""
+        require_unchanged(self.plan.stamps)
         merged = Findings(self.plan.cap)
         for part in (self._general, *(file.findings for file in self.total.files)):
             merged.merge(part)
@@ -278,14 +273,17 @@ class Run:
 
     def skipped(self) -> list[Skipped]:
         skipped = [*skipped_rules(self.plan), *self._unfinished]
-        for total in self.total.files:
-            if total.has_media and total.job.setup.model:
+        for total, file in zip(self.total.files, self.files, strict=False):
+            rules = [rule for rule in _LENGTH_RULES if rule in total.job.reported]
+            if total.has_media and file.setup.model:
                 reason = "media tokens are not counted, so rows with media are longer than reported"
-                skipped += (Skipped(rule, reason) for rule in _LENGTH_RULES if rule in total.job.reported)
-        for file in self.files:
+                skipped += (Skipped(rule, reason) for rule in rules)
+                # A name of its own, so that accepting it leaves the text held to the limit.
+                if rules and UNCOUNTED_MEDIA not in file.setup.settings.ignore:
+                    skipped.append(Skipped(UNCOUNTED_MEDIA, reason, fails_run=True))
             if file.setup.uses_trainers_format and (rows := int((file.rows["length"] < 0).sum())):
                 reason = f"{count(rows, 'row')} of {storable(file.source.path)} could not be encoded"
-                skipped += (Skipped(rule, reason) for rule in _LENGTH_RULES)
+                skipped += (Skipped(rule, reason, fails_run=True) for rule in rules)
         return list(dict.fromkeys(skipped))
 
 

@@ -13,6 +13,7 @@ from tokcheck.pipeline.findings import Quoted, finding_for
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer, Run
+from tokcheck.read.stamps import require_unchanged
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def show(
         quoted = Quoted(row, job.setup.model)
         findings = [finding_for(rule, hit, job.source.path, quoted) for rule, hit in hits]
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
+        require_unchanged(plan.stamps)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     return Shown(job.source.path, job.shaping.name, job.setup, row, findings, on_line)
 

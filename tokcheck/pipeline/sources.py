@@ -4,16 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.run_settings import run_settings
 from tokcheck.core.settings import Settings
 from tokcheck.pipeline.given import Given
+from tokcheck.read.discovery import discover
 from tokcheck.read.inputs import Inputs
 from tokcheck.read.source import Source
+from tokcheck.read.source_splits import with_splits
+from tokcheck.read.unread import Unread
 from tokcheck.trainers.job import Feed, TrainingJob
 
 Fed = tuple[Source, Settings, Feed | None]
+
+
+# The commands that open their paths in a way of their own.
+Command = Literal["lint", "fix"] | None
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,7 @@ class Opened:
     checked: list[Fed]
     held_out: list[Fed]
     passed_over: tuple[str, ...]
+    unread: tuple[Unread, ...]
 
 
 def open_sources(
@@ -30,15 +42,9 @@ def open_sources(
     given: Given,
     scratch: Path,
     preparing: bool,
+    command: Command,
 ) -> Opened:
-    def settled(source: Source, settings: Settings) -> Settings:
-        """In `prepare`, the target says where the rows go next."""
-        return (
-            adjust(source.prepared.at_its_service(settings))
-            if source.prepared and not preparing
-            else settings
-        )
-
+    """Open the paths, or the data of a trainer's config. The result does not depend on their order."""
     if given.training:
         opened = _of_trainer(
             paths, configuration, given.training, partial(Inputs, scratch=scratch, in_memory=given.sources)
@@ -46,12 +52,22 @@ def open_sources(
     else:
         inputs = Inputs(lambda path: adjust(configuration.settings_for(path)), scratch, given.sources)
         # First, so that a held-out file in a folder that is being checked is not taken for training data.
-        held_out = inputs.open(inputs.configured(_first_place(paths)).eval, takes_split=False)
+        evals = (each for path in paths for each in inputs.configured(_first_place(path)).eval)
+        held_out = inputs.open(list(dict.fromkeys(evals)), takes_split=False)
+        inputs.keeps_files_whole = command == "fix"
         checked = inputs.open(paths)
+        if command == "lint" and configuration.lists_the_paths:
+            checked += discover(inputs, configuration.settings_for(Path("data")), checked)
+        if not preparing:  # In `prepare`, the target says where the rows go next.
+            checked = [
+                (source, adjust(source.prepared.at_its_service(settings)) if source.prepared else settings)
+                for source, settings in checked
+            ]
         opened = Opened(
-            [(source, settled(source, settings), None) for source, settings in checked],
+            _in_splits(_as_one_run([(*each, None) for each in checked]), paths),
             [(*each, None) for each in held_out],
             (*inputs.passed_over,),
+            (*inputs.still_unread(),),
         )
     if not opened.checked and opened.held_out:
         raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
@@ -62,10 +78,23 @@ def open_sources(
     return opened
 
 
-def _first_place(paths: Sequence[str]) -> Path:
-    """Where the settings of the run as a whole are looked for."""
-    first = Path(paths[0])
-    return first / "data" if first.is_dir() else first
+def _first_place(path: str) -> Path:
+    """Give the place whose config holds for a path as a whole."""
+    return Path(path, "data") if Path(path).is_dir() else Path(path)
+
+
+def _as_one_run(fed: list[Fed]) -> list[Fed]:
+    common = run_settings({source.path: settings for source, settings, _ in fed})
+    return [(source, msgspec.structs.replace(settings, **common), feed) for source, settings, feed in fed]
+
+
+def _in_splits(fed: list[Fed], paths: Sequence[str]) -> list[Fed]:
+    sources = [source for source, _, _ in fed]
+    if any(settings.merge_splits for _, settings, _ in fed):
+        sources = [replace(source, split=None) for source in sources]
+    else:
+        sources = with_splits(sources, paths)
+    return [(source, settings, feed) for source, (_, settings, feed) in zip(sources, fed, strict=True)]
 
 
 def _of_trainer(
@@ -76,6 +105,7 @@ def _of_trainer(
 ) -> Opened:
     """Each entry is opened apart: a trainer reads a file as often as it is named, even to evaluate on it."""
     passed_over: list[str] = []
+    unread: list[Unread] = []
 
     def opened(feeds: Sequence[Feed]) -> list[Fed]:
         found: list[Fed] = []
@@ -83,6 +113,7 @@ def _of_trainer(
             inputs = inputs_with(configuration.for_trainer(job.settings | feed.settings).settings_for)
             found += ((*each, feed) for each in inputs.open(feed.paths, takes_split=not feed.is_held_out))
             passed_over.extend(inputs.passed_over)
+            unread.extend(inputs.still_unread())
         return found
 
     trained = [feed for feed in job.feeds if not feed.is_held_out]
@@ -95,4 +126,4 @@ def _of_trainer(
     own = inputs_with(configuration.settings_for).open(checked[0][1].eval if checked else (), False)
     known = {source.path for source, _, _ in held_out}
     held_out += ((source, settings, None) for source, settings in own if source.path not in known)
-    return Opened(checked, held_out, tuple(passed_over))
+    return Opened(_as_one_run(checked), held_out, tuple(passed_over), tuple(unread))

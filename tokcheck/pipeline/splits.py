@@ -7,54 +7,95 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from tokcheck.core.wording import count, listed
 from tokcheck.pipeline.holdout import LINKS, held_out
 from tokcheck.pipeline.plan import Plan
-from tokcheck.pipeline.run import Run
+from tokcheck.pipeline.run import Observer, Run
+from tokcheck.read.split_names import SPLITS, TRAIN, is_held_out, split_name
+
+MERGE_ADVICE = "--merge-splits trains on all of it"
 
 
 @dataclass(frozen=True)
 class Division:
+    """The split of every row, or why there is none."""
+
     # Of each file.
     splits: list[str]
-    # For each row of each file, under --test-size.
-    is_test: list[NDArray[np.bool_]] | None = None
-    # Whether --test-size leaves rows in both splits.
-    is_met: bool = True
+    # For each row of each file: the position in SPLITS of the split that it goes to instead, or 0.
+    moves: list[NDArray[np.uint8]] | None = None
+    refusal: str | None = None
+    # --test-size would leave a split empty.
+    is_unmet: bool = False
 
-    def held_out(self, file: int, start: int, end: int) -> frozenset[int]:
-        """The numbers of those rows that go to the test split."""
-        found = np.flatnonzero(self.is_test[file][start:end]) + start + 1 if self.is_test else ()
-        return frozenset(map(int, found))
+    @property
+    def is_divided(self) -> bool:
+        return self.moves is not None or len(set(self.splits)) > 1
 
-
-def own_splits(plan: Plan) -> list[str]:
-    """Those of a saved or Hub dataset that has several, which stay apart."""
-    sources = [job.source for job in plan.checked]
-    splits = [each.split or "" for each in sources if each.container.format != "xlsx"]
-    is_divided = len(splits) == len(sources) and all(re.fullmatch(r"\w[\w.-]*", name) for name in splits)
-    return list(dict.fromkeys(splits)) if is_divided and len(set(splits)) > 1 else []
+    def moved(self, file: int, start: int, end: int) -> dict[int, str]:
+        """Give the rows in this range that do not go to their file's split, by their numbers."""
+        codes = self.moves[file][start:end] if self.moves else np.zeros(0, np.uint8)
+        return {start + at + 1: SPLITS[codes[at]] for at in np.flatnonzero(codes).tolist()}
 
 
-def divide(run: Run) -> Division:
-    """Only training rows are billed."""
-    settings, jobs = run.plan.settings, run.plan.checked
-    if own_splits(run.plan):
-        for file in run.files:
-            file.rows["billed"] *= not file.source.is_for_evaluation
-        return Division([job.source.split or "" for job in jobs])
-    splits = ["train"] * len(jobs)
+def splits_of_files(plan: Plan) -> list[str]:
+    """Name the split of each file. Data that is all of one split is simply the training data."""
+    names = [_storable(job.source.split) if job.source.split else None for job in plan.checked]
+    trained = next((name for name in names if name and split_name(name) and not is_held_out(name)), TRAIN)
+    splits = [name or trained for name in names]
+    return splits if len(set(splits)) > 1 else [TRAIN] * len(splits)
+
+
+def _storable(split: str) -> str:
+    """It becomes the name of a file, which a slice such as test[:100] cannot be."""
+    if re.fullmatch(r"\w[\w.-]*", split):
+        return split
+    name = split_name(split)
+    return name.split if name else TRAIN
+
+
+def divide(run: Run, observer: Observer) -> Division:
+    """Settle the splits, and take the rows that are held out off the bill."""
+    splits = splits_of_files(run.plan)
+    division = _by_column(run, splits) or _by_test_size(run, splits, observer) or Division(splits)
+    for at, file in enumerate(run.files):
+        file.rows["billed"] *= not is_held_out(splits[at])
+        if division.moves:
+            file.rows["billed"][division.moves[at] > 0] = 0
+    return division
+
+
+def _by_column(run: Run, splits: list[str]) -> Division | None:
+    named = [file.rows["split"][file.rows["is_usable"]] for file in run.files]
+    present = [SPLITS[code] for code in np.unique(np.concatenate(named)).tolist()]
+    if len(present) < 2 or not (held := list(filter(is_held_out, present))):
+        return None
+    marked = f"a column marks rows as {listed(held)}"
+    if TRAIN not in present:
+        return Division(splits, refusal=f"{marked}: move those to a file for --eval; or {MERGE_ADVICE}")
+    if run.plan.settings.test_size:
+        return Division(splits, refusal=f"{marked}: leave out --test-size, or add --merge-splits")
+    return Division(
+        splits, [file.rows["split"] * (file.rows["split"] != SPLITS.index(TRAIN)) for file in run.files]
+    )
+
+
+def _by_test_size(run: Run, splits: list[str], observer: Observer) -> Division | None:
+    settings = run.plan.settings
     if not settings.test_size:
-        return Division(splits)
-
+        return None
     starts = list(accumulate((len(file.rows) for file in run.files), initial=0))
-    by_file = [np.frombuffer(total.links, LINKS) for total in run.total.files[: len(jobs)]]
+    by_file = [np.frombuffer(total.links, LINKS) for total in run.total.files[: len(run.files)]]
     links = np.concatenate(by_file)
     links["row"] += np.repeat(starts[:-1], list(map(len, by_file)))
     dropped = [starts[file] + row - 1 for file, row in run.dropped]
-    is_test = held_out(links[~np.isin(links["row"], dropped)], starts[-1], settings.test_size, settings.seed)
-    if is_test is None:
-        return Division(splits, is_met=False)
-    of_files = np.split(is_test, starts[1:-1])
-    for file, own in zip(run.files, of_files, strict=True):
-        file.rows["billed"][own] = 0
-    return Division(splits, of_files)
+    links = links[~np.isin(links["row"], dropped)]
+    held = held_out(links, run.dataset.near_groups(), settings.test_size, settings.seed)
+    if held is None:
+        return Division(splits, is_unmet=True)
+    if held.templated:
+        observer.notice(
+            f"{count(held.templated, 'row')} follow a few templates, and are too many to keep on one side. "
+            "The test split measures those templates, and not new wording."
+        )
+    return Division(splits, np.split(held.is_test * np.uint8(SPLITS.index("test")), starts[1:-1]))

@@ -2,7 +2,7 @@
 
 import glob
 import os
-import subprocess
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ from tokcheck.pipeline.counting import NoRowsError, stats
 from tokcheck.pipeline.plan import FileJob
 from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.run import Observer
+from tokcheck.read.discovery import discover, ignored_by_git, looks_like_data
+from tokcheck.read.inputs import Inputs
 from tokcheck.read.remote import is_url
 from tokcheck.read.sample import first_rows
 
@@ -45,6 +47,9 @@ class Survey:
     # Met in a search, and more likely documents or some program's files.
     left_out: list[str]
     advice: Advice | None
+    # The config's `discover` and `exclude`.
+    searched: list[str]
+    excluded: list[str]
 
 
 def survey(named: Sequence[str], configuration: Configuration, observer: Observer) -> Survey:
@@ -55,13 +60,14 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
     with planned(named or ["."], configuration, False, observer.resolving, _bare(settings)) as (plan, _):
         if absent := [job.source.problem for job in plan.files if job.source.problem and named]:
             raise TokcheckError(f"{absent[0].message}.")
-        ignored = set() if named else _ignored_by_git([job.source.path for job in plan.files])
+        ignored = set() if named else ignored_by_git(Path())
         kept, left_out = [], []
         for job in plan.files:
-            if named or (job.source.path not in ignored and _looks_like_data(job)):
+            if named or (not _is_ignored(job.source.path, ignored) and _looks_like_data(job)):
                 kept.append(job)
             else:
                 left_out.append(job.source.path)
+        unreadable = [job.source.path for job in plan.files if job.source.problem]
         has_training = any(not job.is_held_out and not _is_named_for_testing(job) for job in kept)
         files = [
             _found(job, job.is_held_out or (has_training and _is_named_for_testing(job))) for job in kept
@@ -86,17 +92,29 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
     # A folder or pattern that was named stays one, so that the files which come later are checked too.
     kept_whole = [each if is_url(each) else os.path.relpath(each) for each in named]
     paths = [each for each in kept_whole if each not in held_out] or _with_patterns(paths, held_out)
-    return Survey(settings, files, paths, _with_patterns(held_out, []), left_out, advice)
+    searched, excluded = _search_for_later_files(named, unreadable, settings)
+    excluded = list(dict.fromkeys(glob.escape(path.partition("[")[0]) for path in excluded))
+    return Survey(settings, files, paths, _with_patterns(held_out, []), left_out, advice, searched, excluded)
 
 
-def _ignored_by_git(paths: list[str]) -> set[str]:
-    """A fresh checkout would not have them. Outside a repository, or without git, there are none."""
-    try:
-        listed = b"\0".join(map(os.fsencode, paths))
-        done = subprocess.run(["git", "check-ignore", "-z", "--stdin"], input=listed, capture_output=True)
-    except OSError:
-        return set()
-    return set(map(os.fsdecode, done.stdout.split(b"\0")))
+def _is_ignored(path: str, ignored: set[str]) -> bool:
+    file = Path(path.partition("[")[0]).absolute()
+    return not ignored.isdisjoint(map(str, (file, *file.parents)))
+
+
+def _search_for_later_files(
+    named: Sequence[str], unreadable: list[str], settings: Settings
+) -> tuple[list[str], list[str]]:
+    """Give the folders in which files that come later belong, and the data there that was not chosen."""
+    if not named:
+        return ["."], unreadable
+    files = [Path(os.path.relpath(each)) for each in named if os.path.isfile(each)]  # noqa: PTH113
+    folders = sorted({file.parent.as_posix() for file in files if ".." not in file.parts})
+    with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch:
+        inputs = Inputs(lambda path: settings, Path(scratch))
+        chosen = inputs.open([each for each in (*named, *settings.eval) if not is_url(each)])
+        others = discover(inputs, replace(settings, discover=tuple(folders)), chosen)
+    return folders, [source.path for source, _ in others]
 
 
 def _bare(settings: Settings) -> Callable[[Settings], Settings]:
@@ -104,8 +122,7 @@ def _bare(settings: Settings) -> Callable[[Settings], Settings]:
 
 
 def _looks_like_data(job: FileJob) -> bool:
-    format = job.source.container.format
-    return format not in ("text", "unreadable") and (job.shaping.shape is not None or format != "json")
+    return not job.source.problem and looks_like_data(job.source, job.setup.settings)
 
 
 def _is_named_for_testing(job: FileJob) -> bool:

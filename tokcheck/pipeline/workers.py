@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.memory import tune_memory, use_one_thread
+from tokcheck.core.signals import ENDING_SIGNALS
 from tokcheck.model.preload import finish_loading
 
 # Enough to keep a worker busy while the parent merges, and few enough to bound memory.
@@ -100,7 +101,8 @@ def _start_worker(work: Callable[..., Any]) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for number in ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     use_one_thread()
     gc.freeze()

@@ -36,6 +36,7 @@ class Column(Struct):
     ragged: bool = False
     items: "Column | None" = None
     all_dates: bool = True
+    has_date: bool = False
     # Some text here would change if it were decoded as JSON, as "42" would.
     json_text: bool = False
     largest_integer: int = 0
@@ -55,6 +56,7 @@ class Column(Struct):
         if self.first is None and later.first:
             self.first = rebase(later.first)
         self.all_dates &= later.all_dates
+        self.has_date |= later.has_date
         self.json_text |= later.json_text
         self.largest_integer = max(self.largest_integer, later.largest_integer)
         if self.fragile_float is None and later.fragile_float:
@@ -74,6 +76,19 @@ def survey(records: Sequence[dict[str, Any]], rows: Sequence[Row]) -> Column:
     return _survey(records, rows, top=True)
 
 
+def is_regular(column: Column) -> bool:
+    """Tell whether `datasets` would give these values their own types, whichever of them it saw first."""
+    if len(column.types) > 1 or column.ragged or column.has_date:
+        return False
+    values = _count(column)
+    has_every_key = all(_count(child) in (0, values) and is_regular(child) for child in column.keys.values())
+    return has_every_key and (column.items is None or is_regular(column.items))
+
+
+def _count(column: Column) -> int:
+    return sum(seen.count for seen in column.types.values())
+
+
 def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Column:
     # A whole column at a time, so that the loops run inside comprehensions and builtins.
     column = Column(first=_place(rows[0]) if rows else None)
@@ -88,6 +103,7 @@ def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Co
         column.types[_TYPE_NAMES[kind]] = Seen(len(these), _place(owners[0]))
         if kind is str:
             column.all_dates = all(map(_is_date, these))
+            column.has_date = any(_is_date(text) for text in these if text[4:5] == "-")
             column.json_text = any(_JSON_TEXT.fullmatch(text) for text in these if text[:1] in _JSON_STARTS)
         elif kind is int:
             column.largest_integer = max(map(abs, these))

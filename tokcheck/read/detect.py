@@ -73,7 +73,7 @@ def _text_container(head: bytes, suffix: str, settings: Settings, known: Recogni
     if head.lstrip().startswith(_LFS_POINTERS):
         message = "The file is a Git LFS pointer, and the data was not fetched"
         return Unreadable(message, "", is_lfs_pointer=True)
-    if found := json_container(head, suffix in JSON_SUFFIXES, known, settings.split):
+    if found := json_container(head, suffix in JSON_SUFFIXES, known):
         return found
     if _is_binary(head[:8192]):
         return Unreadable("The file is binary data of no known kind", f"{DOWNLOAD_AGAIN} {_EXPORT}")

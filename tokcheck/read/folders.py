@@ -9,7 +9,6 @@ from pathlib import Path
 from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.read import detect
 from tokcheck.read.compression import SUFFIXES, DamagedError, inner_suffix
-from tokcheck.read.remote import open_binary
 
 _DATA_SUFFIXES = {
     *detect.JSON_SUFFIXES,
@@ -29,13 +28,6 @@ _DOCUMENT = re.compile(
 _CONFIG = re.compile(
     r"(?i)(?:(?:.*[._-])?(?:config|schema)|dataset_infos?|dataset_dict|state|tokcheck(?:-vocab)?|tokenizer|vocab"
     r"|added_tokens|special_tokens_map|chat_template|package(?:-lock)?|tsconfig|trainer_state)\.json"
-)
-# How a baseline begins, and a report as JSON, SARIF, GitLab's Code Quality, Markdown or text.
-_OWN_OUTPUT = re.compile(
-    rb'\s*(?:\{\s*"(?:tokcheck_baseline"|\$schema": "\S*/sarif-'
-    rb'|version": \d+,\s*"model": (?:null|\{\s*"name"))'
-    rb'|\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"|## tokcheck: (?:passed|failed)\n'
-    rb"|(?:error|warning|info) [a-z-]+/[a-z-]+(?: \([\d,]+\))?: [A-Z`]|Rows {6}[\d,]+ in |Config {4}\S)"
 )
 _TOOL_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
@@ -77,12 +69,6 @@ def entries(folder: Path) -> Iterator[Path]:
     # Office keeps a lock file that begins with ~$ beside an open workbook.
     names = (name for name in os.listdir(folder) if not name.startswith((".", "~$")))  # noqa: PTH208
     return (folder / name for name in sorted(names))
-
-
-def is_own_output(file: str) -> bool:
-    """A baseline or a report often lies beside the data, under any name. Raises OSError."""
-    with open_binary(file) as opened:
-        return bool(_OWN_OUTPUT.match(opened.read(8192).removeprefix(b"\xef\xbb\xbf")))
 
 
 def may_be_data(path: Path) -> bool:

@@ -23,15 +23,20 @@ from tokcheck.core.settings import Settings
 from tokcheck.core.wording import listed
 from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
+from tokcheck.read.containers.json_document import JsonDocument
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
 from tokcheck.read.manifest import is_written_by_prepare
+from tokcheck.read.own_files import is_own_output
 from tokcheck.read.prepared import Prepared
 from tokcheck.read.remote import files_at, is_url
 from tokcheck.read.sample import is_lone_object
 from tokcheck.read.shapes.shaping import Recognizer
-from tokcheck.read.source import SPLIT_NAME, Container, Source, Unreadable
+from tokcheck.read.source import Container, Source, Unreadable
+from tokcheck.read.split_names import split_name
+from tokcheck.read.stamps import stamp
 from tokcheck.read.stream import Stream
+from tokcheck.read.unread import Unread, unread_files, why_sheet_is_unread
 
 STANDARD_INPUT = "<stdin>"
 
@@ -49,10 +54,14 @@ class Inputs:
     scratch: Path
     # Those that a script has handed over, by the names that stand for them.
     in_memory: Mapping[str, list[Source]] = field(default_factory=dict)
-    # Files, folders and sheets that were met and are not data.
+    # The splits of a JSON file are one source, since `fix` writes the file as one.
+    keeps_files_whole: bool = False
+    # Files, folders and sheets that were met and not read; then those of them that hold rows.
     passed_over: list[str] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
     # How often each file has been met.
     _met: Counter[str] = field(default_factory=Counter)
+    _parts_met: set[str] = field(default_factory=set)
 
     # For the path being opened: whether --split applies to it, and the split that it names itself.
     _takes_split: bool = True
@@ -72,6 +81,22 @@ class Inputs:
             is_split = named and not os.path.lexists(path) and (os.path.lexists(named[1]) or "://" in path)
             path, self._own_split = (named[1], named[2]) if named and is_split else (path, None)
             found += self._guarded(path, self._named)
+        return [(_as_mapped(source, settings), settings) for source, settings in found]
+
+    def still_unread(self) -> list[Unread]:
+        """Give what was passed over and holds rows, unless another path has named it."""
+        met = {each.path: each for each in self.unread}
+        return [each for path, each in met.items() if os.path.realpath(path) not in self._met]
+
+    def has_met(self, path: Path) -> bool:
+        """Tell whether a file, or any part of it, has been opened."""
+        real = os.path.realpath(path)
+        return real in self._met or any(each.startswith(f"{real}[") for each in self._parts_met)
+
+    def search(self, path: Path) -> list[tuple[Source, Settings]]:
+        """Open a file or a saved dataset as if it had been met in a folder."""
+        self._takes_split, self._own_split = False, None
+        found = self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
         return [(_as_mapped(source, settings), settings) for source, settings in found]
 
     def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
@@ -131,7 +156,7 @@ class Inputs:
             if folders.may_be_data(Path(file)):
                 yield from self._guarded(file, self._found_file)
             else:
-                self.passed_over.append(file)
+                self._pass_over(file)
 
     def _of_split(self, folder: str, found: Found) -> Found:
         """As `datasets` does, take the files that have the split's name in theirs, or in their folder's."""
@@ -164,6 +189,8 @@ class Inputs:
         """A file that is named twice is read once, or every row would be its own duplicate."""
         identity = self._identity(path)
         self._met[identity] += 1
+        if self._own_split:
+            self._parts_met.add(identity)
         return self._met[identity] == 1
 
     def _folder(self, path: str) -> Found:
@@ -175,8 +202,8 @@ class Inputs:
 
     def _prepared(self, path: str, root: Path, sources: Found) -> Found:
         """`root` is the path itself or, for one split, its parent."""
+        found = list(sources)  # First, so that a file is stamped before it is compared with the manifest.
         prepared = Prepared.of(root)
-        found = list(sources)
         if not found and prepared.changes:
             problem = Unreadable("The folder holds no dataset", "Prepare it again.")
             found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))
@@ -203,13 +230,19 @@ class Inputs:
         for path in paths:
             is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
             is_special = path.exists() and not path.is_dir() and not path.is_file()
-            if is_loop or is_special or not folders.may_be_data(path):
+            if is_loop or is_special:
                 self.passed_over.append(str(path))
+            elif not folders.may_be_data(path):
+                self._pass_over(str(path))
             else:
                 yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
 
+    def _pass_over(self, path: str) -> None:
+        self.passed_over.append(path)
+        self.unread += unread_files(path, self.settings_for, self.scratch)
+
     def _found_file(self, path: str) -> Found:
-        if folders.is_own_output(path):
+        if is_own_output(path):
             self.passed_over.append(path)
             return
         found = [] if self._identity(path) in self._met else list(self._file(path, path))
@@ -220,32 +253,35 @@ class Inputs:
 
     def _file(self, path: str, file: str) -> Found:
         settings = self.settings_for(Path(path))
+        stamps = (stamp(file),) if file == path else ()
         try:
             stream, containers = detect(file, path, settings, Recognizer.of(settings), self.scratch)
         except TokcheckError as error:
             raise TokcheckError(f"{path}: {error}.") from None
         if "" not in containers:
             containers = self._data_sheets(path, containers, settings)
+        else:
+            containers = json_parts(path, stream, containers[""], settings, self.keeps_files_whole)
         for name, container in containers.items():
             if len(containers) == 1:
-                yield Source(path, stream, container), settings
-            else:
-                yield Source(f"{path}[{name}]", stream, container, name), settings
+                yield Source(path, stream, container, stamps=stamps), settings
+            elif f"{os.path.realpath(path)}[{name}]" not in self._met:  # Or else --eval has named it.
+                yield Source(f"{path}[{name}]", stream, container, stamps=stamps, part=name), settings
 
     def _data_sheets(
         self, path: str, sheets: dict[str, Container], settings: Settings
     ) -> dict[str, Container]:
         from tokcheck.read.containers.excel import Sheet
 
-        if settings.split and (len(sheets) > 1 or not SPLIT_NAME.fullmatch(settings.split)):
+        if settings.split and (len(sheets) > 1 or not split_name(settings.split)):
             return _chosen(sheets, settings, path, "sheet")
-        known = [
-            name
-            for name, sheet in sheets.items()
-            if isinstance(sheet, Sheet) and sheet.header.known and not sheet.is_hidden
-        ]
+        tables = {name: sheet for name, sheet in sheets.items() if isinstance(sheet, Sheet)}
+        known = [name for name, sheet in tables.items() if sheet.header.known and not sheet.is_hidden]
         wanted = known or list(sheets)[:1]
-        self.passed_over += (f"{path}[{name}]" for name in sheets if name not in wanted)
+        for name in (name for name in sheets if name not in wanted):
+            self.passed_over.append(f"{path}[{name}]")
+            if why := why_sheet_is_unread(tables[name]):
+                self.unread.append(Unread(f"{path}[{name}]", why, settings))
         return {name: sheets[name] for name in wanted}
 
     def _hub(self, address: str) -> Found:
@@ -259,6 +295,18 @@ class Inputs:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
             shutil.copyfileobj(pipe, copy)
             return copy.name
+
+
+def json_parts(
+    path: str, stream: Stream, container: Container, settings: Settings, keeps_whole: bool
+) -> dict[str, Container]:
+    """Give the splits of a JSON document that are wanted, by name. Any other container stays as it is."""
+    parts = container.parts(stream) if isinstance(container, JsonDocument) else {}
+    # Lists side by side can be read in one go, and objects cannot.
+    can_stay_whole = len({each.under for each in parts.values()}) == 1 and not settings.split
+    if not parts or (keeps_whole and can_stay_whole):
+        return {"": container}
+    return {**_chosen(parts, settings, path, "split")}
 
 
 def _meant(path: str, error: OSError) -> str:
@@ -276,9 +324,10 @@ def _as_mapped(source: Source, settings: Settings) -> Source:
 def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
     from tokcheck.read.containers.arrow import Arrow
 
+    stamps = tuple(stamp(str(shard)) for shard in shards if shard.is_file())
     size = sum(shard.stat().st_size for shard in shards if shard.is_file())
     stream = Stream(str(shards[0]) if shards else path, size)
-    return Source(path, stream, Arrow(tuple(map(str, shards))), split)
+    return Source(path, stream, Arrow(tuple(map(str, shards))), split, stamps=stamps)
 
 
 def _chosen(parts: dict[str, Part], settings: Settings, path: str, noun: str) -> dict[str, Part]:

@@ -11,6 +11,8 @@ from typing import Any, BinaryIO
 from tokcheck.core.errors import first_line
 
 _BUFFER_BYTES = 1 << 20
+# What the stores call the parts of a file's description that change with its content.
+_VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "created")
 
 
 def is_url(path: str) -> bool:
@@ -35,6 +37,15 @@ def files_at(url: str) -> list[str]:
         names = sorted({name for each in found for name in system.find(each)})
         root = len(os.path.commonprefix([path, *names]).rpartition("/")[0])
         return [system.unstrip_protocol(name) for name in names if "/." not in name[root:]]
+
+
+def remote_version(url: str) -> tuple[object, ...]:
+    """Ask the store afresh what it knows of a file's content."""
+    with _as_os_errors():
+        system, path = _located(url)
+        system.invalidate_cache(path)
+        described = system.info(path)
+    return tuple(str(described.get(key)) for key in _VERSION_KEYS)
 
 
 def _located(url: str) -> tuple[Any, str]:

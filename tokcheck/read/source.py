@@ -1,6 +1,5 @@
 """One run of rows, and what every container that holds rows must do."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,11 @@ from pathlib import Path
 from tokcheck.core.row import Row
 from tokcheck.read.chunks import Chunk, Meter, Piece, batched
 from tokcheck.read.prepared import Prepared
+from tokcheck.read.split_names import TRAIN, split_name
+from tokcheck.read.stamps import Stamp
 from tokcheck.read.stream import Stream
 
 _USUAL_COMPRESSION = 4
-_SPLIT_NAMES = ("train", "test", "validation", "valid", "val", "dev", "eval")
-# With what people add to one, as in training_data and testSet. Not "devices" or "values".
-SPLIT_NAME = re.compile(rf"(?i:(?:{'|'.join(_SPLIT_NAMES)})(?:ing|uation)?(?:set|data)?)(?:[_\dA-Z]\w*)?")
 
 
 class Container:
@@ -75,11 +73,17 @@ class Source:
     path: str
     stream: Stream
     container: Container
-    # The split or sheet that it is, when its parent has others.
+    # The split of a dataset that it is.
     split: str | None = None
     prepared: Prepared | None = None
     # A script handed its rows over, and the file is only a copy of them.
     is_in_memory: bool = False
+    # Of the user's files behind it. A pipe and a script's rows have none.
+    stamps: tuple[Stamp, ...] = ()
+    # Its sheet or key, where the file has others. `path` then ends with it, in brackets.
+    part: str | None = None
+    # Its name speaks of evaluation, but does not settle that it is a split.
+    may_be_held_out: bool = False
 
     @staticmethod
     def absent(path: str, cause: str) -> "Source":
@@ -93,14 +97,13 @@ class Source:
     @property
     def named_split(self) -> str | None:
         """The usual name of a split, if its own name or its path has one."""
-        words = re.findall("[a-z]+", (self.split or " ".join(Path(self.path).parts[-2:])).lower())
-        return next((word for word in reversed(words) if word in _SPLIT_NAMES), None)
+        name = split_name(self.split or " ".join(Path(self.path).parts[-2:]))
+        return name.split if name else None
 
     @property
     def is_for_evaluation(self) -> bool:
         """A file that was named on its own is taken for training data, whatever it is called."""
-        is_of_a_dataset = self.prepared or (self.split and self.container.format != "xlsx")
-        return bool(is_of_a_dataset) and self.named_split not in ("train", None)
+        return bool(self.split or self.prepared) and self.named_split not in (TRAIN, None)
 
     @property
     def files(self) -> tuple[str, ...]:

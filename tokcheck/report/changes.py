@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from tokcheck.core.targets import Target
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.outcome import Fixed, Written
+from tokcheck.pipeline.outcome import Fixed, SourceCounts, Written
 from tokcheck.report.layout import Entry
 from tokcheck.report.lines import Line
+
+_SOURCES_SHOWN = 8
 
 
 def fixed_entries(fixed: Fixed, is_estimate: bool, rows_gained: int) -> Iterator[Entry]:
@@ -68,7 +70,18 @@ def written_entries(written: Written) -> Iterator[Entry]:
     saved = f", saved in {rejects}" if ledger.rows_rejected else ""
     exchanges = f"the exchanges that were left out are in {rejects}" * bool(ledger.parts_rejected)
     yield "Rejected", [share + saved, by_rule(written.rejected_by_rule), exchanges]
+    yield "By source", list(_by_source(written.sources)) if len(written.sources) > 1 else []
     yield "Renamed", [f'the column "{old}" to "{new}"' for old, new in written.renamed_columns.items()]
+
+
+def _by_source(sources: list[SourceCounts]) -> Iterator[str]:
+    """Those that lost the largest share come first."""
+    ranked = sorted(sources, key=lambda each: -each.rows_rejected / max(each.rows_read, 1))
+    for each in ranked[:_SOURCES_SHOWN]:
+        lost = f", {each.rows_rejected:,} rejected ({_share(each.rows_rejected, each.rows_read)})"
+        yield f"{each.path}: {each.rows_kept:,} of {each.rows_read:,} kept{lost * bool(each.rows_rejected)}"
+    if rest := len(ranked[_SOURCES_SHOWN:]):
+        yield f"and {rest:,} more, which --format json lists"
 
 
 def _share(part: int, whole: int) -> str:

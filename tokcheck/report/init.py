@@ -17,6 +17,8 @@ from tokcheck.report.visible import visible
 
 _EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES_SHOWN = 8
+# The hook runs for these, beside the endings that the data has today.
+_WATCHED = "jsonl ndjson json csv tsv xlsx parquet arrow gz zst bz2 xz".split()
 # Those that `init` has flags for, beside the model and the limit.
 _OTHER_SETTINGS = ("revision", "tokenizer", "chat_template", "target", "train_on", *READING)
 
@@ -44,6 +46,10 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         "# What `tokcheck lint` checks when it is given no path: files, folders or patterns.",
         f"paths = {_list(survey.paths)}",
     )
+    if survey.searched:
+        yield from ("", "# Where it also looks for data that is added later, and what it leaves out there.")
+        yield f"discover = {_list(survey.searched)}"
+        yield f"exclude = {_list(survey.excluded)}" if survey.excluded else '# exclude = ["scratch"]'
     yield from ("", "# Held-out data. A training row that is also in it is an error.")
     yield f"eval = {_list(survey.held_out)}" if survey.held_out else '# eval = ["test.jsonl"]'
     usual = type(settings)()
@@ -113,7 +119,8 @@ def _reading(file: Found) -> str:
 
 def _hook(survey: Survey) -> list[str]:
     """It is given no file names, so that a change to one file is compared with all the others."""
-    endings = dict.fromkeys(Path(file.path.partition("[")[0]).suffix[1:] or "arrow" for file in survey.files)
+    own = (Path(file.path.partition("[")[0]).suffix[1:].lower() for file in survey.files)
+    endings = dict.fromkeys((*_WATCHED, *filter(None, own)))
     watched = "|".join(re.escape(ending) for ending in endings).replace("'", "''")
     return [
         "repos:",
@@ -123,7 +130,7 @@ def _hook(survey: Survey) -> list[str]:
         "        name: tokcheck",
         "        entry: tokcheck lint",
         "        language: system",
-        f"        files: '\\.({watched})$|tokcheck\\.toml$'",
+        f"        files: '(?i)\\.({watched})$|tokcheck\\.toml$'",
         "        pass_filenames: false",
         "        verbose: true",
     ]

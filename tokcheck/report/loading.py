@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokcheck.checks.setup import Setup
-from tokcheck.core.wording import listed
 from tokcheck.cost.limits import smallest_limit_for
 from tokcheck.pipeline.outcome import Outcome, Written
+from tokcheck.read.split_names import is_held_out
 from tokcheck.write.tokenizer import base_of
 
 _WIDTH = 100
@@ -25,7 +25,12 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
         is_tokenizer or setup.settings.tokenizer or setup.settings.chat_template
     )
 
-    yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
+    reads_by_hand = format == "jsonl" and written.misleads_loader
+    if reads_by_hand:
+        names = ["Dataset", *["DatasetDict"] * is_divided, *["Json"] * bool(written.irregular_columns)]
+        yield from ("import json", f"from datasets import {', '.join(names)}")
+    else:
+        yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
     rows = model and model.config.embedding_rows
     is_larger = is_tokenizer or (model and rows and setup.settings.tokenizer and model.vocabulary_size > rows)
     must_grow = bool(is_for_trl and is_larger)
@@ -33,9 +38,7 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     yield from [imported] * bool(has_own_tokenizer)
     yield from [f"from trl import {method}Config, {method}Trainer"] * bool(is_for_trl)
     yield ""
-    if format == "jsonl" and (irregular := listed(written.irregular_columns)):
-        yield f"# From JSON Lines, `datasets` may retype or refuse {irregular}. Arrow and Parquet are safe."
-    yield f"dataset = {_loading(written, format)}"
+    yield from _exact_reading(written) if reads_by_hand else [f"dataset = {_loading(written, format)}"]
     if not model or not is_for_trl:
         return
     if has_own_tokenizer:
@@ -50,7 +53,7 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
         yield f'model = AutoModelForCausalLM.from_pretrained({_literal(weights)}{at}, dtype="float32")'
         yield "model.resize_token_embeddings(len(tokenizer))  # Train the new rows: LoRA alone does not."
     yield f'args = {method}Config("checkpoints", max_length={_max_length(outcome)}{pinned})'
-    names = [f"dataset[{_literal(name)}]" for name in written.splits] if is_divided else ["dataset"]
+    names = [f"dataset[{_literal(name)}]" for name in _train_and_eval(written)] if is_divided else ["dataset"]
     arguments = [f"{role}_dataset={name}" for role, name in zip(("train", "eval"), names, strict=False)]
     arguments += ["processing_class=tokenizer"] * bool(has_own_tokenizer)
     arguments = ["model" if must_grow else _literal(model.name), "args=args", *arguments]
@@ -83,6 +86,33 @@ def _loading(written: Written, format: str) -> str:
         return f'load_dataset("{_LOADERS[format]}", data_files={next(iter(files.values()))}, split="train")'
     by_split = ", ".join(f"{_literal(split)}: {file}" for split, file in files.items())
     return f'load_dataset("{_LOADERS[format]}", data_files={{{by_split}}})'
+
+
+def _exact_reading(written: Written) -> Iterator[str]:
+    """`load_dataset` guesses the types of JSON Lines, and changes values even when it is told the types."""
+    assert written.folder is not None
+    irregular = [written.renamed_columns.get(name, name) for name in written.irregular_columns]
+    yield "def load(path):  # `load_dataset` would guess the types of these rows, and change or refuse some."
+    yield '    rows = [json.loads(line) for line in open(path, "rb")]'
+    yield f"    names = [{', '.join(map(_literal, written.columns))}]"
+    yield "    columns = {name: [row.get(name) for row in rows] for name in names}"
+    for name in map(_literal, irregular):
+        yield f"    columns[{name}] = list(map(json.dumps, columns[{name}]))"
+    casts = "".join(f".cast_column({_literal(name)}, Json())" for name in irregular)
+    yield from (f"    return Dataset.from_dict(columns){casts}", "")
+    loads = {split: f"load({_literal(written.folder / f'{split}.jsonl')})" for split in written.splits}
+    by_split = ", ".join(f"{_literal(split)}: {load}" for split, load in loads.items())
+    yield (
+        f"dataset = DatasetDict({{{by_split}}})"
+        if len(loads) > 1
+        else f"dataset = {next(iter(loads.values()))}"
+    )
+
+
+def _train_and_eval(written: Written) -> list[str]:
+    """A test split is kept for the end where there is another to evaluate on during training."""
+    first, *others = written.splits
+    return [first, *sorted(filter(is_held_out, others), key=lambda name: name.startswith("test"))]
 
 
 def _tokenizer_lines(setup: Setup) -> Iterator[str]:

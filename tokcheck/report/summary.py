@@ -1,11 +1,12 @@
 """The end of the text report: totals, lengths, terms, cost, what was skipped, and the verdict."""
 
+import shlex
 from collections.abc import Iterator
 
 from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL, OWN_FORMAT
 from tokcheck.checks.facts import FileFacts
 from tokcheck.checks.setup import Setup
-from tokcheck.core.finding import SEVERITIES
+from tokcheck.core.finding import SETTING, SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
 from tokcheck.pipeline.baseline import Accepted
@@ -245,7 +246,7 @@ def skipped_texts(outcome: Outcome) -> Iterator[str]:
         by_reason.setdefault(skipped.reason, []).append(skipped.rule)
     for reason, rules in by_reason.items():
         families = listed(dict.fromkeys(rule.partition("/")[0] for rule in rules))
-        if families == "setting":
+        if families == SETTING:
             yield f"{reason}."
         elif reason in (CLOSED_MODEL, OWN_FORMAT):
             yield f"{count(len(rules), 'check')} ({families}): {reason}."
@@ -264,10 +265,26 @@ def verdict(outcome: Outcome) -> Line:
     skipped = (
         f"; {count(len({each.rule for each in outcome.skipped}), 'check')} skipped" if outcome.skipped else ""
     )
-    needs_prepare = any(file.reshaped for file in outcome.files)
-    passed = "The data passes after `tokcheck prepare`" if needs_prepare else "Passed"
-    word = ("Failed", "bold red") if outcome.failed else (passed, "bold green")
-    return [
-        word,
-        f": {found or f'no {new}findings'}{skipped}.",
-    ]
+    counts = f": {found or f'no {new}findings'}{skipped}."
+    if outcome.failed:
+        return [("Failed", "bold red"), counts + _how_to_accept_skips(outcome)]
+    if outcome.obstacle:
+        return [("The data needs `tokcheck prepare`", "bold yellow"), f"{counts} {outcome.obstacle}"]
+    subject = "The data passes" if outcome.needs_prepare else "Passed"
+    after = " after `tokcheck prepare`" * outcome.needs_prepare
+    if lacks_a_model(outcome):
+        unchecked = " Tokens, loss and length were not checked, since no model was named."
+        return [(subject + (after or " the text checks"), "bold green"), counts + unchecked]
+    return [(subject + after, "bold green"), counts]
+
+
+def lacks_a_model(outcome: Outcome) -> bool:
+    return any(not file.setup.model for file in outcome.files)
+
+
+def _how_to_accept_skips(outcome: Outcome) -> str:
+    names = dict.fromkeys(each.rule for each in outcome.failing_skips if each.fails_run)
+    if not names:
+        return ""
+    accept = shlex.quote(",".join(names))
+    return f" The ids, loss or lengths could not all be checked; to accept that, add --ignore {accept}"

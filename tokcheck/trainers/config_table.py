@@ -115,7 +115,10 @@ class Table:
     def skip(self, key: str, effect: str, only: Condition | None = None) -> None:
         value = self.values.get(key)
         what = f"{self.prefix}{key}" + (" is not set" if value is None else f" is {shown(value)}")
-        self.notes.unmodelled.append(Unmodelled(self.prefix + key, f"{what}, so {effect}", only))
+        changes_tokens = not effect.startswith(_HARMLESS)
+        self.notes.unmodelled.append(
+            Unmodelled(self.prefix + key, f"{what}, so {effect}", changes_tokens, only)
+        )
 
     def skip_if_set(self, effects: Mapping[str, str], usual: Mapping[str, Any] = {}) -> None:
         for key, effect in effects.items():
@@ -153,3 +156,6 @@ HELD_OUT = "some rows are held out at random; all are priced, and leakage into t
 OTHER_TOKENS = "the job's tokenizer differs from the one used here"
 OTHER_TEXT = "the job renders other text than is counted here"
 OTHER_LOSS = "other tokens carry loss than are counted here"
+NOT_A_KEY = "the config may be for another version or script"
+# With these, each row that is trained on still has the ids and loss that were checked.
+_HARMLESS = (*REMOTE_CODE.values(), FIXED_STEPS, FEWER_ROWS, HELD_OUT, NOT_A_KEY)

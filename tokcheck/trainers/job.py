@@ -77,8 +77,12 @@ class Taken:
 
 @dataclass(frozen=True)
 class Unmodelled:
+    """A setting of the trainer that tokcheck does not follow."""
+
     key: str
     reason: str
+    # The job's ids, loss or lengths may differ from those that are checked.
+    changes_tokens: bool
     only: Condition | None = None
 
 

@@ -13,6 +13,7 @@ from tokcheck.trainers.config_table import (
     FEWER_ROWS,
     FIXED_STEPS,
     HELD_OUT,
+    NOT_A_KEY,
     REMOTE_CODE,
     Table,
 )
@@ -30,7 +31,7 @@ _ONLY_SFT = (
     "chat_template_path",
 )
 _ONLY_ONLINE = ("reward_funcs", "num_generations")
-_NOT_A_KEY = "the config may be for another version or script: trl 1.20 ignores that key, as this check does"
+_NOT_A_KEY = f"{NOT_A_KEY}: trl 1.20 ignores that key, as this check does"
 _UNMODELLED = {
     **REMOTE_CODE,
     "eos_token": "plain text and completions end with that token, and are counted with the tokenizer's own",

@@ -18,6 +18,7 @@ from tokcheck.core.settings import OutputFormat
 from tokcheck.core.targets import Upload
 from tokcheck.read.columns import MAX_COLUMNS, Column
 from tokcheck.read.manifest import sha256_of
+from tokcheck.read.split_names import TRAIN, is_held_out
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
 from tokcheck.write.carried import Carried
 from tokcheck.write.columns import free_name
@@ -45,7 +46,7 @@ class Schema:
         self._token_columns = token_columns
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
         self.upload, self._carried = upload, carried
-        self._features = {key: feature for key, (_, feature) in carried.columns.items() if key in self._types}
+        self._features = {key: kind.feature for key, kind in carried.columns.items()}
         own = token_columns if upload else [*token_columns, "source_path", "source_row"]
         # A source column is never lost to one of ours.
         self.renamed = {
@@ -59,11 +60,9 @@ class Schema:
 
     def batch(self, rows: Rows) -> Any:
         path, numbers, parts = rows.path, rows.numbers, rows.parts
-        copies = self._carried.take(rows) if self._features else None
+        copies = self._carried.take(rows)
         arrays = [
-            copies[key].combine_chunks()
-            if copies and key in self._features
-            else build_array([part.columns.get(key) for part in parts], kind)
+            copies[key] if key in copies else build_array([part.columns.get(key) for part in parts], kind)
             for key, kind in self._types.items()
         ]
         for name in self._token_columns:
@@ -146,7 +145,7 @@ def assemble(root: Path, shards: list[Shard], format: OutputFormat, is_divided: 
             )
         hashes |= written | (_describe_arrow(folder, written) if is_arrow else {})
     if is_arrow and is_divided:
-        splits.sort(key=lambda name: name != "train")
+        splits.sort(key=lambda name: (name != TRAIN, is_held_out(name)))
         hashes |= _write_json(root / "dataset_dict.json", {"splits": splits})
     return {file.relative_to(root).as_posix(): digest for file, digest in hashes.items()}
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,6 +15,14 @@ import msgspec
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.read.manifest import ManifestError, files_in, read_manifest
+from tokcheck.read.own_files import is_rejects
+from tokcheck.read.stamps import Stamp, require_unchanged
+from tokcheck.write.permissions import restrict
+from tokcheck.write.single import FileKind, write_file
+
+_REJECTS = FileKind(
+    is_rejects, "No dataset can be written, and the rejects would replace {}: move that file."
+)
 
 
 @dataclass(frozen=True)
@@ -30,42 +40,71 @@ DATASET = Contents("a prepared dataset", MANIFEST, lambda folder: read_manifest(
 
 @dataclass(frozen=True)
 class Staging:
+    """A folder in the making, and the terms on which it may take its destination's place."""
+
     # As the user wrote it, and with links followed.
     output: Path
     destination: Path
     scratch: Path
+    sources: Sequence[Stamp]
+    overwrite: bool
+    contents: Contents
 
     @property
     def draft(self) -> Path:
         return self.scratch / "draft"
 
     def publish(self, record: msgspec.Struct, record_name: str = MANIFEST) -> None:
+        """Add the folder's record, and move it into place unless an input or the destination forbids it."""
         # Not msgspec's encoder: a path or a flag may hold bytes that are not UTF-8.
         document = json.dumps(msgspec.to_builtins(record), indent=2, ensure_ascii=False)
         (self.draft / record_name).write_bytes(f"{document}\n".encode(errors="replace"))
         for name in files_in(self.draft):
             with (self.draft / name).open("rb+") as opened:
                 os.fsync(opened.fileno())
-        if self.destination.exists() and _exchange(self.draft, self.destination):
-            return
-        earlier = self.scratch / "earlier"
+        for path in (self.draft, *self.draft.rglob("*")):
+            restrict(path, self.sources)
+        require_unchanged(self.sources)
         try:
-            if self.destination.exists():
-                self.destination.rename(earlier)
-            self.draft.rename(self.destination)
+            self.draft.rename(self.destination)  # It fails if anything but an empty folder is there.
+        except OSError:
+            if not self.destination.exists():
+                raise
+            self._replace_destination()
+
+    def _replace_destination(self) -> None:
+        _check_replaceable(self.output, self.destination, self.overwrite, self.contents)
+        _swap(self.draft, self.destination)
+        try:
+            # Only now can nothing more be put into what is about to be removed.
+            _check_replaceable(self.output, self.draft, self.overwrite, self.contents)
         except BaseException:
-            if earlier.exists() and not self.destination.exists():
-                earlier.rename(self.destination)
+            _swap(self.draft, self.destination)
             raise
 
     def publish_rejects_only(self) -> Path:
-        """For a run that wrote no dataset. An earlier dataset is left as it is."""
+        """Save the rejects of a run that wrote no dataset. An earlier dataset is left as it is."""
+        require_unchanged(self.sources)
+        file = self.output / REJECTS
         if (self.destination / MANIFEST).exists():
-            beside = self.destination.with_name(f"{self.destination.name}.{REJECTS}")
-            return (self.draft / REJECTS).replace(beside)
-        self.destination.mkdir(exist_ok=True)
-        (self.draft / REJECTS).replace(self.destination / REJECTS)
-        return self.output / REJECTS
+            file = self.destination.with_name(f"{self.destination.name}.{REJECTS}")
+        with (self.draft / REJECTS).open("rb") as rejects:
+            write_file(file, _REJECTS, partial(shutil.copyfileobj, rejects), self.sources)
+        return file
+
+
+def _swap(draft: Path, destination: Path) -> None:
+    if _exchange(draft, destination):
+        return
+    earlier = draft.with_name("earlier")
+    try:
+        destination.rename(earlier)
+        draft.rename(destination)
+    except BaseException:
+        if earlier.exists() and not destination.exists():
+            earlier.rename(destination)
+        raise
+    earlier.rename(draft)
 
 
 def _exchange(one: Path, other: Path) -> bool:
@@ -82,36 +121,44 @@ def _exchange(one: Path, other: Path) -> bool:
 
 @contextmanager
 def staged(
-    output: Path, inputs: Sequence[str], overwrite: bool, contents: Contents = DATASET
+    output: Path,
+    sources: Sequence[Stamp],
+    overwrite: bool,
+    contents: Contents = DATASET,
+    other_inputs: Sequence[str] = (),
 ) -> Iterator[Staging]:
+    """Give a place to build the folder in. A destination that cannot be used is refused before any work."""
     destination = output.resolve()
     try:
-        _check_replaceable(output, destination, inputs, overwrite, contents)
+        for path in (*(each.file for each in sources), *other_inputs):
+            if Path(path).resolve().is_relative_to(destination):
+                raise TokcheckError(
+                    f"Writing to {output} would replace the input {path}: choose another --output."
+                )
+        if Path.cwd().is_relative_to(destination):
+            raise TokcheckError(
+                f"{output} holds the working directory: give --output the name of a new folder."
+            )
+        _check_replaceable(output, destination, overwrite, contents)
         destination.parent.mkdir(parents=True, exist_ok=True)
         # On the destination's file system, so that publishing is a rename.
         with tempfile.TemporaryDirectory(prefix=".tokcheck-", dir=destination.parent) as scratch:
-            staging = Staging(output, destination, Path(scratch))
+            staging = Staging(output, destination, Path(scratch), sources, overwrite, contents)
             staging.draft.mkdir()
             yield staging
     except OSError as error:
         raise TokcheckError(f"Cannot write {output}: {os_cause(error)}.") from None
 
 
-def _check_replaceable(
-    output: Path, destination: Path, inputs: Sequence[str], overwrite: bool, contents: Contents
-) -> None:
-    for path in inputs:
-        if Path(path).resolve().is_relative_to(destination):
-            raise TokcheckError(
-                f"Writing to {output} would replace the input {path}: choose another --output."
-            )
+def _check_replaceable(output: Path, destination: Path, overwrite: bool, contents: Contents) -> None:
     if not destination.exists():
         return
     if not destination.is_dir():
         raise TokcheckError(f"{output} is a file: give --output the name of a new folder.")
-    if Path.cwd().is_relative_to(destination):
-        raise TokcheckError(f"{output} holds the working directory: give --output the name of a new folder.")
     if not {file.name for file in destination.iterdir()} - {REJECTS, ".DS_Store"}:
+        rejects = destination / REJECTS
+        if rejects.is_dir() or (rejects.exists() and rejects.stat().st_size and not is_rejects(rejects)):
+            raise TokcheckError(f"{output / REJECTS} is not tokcheck's: move it, or choose another --output.")
         return
     try:
         own = contents.own_files(destination)

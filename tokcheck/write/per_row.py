@@ -1,6 +1,6 @@
 """`stats --per-row`: a table with each row's counts."""
 
-from collections.abc import Sequence
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,21 @@ import numpy as np
 
 from tokcheck.checks.facts import ROLE_NAMES, FileFacts, template_tokens
 from tokcheck.core.errors import TokcheckError
-from tokcheck.write.single import refuse_input, write_file
+from tokcheck.read.own_files import is_per_row_table
+from tokcheck.write.single import FileKind, check_replaceable, write_file
+
+_TABLE = FileKind(
+    is_per_row_table,
+    "--per-row would replace {}, which is not an earlier table of counts: choose another name.",
+)
+# A spreadsheet runs a cell that begins with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def check_destination(output: Path, inputs: Sequence[str]) -> None:
+def check_destination(output: Path) -> None:
     if output.suffix.lower() not in (".csv", ".parquet"):
         raise TokcheckError(f"--per-row writes CSV or Parquet: end {output} in .csv or .parquet.")
-    refuse_input("--per-row", output, inputs)
+    check_replaceable(output, _TABLE)
 
 
 def write_per_row(output: Path, files: list[FileFacts]) -> None:
@@ -23,7 +31,8 @@ def write_per_row(output: Path, files: list[FileFacts]) -> None:
 
     table = pa.concat_tables(map(_table, files))
     write = csv.write_csv if output.suffix.lower() == ".csv" else parquet.write_table
-    write_file(output, lambda file: write(table, file))
+    stamps = [each for file in files for each in file.source.stamps]
+    write_file(output, _TABLE, lambda file: write(table, file), stamps)
 
 
 def _table(file: FileFacts) -> Any:
@@ -39,6 +48,8 @@ def _table(file: FileFacts) -> Any:
         "words": file.measures["words"],
     }
     path = file.source.path.encode(errors="backslashreplace").decode()
+    if path[0].isspace() or unicodedata.normalize("NFKC", path).startswith(_FORMULA_STARTS):
+        path = f"./{path}"
     return pa.table(
         {
             "path": pa.repeat(path, len(rows)),

@@ -1,10 +1,12 @@
-"""A rejects file: each row that was left out, with its place and the reasons."""
+"""A rejects file: each row that was left out, with its place and the reasons, and no secret."""
 
 import base64
 from typing import Any
 
 import msgspec
 
+from tokcheck.checks.secrets import Mask, row_without_secrets
+from tokcheck.core.row import Row
 from tokcheck.core.rule import Place
 from tokcheck.write.spool import Reason
 
@@ -12,6 +14,13 @@ from tokcheck.write.spool import Reason
 def reject_line(
     path: str, place: Place, raw: bytes, reasons: list[Reason], is_partial: bool = False
 ) -> bytes:
+    if (hidden := row_without_secrets(raw)) != raw:
+        mask = Mask(Row(place.row, place.line, raw))
+        reasons = [
+            Reason(each.rule, mask.text(each.message), each.field and mask.text(each.field))
+            for each in reasons
+        ]
+        raw = hidden
     entry: dict[str, Any] = {
         "source_path": path,
         "source_row": place.row,

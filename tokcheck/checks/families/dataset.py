@@ -44,19 +44,24 @@ def duplicate(facts: DatasetFacts) -> Iterator[Hit]:
     and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
     its rejects. A row that is also in a dataset's evaluation split is kept there, and leaves training.
     """
-    return _pointing_back(facts, _kept_for_evaluation(facts), "Same as {}", are_copies=True)
+    return _pointing_back(facts, _kept_copies(facts), "Same as {}", are_copies=True)
 
 
-def _kept_for_evaluation(facts: DatasetFacts) -> Positions:
-    """As `originals`, but that a copy in an evaluation split is the one that counts as first."""
-    held = [file.source.is_for_evaluation for file in facts.files]
-    if not any(held):
-        return facts.originals
-    held_out = np.flatnonzero(np.repeat(held, [len(file.keys.rows) for file in facts.files]))
-    firsts, at = np.unique(facts.originals[held_out], return_index=True)
-    kept = positions(len(facts.originals))
-    kept[firsts] = held_out[at]
-    return kept[facts.originals]
+def _kept_copies(facts: DatasetFacts) -> Positions:
+    """Give each row the position of the copy that counts as the original, whatever the order of the files.
+
+    That is one in an evaluation split, or else the first. A training row for which the rule is ignored is
+    neither a copy nor an original.
+    """
+    own, originals = positions(len(facts.originals)), facts.originals
+    is_held_out = np.concatenate([file.is_held_out[file.keys.rows["row"]] for file in facts.files])
+    alike = np.union1d(np.flatnonzero(originals != own), originals[originals != own])
+    is_selected = [facts.selects(duplicate.id, facts.place_of_key(at)) for at in alike.tolist()]
+    compared = alike[is_held_out[alike] | np.array(is_selected, bool)]
+    compared = compared[np.argsort(~is_held_out[compared], kind="stable")]
+    _, firsts, groups = np.unique(originals[compared], return_index=True, return_inverse=True)
+    own[compared] = compared[firsts][groups]
+    return own
 
 
 @dataset.rule(

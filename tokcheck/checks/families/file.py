@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.facts import FileFacts
+from tokcheck.checks.facts import DatasetFacts, FileFacts
 from tokcheck.checks.families.text import is_trained
 from tokcheck.checks.json_loader import altered_values, mixed_types
 from tokcheck.checks.samples import prose, rows
-from tokcheck.checks.stages import examples, files
+from tokcheck.checks.stages import dataset, examples, files
 from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
@@ -158,6 +158,24 @@ def empty(file: FileFacts) -> Iterator[Hit]:
     """
     if not file.source.problem and not file.damage and not len(file.rows):
         yield Hit("The file has no rows")
+
+
+@dataset.rule(
+    "file/not-read",
+    "warning",
+    hint="Name it to have it read. If it is not training data, move it or ignore this rule for its path.",
+    failing=Sample(_OWLS, beside=("part-00001", '{"text": "Bats hunt too."}')),
+    passing=Sample(_OWLS, beside=("README.md", "Notes on owls.")),
+)
+def not_read(facts: DatasetFacts) -> Iterator[Hit]:
+    """A file or sheet holds rows, and was not read.
+
+    In a folder, a file is taken for data by its ending, which a shard such as part-00001 or b.jsonl.1
+    lacks. In a workbook, a sheet is passed over when it is hidden or its columns have no known names.
+    Their rows are neither checked nor prepared, though a trainer that is given the folder may read them.
+    """
+    for each in facts.unread:
+        yield Hit(f"It holds rows, and was not read because {each.why}", file=each.path, cause=each.path)
 
 
 @files.rule(

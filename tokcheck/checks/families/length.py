@@ -6,6 +6,7 @@ from typing import Literal
 from tokcheck.checks.batch import Batch
 from tokcheck.checks.facts import FileFacts, ModelFacts
 from tokcheck.checks.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
+from tokcheck.checks.setup import Setup
 from tokcheck.checks.stages import files, models, tokens
 from tokcheck.core.example import Completion, Conversation, Document, path_of, sides
 from tokcheck.core.finding import excerpt_of
@@ -21,6 +22,7 @@ _SHOWN_TOKENS = 16
 _DOUBT = 0.25
 _COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
 _SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
+_LONG_ANSWER = chat("user: Count to 300.", f"assistant: {', '.join(map(str, range(1, 301)))}.")
 
 
 def _limited(limit: int) -> str:
@@ -129,8 +131,8 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
     "length/trainer-default",
     "warning",
     hint="Set max_length in the trainer's config, and give the same value to --max-length.",
-    failing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=CHAT_MODEL),
-    passing=rows(chat(f"user: {'Ping? ' * 600}Well?", "assistant: Pong."), flags=_limited(2048)),
+    failing=rows(_LONG_ANSWER, flags=CHAT_MODEL),
+    passing=rows(_LONG_ANSWER, flags=_limited(2048)),
     needs="model",
     assumes="cut",
 )
@@ -138,7 +140,9 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
     """No limit was given, and the trainer's own default would cut rows.
 
     TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. That
-    holds for the output of `prepare` too. Under --from-config it is an error, and that default is the limit.
+    holds for the output of `prepare` too. A row that would lose its whole answer is an error, and the
+    other rows that would be cut get one warning. Under --from-config any such row is an error, and that
+    default is the limit.
     """
     setup, feed, lengths = file.setup, file.setup.feed, file.rows["length"]
     if feed:
@@ -150,11 +154,11 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
                 hint=f"Set {feed.limit_key} in the trainer's config. `tokcheck stats` recommends a value.",
             )
         return
-    default = setup.target.default_max_length
-    if setup.settings.max_length or not default or not setup.model or setup.model.config.kind != "causal":
+    if not (default := _default_limit(setup)):
         return
     # A row that is over the context window too already has a finding.
     cut = (lengths > default) & (lengths <= (setup.limit or lengths.max(initial=0)))
+    cut &= ~file.rows["loses_answers"]
     if cut.any():
         first = int(cut.argmax())
         place = place_in_file(first + 1, file.rows["line"][first])
@@ -163,6 +167,44 @@ def trainer_default(file: FileFacts) -> Iterator[Hit]:
             f"{count(int(cut.sum()), 'row')} (the first is {place}, "
             f"the longest {lengths[cut].max():,} tokens)"
         )
+
+
+@tokens.extend(trainer_default)
+def _answer_lost_by_default(batch: Batch) -> Iterator[Hit]:
+    label, default = batch.setup.target.label, _default_limit(batch.setup)
+    for row, start in answers_lost_by_default(batch):
+        assert row.tokens is not None
+        assert default is not None
+        yield Hit(
+            f"The answer starts at token {start + 1:,}, and {label} cuts at {default:,} by default",
+            row,
+            _cut_field(row, row.tokens, default),
+            severity="error",
+        )
+
+
+def answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
+    """Yield each row that the trainer's default limit leaves with no answer, and where its answer starts."""
+    setup, default = batch.setup, _default_limit(batch.setup)
+    # The loading lines of such a folder carry the limit that it was prepared for.
+    if not default or (setup.prepared and setup.prepared.has_limit):
+        return
+    for row in batch.rows:
+        encoded = row.tokens
+        if not encoded or not encoded.answers or encoded.answers[0][0] < default:
+            continue
+        if encoded.length <= (setup.limit or encoded.length):  # Or else it already has a finding.
+            yield row, encoded.answers[0][0]
+
+
+def _default_limit(setup: Setup) -> int | None:
+    """Give the limit that the trainer will choose, if nothing has named one."""
+    is_causal = setup.model is not None and setup.model.config.kind == "causal"
+    return (
+        setup.target.default_max_length
+        if is_causal and not (setup.settings.max_length or setup.feed)
+        else None
+    )
 
 
 def _over_limit(batch: Batch, loss: Loss) -> Iterator[tuple[Row, Tokens, int]]:

@@ -49,7 +49,7 @@ def questions_of(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint6
 
 def user_words(row: Row, model: Model | None) -> tuple[list[bytes], bytes]:
     """Each turn without its case and typography, and the media that the turns speak of."""
-    return [utf8(_folded(text)) for text in _user_turns(row, model)], utf8(str(media_of(row)))
+    return [utf8(_folded(text)) for text in user_turns(row, model)], utf8(str(media_of(row)))
 
 
 def _folded(text: str) -> str:
@@ -61,7 +61,8 @@ def _of_ids(row: Row) -> int:
     return xxhash.xxh3_64_intdigest(np.array(example.ids).tobytes()) if isinstance(example, Tokenized) else 0
 
 
-def _user_turns(row: Row, model: Model | None) -> list[str]:
+def user_turns(row: Row, model: Model | None) -> list[str]:
+    """List what the user says, in a row of any shape."""
     example = row.example and sides(row.example)[0]
     if isinstance(example, Tokenized):
         if not example.originals:

@@ -125,8 +125,8 @@ def extend(
             raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
         require_extensible(model, options.markers)
         trained = own_vocabulary_size(model) if options.resizes else None
-        inputs = [*plan.inputs, *local_folders(model.name, model.training.reference.name)]
-        with staged(options.output, inputs, options.overwrite, TOKENIZER) as staging:
+        models = local_folders(model.name, model.training.reference.name)
+        with staged(options.output, plan.stamps, options.overwrite, TOKENIZER, models) as staging:
             plan = sampled(plan, Sampling(), options.megabytes)
             reading = read_text(plan, observer, "texts", glossary=terms + options.markers, cleaned=True)
             mentions = reading.text.by_model[model].mentions

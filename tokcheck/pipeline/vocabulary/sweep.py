@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from tokcheck.vocab.merges import MergeHistory
 from tokcheck.vocab.sizing import Architecture, PaperRule, Recommendation, Score, grid, paper_rule, recommend
 from tokcheck.vocab.training import train_plain_bpe
 from tokcheck.vocab.zipf import ranked, zipf_fit
-from tokcheck.write.single import refuse_input
 
 HELD_OUT = 0.05
 
@@ -59,11 +57,8 @@ def sweep(
     domain: str | None,
     megabytes: float | None,
     options: SweepOptions,
-    plot: Path | None,
 ) -> Sweep:
     with planned(paths, configuration, False, observer.resolving, without_model) as (plan, _):
-        if plot:
-            refuse_input("--plot", plot, plan.inputs)
         material = material_of(plan, observer, domain, megabytes)
     return sweep_of(material, options, observer)
 

@@ -55,7 +55,7 @@ def train(
     markers = tuple(marker for marker in options.markers if marker not in roles.values())
     with (
         planned(paths, configuration, False, observer.resolving, without_model) as (plan, _),
-        staged(options.output, plan.inputs, options.overwrite, TOKENIZER) as staging,
+        staged(options.output, plan.stamps, options.overwrite, TOKENIZER) as staging,
     ):
         material = material_of(
             plan, observer, options.domain, options.megabytes, markers, options.algorithm == "unigram"

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Literal
 
@@ -16,7 +17,8 @@ from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.json_cursor import Cursor
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.shapes.turns import is_turns
-from tokcheck.read.source import SPLIT_NAME, Container
+from tokcheck.read.source import Container
+from tokcheck.read.split_names import split_name
 from tokcheck.read.stream import Stream
 
 Layout = Literal["array", "objects", "wrapped", "keyed", "columns"]
@@ -26,6 +28,7 @@ _LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
 _MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")
 _TRAILING_COMMA = Fault(Cause.BAD_JSON, "A trailing comma follows this row")
 _OPENERS: dict[type, bytes] = {str: b'"', list: b"["}
+_MAX_WRAPPERS = 2
 _CUT_OFF = "the JSON is cut off before its closing bracket"
 
 
@@ -88,6 +91,29 @@ class JsonDocument(Container):
                 row.record.setdefault(key, value)
         return rows
 
+    def parts(self, stream: Stream) -> dict[str, "JsonDocument"]:
+        """Give a document for each set of rows that must be read apart, by its key; or none.
+
+        Those are lists that are named as splits, and objects side by side that each hold rows. It takes a
+        pass over the file, since the rows that come first may be longer than any head.
+        """
+        if self.under:
+            depth = next((at for at, key in enumerate(self.under) if split_name(key)), 0)
+            keys = _find_keys(stream, self.under[:depth], lambda key, cursor: cursor.peek() == "{")
+            beside = {
+                key: replace(self, under=(*self.under[:depth], key, *self.under[depth + 1 :])) for key in keys
+            }
+            beside = {key: each for key, each in beside.items() if split_name(key) or each._has_list(stream)}
+            if len(beside) > 1:
+                return beside
+        keys = _find_keys(stream, self.under, self._holds_rows) if self.layout == "wrapped" else []
+        if not any(map(split_name, keys)):
+            return {}
+        return {key: replace(self, lists=(key,), columns=()) for key in keys}
+
+    def _has_list(self, stream: Stream) -> bool:
+        return self.layout == "wrapped" and bool(_find_keys(stream, self.under, self._holds_rows))
+
     def _top_level(self, cursor: Cursor) -> Iterator[Piece]:
         while symbol := cursor.peek():
             if symbol == "[":
@@ -112,9 +138,7 @@ class JsonDocument(Container):
             elif not under and self._holds_rows(key, cursor):
                 yield from _elements(cursor)
             else:
-                line = cursor.line
-                if cursor.take(keyed=True).fault is None and cursor.stumbled:
-                    raise DamagedError(f"the value of {quoted(key)} on line {line} is not valid JSON")
+                _skip(cursor, key)
 
     def _holds_rows(self, key: str, cursor: Cursor) -> bool:
         if key in self.lists:
@@ -124,7 +148,7 @@ class JsonDocument(Container):
         start = cursor.sees(_LIST_OF_OBJECTS)
         written = (json.dumps(each, ensure_ascii=ascii) for each in self.columns for ascii in (True, False))
         has_column = start and any(each.encode().decode("latin-1") in start[0] for each in written)
-        return bool(start and (has_column or SPLIT_NAME.fullmatch(key)))
+        return bool(start and (has_column or split_name(key)))
 
 
 def _elements(cursor: Cursor) -> Iterator[Piece]:
@@ -151,6 +175,39 @@ def _elements(cursor: Cursor) -> Iterator[Piece]:
         yield piece
         if not following and cursor.stumbled and piece.fault is None:
             raise DamagedError(_CUT_OFF)
+
+
+def _find_keys(stream: Stream, under: tuple[str, ...], is_wanted: Callable[[str, Cursor], bool]) -> list[str]:
+    """List the keys of the object at `under` whose values are wanted."""
+
+    def inside(under: tuple[str, ...]) -> Iterator[str]:
+        for key in _keys(cursor):
+            if under and key == under[0] and cursor.peek() == "{":
+                yield from inside(under[1:])
+                continue
+            if not under and is_wanted(key, cursor):
+                yield key
+            _skip(cursor, key)
+
+    cursor, found = Cursor(stream.blocks(Meter())), []
+    with suppress(DamagedError):  # The pass meets the same damage, and reports it at its place.
+        if cursor.peek() == "{":
+            for key in inside(under):
+                found.append(key)
+    return list(dict.fromkeys(found))
+
+
+def _skip(cursor: Cursor, key: str, depth: int = _MAX_WRAPPERS) -> None:
+    """Pass a value. Rows are passed one by one, since there may be more than can be held."""
+    line = cursor.line
+    if cursor.sees(_LIST_OF_OBJECTS):
+        for _ in _elements(cursor):
+            pass
+    elif depth and cursor.peek() == "{":
+        for inner in _keys(cursor):
+            _skip(cursor, inner, depth - 1)
+    elif cursor.take(keyed=True).fault is None and cursor.stumbled:
+        raise DamagedError(f"the value of {quoted(key)} on line {line} is not valid JSON")
 
 
 def _keys(cursor: Cursor) -> Iterator[str]:

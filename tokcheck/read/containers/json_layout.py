@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
-from tokcheck.core.errors import TokcheckError
-from tokcheck.core.wording import listed
 from tokcheck.read.containers.json_cursor import scan
 from tokcheck.read.containers.json_document import MEMBER_KEY, JsonDocument
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.shapes.turns import SYSTEM, is_turn
-from tokcheck.read.source import SPLIT_NAME, Container
+from tokcheck.read.source import Container
+from tokcheck.read.split_names import split_name
 
 _SEPARATORS = re.compile(r"[\s,]*")
 _ARRAY = re.compile(r'\[\s*(?:\[?\s*\{\s*["\'}]|\]\s*\Z)')
@@ -23,7 +21,7 @@ _LOOKED_AT = 20
 _MAX_NESTING = 3
 
 
-def json_container(head: bytes, named_json: bool, known: Recognizer, split: str | None) -> Container | None:
+def json_container(head: bytes, named_json: bool, known: Recognizer) -> Container | None:
     """None when the content is not JSON. Under a name that says JSON, less evidence is enough."""
     text = head.decode(errors="replace").lstrip(" \t\r\n")
     if named_json:
@@ -46,7 +44,7 @@ def json_container(head: bytes, named_json: bool, known: Recognizer, split: str 
     is_alone = end is None or not text[end:].strip()
     found = _find_rows(value, known, has_lines, ())
     if found := found or (_guess_rows(value, known, has_lines) if is_alone else None):
-        return _one_split(found, split, is_whole=end is not None)
+        return found
     is_one_line = is_alone and not has_lines and (end is not None or '}{"' not in text)
     return JsonLines() if is_one_line else JsonDocument("objects", has_lines)
 
@@ -149,21 +147,13 @@ def _guess_rows(holder: Any, known: Recognizer, has_lines: bool) -> JsonDocument
 def _wrapped(
     holder: dict[str, Any], fitting: list[str], has_lines: bool, under: tuple[str, ...]
 ) -> JsonDocument:
-    lists = [key for key in _lists_of_rows(holder) if key in fitting or SPLIT_NAME.fullmatch(key)]
+    lists = [key for key in _lists_of_rows(holder) if key in fitting or split_name(key)]
     columns = tuple(_first_objects(holder[fitting[0]])[0])[:_LOOKED_AT]
     ignored = frozenset(_lists_of_rows(holder).keys() - lists)
     shared = tuple(
         (key, value) for key, value in holder.items() if key.lower() in _SHARED and isinstance(value, str)
     )
     return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns, shared)
-
-
-def _one_split(document: JsonDocument, split: str | None, is_whole: bool) -> JsonDocument:
-    if not split or not any(map(SPLIT_NAME.fullmatch, document.lists)):
-        return document
-    if is_whole and split not in document.lists:
-        raise TokcheckError(f'there is no split "{split}": choose from {listed(document.lists)}')
-    return replace(document, lists=(split,), ignored=frozenset(), columns=())
 
 
 def _lists_of_rows(holder: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:

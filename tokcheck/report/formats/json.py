@@ -89,6 +89,7 @@ def _output(written: Written) -> dict[str, Any]:
         "refusal": written.refusal,
         "rejects": None if written.is_in_memory else storable(str(written.rejects)),
         **msgspec.structs.asdict(written.ledger),
+        "sources": list(map(dataclasses.asdict, written.sources)),
         "splits": written.splits,
         "rejected_by_rule": dict(sorted(written.rejected_by_rule.items())),
         "edits_by_rule": dict(sorted(written.edits_by_rule.items())),

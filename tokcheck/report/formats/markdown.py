@@ -10,7 +10,7 @@ from tokcheck.report.layout import entry_lines
 from tokcheck.report.lines import Line, plain
 from tokcheck.report.rules import escaped
 from tokcheck.report.selection import fitted
-from tokcheck.report.summary import entries, verdict
+from tokcheck.report.summary import entries, lacks_a_model, verdict
 
 ENDINGS = (".md",)
 
@@ -31,7 +31,8 @@ def _page(outcome: Outcome, shown: int) -> str:
 
 def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
     groups = groups_of(outcome)
-    yield from (f"## tokcheck: {'failed' if outcome.failed else 'passed'}", "")
+    passed = "passed the text checks" if lacks_a_model(outcome) else "passed"
+    yield from (f"## tokcheck: {'failed' if outcome.failed else passed}", "")
     yield from _block([verdict(outcome), [], *entry_lines(entries(outcome), _WIDTH)])
     if groups:
         yield from ("| Severity | Rule | Findings | Meaning |", "|---|---|--:|---|")

@@ -1,5 +1,6 @@
 """`vocab sweep --plot`: R² by size, and the log-log picture of frequency by rank."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,22 @@ import numpy as np
 from tokcheck.core.errors import TokcheckError
 from tokcheck.pipeline.vocabulary.sweep import Sweep
 from tokcheck.vocab.zipf import zipf_fit
-from tokcheck.write.single import write_file
+from tokcheck.write.single import FileKind, check_replaceable, write_file
 
 _FORMATS = (".png", ".svg", ".pdf")
 _POINTS = 400
+# It is stored in each picture, by which an earlier one is known.
+_TITLE = "tokcheck vocab sweep"
+_PLOT = FileKind(
+    lambda file: _TITLE.encode() in file.read_bytes(),
+    "--plot would replace {}, which is not an earlier plot: choose another name.",
+)
 
 
 def check_plot_name(output: Path) -> None:
     if output.suffix.lower() not in _FORMATS:
         raise TokcheckError(f"--plot draws PNG, SVG or PDF: end {output} in one of {', '.join(_FORMATS)}.")
+    check_replaceable(output, _PLOT)
 
 
 def write_plot(sweep: Sweep, output: Path) -> None:
@@ -30,7 +38,8 @@ def write_plot(sweep: Sweep, output: Path) -> None:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
-    write_file(output, lambda file: figure.savefig(file, format=output.suffix.lower()[1:], dpi=150))
+    save = partial(figure.savefig, format=output.suffix.lower()[1:], dpi=150, metadata={"Title": _TITLE})
+    write_file(output, _PLOT, save, sweep.material.reading.outcome.stamps)
 
 
 def _draw_curve(sweep: Sweep, axes: Any) -> None:

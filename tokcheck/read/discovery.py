@@ -1,0 +1,70 @@
+"""Search a project for the data files that its config does not list."""
+
+import glob
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokcheck.core.settings import Settings
+from tokcheck.read import folders
+from tokcheck.read.compression import inner_suffix
+from tokcheck.read.detect import TEXT_SUFFIXES
+from tokcheck.read.inputs import Inputs
+from tokcheck.read.sample import first_rows
+from tokcheck.read.shapes.shaping import Recognizer
+from tokcheck.read.source import Source
+
+Found = list[tuple[Source, Settings]]
+
+
+def discover(inputs: Inputs, settings: Settings, listed: Found) -> Found:
+    """Open the data in the config's `discover` folders that `inputs` has not met."""
+    excluded = {
+        os.path.abspath(path)  # noqa: PTH100
+        for each in settings.exclude
+        for path in (each, *glob.glob(each, recursive=True))  # noqa: PTH207
+    }
+    # Any text would pass for data, so only one that lies beside listed text of its kind is taken.
+    texts = {_kind(source) for source, _ in listed if source.container.format == "text"}
+    found: Found = []
+    for folder in map(Path, settings.discover):
+        for path in _candidates(folder, excluded | ignored_by_git(folder)):
+            for source, own in () if inputs.has_met(path) else inputs.search(path):
+                if _kind(source) in texts or looks_like_data(source, own):
+                    found.append((source, own))
+    return found
+
+
+def looks_like_data(source: Source, settings: Settings) -> bool:
+    """Tell training data from a document or some program's file, for a source that nobody named."""
+    format, known = source.container.format, Recognizer.of(settings)
+    if format != "text" and (format == "json" or inner_suffix(source.path) in TEXT_SUFFIXES):
+        return any(known.columns_of(row.record or {}) for row in first_rows(source))
+    return format != "text"
+
+
+def ignored_by_git(folder: Path) -> set[str]:
+    """List what a fresh checkout would lack, by absolute path. Outside a repository there is nothing."""
+    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True)
+    except OSError:
+        return set()
+    names = filter(None, map(os.fsdecode, done.stdout.split(b"\0")))
+    return {os.path.abspath(folder / name) for name in names}  # noqa: PTH100
+
+
+def _candidates(folder: Path, left_out: set[str]) -> Iterator[Path]:
+    """Yield files and saved datasets. Links to folders are not followed."""
+    for path in folders.entries(folder) if folder.is_dir() and os.access(folder, os.R_OK) else ():
+        if os.path.abspath(path) in left_out or not folders.may_be_data(path):  # noqa: PTH100
+            continue
+        if path.is_file() or folders.is_saved_dataset(path) or folders.is_dataset_dict(path):
+            yield path
+        elif not path.is_symlink():
+            yield from _candidates(path, left_out)
+
+
+def _kind(source: Source) -> tuple[Path, str]:
+    return Path(source.path).parent, Path(source.path).suffix.lower()

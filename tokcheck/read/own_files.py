@@ -1,0 +1,58 @@
+"""Recognize the files that tokcheck wrote by how they begin, since they may have any name."""
+
+import re
+from pathlib import Path
+
+from tokcheck.read.remote import open_binary
+
+_RULE = rb"(?:error|warning|info) [a-z][\w-]*/[a-z][\w-]*"
+_REPORT_OPENINGS = (
+    rb'\{\s*"version": \d+,\s*"model": (?:null|\{\s*"name"[^}]*\}),\s*"summary": \{\s*"rows"',  # JSON
+    rb'(?s:\{\s*"\$schema": "\S*/sarif-.{0,200}"name": "tokcheck")',
+    rb'\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"',  # GitLab
+    rb"## tokcheck: (?:passed|failed)",  # Markdown
+    _RULE + rb"(?: \([\d,]+\))?(?:: \S|(?:, first)? at \S)|Rows {6}[\d,]+ in |Config {4}\S",  # Text
+    rb"(?s:<!doctype html>.{0,2000}<title>tokcheck: )",
+    rb'<\?xml [^>]*>\s*<testsuites name="tokcheck"',
+    rb"::(?:error|warning|notice) (?:file=.*,title=[\w-]+/[\w-]+|title=tokcheck)::",  # GitHub
+)
+_PER_ROW_COLUMNS = ("path", "row", "line", "tokens", "supervised_tokens", "length")
+
+
+def is_report(file: Path | str) -> bool:
+    """Tell whether a file is a report of `lint`, in any format. Like the others here, it raises OSError."""
+    return re.match(b"|".join(_REPORT_OPENINGS), _opening(file)) is not None
+
+
+def is_baseline(file: Path | str) -> bool:
+    """Tell whether a file is a baseline, even one that a merge conflict has broken."""
+    return re.match(rb'(?:<{7}.*\s*)?\{\s*"tokcheck_baseline"', _opening(file)) is not None
+
+
+def is_rejects(file: Path | str) -> bool:
+    """Tell whether a file lists the rows that `prepare` or `fix` left out."""
+    return re.match(rb'\{"source_path":".*,"reasons":\[', _opening(file)) is not None
+
+
+def is_per_row_table(file: Path | str) -> bool:
+    """Tell whether a file is what `stats --per-row` writes."""
+    opening = _opening(file)
+    if not opening.startswith(b"PAR1"):
+        return opening.replace(b'"', b"").startswith(",".join(_PER_ROW_COLUMNS).encode())
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with open_binary(str(file)) as opened:
+            return tuple(parquet.read_schema(opened).names[: len(_PER_ROW_COLUMNS)]) == _PER_ROW_COLUMNS
+    except ArrowException:
+        return False
+
+
+def is_own_output(file: str) -> bool:
+    """Tell whether a file that lies beside the data is tokcheck's, and so no data itself."""
+    return is_report(file) or is_baseline(file) or is_rejects(file) or is_per_row_table(file)
+
+
+def _opening(file: Path | str) -> bytes:
+    with open_binary(str(file)) as opened:
+        return opened.read(8192).removeprefix(b"\xef\xbb\xbf").lstrip()

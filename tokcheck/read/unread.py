@@ -1,0 +1,82 @@
+"""Tell whether a file or sheet that was passed over holds rows all the same."""
+
+import mimetypes
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings import Settings
+from tokcheck.read import folders
+from tokcheck.read.detect import detect
+from tokcheck.read.own_files import is_own_output
+from tokcheck.read.sample import first_rows
+from tokcheck.read.shapes.shaping import Recognizer
+from tokcheck.read.source import Source
+
+if TYPE_CHECKING:
+    from tokcheck.read.containers.excel import Sheet
+
+# A folder may hold thousands of these, and none is worth opening.
+_NEVER_ROWS = re.compile("image/|audio/|video/|font/|.*python")
+_NUMBERED = re.compile(r"[._-]\d+\Z")
+_ROWS_LOOKED_AT = 20
+
+
+class Unread(NamedTuple):
+    """A file or sheet that holds rows and was not read."""
+
+    path: str
+    # As a clause.
+    why: str
+    settings: Settings
+
+
+def unread_files(path: str, settings_for: Callable[[Path], Settings], scratch: Path) -> Iterator[Unread]:
+    """Yield the files that hold rows, of a file or folder that was passed over."""
+    files, why = [path], "its name is not that of a data file"
+    if Path(path).is_dir():
+        # The others that are passed over are a tool's, or were written by tokcheck.
+        is_model = Path(path, "tokenizer_config.json").is_file()
+        inside = filter(folders.may_be_data, folders.entries(Path(path))) if is_model else ()
+        files, why = [str(each) for each in inside if each.is_file()], "its folder is a model's"
+    for file in files:
+        if _NEVER_ROWS.match(mimetypes.guess_type(Path(file).name)[0] or ""):
+            continue
+        settings = settings_for(Path(file))
+        try:
+            has_rows = not is_own_output(file) and _holds_rows(file, settings, scratch)
+        except (OSError, TokcheckError):
+            has_rows = _is_numbered_data(file)  # Only its name can tell.
+        if has_rows:
+            yield Unread(file, why, settings)
+
+
+def why_sheet_is_unread(sheet: "Sheet") -> str | None:
+    """Say why a sheet that holds rows was not taken for data. For a page of notes, give None."""
+    if sheet.header.known:
+        return "it is hidden"
+    return "its columns have no known names" if len(sheet.header.names) > 1 else None
+
+
+def _holds_rows(file: str, settings: Settings, scratch: Path) -> bool:
+    known = Recognizer.of(settings)
+    stream, containers = detect(file, file, settings, known, scratch)
+    for container in containers.values():
+        if container.format == "unreadable":
+            continue
+        records = [row.record or {} for row in first_rows(Source(file, stream, container))[:_ROWS_LOOKED_AT]]
+        if container.format == "text":  # Any text would pass for rows, so its name must say that it is.
+            return bool(records) and _is_numbered_data(file)
+        is_made_for_rows = container.format in ("jsonl", "parquet", "arrow") and len(records) > 1
+        if is_made_for_rows or any(map(known.is_example, records)):
+            return True
+    return False
+
+
+def _is_numbered_data(file: str) -> bool:
+    """Tell a name such as corpus.txt.1 or part-00001."""
+    name = Path(file).name
+    bare = _NUMBERED.sub("", name)
+    return bare != name and ("." not in bare or folders.may_be_data(Path(bare)))
