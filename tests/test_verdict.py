@@ -8,13 +8,15 @@ import openpyxl
 import pytest
 from helpers import BASE, GPT2, INSTRUCT, auto_tokenizer, chat, read_lines, text_rows, write
 
+import tokcheck as api
+
 LOST = chat("Is this normal? " + "Pump 7 moved 49 litres. " * 200, "Yes.")
 CUT = chat("Count.", ", ".join(map(str, range(400))))
 GOOD = [chat(f"Ping {n}?", "Pong.") for n in range(20)]
 PICTURE = chat([{"type": "image"}, {"type": "text", "text": "Who is it?"}], "An owl.", images=["owl.png"])
 
 
-def test_an_answer_that_the_trainers_default_would_lose_is_an_error(lint, prepare, tokcheck):
+def test_an_answer_that_the_trainers_default_would_lose_is_an_error(lint, tokcheck):
     rows, flags = [*GOOD[:2], LOST, CUT], ("-m", INSTRUCT, "--select", "length")
     result = lint(rows, *flags)
     found = [(each["severity"], each["row"]) for each in result.json["findings"]]
@@ -26,9 +28,11 @@ def test_an_answer_that_the_trainers_default_would_lose_is_an_error(lint, prepar
         == lint(rows, *flags, "--max-length", 4096).found
         == []
     )
-    for limit, kept in (([], 3), (["--max-length", 4096], 4)):
-        assert len(prepare(rows, *flags, *limit)[0]) == kept
-        assert tokcheck("lint", "out", *flags).status == 0
+    assert len(api.prepare(rows, model=INSTRUCT).dataset) == 3
+    # The command can keep the row, since the lines that it prints have a limit that fits.
+    written = tokcheck("prepare", "data.jsonl", "-o", "out", *flags).out
+    assert ("Wrote 4 rows" in written, "max_length=4096" in written) == (True, True)
+    assert tokcheck("lint", "out", *flags).status == 0
 
 
 def test_a_length_that_cannot_be_checked_fails_until_it_is_accepted(tokcheck):

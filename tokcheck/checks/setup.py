@@ -24,6 +24,8 @@ class Setup:
     feed: Feed | None = None
     # It is a table, or its rows are mapped, so nobody would upload it as it is.
     is_raw: bool = False
+    # `prepare` prints, or has printed, a max_length for these rows that cuts none of them.
+    has_printed_limit: bool = False
 
     @property
     def is_upload(self) -> bool:

@@ -140,7 +140,8 @@ def _jobs(
                 target = msgspec.structs.replace(target, label=feed.trainer)
             models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
         is_raw = source.container.has_cells or bool(Mapping.of(settings).patterns)
-        setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw)
+        has_printed_limit = not given.is_guest if preparing else source.prepared is not None
+        setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw, has_printed_limit)
         _check_cost_settings(setup)
 
         sample = first_rows(source)

@@ -28,8 +28,6 @@ class Prepared:
     mappings: tuple[tuple[str | None, ...], ...] = ()
     # The flags that chose its tokenizer and template.
     flags: str = ""
-    # It was prepared with --max-length.
-    has_limit: bool = False
     # A folder can hold several sources, and only the first speaks for it.
     is_first: bool = True
 
@@ -49,7 +47,6 @@ class Prepared:
             target=settings.get("target"),
             mappings=tuple(tuple(layer.get(name) or None for name in MAPPING) for layer in layers),
             flags=" ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items()),
-            has_limit=bool(settings.get("max_length")),
         )
 
     @property

@@ -139,10 +139,10 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Hit]:
 def trainer_default(file: FileFacts) -> Iterator[Hit]:
     """No limit was given, and the trainer's own default would cut rows.
 
-    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. That
-    holds for the output of `prepare` too. A row that would lose its whole answer is an error, and the
-    other rows that would be cut get one warning. Under --from-config any such row is an error, and that
-    default is the limit.
+    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. A row
+    that would lose its whole answer is an error, and the other rows that would be cut get one warning.
+    `tokcheck prepare` prints a max_length that cuts no row, so it and its folders get only the warning.
+    Under --from-config any row that is cut is an error, and that default is the limit.
     """
     setup, feed, lengths = file.setup, file.setup.feed, file.rows["length"]
     if feed:
@@ -186,8 +186,7 @@ def _answer_lost_by_default(batch: Batch) -> Iterator[Hit]:
 def answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
     """Yield each row that the trainer's default limit leaves with no answer, and where its answer starts."""
     setup, default = batch.setup, _default_limit(batch.setup)
-    # The loading lines of such a folder carry the limit that it was prepared for.
-    if not default or (setup.prepared and setup.prepared.has_limit):
+    if not default or setup.has_printed_limit:
         return
     for row in batch.rows:
         encoded = row.tokens
