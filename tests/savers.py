@@ -51,6 +51,17 @@ def workbook(**sheets):
     return saved(book.save)
 
 
+def sheet(table, merged=(), hidden=()):
+    book = openpyxl.Workbook()
+    for row in table:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    for row in hidden:
+        book.active.row_dimensions[row].hidden = True
+    return saved(book.save)
+
+
 def saved(save):
     buffer = io.BytesIO()
     save(buffer)

@@ -21,6 +21,7 @@ from helpers import (
     with_tokcheck_on_path,
     write,
 )
+from savers import sheet
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES
@@ -43,6 +44,9 @@ def linted(tokcheck, lint):
             if sample.prepared == "edited":
                 write("out/train.jsonl", Path("out/train.jsonl").read_text().upper().replace("TEXT", "text"))
             return tokcheck("lint", "out", "--format", "json")
+        if sample.sheet:
+            table = [line.split(",") for line in sample.data.split("\n")]
+            return lint(sheet(table, hidden=[len(table)] * ("hidden" in sample.sheet)), name="data.xlsx")
         notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
         return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
 

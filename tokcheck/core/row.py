@@ -28,6 +28,8 @@ class Cause(Enum):
     SURROGATE = auto()
     NOT_OBJECT = auto()
     NULL_FILLED = auto()
+    UNSAVED_FORMULA = auto()
+    HIDDEN_ROW = auto()
     # Shaping
     UNKNOWN_SHAPE = auto()
     OTHER_SHAPE = auto()

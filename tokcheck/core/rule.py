@@ -82,6 +82,8 @@ class Sample:
     held_out: str | None = None
     # The file is prepared first, and the folder is what is checked.
     prepared: Literal["as written", "edited"] | None = None
+    # The data is CSV, and its cells are put into an Excel sheet.
+    sheet: Literal["as written", "with its last row hidden"] | None = None
 
 
 @dataclass(frozen=True, eq=False)

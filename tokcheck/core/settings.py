@@ -82,7 +82,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         TextUnit | None, Option("Input", "", "A row of a text file. Default: line; in Markdown, paragraph.")
     ] = None
     encoding: Annotated[
-        str | None, Option("Input", "NAME", "Of a text file, such as cp1250. Default: detected.")
+        str | None, Option("Input", "NAME", "Of a text file, such as cp1252. Default: UTF-8.")
     ] = None
     split: Annotated[
         str | None, Option("Input", "NAME", "One split of a dataset, or one sheet. Default: all.")

@@ -88,9 +88,7 @@ def _left_alone(plan: Plan) -> dict[str, str]:
     names = Counter(os.path.realpath(job.source.stream.file) for job in readable)
     for job in readable:
         stream = job.source.stream
-        if not stream.encoding.certain:
-            foreign.setdefault(job.source.path, "its encoding is a guess; name it with --encoding")
-        elif names[os.path.realpath(stream.file)] > 1:
+        if names[os.path.realpath(stream.file)] > 1:
             foreign.setdefault(job.source.path, "it is named once for each split; name it once, whole")
     return foreign
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tokcheck.core.errors import os_cause
 from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.read.compression import DamagedError
-from tokcheck.read.strict_json import bad_bytes
+from tokcheck.read.encoding import bad_bytes
 
 CHUNK_BYTES = 1 << 20
 MAX_ROW_BYTES = 32 << 20

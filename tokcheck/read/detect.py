@@ -1,5 +1,6 @@
 """Learn what a file is. Its content decides, and its name only settles what the content leaves open."""
 
+import codecs
 import re
 import tempfile
 from pathlib import Path
@@ -11,10 +12,11 @@ from tokcheck.read.containers.delimited import sniff_table
 from tokcheck.read.containers.json_layout import json_container
 from tokcheck.read.containers.jsonl import JsonLines
 from tokcheck.read.containers.text import Fasta, PlainText, looks_like_fasta
+from tokcheck.read.encoding import Encoding, encoding_of
 from tokcheck.read.remote import is_url
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container, Unreadable
-from tokcheck.read.stream import Stream, as_text, open_stream
+from tokcheck.read.stream import HEAD_BYTES, Stream, as_text, open_stream
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonlines")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
@@ -28,6 +30,8 @@ DOWNLOAD_AGAIN = "Download or export the file again."
 _LFS_POINTERS = (b"version https://git-lfs.github.com/spec/", b"version https://hawser.github.com/spec/")
 _ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
 _EXPORT = "Export the rows as JSON Lines, CSV, Parquet or .xlsx."
+_NAME_IT = "Save it as UTF-8, or name its encoding: --encoding utf-16-le, utf-16-be, utf-32-le or utf-32-be."
+_UNNAME_IT = "Remove the setting, or keep it to the files that need it with [[overrides]] in the config."
 _UNPACK = "Unpack it, and name the folder."
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": ("an old or password-protected Office file", "Save it as .xlsx, with no password."),
@@ -61,14 +65,40 @@ def detect(
     for magic, (what, hint) in _NOT_READ.items():
         if re.match(magic, head) and (b"\0" in head[:1024] or magic == rb"%PDF-"):
             return stream, {"": Unreadable(f"The file is {what}", hint)}
-    text_stream, head = as_text(stream, head, settings.encoding)
+    encoding = encoding_of(head, settings.encoding)
+    if encoding.codec != "utf-8" and not encoding.mark_length:
+        if (
+            head.isascii()
+            and len(head) < HEAD_BYTES
+            and head.decode(encoding.codec, "replace") == head.decode()
+        ):
+            encoding = Encoding(
+                "utf-8", needs_mark=True
+            )  # It reads the same, so there is nothing to convert.
+        elif _would_garble(head, encoding.codec):
+            message = f"The file is valid UTF-8, and --encoding would garble it as {encoding.codec}"
+            return stream, {"": Unreadable(message, _UNNAME_IT)}
+    text_stream, head = as_text(stream, head, encoding)
     container = _text_container(head, inner_suffix(name), settings, known)
     return stream if isinstance(container, Unreadable) else text_stream, {"": container}
+
+
+def _would_garble(head: bytes, codec: str) -> bool:
+    """A code page decodes nearly any bytes, so nothing else would show that it was named for a UTF-8 file."""
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
+    return b"\0" not in head and (not head.isascii() or codec.startswith(("utf-16", "utf-32")))
 
 
 def _text_container(head: bytes, suffix: str, settings: Settings, known: Recognizer) -> Container:
     if not head.strip():
         return JsonLines()
+    if _has_wide_characters(head[:8192]):
+        return Unreadable(
+            "The text is full of NUL bytes, as UTF-16 or UTF-32 with no byte-order mark is", _NAME_IT
+        )
     head = head.rstrip(b"\0") or head  # The pass reports such an ending, after the rows before it.
     if head.lstrip().startswith(_LFS_POINTERS):
         message = "The file is a Git LFS pointer, and the data was not fetched"
@@ -101,6 +131,12 @@ def _text_container(head: bytes, suffix: str, settings: Settings, known: Recogni
         return JsonLines()
     is_markdown = suffix in MARKDOWN_SUFFIXES
     return PlainText(settings.text_unit or ("paragraph" if is_markdown else "line"), is_markdown)
+
+
+def _has_wide_characters(start: bytes) -> bool:
+    """NUL bytes set its first characters apart, or lie beside most of its line ends."""
+    padded_line_ends = len(re.findall(rb"[^\0]\0\n|\n\0[^\0]", start))
+    return bool(re.match(rb"\0{0,3}(?:[^\0]\0{1,3}){3}", start)) or 2 * padded_line_ends > start.count(b"\n")
 
 
 def _is_binary(start: bytes) -> bool:

@@ -1,81 +1,68 @@
-"""Tell a file's text encoding from its first bytes."""
+"""A text file's encoding: that of its byte-order mark, or else the one that was named, or else UTF-8."""
 
 import codecs
 import re
 
+import webencodings
 from msgspec import Struct
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_OTHER_CODE_PAGES = ["gb18030", "big5", "cp932", "euc_jp", "cp949", "cp1251", "cp1253", "cp1255", "cp1256"]
-_HIGH_BYTES = re.compile(rb"[\x80-\xff]+")
-# Bytes that Windows-1252 leaves undefined, or that spell letters too rare to be believed.
-_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d\xfe\xff]")
-# Letters in Windows-1250, which Windows-1252 would read as symbols inside a word.
-_CENTRAL_EUROPEAN = re.compile(rb"[a-z\xe0-\xfc][\xb3\xb9\xbe\xbf\x9f][a-z\xe0-\xfc]")
-_ENOUGH_TO_GUESS = 24
-_SAMPLE_BYTES = 1 << 16
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import excerpt_of
+from tokcheck.core.row import Cause, Fault
+
+# The name of the error handler for text on its way to UTF-8.
+KEEP_BAD_BYTES = "tokcheck-keep"
+_KEPT_BYTES = re.compile(rb"\xff<([0-9a-f]+)>")
 
 
 class Encoding(Struct, frozen=True):
     codec: str
     mark_length: int = 0
-    # A code page can only be guessed at; a Unicode encoding shows itself.
-    certain: bool = True
-    # Some text as the guess reads it, so that a person can judge it.
-    sample: str = ""
+    # --encoding names something else than UTF-8, so only a mark can say that the file is UTF-8.
+    needs_mark: bool = False
 
 
-def detect_encoding(head: bytes) -> Encoding:
-    for mark, codec in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return Encoding(codec, len(mark))
-    if re.match(rb"(?:[^\x00]\x00){3}", head):
-        return Encoding("utf-16-le")
-    if re.match(rb"(?:\x00[^\x00]){3}", head):
-        return Encoding("utf-16-be")
-    if head.isascii():
-        return Encoding("utf-8")
-    code_page = _legacy_code_page(head)
-    if code_page is None:
-        return Encoding("utf-8")
-    first = next(_HIGH_BYTES.finditer(head)).start()
-    sample = head[max(0, first - 20) : first + 40].decode(code_page, "ignore")
-    return Encoding(code_page, certain=False, sample=sample)
+def encoding_of(head: bytes, named: str | None = None) -> Encoding:
+    fallback = _codec(named or "utf-8")
+    codec = webencodings.decode(head[:3], webencodings.Encoding(fallback.name, fallback))[1].codec_info.name
+    # The web has no UTF-32, and takes its little-endian mark for that of UTF-16.
+    codec = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"}.get(head[:4], codec)
+    mark = "\ufeff".encode(codec) if codec.startswith("utf") else b""
+    return Encoding(codec, len(mark) * head.startswith(mark), fallback.name != "utf-8")
 
 
-def _legacy_code_page(head: bytes) -> str | None:
-    """None means UTF-8, perhaps with damaged records, which are then reported one by one."""
-    lines, size = [], 0
-    for line in head.split(b"\n"):
-        if not line.isascii():
-            lines.append(line[:_SAMPLE_BYTES])
-            size += len(line)
-            if size > _SAMPLE_BYTES:
-                break
-    sample = b"\n".join(lines)
-    decoded = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample)
-    invalid = len(re.findall("[\udc80-\udcff]", decoded))
-    valid = len(decoded) - len(decoded.encode("ascii", "ignore")) - invalid
-    if valid >= invalid:
-        return None
+def _codec(name: str) -> codecs.CodecInfo:
+    try:
+        b"a".decode(name, "replace")
+    except (LookupError, UnicodeError):
+        raise TokcheckError(f'"{name}" is not an encoding: name one such as cp1252 or mac-roman') from None
+    # These three only add a mark. Without one, Windows and the web mean little-endian.
+    unmarked = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+    return codecs.lookup(unmarked.get(codecs.lookup(name).name, name))
 
-    runs = _HIGH_BYTES.findall(sample)
-    high = sum(map(len, runs))
-    # Western text has an accent here and there. Other scripts fill whole words with high bytes.
-    if high <= 2 * len(runs):
-        if valid or _NOT_WESTERN.search(sample):
-            return None
-        return "cp1250" if _CENTRAL_EUROPEAN.search(sample) else "cp1252"
-    if high < _ENOUGH_TO_GUESS:
-        return None
-    from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=_OTHER_CODE_PAGES).best()
-    return best.encoding if best else None
+def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
+    """They go on in hex, behind a byte that is never valid UTF-8, so that their record is blamed."""
+    assert isinstance(error, UnicodeDecodeError)
+    return f"\udcff<{error.object[error.start : error.end].hex()}>", error.end
+
+
+codecs.register_error(KEEP_BAD_BYTES, _keep_bad_bytes)
+
+
+def bad_bytes(raw: bytes, error: UnicodeDecodeError, holder: str = "row") -> Fault:
+    """`error` comes from decoding `raw` as UTF-8."""
+    kept = _KEPT_BYTES.match(raw, error.start)
+    culprit, end = (
+        (bytes.fromhex(kept[1].decode()), kept.end()) if kept else (raw[error.start : error.end], error.end)
+    )
+    named = " ".join(f"0x{byte:02X}" for byte in culprit)
+    shown = "".join(f"\\x{byte:02x}" for byte in culprit)
+    before = raw[max(0, error.start - 120) : error.start].decode(errors="ignore")
+    after = _KEPT_BYTES.sub(b"\xff", raw[end : end + 120]).decode(errors="replace")
+    problem = "not in the file's encoding" if kept else "not UTF-8"
+    return Fault(
+        Cause.BAD_BYTES,
+        f"The {holder} has {named}, which is {problem}; --encoding names another",
+        excerpt=excerpt_of(before + shown + after, len(before), len(before + shown)),
+    )

@@ -7,18 +7,15 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from tokcheck.core.errors import TokcheckError
 from tokcheck.read.chunks import MAX_ROW_BYTES, Meter
 from tokcheck.read.compression import BLOCK_BYTES, DamagedError, detect_compression, unpacked_blocks
-from tokcheck.read.encoding import Encoding, detect_encoding
+from tokcheck.read.encoding import KEEP_BAD_BYTES, Encoding
 from tokcheck.read.remote import open_binary
 
 # A line is read only this far: enough to see that it is too long, even after a CRLF is taken off.
 LINE_LIMIT = MAX_ROW_BYTES + 3
-# Far enough to meet the first accent of most files that have one.
-_SNIFF_BYTES = 8 << 20
-# A byte that is never valid UTF-8 stands in for what did not decode, so the parser blames that one record.
-codecs.register_error("tokcheck-mark", lambda error: ("\udcff", getattr(error, "end", 0)))
+# A head that is all ASCII is read this far, since it does not show whether --encoding suits the file.
+HEAD_BYTES = 8 << 20
 
 
 class Stream(Struct, frozen=True):
@@ -46,7 +43,7 @@ class Stream(Struct, frozen=True):
     def as_utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """With no byte-order mark."""
         codec = self.encoding.codec
-        decoder = None if codec == "utf-8" else codecs.getincrementaldecoder(codec)("tokcheck-mark")
+        decoder = None if codec == "utf-8" else codecs.getincrementaldecoder(codec)(KEEP_BAD_BYTES)
         skip = self.encoding.mark_length
         for block in blocks:
             block, skip = block[skip:], max(0, skip - len(block))
@@ -66,39 +63,17 @@ def open_stream(file: str, name: str) -> tuple[Stream, bytes]:
     with suppress(DamagedError):  # The pass meets the same damage, and reports it at its place.
         for block in stream.raw_blocks(Meter()):
             head += block
-            if len(head) >= _SNIFF_BYTES or (len(head) >= BLOCK_BYTES and not head.isascii()):
+            if len(head) >= HEAD_BYTES or (len(head) >= BLOCK_BYTES and not head.isascii()):
                 break
     return stream, bytes(head)
 
 
-def as_text(stream: Stream, head: bytes, codec: str | None) -> tuple[Stream, bytes]:
+def as_text(stream: Stream, head: bytes, encoding: Encoding) -> tuple[Stream, bytes]:
     """The stream with its encoding and line ends settled, and its head as UTF-8."""
-    encoding = detect_encoding(head)
-    if codec and not encoding.mark_length:
-        try:
-            b"a".decode(codec, "replace")
-        except LookupError:
-            raise TokcheckError(
-                f'"{codec}" is not an encoding: name one such as cp1252 or mac-roman'
-            ) from None
-        named = Encoding(codecs.lookup(codec).name)
-        encoding = Encoding("utf-8") if _is_plainly_utf8(head, named.codec) else named
     start = head[encoding.mark_length : BLOCK_BYTES].decode(encoding.codec, "replace").strip()
     old_mac = "\r" in start and "\n" not in start
     stream = Stream(stream.file, stream.size, stream.compression, encoding, old_mac)
     return stream, b"".join(stream.as_utf8([head]))
-
-
-def _is_plainly_utf8(head: bytes, named: str) -> bool:
-    """--encoding stays in a config after `fix` has converted the file, and must not garble it then."""
-    try:
-        text = codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return False
-    if named.startswith(("utf-16", "utf-32")):
-        return "\0" not in text
-    is_whole = len(head) < _SNIFF_BYTES
-    return not text.isascii() or (is_whole and head.decode(named, "replace") == text)
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

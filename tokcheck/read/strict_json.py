@@ -11,6 +11,7 @@ from tokcheck.core.finding import excerpt_of
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Cause, Fault
 from tokcheck.core.wording import character_name, json_type, quoted
+from tokcheck.read.encoding import bad_bytes
 
 MAX_DEPTH = 100
 
@@ -101,14 +102,6 @@ def _checked_float(literal: str) -> float:
     if math.isinf(float(literal)):
         raise _BadNumberError(literal, "this number is too large to store")
     return float(literal)
-
-
-def bad_bytes(line: bytes, error: UnicodeDecodeError) -> Fault:
-    before = line[max(0, error.start - 120) : error.start].decode("utf-8", "ignore")
-    culprit = line[error.start : error.end].decode("utf-8", "backslashreplace")
-    after = line[error.end : error.end + 120].decode("utf-8", "backslashreplace")
-    excerpt = excerpt_of(before + culprit + after, len(before), len(before + culprit))
-    return Fault(Cause.BAD_BYTES, f"Byte {error.start + 1:,} of the row does not decode", (), excerpt)
 
 
 def _bad_syntax(text: str, first_line: int | None, position: int, cause: str, start: int, end: int) -> Fault:

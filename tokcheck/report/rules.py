@@ -71,6 +71,8 @@ def sample_lines(title: str, sample: Sample) -> Iterator[Line]:
         yield [f"  and {len(lines) - _SAMPLE_LINES} more like these"]
     if sample.template:
         yield [f"  and the chat template {sample.template}"]
+    if sample.sheet:
+        yield [f"  in an Excel sheet, {sample.sheet}"]
     if sample.prepared:
         yield [f"  in the folder that `prepare` makes of it, with its rows {sample.prepared}"]
     if sample.held_out:

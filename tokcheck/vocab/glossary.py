@@ -14,6 +14,7 @@ from msgspec import Struct
 from tokcheck.core.errors import TokcheckError, first_line, os_cause
 from tokcheck.core.rule import Place
 from tokcheck.core.screen import Screen, without_surrogates
+from tokcheck.read.encoding import encoding_of
 from tokcheck.vocab.words import is_spaced_letter
 
 _ASCII_RUN = re.compile(r"[a-z0-9]+")
@@ -37,11 +38,20 @@ def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
         return _distinct(named or ())
     try:
         content = Path(named).read_bytes()
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise TokcheckError(f"Cannot read the glossary {named}: {os_cause(error)}.") from None
-    except UnicodeDecodeError:
-        raise TokcheckError(f"The glossary {named} is not UTF-8 text, with a term on each line.") from None
+    encoding = encoding_of(content)
+    try:
+        text = content[encoding.mark_length :].decode(encoding.codec)
+    except UnicodeDecodeError as error:
+        number, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+        raise TokcheckError(
+            f"{named}:{number} has 0x{byte:02X}, which is not UTF-8: save it as UTF-8."
+        ) from None
+    if "\0" in text:
+        raise TokcheckError(
+            f"The glossary {named} has NUL bytes: save it as UTF-8, with a term on each line."
+        )
     lines = _entries(text, named)
     for number, line in enumerate(lines, 1):
         if len(line) > _MAX_CHARACTERS:

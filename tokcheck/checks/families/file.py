@@ -8,7 +8,6 @@ from tokcheck.checks.families.text import is_trained
 from tokcheck.checks.json_loader import altered_values, mixed_types
 from tokcheck.checks.samples import prose, rows
 from tokcheck.checks.stages import examples, files
-from tokcheck.core.finding import Excerpt, Severity
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
 from tokcheck.core.wording import count, quoted
@@ -16,6 +15,10 @@ from tokcheck.read.containers.table import Table
 from tokcheck.read.detect import DOWNLOAD_AGAIN
 
 _OWLS = '{"text": "Owls hunt at night."}'
+_BAD_BYTES_HINT = (
+    "If the whole file is in another encoding, name it, as in --encoding cp1252 or --encoding mac-roman. "
+    "Otherwise correct the byte: one is enough to make the file fail to load."
+)
 
 
 @examples.rule(
@@ -52,6 +55,39 @@ def invalid_csv(batch: Batch) -> Iterator[Hit]:
     return batch.faults(Cause.BAD_CSV)
 
 
+@examples.rule(
+    "file/unsaved-formula",
+    "error",
+    hint="Recalculate and save the workbook in Excel or LibreOffice, or have the script write values.",
+    failing=Sample("question,answer\nTwo plus two?,=2+2", sheet="as written"),
+    passing=Sample("question,answer,check\nTwo plus two?,4,=2+2", sheet="as written"),
+    blocking=True,
+)
+def unsaved_formula(batch: Batch) -> Iterator[Hit]:
+    """A cell that is trained on holds a formula with no saved value.
+
+    A script that writes a workbook does not calculate it, so other readers see a blank or a 0 where
+    Excel would show the result. In a column that is not trained on, such a cell is read as blank.
+    """
+    return batch.faults(Cause.UNSAVED_FORMULA)
+
+
+@examples.rule(
+    "file/hidden-row",
+    "warning",
+    hint="Delete the rows that are not meant for training. Unhide the others, or clear the filter.",
+    failing=Sample("text\nOwls hunt.\nBats hunt.", sheet="with its last row hidden"),
+    passing=Sample("text\nOwls hunt.\nBats hunt.", sheet="as written"),
+    once="always",
+)
+def hidden_row(batch: Batch) -> Iterator[Hit]:
+    """A row of a sheet is hidden, or filtered out.
+
+    It is read like any other, so the model is trained on a row that nobody sees in the workbook.
+    """
+    return batch.faults(Cause.HIDDEN_ROW)
+
+
 @files.rule(
     "file/unreadable",
     "error",
@@ -86,13 +122,13 @@ def unreadable(file: FileFacts) -> Iterator[Hit]:
 def encoding(batch: Batch) -> Iterator[Hit]:
     """The file is not UTF-8.
 
-    UTF-16, UTF-32 and legacy code pages get a warning and are still read. `prepare` writes UTF-8,
-    which is a safe fix unless the code page had to be guessed. A row with bytes that do not decode
-    is an error, and so is the file's encoding under --from-config. A UTF-8 byte-order mark is fine.
+    A file that a byte-order mark or --encoding shows to be in another encoding is read, with a
+    warning, and `fix` and `prepare` write UTF-8. Any other file is read as UTF-8, and nothing is
+    guessed. A row with bytes that do not decode is an error, and so is the file's encoding under
+    --from-config. A UTF-8 byte-order mark is fine.
     """
     for hit in batch.faults(Cause.BAD_BYTES):
-        hit.severity = "error"
-        hit.hint = "Write the row again as UTF-8: one such byte makes the whole file fail to load."
+        hit.severity, hit.hint = "error", _BAD_BYTES_HINT
         yield hit
     # In trained text this is text/lone-surrogate. Elsewhere it still stops the loader.
     for hit in batch.faults(Cause.SURROGATE):
@@ -104,19 +140,14 @@ def encoding(batch: Batch) -> Iterator[Hit]:
 
 @files.extend(encoding)
 def _file_encoding(file: FileFacts) -> Iterator[Hit]:
-    found = file.source.stream.encoding
-    severity: Severity | None = "error" if file.setup.feed else None
-    if found.codec != "utf-8":
-        name = found.codec.upper().replace("CP125", "Windows-125")
-        if found.certain:
-            yield Hit(f"The file is {name}", rewritten=True, severity=severity)
-        else:
-            yield Hit(
-                f"The file is not UTF-8, and was read as {name}, which is a guess",
-                hint="If this text looks wrong, name the encoding with --encoding. Save the file as UTF-8.",
-                excerpt=Excerpt("", "", found.sample),
-                severity=severity,
-            )
+    codec, table = file.source.stream.encoding.codec, file.source.container
+    if codec != "utf-8":
+        name = codec.upper().replace("CP125", "Windows-125")
+        yield Hit(f"The file is {name}", rewritten=True, severity="error" if file.setup.feed else None)
+    if isinstance(table, Table) and (fault := table.header.fault):
+        yield Hit(
+            fault.message, excerpt=fault.excerpt, severity="error", hint=_BAD_BYTES_HINT, cause="header"
+        )
 
 
 @examples.rule(

@@ -1,6 +1,5 @@
 """preference/*: pairs of a chosen and a rejected answer."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,8 +11,8 @@ from tokcheck.checks.stages import examples, files, tokens
 from tokcheck.core.example import MESSAGE_KEYS, Completion, Conversation, Preference
 from tokcheck.core.finding import excerpt_of
 from tokcheck.core.rule import Hit
+from tokcheck.read.shapes.transcripts import has_answer_mark
 
-_ANSWER_CUE = re.compile(r"(?i)\b(?:assistant|answer|response|a):|\[/INST\]|<\|im_start\|>assistant")
 _ENOUGH_PAIRS = 10
 _MOST = 2 / 3
 
@@ -82,16 +81,16 @@ def _identical_tokens(batch: Batch) -> Iterator[Hit]:
     "preference/ambiguous-prompt",
     "warning",
     hint='Put the prompt in a "prompt" column, and only the answers in "chosen" and "rejected".',
-    failing=rows({"chosen": "The sky is blue.", "rejected": "The sky is black."}),
-    passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is green."}),
+    failing=rows({"chosen": "Blue, by day.", "rejected": "Green, by day."}),
+    passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is black."}),
     once="if every row",
     follows=("preference/identical",),
 )
 def ambiguous_prompt(batch: Batch) -> Iterator[Hit]:
     """The trainer would take the wrong text for the prompt.
 
-    With no prompt column, TRL takes whatever the two sides begin with, which may end inside a word or
-    inside the answer, or be nothing. With one, answers that repeat it train on the prompt as well.
+    With no prompt column, the prompt is what the two sides begin with, which may be nothing, or stop
+    before their last turns. With one, answers that repeat it train on the prompt as well.
     """
     for row, pair in batch.pairs:
         one, other = pair.chosen, pair.rejected
@@ -107,15 +106,10 @@ def ambiguous_prompt(batch: Batch) -> Iterator[Hit]:
 
 
 def _wrong_split(one: Completion, other: Completion) -> str | None:
-    prompt = one.prompt
-    if not prompt.strip():
+    if not one.prompt.strip():
         return "The two sides begin differently, so the prompt is empty"
-    rests = (one.completion, other.completion)
-    if prompt[-1].isalnum() and prompt[-1].isascii() and any(rest[:1].isalnum() for rest in rests):
-        return "The shared beginning, which becomes the prompt, ends inside a word"
-    cues = list(_ANSWER_CUE.finditer(prompt))
-    if cues and prompt[cues[-1].end() :].strip() and not any(map(_ANSWER_CUE.search, rests)):
-        return "The shared beginning, which becomes the prompt, ends inside the answer"
+    if any(has_answer_mark(side.completion) for side in (one, other)):
+        return "The two conversations part before their last answers"
     return None
 
 

@@ -21,6 +21,7 @@ from tokcheck.core.example import (
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit
+from tokcheck.read.shapes.transcripts import ends_with_answer_mark
 
 _THINK_END = rare("</think>")
 _PLACEHOLDER = rare(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|ERROR!)|TBD|TODO")
@@ -89,7 +90,8 @@ def competing_columns(batch: Batch) -> Iterator[Hit]:
 
     In TRL `prompt` beats `messages`, which beats `text`, and the loser is dropped silently. With
     `text` beside a completion, the stop token is appended to the column that is not trained on.
-    This also reports choices, a context or a second answer that the shape leaves out.
+    This also reports choices or a context that the shape leaves out, and a second answer or prompt
+    whose text differs from that of the first.
     """
     return batch.faults(Cause.COMPETING)
 
@@ -145,11 +147,20 @@ def empty_answer(batch: Batch) -> Iterator[Hit]:
         yield Hit(
             "The text is blank" if isinstance(row.example, Document) else "The answer is blank", row, path
         )
+    for row, pair in batch.pairs:
+        for side in sides(pair) if pair.implicit else ():
+            # Its one field holds the prompt too, so the field itself is not blank.
+            if isinstance(side, Completion) and side.fields[0].text.strip() and _is_unanswered(side):
+                yield Hit("The answer is blank", row, path_of(side, "completion"))
     for row in {row.number: row for row, _ in batch.rare_text.matching(_THINK_END)}.values():
         assert row.example is not None
         for side in sides(row.example):
             if isinstance(side, Conversation) and _only_thinks(side.messages[-1], side.roles[-1]):
                 yield Hit("No answer follows the reasoning", row, side.origin(len(side.roles) - 1).content)
+
+
+def _is_unanswered(side: Completion) -> bool:
+    return not side.completion.strip() or ends_with_answer_mark(side.prompt + side.completion)
 
 
 def _only_thinks(message: Message, role: str) -> bool:

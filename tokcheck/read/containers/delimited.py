@@ -13,6 +13,7 @@ from tokcheck.core.wording import count
 from tokcheck.read.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Meter, Piece, text_rows
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.table import SAMPLED, Header, Table, find_header, is_blank, record_of
+from tokcheck.read.encoding import bad_bytes
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.stream import Stream, whole_lines
 
@@ -21,6 +22,11 @@ _NO_DELIMITER = "\ud800"
 _DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 # Excel obeys this first line.
 _DECLARED = re.compile(rb'"?sep=([ !#-~\t])"?[,;\t]*\r?[\n\r]', re.IGNORECASE)
+_SPLIT_ROW = Fault(
+    Cause.BAD_CSV,
+    "A cell with a line break in it must be in quotes",
+    hint="Put the cell in quotes. If these lines are rows of their own, give them their empty last cells.",
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Delimited(Table):
     declares_delimiter: bool = False
     # The share of the first records that are as wide as the header.
     regularity: float = 0
+    # How many cells those of the first records have that leave out their last ones.
+    short_widths: frozenset[int] = frozenset()
 
     format = "csv"
 
@@ -38,9 +46,12 @@ class Delimited(Table):
         return _DELIMITERS.get(self.delimiter, "CSV") + self._layout_notes()
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        pieces = self.header.data(self.records(stream.blocks(meter)))
+        records = self.records(stream.blocks(meter))
+        pieces = (piece for piece in records if self.header.holds_data(piece.line, piece.value))
         # Some programs leave out a row's last cells when they are empty, and then short rows are usual.
-        return _with_split_rows_joined(pieces, len(self.header.names)) if self.regularity > 0.5 else pieces
+        if self.regularity <= 0.5:
+            return pieces
+        return _with_split_rows_joined(pieces, len(self.header.names), self.short_widths)
 
     def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
         # bytes.splitlines takes CR, LF and CRLF, and nothing else. Old Excel mixes the first two.
@@ -66,8 +77,13 @@ class Delimited(Table):
         return text_rows(pieces, build)
 
 
-def _with_split_rows_joined(pieces: Iterator[Piece], width: int) -> Iterator[Piece]:
-    """Short rows that add up to a whole one are a row with a line break in an unquoted cell."""
+def _with_split_rows_joined(
+    pieces: Iterable[Piece], width: int, short_widths: frozenset[int] = frozenset()
+) -> Iterator[Piece]:
+    """Short rows that add up to a whole one are a row with a line break in an unquoted cell.
+
+    They are not when the file has other rows of just their widths.
+    """
     short: list[Piece] = []
     cells = 1
     try:
@@ -83,8 +99,10 @@ def _with_split_rows_joined(pieces: Iterator[Piece], width: int) -> Iterator[Pie
             short.append(piece)
             cells += more
             if cells == width:
-                fault = Fault(Cause.BAD_CSV, "A cell with a line break in it must be in quotes")
-                yield Piece(short[0].line, b"\n".join(each.raw for each in short), fault=fault)
+                if all(len(each.value) in short_widths for each in short):
+                    yield from short
+                else:
+                    yield Piece(short[0].line, b"\n".join(each.raw for each in short), fault=_SPLIT_ROW)
                 short, cells = [], 1
     except DamagedError:
         yield from short
@@ -129,9 +147,21 @@ def _sniff(head: bytes, known: Recognizer, delimiter: str, declared: bool) -> De
 def _measured(table: Delimited, head: bytes, known: Recognizer) -> Delimited:
     pieces = _first(table, head)
     header = find_header(pieces, known)
+    raw = next((piece.raw for piece in pieces if piece.line == header.line), b"")
+    try:
+        raw.decode()
+    except UnicodeDecodeError as error:
+        header = replace(header, fault=bad_bytes(raw, error, "header"))
     body = [piece for piece in pieces if piece.line >= header.line]
-    regular = sum(len(piece.value) == len(header.names) for piece in body)
-    return replace(table, header=header, regularity=regular / len(body) if body else 0)
+    width = len(header.names)
+    regular = sum(len(piece.value) == width for piece in body)
+    unjoined = {len(piece.value) for piece in _with_split_rows_joined(body, width) if piece.value}
+    return replace(
+        table,
+        header=header,
+        regularity=regular / len(body) if body else 0,
+        short_widths=frozenset(each for each in unjoined if 1 < each < width),
+    )
 
 
 def _first(table: Delimited, head: bytes) -> list[Piece]:
@@ -155,6 +185,8 @@ class _Records:
         self._held_bytes = 0
         self._returned: deque[bytes] = deque()
         self._returned_bytes = self._read_bytes = 0
+        # Whether rows of data so far had every cell: empty, or any of True and False.
+        self._were_full: set[bool] = set()
 
     def __iter__(self) -> Iterator[Piece]:
         # The module's own bound is global, and far below ours.
@@ -166,10 +198,7 @@ class _Records:
             )
             try:
                 for cells in reader:
-                    # Lines that are each a full row were not meant as one quoted cell.
-                    if len(self._held) > 1 and all(
-                        all(self._as_plain_tsv(each) or [""]) for each in self._held
-                    ):
+                    if self._has_swallowed(cells):
                         yield self._broken("")
                     elif is_blank(cells):
                         self._release()
@@ -179,7 +208,7 @@ class _Records:
             except csv.Error as error:
                 yield self._broken(str(error))
             except _TooLargeError:
-                yield self._too_large()
+                yield self._broken("") if self._are_rows(self._held[:SAMPLED]) else self._too_large()
 
     def _feed(self) -> Iterator[str]:
         while (line := self._next_line()) is not None:
@@ -202,6 +231,34 @@ class _Records:
         self._held, self._held_bytes = [], 0
         return line, raw
 
+    def _has_swallowed(self, cells: list[str]) -> bool:
+        """Whether two quotes that are only characters were taken to enclose the cells between them."""
+        held, delimiter = self._held, self._table.delimiter
+        if len(held) == 1:
+            return len(cells) < self._width and self._as_plain_tsv(held[0], exactly=True) is not None
+        if len(cells) == self._width and not any(delimiter in cell for cell in cells):
+            return False
+        ends = [self._split(held[0]), self._split(held[-1])]
+        if not all(map(self._is_row, ends)):
+            return False
+        are_lone = all('"' in each for each in ends)
+        are_full = all(len(each) == self._width for each in ends)
+        if delimiter != "\t":  # Here a quote has no other meaning, and commas are common in prose.
+            return are_lone and are_full
+        return are_lone + are_full + self._are_rows(held) >= 2
+
+    def _are_rows(self, lines: list[bytes]) -> bool:
+        """Whether most lines of a TSV file that are not blank could be rows of their own."""
+        rows = [self._is_row(self._split(line)) for line in lines if line.strip()]
+        return self._table.delimiter == "\t" and 2 * sum(rows) > len(rows)
+
+    def _is_row(self, cells: list[str]) -> bool:
+        """A line that begins with a tab is more likely indented."""
+        return 1 < len(cells) <= self._width and bool(cells[0])
+
+    def _split(self, line: bytes) -> list[str]:
+        return line.decode("utf-8", "surrogateescape").rstrip("\r\n").split(self._table.delimiter)
+
     def _whole(self, cells: list[str]) -> Piece:
         ends = {line[-2:] if line.endswith(b"\r\n") else line[-1:] for line in self._held} - {b'"'}
         if len(self._held) > 1 and b"\r\n" in ends and b"\n" not in ends:
@@ -210,9 +267,12 @@ class _Records:
         line, raw = self._release()
         piece = Piece(line, raw.rstrip(b"\r\n"), cells)
         named = len(self._table.header.names) - self._table.header.names.count("")
-        if len(cells) < named and piece.raw == raw:
-            message = f"The last row has {len(cells)} of {named} cells: the file is cut off"
-            piece.value, piece.fault = None, Fault(Cause.BAD_CSV, message)
+        if len(cells) < named and piece.raw == raw and self._were_full == {True}:
+            message = f"The last row has {len(cells)} of {named} cells and no line end, unlike all the others"
+            hint = "The file seems to be cut off. If the row is whole, end it with a line break."
+            piece.value, piece.fault = None, Fault(Cause.BAD_CSV, message, hint=hint)
+        if line > self._table.header.line:
+            self._were_full.add(len(cells) >= named)
         return piece
 
     def _broken(self, error: str) -> Piece:
@@ -235,13 +295,12 @@ class _Records:
         start = max(text.find(self._table.delimiter + '"') + 1, 0) * (not text.startswith('"'))
         return Piece(line, raw, fault=Fault(Cause.BAD_CSV, cause, (), excerpt_of(text, start, start + 1)))
 
-    def _as_plain_tsv(self, line: bytes) -> list[str] | None:
+    def _as_plain_tsv(self, line: bytes, exactly: bool = False) -> list[str] | None:
         """Many programs write tabs with no quoting at all, so that a quote is only a character."""
-        if self._table.delimiter != "\t" or line.count(b"\t") + 1 != self._width:
-            return None
-        text = line.decode("utf-8", "surrogateescape")
-        is_cut_off = not text.endswith(("\n", "\r")) and text.count('"') % 2
-        return None if is_cut_off else text.rstrip("\r\n").split("\t")
+        cells = self._split(line) if self._table.delimiter == "\t" else [""]
+        is_short = not exactly and '"' in cells and self._is_row(cells)
+        is_cut_off = not line.endswith((b"\n", b"\r")) and cells[-1][:1] == '"' and cells[-1].count('"') % 2
+        return cells if (1 < len(cells) == self._width or is_short) and not is_cut_off else None
 
     def _too_large(self) -> Piece:
         """Pass the rest of the record, which ends with the first line that leaves no quote open."""

@@ -1,42 +1,40 @@
 """Excel workbooks. A cell is read as the text that Excel shows for it."""
 
-import datetime
-import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import openpyxl
 
 from tokcheck.core.errors import first_line
-from tokcheck.core.row import Row
+from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.wording import quoted
 from tokcheck.read.chunks import Meter, Piece
 from tokcheck.read.compression import DamagedError
+from tokcheck.read.containers.excel_cells import SheetRow, merged_down, rows_of
 from tokcheck.read.containers.table import SAMPLED, Table, find_header, is_blank, record_of
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Container
 from tokcheck.read.stream import Stream
 
-_PLAIN_FORMAT = re.compile(r"([$€£¥]?)(#,##)?(0+)(?:\.(0+))?(%?| ?[$€£¥])")
-# Padding, fill, quotes and the brackets around a currency do not show as text.
-_DECORATION = re.compile(r'[_*].|["\\]|\[\$(?=[$€£¥])|(?<=[$€£¥])(?:-\w+)?\]')
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 # A workbook's text is loaded whole, and a small archive can claim any amount.
 _MAX_TEXT_BYTES = 1 << 30
+_HIDDEN = Fault(Cause.HIDDEN_ROW, "The row is hidden in the sheet, and is read all the same")
 
 
 @dataclass(frozen=True)
 class Sheet(Table):
     name: str = ""
     is_hidden: bool = False
+    # The columns in which a formula with no value makes a row of what is otherwise blank.
+    needed: frozenset[str] = frozenset()
 
     format = "xlsx"
     compresses_itself = True
@@ -45,17 +43,35 @@ class Sheet(Table):
         return f"the Excel sheet {quoted(self.name)}{self._layout_notes()}"
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        """Each has the faults of its row as `value`."""
         keys = self.header.keys()
         with _workbook(stream.file) as book:
-            last = book[self.name].max_row or 1
-            for piece in self.header.data(_records(book[self.name])):
-                meter.done = min(stream.size, stream.size * piece.line // last)
+            sheet = book[self.name]
+            last = sheet.max_row or 1
+            for row in merged_down(self._rows_of_data(sheet), sheet):
+                meter.done = min(stream.size, stream.size * row.line // last)
                 # A sheet does not store the empty cells at the end of a row.
-                cells = piece.value + [""] * (len(keys) - len(piece.value))
-                yield Piece.bounded(piece.line, msgspec.json.encode(record_of(keys, cells)))
+                record = record_of(keys, row.cells + [""] * (len(keys) - len(row.cells)))
+                faults = [_unsaved(cell, keys[at]) for at, cell in row.unsaved.items() if at < len(keys)]
+                yield Piece.bounded(row.line, msgspec.json.encode(record), faults + [_HIDDEN] * row.is_hidden)
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
-        return parse_pieces(pieces)
+        rows = parse_pieces(pieces)
+        for row, piece in zip(rows, pieces, strict=True):
+            if piece.value:
+                row.faults = row.parse_faults = (*row.parse_faults, *piece.value)
+        return rows
+
+    def _rows_of_data(self, sheet: Any) -> Iterator[SheetRow]:
+        needed = {at for at, name in enumerate(self.header.names) if name in self.needed}
+        for row in rows_of(sheet):
+            is_filled = not is_blank(row.cells) or not needed.isdisjoint(row.unsaved)
+            if is_filled and self.header.holds_data(row.line, row.cells):
+                yield row
+
+
+def _unsaved(cell: str, key: str) -> Fault:
+    return Fault(Cause.UNSAVED_FORMULA, f"The formula in {cell} has no saved value", (key,))
 
 
 def is_workbook(file: str) -> bool:
@@ -69,10 +85,11 @@ def sheets_of(file: str, known: Recognizer) -> dict[str, Container]:
     sheets: dict[str, Container] = {}
     with _workbook(file) as book:
         for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
-            if pieces := list(islice(_records(sheet), SAMPLED)):
-                sheets[sheet.title] = Sheet(
-                    find_header(pieces, known), sheet.title, sheet.sheet_state != "visible"
-                )
+            filled = (Piece(row.line, b"", row.cells) for row in rows_of(sheet) if not is_blank(row.cells))
+            if pieces := list(islice(filled, SAMPLED)):
+                header = find_header(pieces, known)
+                needed = frozenset(known.columns_named(header.names) or header.names)
+                sheets[sheet.title] = Sheet(header, sheet.title, sheet.sheet_state != "visible", needed)
     return sheets
 
 
@@ -88,8 +105,6 @@ def _blamed_on_the_file(what: str) -> Iterator[None]:
 
 @contextmanager
 def _workbook(file: str) -> Iterator[Any]:
-    import openpyxl
-
     # By an open file, since openpyxl refuses a name that does not end in .xlsx.
     with Path(file).open("rb") as opened, _blamed_on_the_file("workbook"):
         for member in zipfile.ZipFile(opened).infolist():
@@ -98,44 +113,3 @@ def _workbook(file: str) -> Iterator[Any]:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and charts.
             book = openpyxl.load_workbook(opened, read_only=True, data_only=True, keep_links=False)
         yield book
-
-
-def _records(sheet: Any) -> Iterator[Piece]:
-    sheet.reset_dimensions()  # Some programs record too few rows, and the rest would be left out.
-    rows = sheet.iter_rows()
-    line = 0
-    while True:
-        with warnings.catch_warnings(action="ignore"):
-            row = next(rows, None)
-        if row is None:
-            return
-        line += 1
-        cells = [_shown(cell.value, cell) for cell in row]
-        if not is_blank(cells):
-            yield Piece(line, b"", cells)
-
-
-def _shown(value: Any, cell: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        # ISO 8601, because how Excel shows a date depends on the computer that opens it.
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, int | float):
-        return _shown_number(value, cell.number_format or "")
-    return str(value)
-
-
-def _shown_number(number: float, format: str) -> str:
-    plain = _PLAIN_FORMAT.fullmatch(_DECORATION.sub("", format.partition(";")[0]).strip())
-    if not plain or not abs(number) < 1e15:
-        return str(number) if isinstance(number, int) else f"{number:.15g}"
-    currency, grouped, digits, decimals, unit = plain.groups("")
-    exact = abs(Decimal(f"{number:.15g}")) * (100 if unit == "%" else 1)
-    rounded = exact.quantize(Decimal(1).scaleb(-min(len(decimals), 10)), ROUND_HALF_UP)
-    whole, point, fraction = f"{rounded:{',' * bool(grouped)}f}".partition(".")
-    return f"{'-' * (number < 0)}{currency}{whole.zfill(len(digits))}{point}{fraction}{unit}"

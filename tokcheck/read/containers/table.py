@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from tokcheck.core.row import Fault
 from tokcheck.read.chunks import Piece
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.shapes.shaping import Recognizer
@@ -27,6 +29,8 @@ class Header:
     known: int = 0
     # The records above it, which are not data.
     titles: int = 0
+    # Bytes in it that do not decode, which are left out of the names.
+    fault: Fault | None = None
 
     @property
     def repeated(self) -> list[str]:
@@ -41,22 +45,21 @@ class Header:
             seen[name] += 1
         return keys
 
-    def data(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        """Without the header, and without its copies, which joining files leaves further down."""
-        names = [name.casefold() for name in self.names]
-        openers = set(names) if self.line and len(names) > 1 else ()
-        for piece in pieces:
-            if piece.line <= self.line:
-                continue
-            if piece.value and piece.value[0].strip("\ufeff ").casefold() in openers:
-                again = [name.casefold() for name in names_in(piece.value)]
-                if again == names:
-                    continue
-                if sorted(again) == sorted(names):
-                    raise DamagedError(
-                        f"line {piece.line} is a second header, with the columns in another order"
-                    )
-            yield piece
+    def holds_data(self, line: int, cells: Sequence[str] | None) -> bool:
+        """False for the header, what is above it, and its copies, which joining files leaves further down."""
+        if line <= self.line:
+            return False
+        if not cells or cells[0].strip("\ufeff ").casefold() not in self._openers:
+            return True
+        names, again = ([name.casefold() for name in each] for each in (self.names, names_in(cells)))
+        if again != names and sorted(again) == sorted(names):
+            raise DamagedError(f"line {line} is a second header, with the columns in another order")
+        return again != names
+
+    @cached_property
+    def _openers(self) -> set[str]:
+        """What a copy of the header can begin with."""
+        return {name.casefold() for name in self.names} if self.line and len(self.names) > 1 else set()
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 def names_in(cells: Sequence[str]) -> tuple[str, ...]:
     # Arrow cannot store a name whose bytes did not decode.
-    return tuple(cell.strip().strip("\ufeff").encode(errors="replace").decode() for cell in cells)
+    return tuple(cell.strip().strip("\ufeff").encode(errors="ignore").decode() for cell in cells)
 
 
 def find_header(pieces: Sequence[Piece], known: Recognizer) -> Header:

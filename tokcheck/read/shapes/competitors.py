@@ -1,19 +1,112 @@
 """Columns that a row's shape leaves out, although they look as if they were meant to be trained on."""
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 from tokcheck.core.row import Cause, Fault
-from tokcheck.read.shapes.known.chats import MESSAGES
+from tokcheck.core.settings import MAPPING
+from tokcheck.read.embedded import parse_structure
+from tokcheck.read.shapes.known.chats import GEMINI, MESSAGES, SHAREGPT
 from tokcheck.read.shapes.known.feedback import VERDICT_KEYS, verdict_of
+from tokcheck.read.shapes.known.instructions import ADDITIONS, ANSWERS, QUESTIONS
 from tokcheck.read.shapes.known.plain import COMPLETION, TEXT
-from tokcheck.read.shapes.shape import Shape, View, spelling
+from tokcheck.read.shapes.shape import Shape, View, spelling, wording
+from tokcheck.read.shapes.turns import is_turns
 
-_PROMPT_PARTS = ("options", "choices", "optiona", "choicea", "opa", "input", "context")
-_OTHER_ANSWERS = ("solution", "response", "output", "answer")
+_CHOICES = ("options", "choices", "optiona", "choicea", "opa")
+_ADDED = ("input", *ADDITIONS["context"])
+# The names that a part has in any shape.
+_NAMES = {
+    "answer": (*ANSWERS, *COMPLETION.columns["answer"]),
+    "prompt": ("instruction", *QUESTIONS),
+    "turns": tuple(name for shape in (MESSAGES, SHAREGPT, GEMINI) for name in shape.columns["turns"]),
+}
+# The parts that hold what is trained on, and what a finding calls each.
+_CALLED = {
+    "answer": "the answer",
+    "chosen": "the chosen answer",
+    "rejected": "the rejected answer",
+    "prompt": "the prompt",
+    "input": "the input",
+    "context": "the context",
+    "system": "the system prompt",
+    "turns": "the conversation",
+    "text": "the text",
+}
+_LISTS = ("answers", "contexts", *_NAMES["turns"])
+_ASKING = ("prompt", "system", *ADDITIONS)
 
 
 def competitors(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
     """`keys` are those that are not null."""
+    return _left_out(view, keys, used) or second_columns(view, keys, used)
+
+
+def second_columns(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
+    """A column that has another name for one of the shape's parts, and another value."""
+    for part, key in _aliases(keys, tuple(view.keys.items()), used):
+        if _differs(view, part, key):
+            taken = view.keys[part]
+            message = f'Both "{taken}" and "{key}" look like {_CALLED[part]}; tokcheck takes the first'
+            has_flag = used.method == "SFT" and part in MAPPING
+            hint = f"They differ, so choose one with --{part}." if has_flag else None
+            return [Fault(Cause.COMPETING, message, (key,), hint=hint)]
+    return []
+
+
+@lru_cache(maxsize=1024)
+def _aliases(keys: tuple[str, ...], bound: tuple[tuple[str, str], ...], used: Shape) -> list[tuple[str, str]]:
+    taken, own = dict(bound), used.columns | used.optional
+    names = {
+        part: set(map(spelling, (*own[part], *_NAMES.get(part, ())))) for part in _CALLED if part in taken
+    }
+    unused = [key for key in keys if key not in taken.values()]
+    return [(part, key) for part in names for key in unused if spelling(key) in names[part]]
+
+
+def _differs(view: View, part: str, key: str) -> bool:
+    used, other = _value(view, view.keys[part]), _value(view, key)
+    if other == used:
+        return False
+    if part == "turns":
+        return is_turns(other) and _wordings(other) != _wordings(used)
+    if part in _ASKING:
+        # Under such a name there may as well be an id, or the whole conversation.
+        return isinstance(other, str | list) and not is_turns(other) and not _is_asked(view, other)
+    # Turns end with their answer. Any other list may hold alternatives, as SQuAD's answers do.
+    answers, others = (_wordings(each)[-1 if is_turns(each) else 0 :] for each in (used, other))
+    return bool(others) and set(others).isdisjoint(answers)
+
+
+def _value(view: View, key: str) -> Any:
+    value = view.record[key]
+    may_be_list = view.context.has_cells and isinstance(value, str) and spelling(key) in _LISTS
+    return parsed[0] if may_be_list and (parsed := parse_structure(value)) else value
+
+
+def _is_asked(view: View, value: Any) -> bool:
+    """Whether the prompt that is trained on has all of its text."""
+    asked = "".join(text for part in _ASKING for text in _wordings(view.get(part)))
+    return all(text in asked for text in _wordings(value))
+
+
+def _wordings(value: Any) -> list[str]:
+    return [each for text in _texts(value) if (each := wording(text))]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        for key in ("content", "value", "parts", "text"):
+            yield from _texts(value.get(key))
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _left_out(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
     if used.method == "KTO" or used.loss == "stored":
         return []
     if used.method == "SFT" and used.loss != "text" and (key := _rejecting_key(view)):
@@ -33,7 +126,13 @@ def competitors(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
         hint = "For KTO, write it as true or false. Otherwise rename it."
         return [Fault(Cause.COMPETING, message, ("label",), hint=hint)]
     faults = _by_name(keys, tuple(view.keys.items()), used)
-    return [fault for fault in faults if view.record[str(fault.path[0])] not in ("", [])][:1]
+    return [fault for fault in faults if _adds_something(view, str(fault.path[0]))][:1]
+
+
+def _adds_something(view: View, key: str) -> bool:
+    value = view.record[key]
+    is_repeated = spelling(key) in _ADDED and isinstance(value, str) and _is_asked(view, value)
+    return value not in ("", []) and not is_repeated
 
 
 def _rejecting_key(view: View) -> str | None:
@@ -59,10 +158,7 @@ def _by_name(keys: tuple[str, ...], bound: tuple[tuple[str, str], ...], used: Sh
 
     has_lettered_choices = {"A", "B"} <= set(unused)
     for key in unused if used is COMPLETION or used.loss == "exchange" else ():
-        if spelling(key) in _PROMPT_PARTS or (has_lettered_choices and key == "A"):
+        if spelling(key) in (*_CHOICES, *_ADDED) or (has_lettered_choices and key == "A"):
             hint = f"To put it in, use --prompt '{{{taken['prompt']}}}\\n{{{key}}}'."
             faults.append(Fault(Cause.COMPETING, f'"{key}" is left out of the prompt', (key,), hint=hint))
-        elif spelling(key) in _OTHER_ANSWERS and used is not COMPLETION:
-            message = f'Both "{taken["answer"]}" and "{key}" look like the answer; tokcheck takes the first'
-            faults.append(Fault(Cause.COMPETING, message, (key,), hint="Choose one with --answer."))
     return faults

@@ -1,6 +1,8 @@
 """What a shape is, and the view of a row that its builder gets."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -22,6 +24,7 @@ Columns = dict[str, tuple[str, ...]]
 Loss = Literal["text", "completion", "turns", "exchange", "answers", "stored"]
 
 _SPELLING = re.compile(r"[\s_\u200b-\u200f\u2060\ufeff-]+")
+_TYPOGRAPHY = re.compile(r"""[\s\0-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff'"‘-‟]+""")
 
 
 class Passage(Struct, gc=False):
@@ -174,6 +177,11 @@ class Shape:
 def spelling(key: str) -> str:
     """The same for "Input Text", "inputText" and " input_text"."""
     return _SPELLING.sub("", key).casefold()
+
+
+def wording(text: str) -> str:
+    """The same for two copies of a text, also after the fixes have tidied only one of them."""
+    return _TYPOGRAPHY.sub("", unicodedata.normalize("NFKC", html.unescape(text)))
 
 
 def _find(name: str, keys: list[str], spellings: list[str]) -> int | None:

@@ -10,7 +10,7 @@ from tokcheck.core.row import Cause, Fault, Row
 from tokcheck.core.settings import Settings
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.read.shapes.catalogue import SHAPES
-from tokcheck.read.shapes.competitors import competitors
+from tokcheck.read.shapes.competitors import competitors, second_columns
 from tokcheck.read.shapes.errors import ShapeError
 from tokcheck.read.shapes.known.instructions import ADDITIONS
 from tokcheck.read.shapes.known.plain import COMPLETION
@@ -162,6 +162,8 @@ class Shaping:
             row.example = row.tokens = None
             if row.record is None:
                 continue
+            if row.parse_faults and self._lacks_a_value(row):
+                continue
             faults: list[Fault] = []
             try:
                 shape, view = self._choose(row.record, expected)
@@ -175,13 +177,24 @@ class Shaping:
                     row.consumed = () if is_mapped else tuple(view.keys.values())
             row.faults = (*row.parse_faults, *faults)
 
+    def _lacks_a_value(self, row: Row) -> bool:
+        """A formula with no saved value is a fault only in a column that is trained on."""
+        trained = {*self.columns, *self.mapping.roots(row.record or {})}
+        row.faults = row.parse_faults = tuple(
+            fault
+            for fault in row.parse_faults
+            if fault.cause is not Cause.UNSAVED_FORMULA or fault.path[0] in trained
+        )
+        return row.has(Cause.UNSAVED_FORMULA)
+
     def _choose(self, record: Record, expected: Shape | None) -> tuple[Shape, View]:
         keys = _filled(record)
         if expected and (view := _view(expected, record, keys, self.context)):
-            if (len(keys) > len(view.keys) or "system" in view.keys) and not (
-                self.mapping.patterns or self.layout
-            ):
-                view.faults += competitors(view, keys, expected)
+            if (len(keys) > len(view.keys) or "system" in view.keys) and not self.layout:
+                named = self.mapping.roots(record)
+                unnamed = tuple([key for key in keys if key not in named]) if named else keys
+                find = second_columns if self.mapping.patterns else competitors
+                view.faults += find(view, unnamed, expected)
             return expected, view
         if found := _first_fit(record, self.context):
             if expected:

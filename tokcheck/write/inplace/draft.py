@@ -24,6 +24,8 @@ def write_draft(
     codec = "utf-8" if to_utf8 else stream.encoding.codec
     # Excel needs the mark to tell that a table is UTF-8. In JSON it only stops parsers.
     has_mark = stream.encoding.mark_length and (not to_utf8 or source.container.has_cells)
+    # --encoding may stay in a config, and only the mark overrules it.
+    has_mark = has_mark or (codec == "utf-8" and stream.encoding.needs_mark)
     blocks = patched(_as_utf8(stream, must_return=not to_utf8), patches, editor, stream.old_mac)
     with draft.open("wb") as file:
         with packer(file, stream.compression) as packed:

@@ -1,6 +1,5 @@
 """Shapes that judge answers: preference pairs, and KTO's single answers with a verdict."""
 
-import os.path
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
@@ -12,6 +11,7 @@ from tokcheck.read.shapes.known.chats import add_side
 from tokcheck.read.shapes.known.instructions import EXCHANGE_EXTRAS, QUESTIONS, exchange, request
 from tokcheck.read.shapes.known.plain import glued
 from tokcheck.read.shapes.shape import Shape, View, spelling
+from tokcheck.read.shapes.transcripts import prompt_length, trl_prompt_length
 from tokcheck.read.shapes.turns import CHAT_EXTRAS, Chat, is_list_of_objects, is_turns
 
 _SIDES = ("chosen", "rejected")
@@ -97,9 +97,10 @@ def _implicit_turns(view: View) -> Preference:
 
 
 def _implicit_text(view: View) -> Preference:
-    """As in TRL, the prompt is what the two begin with, less a space at its end."""
     texts = {side: view.text(side) for side in _SIDES}
-    prompt = os.path.commonprefix([text[:-1] for text in texts.values()]).removesuffix(" ")
+    prompt = texts["chosen"][: prompt_length(*texts.values())]
+    if len(prompt) != trl_prompt_length(*texts.values()):
+        view.reshaped, view.keys = True, {side: view.keys[side] for side in _SIDES}
 
     def build(side: str) -> Completion:
         field = Field(view.path(side), "completion", texts[side], joined_start=True, joined_end=True)

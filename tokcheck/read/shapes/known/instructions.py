@@ -6,7 +6,7 @@ from typing import Any
 from tokcheck.core.example import Completion, Conversation
 from tokcheck.core.paths import FieldPath
 from tokcheck.read.shapes.errors import wrong_type
-from tokcheck.read.shapes.shape import Columns, Passage, Shape, View
+from tokcheck.read.shapes.shape import Columns, Passage, Shape, View, wording
 from tokcheck.read.shapes.turns import CHAT_EXTRAS, Chat, is_turns, system_prompt
 
 QUESTIONS = (
@@ -87,8 +87,17 @@ def _pairs(view: View, history: Any) -> list[Passage]:
 def request(view: View) -> Passage:
     if view.context.has_cells:  # An `input` that looks like a list may be the very thing to work on.
         view.structure("context", lambda value: isinstance(value, list) and set(map(type, value)) == {str})
-    additions = (texts(view.get(part), view.path(part)) for part in ADDITIONS if part in view.keys)
-    return Passage.joined([view.passage("prompt"), *additions])
+    passages = [view.passage("prompt")]
+    for addition in (texts(view.get(part), view.path(part)) for part in ADDITIONS if part in view.keys):
+        if not any(_is_copy(addition.text, each.text) for each in passages):
+            passages.append(addition)
+    return Passage.joined(passages)
+
+
+def _is_copy(one: str, other: str) -> bool:
+    """Datasets keep a prompt under two names, to suit two trainers, and it is asked only once."""
+    # The lengths spare nearly every row the slower test.
+    return abs(len(one) - len(other)) <= 4 + len(one) / 5 and wording(one) == wording(other)
 
 
 def texts(value: Any, path: FieldPath) -> Passage:

@@ -1,0 +1,68 @@
+"""Where the prompt ends in two texts that begin alike, as those of a pair with no prompt column do."""
+
+import os.path
+import re
+
+_ASSISTANT = (
+    r"(?<!\S)(?:Assistant|ASSISTANT):|^(?:### )?(?i:assistant|AI|bot|chatbot|(?:chat)?gpt):|助手[:：]"
+    r"|\[/INST\]|<\|im_start\|>assistant|<\|assistant\|>|assistant<\|end_header_id\|>|<start_of_turn>model"
+)
+_USER = (
+    r"(?<!\S)(?:Human|HUMAN|User|USER):|^(?:human|user):|(?:用户|人类)[:：]"
+    r"|\[INST\]|<\|im_start\|>user|<\|user\|>|user<\|end_header_id\|>|<start_of_turn>user"
+)
+# "A:" may as well be the first of several choices.
+_ANSWER = r"(?<!\S)(?:Answer|Response|Output|A(?!:.{0,1000}\sB:)):"
+_QUESTION = r"(?<!\S)(?:Question|Instruction|Q):"
+# An answer in a chat may quote the second kind, so those count only in a text that has none of the first.
+_MARKS = tuple(
+    re.compile(rf"(?:(?P<answer>{answer})|{question})(?:[ \t]*[\r\n]+)?", re.MULTILINE)
+    for answer, question in ((_ASSISTANT, _USER), (_ANSWER, _QUESTION))
+)
+_ANSWER_MARK = re.compile(_ASSISTANT, re.MULTILINE)
+_STOP_TOKENS = ("", "</s>", "<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<end_of_turn>")
+# A word ends at a space or at one of these. A full stop, a comma or an apostrophe may lie inside one.
+_WORDS = re.compile(r"(?s).*[\s?!:;>\]。？！：；，、]")
+
+
+def prompt_length(one: str, other: str) -> int:
+    """Through the last speaker mark that the two share or, failing that, their last shared word."""
+    shared = len(os.path.commonprefix([one, other]))
+    for marks in _MARKS:
+        if found := list(marks.finditer(one, 0, shared)):
+            end = found[-1].end()
+            # After the user's mark, the answer may have one that is not known here.
+            is_answered = (mark["answer"] for text in (one, other) for mark in marks.finditer(text, end))
+            if (found[-1]["answer"] or any(is_answered)) and not _splits_a_word(one, other, end):
+                return end
+    return _last_word_end(one, other, shared)
+
+
+def _splits_a_word(one: str, other: str, at: int) -> bool:
+    return one[at - 1].isalnum() and (one[at : at + 1].isalnum() or other[at : at + 1].isalnum())
+
+
+def _last_word_end(one: str, other: str, shared: int) -> int:
+    for text in map(str.rstrip, (one, other)):
+        # A side that stops early keeps its last word for an answer, unless that word names a speaker.
+        shared = min(shared, len(text) if text.endswith((":", "：")) else max(0, len(text) - 1))
+    if one[shared : shared + 1].strip() or other[shared : shared + 1].strip():
+        words = _WORDS.match(one, 0, shared)
+        shared = words.end() if words else 0
+    return len(one[:shared].rstrip(" "))
+
+
+def trl_prompt_length(one: str, other: str) -> int:
+    """TRL takes every character that the two begin with, less a space at the end."""
+    shared = os.path.commonprefix([one, other])
+    return max(0, len(shared) - 1) if shared in (one, other) else len(shared.removesuffix(" "))
+
+
+def has_answer_mark(text: str) -> bool:
+    return _ANSWER_MARK.search(text) is not None
+
+
+def ends_with_answer_mark(text: str) -> bool:
+    """Whether the assistant's last turn is blank."""
+    marks = list(_ANSWER_MARK.finditer(text))
+    return bool(marks) and text[marks[-1].end() :].strip() in _STOP_TOKENS
