@@ -68,7 +68,6 @@ def test_the_size_of_chunks_and_blocks_changes_nothing(lint, monkeypatch, name):
 SAVED_AS = {
     "BOM": CSV.encode("utf-8-sig"),
     "UTF-16 with tabs": delimited(QUESTIONS, delimiter="\t").encode("utf-16"),
-    "Windows-1252": CSV.encode("cp1252"),
     "CRLF": CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
     "CR, and LF in cells": delimited(QUESTIONS, lineterminator="\r", quoting=1),

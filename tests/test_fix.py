@@ -213,14 +213,16 @@ def test_encodings(fix):
     assert fix(content("lines.jsonl", CLEAN).decode().encode("utf-16"))[0] == content("lines.jsonl", CLEAN)
     assert fix(dirty.encode("utf-16"), "--ignore", "file/encoding", name="a.csv")[0] == clean.encode("utf-16")
 
-    guessed, report = fix(dirty.encode("cp1252"), name="a.csv")
-    assert (guessed, "--encoding" in report["fixes"]["not_fixed"][0]["reason"]) == (
-        dirty.encode("cp1252"),
-        True,
+    legacy = dirty.encode("cp1252")
+    assert fix(legacy, "--encoding", "cp1252", "--ignore", "file/encoding", name="a.csv")[0] == clean.encode(
+        "cp1252"
     )
-    for data in (guessed, clean):  # The second run must not take the UTF-8 for the code page.
+    for data in (
+        legacy,
+        clean.encode("utf-8-sig"),
+    ):  # The second run must not take the UTF-8 for the code page.
         fixed, report = fix(data, "--encoding", "cp1252", name="a.csv")
-        assert (fixed.decode(), "file/encoding" in report["summary"]["by_rule"]) == (clean, False)
+        assert (fixed, "file/encoding" in report["summary"]["by_rule"]) == (clean.encode("utf-8-sig"), False)
 
     damaged = dirty.replace("Ping", "\ud800").encode("utf-16", "surrogatepass")
     assert fix(damaged, name="a.csv")[0] == damaged

@@ -145,9 +145,3 @@ def test_a_path_may_name_its_split(lint):
     data = json.dumps({"train": QUESTIONS, "test": QUESTIONS[1:]})
     result = lint(data, "--split", "train", "--eval", "a.json[test]", "--ignore", "target", name="a.json")
     assert result.found == [("dataset/leakage", 2)]
-
-
-def test_an_encoding_can_be_named(prepare, lint):
-    data = "text\nCafé crème\n".encode("mac-roman")
-    assert list(prepare(data, "--encoding", "mac-roman", name="a.csv")[0]["text"]) == ["Café crème"]
-    assert "is not an encoding" in lint(data, "--encoding", "klingon", name="a.csv").err

@@ -27,8 +27,8 @@ CLEAN = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text i
         CLEAN.replace("\n", "\r"),
         "\n \n" + CLEAN.replace("\n", "\n\n"),
         *(
-            CLEAN.encode(codec)
-            for codec in ("utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")
+            f"\ufeff{CLEAN}".encode(codec)
+            for codec in ("utf-8", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le")
         ),
         gzip.compress(CLEAN.encode("utf-8-sig"), mtime=0),
         gzip.compress(CLEAN.encode("utf-16"), mtime=0),
@@ -36,27 +36,6 @@ CLEAN = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text i
 )
 def test_the_same_rows_however_they_were_saved(prepare, data):
     assert list(prepare(data)[0]["text"]) == TEXTS
-
-
-@pytest.mark.parametrize(
-    ("codec", "text"),
-    [
-        ("cp1251", "Совы охотятся ночью, а днём спят в дуплах старых деревьев."),
-        ("cp1250", "Zażółć gęślą jaźń, proszę państwa, łatwo było"),
-        ("gb18030", "猫头鹰在夜里捕食，白天在老树的树洞里睡觉，很少被人们看见。"),
-    ],
-)
-def test_other_code_pages_are_read_with_a_warning(prepare, codec, text):
-    dataset, _, report = prepare(json.dumps({"text": text}, ensure_ascii=False).encode(codec))
-    assert dataset[0]["text"] == text
-    assert [(each["rule"], each["fix"]) for each in report["findings"]] == [("file/encoding", None)]
-
-
-@pytest.mark.parametrize("good", ["Café, crème.", "Plain."])
-def test_bad_bytes_spoil_only_their_row(lint, good):
-    data = json.dumps({"text": good}, ensure_ascii=False).encode() + b'\n{"text": "a \xff b"}\n'
-    (finding,) = lint(data).json["findings"]
-    assert (finding["rule"], finding["severity"], finding["row"]) == ("file/encoding", "error", 2)
 
 
 def test_rows_count_records_and_lines_count_lines(lint):

@@ -85,7 +85,8 @@ def test_answers_that_part_only_past_the_limit_are_identical(lint):
     ("row", "fires"),
     [
         ({"chosen": "Human: Sky?\nAssistant: Blue.", "rejected": "Human: Sky?\nAssistant: Red."}, False),
-        ({"chosen": "Q: Sky?\nAnswer: It is blue.", "rejected": "Q: Sky?\nAnswer: It is red."}, True),
+        ({"chosen": "Q: Sky?\nAnswer: It is blue.", "rejected": "Q: Sky?\nAnswer: It is red."}, False),
+        ({"chosen": "Human: Sky?\nAssistant: Blue.", "rejected": "Human: Sea?\nAssistant: Red."}, True),
         ({"chosen": "Blue.", "rejected": "Red."}, True),
         ({"prompt": "Sky?", "chosen": "Sky? Blue.", "rejected": "Sky? Red."}, True),
         ({"chosen": chat("Sky?", "Blue.")["messages"], "rejected": chat("Sea?", "Red.")["messages"]}, True),

@@ -135,7 +135,7 @@ def _text_container(head: bytes, suffix: str, settings: Settings, known: Recogni
 
 def _has_wide_characters(start: bytes) -> bool:
     """NUL bytes set its first characters apart, or lie beside most of its line ends."""
-    padded_line_ends = len(re.findall(rb"[^\0]\0\n|\n\0[^\0]", start))
+    padded_line_ends = len(re.findall(rb"[^\0]\0{1,3}\n|\n\0{1,3}[^\0]", start))
     return bool(re.match(rb"\0{0,3}(?:[^\0]\0{1,3}){3}", start)) or 2 * padded_line_ends > start.count(b"\n")
 
 

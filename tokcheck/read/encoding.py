@@ -63,6 +63,6 @@ def bad_bytes(raw: bytes, error: UnicodeDecodeError, holder: str = "row") -> Fau
     problem = "not in the file's encoding" if kept else "not UTF-8"
     return Fault(
         Cause.BAD_BYTES,
-        f"The {holder} has {named}, which is {problem}; --encoding names another",
+        f"The {holder} has {named}, which is {problem}; correct it, or set --encoding",
         excerpt=excerpt_of(before + shown + after, len(before), len(before + shown)),
     )

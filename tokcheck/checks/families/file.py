@@ -8,6 +8,7 @@ from tokcheck.checks.families.text import is_trained
 from tokcheck.checks.json_loader import altered_values, mixed_types
 from tokcheck.checks.samples import prose, rows
 from tokcheck.checks.stages import examples, files
+from tokcheck.core.finding import Severity
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Hit, Sample
 from tokcheck.core.wording import count, quoted
@@ -17,7 +18,7 @@ from tokcheck.read.detect import DOWNLOAD_AGAIN
 _OWLS = '{"text": "Owls hunt at night."}'
 _BAD_BYTES_HINT = (
     "If the whole file is in another encoding, name it, as in --encoding cp1252 or --encoding mac-roman. "
-    "Otherwise correct the byte: one is enough to make the file fail to load."
+    "One such byte makes the whole file fail to load."
 )
 
 
@@ -58,7 +59,7 @@ def invalid_csv(batch: Batch) -> Iterator[Hit]:
 @examples.rule(
     "file/unsaved-formula",
     "error",
-    hint="Recalculate and save the workbook in Excel or LibreOffice, or have the script write values.",
+    hint="Open the workbook in Excel and save it. In LibreOffice, press Ctrl+Shift+F9 before saving.",
     failing=Sample("question,answer\nTwo plus two?,=2+2", sheet="as written"),
     passing=Sample("question,answer,check\nTwo plus two?,4,=2+2", sheet="as written"),
     blocking=True,
@@ -145,8 +146,10 @@ def _file_encoding(file: FileFacts) -> Iterator[Hit]:
         name = codec.upper().replace("CP125", "Windows-125")
         yield Hit(f"The file is {name}", rewritten=True, severity="error" if file.setup.feed else None)
     if isinstance(table, Table) and (fault := table.header.fault):
+        # `prepare` writes a header of its own, so the byte need not cost it the rows.
+        severity: Severity = "warning" if file.setup.is_preparing else "error"
         yield Hit(
-            fault.message, excerpt=fault.excerpt, severity="error", hint=_BAD_BYTES_HINT, cause="header"
+            fault.message, excerpt=fault.excerpt, severity=severity, hint=_BAD_BYTES_HINT, cause="header"
         )
 
 

@@ -84,7 +84,7 @@ def _identical_tokens(batch: Batch) -> Iterator[Hit]:
     failing=rows({"chosen": "Blue, by day.", "rejected": "Green, by day."}),
     passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is black."}),
     once="if every row",
-    follows=("preference/identical",),
+    follows=("preference/identical", "row/empty-answer"),
 )
 def ambiguous_prompt(batch: Batch) -> Iterator[Hit]:
     """The trainer would take the wrong text for the prompt.

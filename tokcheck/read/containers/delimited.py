@@ -208,7 +208,8 @@ class _Records:
             except csv.Error as error:
                 yield self._broken(str(error))
             except _TooLargeError:
-                yield self._broken("") if self._are_rows(self._held[:SAMPLED]) else self._too_large()
+                is_never_closed = len(self._held) > SAMPLED and self._are_rows(self._held[:SAMPLED])
+                yield self._broken("") if is_never_closed else self._too_large()
 
     def _feed(self) -> Iterator[str]:
         while (line := self._next_line()) is not None:
@@ -245,12 +246,15 @@ class _Records:
         are_full = all(len(each) == self._width for each in ends)
         if delimiter != "\t":  # Here a quote has no other meaning, and commas are common in prose.
             return are_lone and are_full
-        return are_lone + are_full + self._are_rows(held) >= 2
+        if are_lone:
+            return are_full or self._are_rows(held[1:-1])
+        # Only a program that quotes its cells doubles the quotes inside them.
+        return are_full and self._are_rows(held[1:-1]) and not any(b'""' in line for line in held)
 
     def _are_rows(self, lines: list[bytes]) -> bool:
         """Whether most lines of a TSV file that are not blank could be rows of their own."""
         rows = [self._is_row(self._split(line)) for line in lines if line.strip()]
-        return self._table.delimiter == "\t" and 2 * sum(rows) > len(rows)
+        return self._table.delimiter == "\t" and (all(rows) or 2 * sum(rows) > len(rows))
 
     def _is_row(self, cells: list[str]) -> bool:
         """A line that begins with a tab is more likely indented."""

@@ -158,8 +158,8 @@ def _codes_for(code: str) -> tuple[str, str]:
     """The format code as xlfmt needs it, and the same with no optional decimals."""
     if code == BUILTIN_FORMATS[44]:  # openpyxl's copy of the Accounting format has lost its semicolons.
         code = re.sub(r"(?<=\))(?=_\()", ";", code)
-    # xlfmt 0.1 miscounts the exponent of 0.0E+0, and not of ?.0E+0, which looks the same.
-    code = re.sub(r"(?<!#)0(?=\.0E\+0(?!0))", "?", code)
+    # xlfmt 0.1 miscounts the exponent of 0.0E+0, and not of 0.0E+#, which looks the same.
+    code = re.sub(r"(?<!#)0\.0E\+0(?!0)", "0.0E+#", code)
     # Scripts write 0.0 kg with no quotes, and xlfmt takes such a letter for the code of an era or a year.
     code = _LITERAL_OR_ERA.sub(lambda found: found[1] or f"\\{found[0]}", code)
     return code, re.sub(r"\.#+", "", code)
