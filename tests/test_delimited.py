@@ -58,6 +58,17 @@ def test_a_cell_in_real_quotes_stays_whole(cell, delimiter, at):
     assert cells_read(text.getvalue()) == rows
 
 
+@pytest.mark.parametrize(
+    ("other", "read"), [('"Go," she said.', '"Owls"'), ("Go.", "Owls"), ('"A ""b"""', "Owls")]
+)
+def test_quotes_around_a_cell_stay_in_a_file_that_shows_no_quoting(other, read):
+    assert cells_read(f'question\tanswer\nWho?\t"Owls"\nAnd?\t{other}\nSo?\tNo.\n')[0] == ["Who?", read]
+
+
+def test_a_space_follows_each_comma_but_those_before_a_quote():
+    assert cells_read('question, answer, note\nWho?,"Owls, bats.", x\n') == [["Who?", "Owls, bats.", "x"]]
+
+
 def test_lone_quotes_in_a_csv_file_are_errors_on_their_own_rows(lint):
     data = 'question,answer\nShe,O\n",O\ngo,O\n",O\non,O\n'
     result = lint(data, "--select", "file", name="a.csv")
@@ -75,6 +86,7 @@ def test_rows_may_leave_out_their_last_cell(prepare, notes, end):
     assert (len(dataset), rejects) == (len(notes), [])
 
 
-def test_the_only_short_row_is_cut_off_when_the_file_ends_in_it(lint):
-    data = "question,answer,note\nWho?,Owls.,\nWhen?,At ni"
-    assert lint(data, "--select", "file", name="a.csv").found == [("file/invalid-csv", 2)]
+@pytest.mark.parametrize(("cell", "is_cut"), [("At ni", True), ("At night.", False), ('"Late"', False)])
+def test_the_only_short_row_is_cut_off_when_the_file_ends_inside_it(lint, cell, is_cut):
+    data = f"question,answer,note\nWho?,Owls.,x\nWhen?,{cell}"
+    assert lint(data, "--select", "file", name="a.csv").found == [("file/invalid-csv", 2)] * is_cut

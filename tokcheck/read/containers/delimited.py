@@ -22,6 +22,8 @@ _NO_DELIMITER = "\ud800"
 _DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 # Excel obeys this first line.
 _DECLARED = re.compile(rb'"?sep=([ !#-~\t])"?[,;\t]*\r?[\n\r]', re.IGNORECASE)
+# How a row ends that was not cut off: with its line, its quoted cell or its sentence.
+_FINISHED = re.compile(r'(?:[\r\n".?!]|。|？|！)\Z'.encode())
 _SPLIT_ROW = Fault(
     Cause.BAD_CSV,
     "A cell with a line break in it must be in quotes",
@@ -35,6 +37,8 @@ class Delimited(Table):
     # A space follows each delimiter, and is not part of the cell.
     spaced: bool = False
     declares_delimiter: bool = False
+    # Of a TSV file: even a pair of quotes around a whole cell is part of it.
+    has_no_quoting: bool = False
     # The share of the first records that are as wide as the header.
     regularity: float = 0
     # How many cells those of the first records have that leave out their last ones.
@@ -138,10 +142,21 @@ def _sniff(head: bytes, known: Recognizer, delimiter: str, declared: bool) -> De
     ):
         spaced = _measured(replace(table, spaced=True), head, known)
         body = (piece for piece in _first(spaced, head) if piece.line > header.line)
-        gap = f"{delimiter} ".encode()
-        if all(piece.raw.count(gap) + piece.raw.endswith(gap[:-1]) >= len(piece.value) - 1 for piece in body):
+        # A quoted cell needs no space before it.
+        gap = re.compile(re.escape(delimiter).encode() + rb'(?:[ "]|\Z)')
+        if all(len(gap.findall(piece.raw)) >= len(piece.value) - 1 for piece in body):
             return spaced
-    return table
+    return replace(table, has_no_quoting=delimiter == "\t" and _shows_no_quoting(_first(table, head)))
+
+
+def _shows_no_quoting(pieces: list[Piece]) -> bool:
+    """Some cells begin with a quote that encloses nothing, and none has what only quoting makes possible."""
+    quoted = [
+        piece for piece in pieces if piece.raw.decode(errors="surrogateescape").split("\t") != piece.value
+    ]
+    is_needed = (mark in cell for piece in quoted for cell in piece.value for mark in '"\t\n')
+    is_bare = (cell.startswith('"') for piece in pieces for cell in piece.value)
+    return 2 * len(quoted) <= len(pieces) and not any(is_needed) and any(is_bare)
 
 
 def _measured(table: Delimited, head: bytes, known: Recognizer) -> Delimited:
@@ -185,7 +200,7 @@ class _Records:
         self._held_bytes = 0
         self._returned: deque[bytes] = deque()
         self._returned_bytes = self._read_bytes = 0
-        # Whether rows of data so far had every cell: empty, or any of True and False.
+        # For the rows of data so far, whether each had every cell.
         self._were_full: set[bool] = set()
 
     def __iter__(self) -> Iterator[Piece]:
@@ -236,7 +251,8 @@ class _Records:
         """Whether two quotes that are only characters were taken to enclose the cells between them."""
         held, delimiter = self._held, self._table.delimiter
         if len(held) == 1:
-            return len(cells) < self._width and self._as_plain_tsv(held[0], exactly=True) is not None
+            is_suspect = len(cells) < self._width or (self._table.has_no_quoting and b'"' in held[0])
+            return is_suspect and self._as_plain_tsv(held[0], exactly=True) is not None
         if len(cells) == self._width and not any(delimiter in cell for cell in cells):
             return False
         ends = [self._split(held[0]), self._split(held[-1])]
@@ -271,7 +287,7 @@ class _Records:
         line, raw = self._release()
         piece = Piece(line, raw.rstrip(b"\r\n"), cells)
         named = len(self._table.header.names) - self._table.header.names.count("")
-        if len(cells) < named and piece.raw == raw and self._were_full == {True}:
+        if len(cells) < named and self._were_full == {True} and not _FINISHED.search(raw[-3:]):
             message = f"The last row has {len(cells)} of {named} cells and no line end, unlike all the others"
             hint = "The file seems to be cut off. If the row is whole, end it with a line break."
             piece.value, piece.fault = None, Fault(Cause.BAD_CSV, message, hint=hint)
