@@ -60,8 +60,8 @@ def invalid_csv(batch: Batch) -> Iterator[Hit]:
     "file/unsaved-formula",
     "error",
     hint="Open the workbook in Excel and save it. In LibreOffice, press Ctrl+Shift+F9 before saving.",
-    failing=Sample("question,answer\nTwo plus two?,=2+2", sheet="as written"),
-    passing=Sample("question,answer,check\nTwo plus two?,4,=2+2", sheet="as written"),
+    failing=Sample("text\n=UPPER(C1)", sheet="as written"),
+    passing=Sample("text,length\nOwls hunt.,=LEN(A2)", sheet="as written"),
     blocking=True,
 )
 def unsaved_formula(batch: Batch) -> Iterator[Hit]:

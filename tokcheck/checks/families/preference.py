@@ -82,7 +82,7 @@ def _identical_tokens(batch: Batch) -> Iterator[Hit]:
     "warning",
     hint='Put the prompt in a "prompt" column, and only the answers in "chosen" and "rejected".',
     failing=rows({"chosen": "Blue, by day.", "rejected": "Green, by day."}),
-    passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is black."}),
+    passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is green."}),
     once="if every row",
     follows=("preference/identical", "row/empty-answer"),
 )

@@ -213,7 +213,7 @@ class _Records:
             )
             try:
                 for cells in reader:
-                    if self._has_swallowed(cells):
+                    if b'"' in self._held[0] and self._has_swallowed(cells):
                         yield self._broken("")
                     elif is_blank(cells):
                         self._release()
@@ -251,7 +251,7 @@ class _Records:
         """Whether two quotes that are only characters were taken to enclose the cells between them."""
         held, delimiter = self._held, self._table.delimiter
         if len(held) == 1:
-            is_suspect = len(cells) < self._width or (self._table.has_no_quoting and b'"' in held[0])
+            is_suspect = len(cells) < self._width or self._table.has_no_quoting
             return is_suspect and self._as_plain_tsv(held[0], exactly=True) is not None
         if len(cells) == self._width and not any(delimiter in cell for cell in cells):
             return False

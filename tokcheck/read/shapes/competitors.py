@@ -126,7 +126,7 @@ def _left_out(view: View, keys: tuple[str, ...], used: Shape) -> list[Fault]:
         hint = "For KTO, write it as true or false. Otherwise rename it."
         return [Fault(Cause.COMPETING, message, ("label",), hint=hint)]
     faults = _by_name(keys, tuple(view.keys.items()), used)
-    return [fault for fault in faults if _adds_something(view, str(fault.path[0]))][:1]
+    return faults and [fault for fault in faults if _adds_something(view, str(fault.path[0]))][:1]
 
 
 def _adds_something(view: View, key: str) -> bool:

@@ -191,10 +191,7 @@ class Shaping:
         keys = _filled(record)
         if expected and (view := _view(expected, record, keys, self.context)):
             if (len(keys) > len(view.keys) or "system" in view.keys) and not self.layout:
-                named = self.mapping.roots(record)
-                unnamed = tuple([key for key in keys if key not in named]) if named else keys
-                find = second_columns if self.mapping.patterns else competitors
-                view.faults += find(view, unnamed, expected)
+                view.faults += self._competitors(view, keys, expected)
             return expected, view
         if found := _first_fit(record, self.context):
             if expected:
@@ -208,6 +205,16 @@ class Shaping:
             if bound and (shape is expected or _view(shape, record, keys, self.context)):
                 return shape, View(record, bound[0], self.context, [], not bound[1])
         raise ShapeError(self._lacking(record, expected))
+
+    def _competitors(self, view: View, keys: tuple[str, ...], shape: Shape) -> list[Fault]:
+        mapping = self.mapping
+        if not (mapping.prompt or mapping.answer or mapping.text):
+            return competitors(view, keys, shape)
+        # The flags have settled their own parts, and the columns that they name are not left out.
+        if not second_columns(view, keys, shape):
+            return []
+        named = mapping.roots(view.record)
+        return second_columns(view, tuple([key for key in keys if key not in named]), shape)
 
     def _lacking(self, record: Record, expected: Shape | None) -> Fault:
         keys = listed(map(quoted, record))

@@ -88,9 +88,11 @@ def request(view: View) -> Passage:
     if view.context.has_cells:  # An `input` that looks like a list may be the very thing to work on.
         view.structure("context", lambda value: isinstance(value, list) and set(map(type, value)) == {str})
     passages = [view.passage("prompt")]
-    for addition in (texts(view.get(part), view.path(part)) for part in ADDITIONS if part in view.keys):
-        if not any(_is_copy(addition.text, each.text) for each in passages):
-            passages.append(addition)
+    for part in ADDITIONS:
+        if part in view.keys:
+            addition = texts(view.get(part), view.path(part))
+            if not (addition.text and any(_is_copy(addition.text, each.text) for each in passages)):
+                passages.append(addition)
     return Passage.joined(passages)
 
 
