@@ -21,6 +21,7 @@ from helpers import (
     with_tokcheck_on_path,
     write,
 )
+from savers import sheet
 
 from tokcheck.checks import stages
 from tokcheck.checks.catalogue import RULES
@@ -47,6 +48,9 @@ def linted(tokcheck, lint):
         if sample.beside:
             write("data/a.jsonl", sample.data), write(f"data/{sample.beside[0]}", sample.beside[1])
             return tokcheck("lint", "data", "--format", "json")
+        if sample.sheet:
+            table = [line.split(",") for line in sample.data.split("\n")]
+            return lint(sheet(table, hidden=[len(table)] * ("hidden" in sample.sheet)), name="data.xlsx")
         notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
         return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
 

@@ -31,7 +31,7 @@ def test_an_answer_that_the_trainers_default_would_lose_is_an_error(lint, tokche
     assert len(api.prepare(rows, model=INSTRUCT).dataset) == 3
     # The command can keep the row, since the lines that it prints have a limit that fits.
     written = tokcheck("prepare", "data.jsonl", "-o", "out", *flags).out
-    assert ("Wrote 4 rows" in written, "max_length=4096" in written) == (True, True)
+    assert ("Wrote 4 rows" in written, "max_length=2048" in written) == (True, True)
     assert tokcheck("lint", "out", *flags).status == 0
 
 

@@ -84,6 +84,8 @@ class Sample:
     prepared: Literal["as written", "edited"] | None = None
     # The name and text of a second file. The folder that holds the two is what is checked.
     beside: tuple[str, str] | None = None
+    # The data is CSV, and its cells are put into an Excel sheet.
+    sheet: Literal["as written", "with its last row hidden"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
