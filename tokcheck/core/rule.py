@@ -51,7 +51,7 @@ class Hit(Struct):
     at: Row | Place | None = None
     path: FieldPath = ()
     excerpt: Excerpt | None = None
-    # Its fix, which is as safe as the rule says.
+    # Its fix, which is as safe as the rule says unless it `is_unsafe`.
     edits: Sequence[Edit] = ()
     # It needs no edit: writing the file again as UTF-8 is its safe fix.
     rewritten: bool = False
@@ -68,6 +68,14 @@ class Hit(Struct):
     partner: Place | None = None
     # For a rule of the whole job: the one file that it is about.
     file: str | None = None
+    # The rule's fix is safe, but this one might change what its row means.
+    is_unsafe: bool = False
+    # Gives the hit with its fix weighed. That costs more than finding it, and most hits are only counted.
+    weigh: "Callable[[], Hit] | None" = None
+
+    def weighed(self) -> "Hit":
+        """The hit as it is to be listed or fixed."""
+        return self.weigh() if self.weigh else self
 
 
 @dataclass(frozen=True)
@@ -119,6 +127,12 @@ class Rule(Generic[Subject]):
 
     def severity_of(self, hit: Hit) -> Severity:
         return hit.severity or self.severity
+
+    def safety_of(self, hit: Hit) -> Safety | None:
+        """That of a weighed hit's fix, or None when it has none."""
+        if not (hit.edits or hit.rewritten or self.drops_row):
+            return None
+        return "unsafe" if hit.is_unsafe and self.fix else self.fix
 
     @property
     def family(self) -> str:

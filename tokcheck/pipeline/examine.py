@@ -5,6 +5,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
+from msgspec import structs
+
 from tokcheck.checks import stages
 from tokcheck.checks.batch import Batch
 from tokcheck.checks.recoding import renderable_form
@@ -17,6 +19,7 @@ from tokcheck.pipeline.findings import crash_hit
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.tally import Tally, tally_of
 from tokcheck.read.strict_json import lone_surrogates
+from tokcheck.write.inplace.formulas import FORMULA_HINT, begins_cell, is_table, makes_formula
 
 Hits = list[tuple[Rule[Any], Hit]]
 
@@ -108,6 +111,10 @@ class Examination:
                     self._explains(*pair, rule) for pair in earlier if pair[0].id in causes
                 ):
                     earlier.append((rule, hit))
+        if is_table(self._job.source.container):
+            for row in batch.rows:
+                if row.number in self.hits:
+                    self._withhold_formulas(row)
 
     def _explains(self, cause: Rule[Any], hit: Hit, rule: Rule[Any]) -> bool:
         """Only an error can stand in for a rule that says why its row stopped."""
@@ -132,13 +139,37 @@ class Examination:
         return changed
 
     def _edits(self, row: Row) -> list[tuple[str, Edit]]:
+        fixes = self._job.fixes
+        due = (
+            (rule, hit.weighed())
+            for rule, hit in self.hits[row.number]
+            if rule.fix in fixes and self.is_reported(rule, row.number)
+        )
         return [
             (rule.id, edit)
-            for rule, hit in self.hits[row.number]
-            if rule.fix in self._job.fixes and self.is_reported(rule, row.number)
+            for rule, hit in due
+            if rule.safety_of(hit) in fixes
             for edit in hit.edits
             if self._can_hold(row, edit)
         ]
+
+    def _withhold_formulas(self, row: Row) -> None:
+        """Take the fix from each hit that, with those before it, would make a formula of a cell.
+
+        Every round is held to this, so the final cell is too. So is `lint`, which then promises no such fix.
+        """
+        hits = self.hits[row.number]
+        if row.record is None or not any(begins_cell(edit) for _, hit in hits for edit in hit.edits):
+            return
+        allowed: list[Edit] = []
+        for at, (rule, found) in enumerate(hits):
+            if self.is_reported(rule, row.number):
+                hit = found.weighed()
+                # Each is tried alone too, since the ones before it may be unsafe, and not made.
+                if any(makes_formula(row.record, [*others, *hit.edits]) for others in ((), allowed)):
+                    hits[at] = rule, structs.replace(hit, edits=(), hint=FORMULA_HINT)
+                else:
+                    allowed += hit.edits
 
     def _count_unfixed(self, rows: list[Row]) -> None:
         if rows and self._job.setup.model:

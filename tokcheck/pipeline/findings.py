@@ -133,8 +133,7 @@ def shared_cause(rule: Rule[Any], hit: Hit) -> Shared | None:
 
 def finding_for(rule: Rule[Any], hit: Hit, path: str | None, row: Quoted | int | None) -> Finding:
     """`row` is its identity once it has left memory, and None for a hit that is not about one row."""
-    at, severity = hit.at, rule.severity_of(hit)
-    fixable = hit.edits or hit.rewritten or rule.drops_row
+    at, severity, hit = hit.at, rule.severity_of(hit), hit.weighed()
     mask, identity = (row.mask, row.identity) if isinstance(row, Quoted) else (Mask(), row)
     return Finding(
         rule.id,
@@ -145,7 +144,7 @@ def finding_for(rule: Rule[Any], hit: Hit, path: str | None, row: Quoted | int |
         field=storable(mask.text(format_path(hit.path))) or None,
         message=storable(mask.text(hit.message)),
         hint=storable(mask.text(hit.hint)) if hit.hint else rule.hint,
-        fix=rule.fix if fixable else None,
+        fix=rule.safety_of(hit),
         excerpt=hit.excerpt and mask.excerpt(hit.excerpt),
         fingerprint=fingerprint(rule.id, severity, hit.cause if identity is None else identity),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from tokcheck.core.finding import SEVERITIES, Finding, Severity
+from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
 from tokcheck.core.rule import Rule
 from tokcheck.core.wording import place_in_run
 from tokcheck.pipeline.outcome import Outcome
@@ -22,21 +22,24 @@ class Group:
     summary: str
     total: int
     findings: list[Finding]
-    # What becomes of its findings that have a fix, as a sentence.
-    remedy: str | None
+    # What becomes of a finding with each kind of fix, as a sentence.
+    remedies: dict[Safety | None, str]
     # How many are shown in full. With none, the group takes one line.
     shown: int = 0
 
 
 def groups_of(outcome: Outcome) -> list[Group]:
     groups = {
-        kind: Group(
-            *kind, outcome.rules[kind[0]].summary, total, [], _remedy(outcome.rules[kind[0]], outcome)
-        )
+        kind: Group(*kind, outcome.rules[kind[0]].summary, total, [], {})
         for kind, total in outcome.counts.items()
     }
     for finding in outcome.findings:
         groups[finding.rule, finding.severity].findings.append(finding)
+    for group in groups.values():
+        fixes = {finding.fix for finding in group.findings}
+        for fix in filter(None, fixes):
+            if remedy := _remedy(outcome.rules[group.rule], fix, len(fixes) > 1, outcome):
+                group.remedies[fix] = remedy
     order = list(outcome.rules)
 
     def rank(group: Group) -> tuple[int, bool, int]:
@@ -46,17 +49,19 @@ def groups_of(outcome: Outcome) -> list[Group]:
     return sorted(groups.values(), key=rank)
 
 
-def _remedy(rule: Rule[Any], outcome: Outcome) -> str | None:
+def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> str | None:
+    """In a group that `is_mixed`, some findings have another kind of fix, or none."""
     if outcome.written:
         return "These rows were left out." if rule.drops_row and outcome.written.folder else None
-    fixed, is_unsafe = outcome.fixed, rule.fix == "unsafe"
+    fixed, is_unsafe = outcome.fixed, fix == "unsafe"
     # What `fix` has left, its file has no room for.
     is_left = fixed and (fixed.is_unsafe or not is_unsafe)
     in_place = not is_left and not any(why_not_in_place(file.source) for file in outcome.files)
     if rule.drops_row and not in_place:
         return "`tokcheck prepare` leaves these rows out."
     command = f"`tokcheck {'fix' if in_place else 'prepare'}{' --unsafe' * is_unsafe}`"
-    return f"{command}{' with this model' * bool(rule.needs)} fixes this."
+    scope = " where that is safe" * (is_mixed and not is_unsafe)
+    return f"{command}{' with this model' * bool(rule.needs)} fixes this{scope}."
 
 
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:

@@ -3,17 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import groupby
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.prose.cleanup import tidy
+from tokcheck.checks.prose.cleanup import Caution, in_prose, tidy
 from tokcheck.checks.prose.language import (
     EnglishTest,
     has_english_word,
     has_right_to_left,
     is_cjk_context,
+    is_english,
     is_french,
 )
 from tokcheck.checks.prose.protected import MASK, without_quotations
+from tokcheck.checks.prose.running import WHOLE, Kind, Layout
+from tokcheck.checks.prose.subjects import MARKS, QUOTES, VARIANTS
 from tokcheck.checks.samples import prose
 from tokcheck.checks.stages import examples
 from tokcheck.core.edit import Change
@@ -26,12 +30,27 @@ _CLOSING_QUOTE = re.compile(r"[’'](?!\w)")
 # Straightened, a quote would close a literal in code, or change a regex's class of characters.
 _LITERAL = re.compile(r"(?<!\w)[rfbuNE]?'[^'\n]*+'(?!\w)|\[[^\s\[\]]{0,20}[‘’“”]{2}[^\s\[\]]{0,20}\]")
 _OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|(?<!\\S)”\\w")
+_OPENS = r"(?<![^\s(\[{/*_:—–‘“\"'\x01-])"
+# Each place where English has a curly mark. The last branch is any other place.
+_QUOTE_USE = re.compile(
+    rf"(?P<opening>{_OPENS}[“\"](?=\S))|(?P<closing>(?<=\S)[”\"](?!\w))|(?P<single>{_OPENS}‘(?=\S))"
+    r"|(?P<apostrophe>(?<=[^\W\d]|\x01)’(?=[^\W\d])|(?<=[\d.])’(?=s\b)|(?<=[sxz])’|(?<=in)’|(?<!\S)’(?=\d\d|\w{1,5}\b))"
+    r"|(?P<end>(?<=\S)’(?!\w))|(?P<letter>(?<=\w)‘)|[‘’“”]"
+)
+# As ASCII, the other full-width signs could become markup, an operator or a control token.
+_PLAIN_VARIANT = re.compile("[…\u2010\u2011０-９Ａ-Ｚａ-ｚ，．！？；：（）％＄＆]")
+_ATTACHED_MARK = re.compile(r"\S[,.?!](?!\S)")
+_LOOSE_MARK = re.compile(r"(?<!\S)[,.?!]++(?!\S)")
+_SPLIT_WORD = re.compile(r"\w (?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b|\( \w|-LRB-|@[-,.]@")
 _VARIANTS = "…\u2010\u2011\uff01-\uff5e"
 _VARIANT = re.compile(f"[{_VARIANTS}]")
 # Not before an ellipsis, a decimal or a file ending, and not after an operator or a blank to fill in.
 _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
 # After one of these a mark is being talked about: "ends with a ?".
-_NAMES_A_MARK = frozenset("a an the with by or and of use using type press character symbol sign".split())
+_NAMES_A_MARK = frozenset(
+    """a an the with by or and of use uses using type press write writes put add insert character symbol
+    sign""".split()
+)
 _COMMAND = re.compile(
     r"\b(?:git|pip3?|npm|npx|docker|cd|cp|mv|ls|grep|find|cmake|pytest|ruff)\b|\s--?[a-z]"
     r"|(?i:run|execute|type) \S+(?: \S+)?$|[A-Za-z][./][A-Za-z]+$"
@@ -52,8 +71,40 @@ def quotes(batch: Batch) -> Iterator[Hit]:
 
     Tokenizers know "don't" and split "don’t" into rarer pieces, and a mix teaches both spellings.
     French, CJK and right-to-left text, and other conventions such as „…“ and «…», are left alone.
+    The fix is safe only in English whose marks open and close as English ones do.
     """
-    return tidy(batch.non_ascii_text.matching("[‘’“”]"), _curly_quotes, character_name)
+    return tidy(
+        batch.non_ascii_text.matching("[‘’“”]"), _curly_quotes, character_name, Caution(QUOTES, _clear_quotes)
+    )
+
+
+def _clear_quotes(layout: Layout, changes: list[Change]) -> list[Change]:
+    """All of a paragraph's or none, so that the two ends of a quotation stay alike."""
+    clear = []
+    for lines, group in groupby(changes, lambda change: layout.paragraph_of(layout.line_at(change[0]))):
+        marks, paragraph = list(group), "\n".join(layout.lines[lines.start : lines.stop])
+        # A few words with a quotation may be a command and its argument.
+        openings = (start for start, _, _ in marks if layout.text[start] in "“‘")
+        if (
+            in_prose(layout, marks) == marks
+            and all(layout.kinds[layout.line_at(start)] in WHOLE for start in openings)
+            and _quotes_as_english_does(paragraph)
+            and (is_english(paragraph) or (layout.is_english and len(paragraph) < 200))
+        ):
+            clear += marks
+    return clear
+
+
+def _quotes_as_english_does(paragraph: str) -> bool:
+    """Whether each mark is an apostrophe, opens a quotation, or closes one that is open."""
+    is_open = has_single = False
+    for mark in _QUOTE_USE.finditer(paragraph):
+        use = mark.lastgroup
+        if use is None or (mark[0] == "”" and not is_open) or (use == "end" and not has_single):
+            return False
+        is_open = use == "opening" or (is_open and use != "closing")
+        has_single = has_single or use == "single"
+    return True
 
 
 def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -99,7 +150,17 @@ def variant(batch: Batch) -> Iterator[Hit]:
     The ellipsis character, Unicode hyphens, and full-width forms outside CJK text each have an ASCII
     form that the tokenizer knows better. En and em dashes, minus signs and primes are left alone.
     """
-    return tidy(batch.non_ascii_text.matching(f"[{_VARIANTS}]"), _variants, character_name)
+    return tidy(
+        batch.non_ascii_text.matching(f"[{_VARIANTS}]"),
+        _variants,
+        character_name,
+        Caution(VARIANTS, _clear_variants),
+    )
+
+
+def _clear_variants(layout: Layout, changes: list[Change]) -> list[Change]:
+    are_plain = all(_PLAIN_VARIANT.match(layout.text, start) for start, _, _ in changes)
+    return in_prose(layout, changes) if are_plain else []
 
 
 def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -119,17 +180,36 @@ def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
     "info",
     fix="safe",
     hint="Remove the space.",
-    failing=prose("Owls hunt at night , and so do bats ."),
+    failing=prose("Owls hunt at night , and so do bats."),
     passing=prose("Où est le hibou ?"),
 )
 def spacing(batch: Batch) -> Iterator[Hit]:
     """Prose has a space before a comma or the end of a sentence.
 
     It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
-    French keeps its space before ? and !, and so does text whose language is unclear.
+    French keeps its space before ? and !, and so does text whose language is unclear. The fix is
+    unsafe in text that has the space before most of its marks, whose words something may count.
     """
     suspects = batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]")
-    return tidy(suspects, _spaces_before_marks, _describe_space)
+    return tidy(suspects, _spaces_before_marks, _describe_space, Caution(MARKS, _clear_spaces))
+
+
+def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
+    """Those in a sentence whose other marks show that the space is a slip."""
+    clear = []
+    for at, group in groupby(in_prose(layout, changes), lambda change: layout.line_at(change[0])):
+        marks, line = list(group), layout.lines[at]
+        loose = len(_LOOSE_MARK.findall(line))
+        # A word tokenizer leaves one space between tokens, and never two.
+        is_tokenized = loose > max(1, len(_ATTACHED_MARK.findall(line))) and "  " not in line.strip()
+        is_sentence = layout.kinds[at] is Kind.SENTENCE and not line.lstrip()[0].islower()
+        # A mark that stays on its own, or one that ends no sentence, is a symbol. The others may be too.
+        has_symbol = loose > len(marks) or any(
+            mark != "," and layout.text[end + 1 : end + 2].islower() for _, end, mark in marks
+        )
+        if is_sentence and not (is_tokenized or has_symbol or _SPLIT_WORD.search(line)):
+            clear += marks
+    return clear
 
 
 def _describe_space(found: str) -> str:

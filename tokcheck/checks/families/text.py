@@ -6,10 +6,12 @@ import unicodedata
 from collections.abc import Iterator
 
 from tokcheck.checks.batch import Batch, rare
-from tokcheck.checks.prose.cleanup import PROSE_ROLES, has_offsets, tidy
+from tokcheck.checks.prose.cleanup import PROSE_ROLES, Caution, has_offsets, in_prose, tidy
 from tokcheck.checks.prose.language import has_right_to_left
 from tokcheck.checks.prose.mojibake import SUSPECT, mojibake_runs
 from tokcheck.checks.prose.protected import MASK, prose_only
+from tokcheck.checks.prose.running import Layout
+from tokcheck.checks.prose.subjects import ACCENTS, CHARACTERS
 from tokcheck.checks.samples import chat, prose, rows
 from tokcheck.checks.stages import examples
 from tokcheck.core.edit import Change, Splice
@@ -40,6 +42,9 @@ _ESCAPE_SCREEN = rare(f"{_SURELY_ESCAPED}|{_LIKELY_ESCAPED}".replace(r"\b", ""))
 _MATHS = re.compile(r"\$|\\[a-zA-Z(\[]|\d \t|[_^]\{")
 _INVISIBLE = "\u00ad\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\U000e0000-\U000e007f"
 _INVISIBLE_RUN = re.compile(f"[{_INVISIBLE}]+")
+# A soft hyphen shows at the end of a line, and PDFs have it for a real one. An override reverses its text,
+# and the invisible operators are maths.
+_MAY_SHOW = re.compile("[\u00ad\u202e\u2061-\u2064]")
 _DECOMPOSED = re.compile(
     "[^\x01\u0300-\u036f][\u0300-\u036f\u3099\u309a]++|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"
 )
@@ -145,6 +150,7 @@ def mojibake(batch: Batch) -> Iterator[Hit]:
         batch.non_ascii_text.matching(SUSPECT),
         lambda text, field, example: mojibake_runs(text),
         describe,
+        Caution(CHARACTERS),
         is_damage=True,
     )
 
@@ -194,13 +200,23 @@ def invisible_character(batch: Batch) -> Iterator[Hit]:
     A zero-width space, soft hyphen or stray byte-order mark splits its word into rare tokens, and tag
     characters can hide instructions. These are left alone: joiners in emoji and in scripts that need
     them, direction marks in right-to-left text, and the zero-width space in Thai and its neighbours.
+    Removing a soft hyphen is unsafe, because it may stand for a real one.
     """
     return tidy(
         batch.non_ascii_text.matching(f"[{_INVISIBLE}]"),
         _invisibles,
         lambda found: character_name(found[0]),
+        Caution(CHARACTERS, _clear_invisibles),
         is_damage=True,
     )
+
+
+def _clear_invisibles(layout: Layout, changes: list[Change]) -> list[Change]:
+    def is_clear(start: int, end: int) -> bool:
+        joins_numbers = layout.text[start - 1 : start].isdigit() and layout.text[end : end + 1].isdigit()
+        return not joins_numbers and not _MAY_SHOW.search(layout.text, start, end)
+
+    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
 
 
 def _invisibles(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -269,7 +285,9 @@ def not_nfc(batch: Batch) -> Iterator[Hit]:
                 yield *cluster.span(), composed
 
     suspects = batch.non_ascii_text.matching("[\u0300-\u036f\u3099\u309a\u1161-\u1175]")
-    return tidy(suspects, find, lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed")
+    return tidy(
+        suspects, find, lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed", Caution(ACCENTS)
+    )
 
 
 @examples.rule(

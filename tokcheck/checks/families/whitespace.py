@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.prose.cleanup import tidy
+from tokcheck.checks.prose.cleanup import Caution, in_prose, tidy
 from tokcheck.checks.prose.language import EnglishTest, has_english_word, is_cjk_context
 from tokcheck.checks.prose.protected import MASK, without_quotations
+from tokcheck.checks.prose.running import WHOLE, Kind, Layout
+from tokcheck.checks.prose.subjects import ODD_SPACES, SPACES
 from tokcheck.checks.samples import prose
 from tokcheck.checks.stages import examples
 from tokcheck.core.edit import Change
@@ -25,10 +28,13 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
+_STOPS = ".?!…。？！؟।"
+_AFTER_STOP = re.compile(f"[{_STOPS}][\"'”’)]{{0,2}}\\Z")
+_GAP = re.compile(f"[ {_ODD_SPACES}]{{2,}}+")
+# Thai and its neighbours end a sentence with a wider space.
+_SPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 # JSON turns an unescaped \right or \neq into a line end and the rest of the word.
 _LOST_BACKSLASH = re.compile(r"\r(?:ight|ho\b|angle|m\b|ceil|floor|ef\b)|\n(?:eq|abla|otin)\b")
-# In a header, as of mail or a calendar, the space says that the line goes on.
-_FOLDED = re.compile(r"^[A-Z][\w-]{1,40}:[^\n]*+\n ", re.MULTILINE)
 _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
 
 
@@ -47,9 +53,32 @@ def unusual_space(batch: Batch) -> Iterator[Hit]:
     Unicode's other spaces and its line separators look like a plain space or newline, but split the
     next word into rare tokens, and the model learns to write them.
     These are left alone: a space inside a number or between a number and its unit, French spacing
-    around punctuation, and the ideographic space in CJK text.
+    around punctuation, and the ideographic space in CJK text. Where the space may be meant, as after
+    a short word in another language, the finding is an info and its fix is unsafe.
     """
-    return tidy(batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]"), _unusual_spaces, _name_space)
+    suspects = batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]")
+    return tidy(suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
+
+
+def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
+    text, gaps = layout.text, set(_clear_gaps(layout, changes))
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return _follows_stop(text[max(0, start - 8) : start].rstrip(" "))
+        if end - start > 1:
+            return (start, end, new) in gaps
+        if text[start - 1 : start] in ("", "\n"):
+            return text[start] in _NO_BREAK  # The wider ones indent a paragraph.
+        # Other languages tie a short word or an abbreviation to the next, and a dash to the word before.
+        before = text[max(0, start - 4) : start]
+        return layout.is_english or (before.isalpha() and text[end : end + 1].isalpha())
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _follows_stop(before: str) -> bool:
+    return _AFTER_STOP.search(before[-3:]) is not None
 
 
 def _name_space(found: str) -> str:
@@ -100,14 +129,49 @@ def repeated(batch: Batch) -> Iterator[Hit]:
     """A sentence holds a run of spaces, or there are three or more blank lines.
 
     Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
-    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone.
+    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone. The fix is
+    unsafe where the gaps may be a layout, as in verse.
     """
 
     def describe(found: str) -> str:
         return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
 
     suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
-    return tidy(suspects, _repeats, describe)
+    return tidy(suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
+
+
+def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
+    """Those that set sentences or paragraphs apart, and those that are a slip between two words."""
+    text, clear = layout.text, []
+    for line, gaps in groupby(in_prose(layout, changes), lambda change: layout.line_at(change[0])):
+        inner = _inner_gaps(layout.lines[line])
+        is_sentence = layout.kinds[line] is Kind.SENTENCE
+        # Gaps on neighbouring lines may be columns, however badly they line up.
+        near = (at for at in (line - 2, line - 1, line + 1, line + 2) if at in layout.paragraph_of(line))
+        is_alone = bool(inner) and not any(_inner_gaps(layout.lines[at]) for at in near)
+        for start, end, new in gaps:
+            if new != " ":
+                is_clear = all(
+                    layout.kinds[at] in (*WHOLE, Kind.BLOCK) for at in layout.lines_around(start, end)
+                )
+            elif _follows_stop(text[max(0, start - 3) : start]):
+                is_clear = end - start <= 4 or is_sentence
+            elif not is_alone or _SPACED_SCRIPT.match(text, start - 1):
+                is_clear = False
+            elif is_sentence:
+                # A wide gap may be a blank to fill in, and many before capitals or figures may be cells.
+                is_clear = end - start <= 3 and (inner <= 2 or text[end : end + 1].islower())
+            else:
+                is_clear = end - start == 2 and inner == 1 and layout.kinds[line] is Kind.ITEM
+            if is_clear:
+                clear.append((start, end, new))
+    return clear
+
+
+def _inner_gaps(line: str) -> int:
+    """How many runs of spaces lie inside the line's sentences."""
+    line = line.strip()
+    return sum(not _follows_stop(line[max(0, gap.start() - 3) : gap.start()]) for gap in _GAP.finditer(line))
 
 
 def _repeats(text: str, field: Field, example: Example) -> list[Change]:
@@ -145,7 +209,22 @@ def edge(batch: Batch) -> Iterator[Hit]:
         return "Stray line break" if "\n" in found else "Stray space"
 
     suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
-    return tidy(suspects, _edges, describe)
+    return tidy(suspects, _edges, describe, Caution(SPACES, _clear_edges))
+
+
+def _clear_edges(layout: Layout, changes: list[Change]) -> list[Change]:
+    text = layout.text
+
+    def is_clear(start: int, end: int) -> bool:
+        space, kind = text[start:end], layout.kinds[layout.line_at(end)]
+        if end == len(text) or text[end] in "\r\n":
+            return "\t" not in space or kind in (Kind.SENTENCE, Kind.BLANK)  # A tab may end an empty cell.
+        indent = len(space.rpartition("\n")[2].expandtabs())
+        if start:
+            return kind is Kind.SENTENCE and not layout.has_fragments
+        return not indent or kind is Kind.SENTENCE or (indent == 1 and (layout.is_one_line or kind in WHOLE))
+
+    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
 
 
 def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -172,8 +251,11 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             changes.append((start, end, ""))
     leading = [run.end() for run in _LEADING.finditer(text, first, last)]
     # Lines that share a leading space, or that lie among indented ones, are laid out that way.
-    if len(leading) == 1 and not _INDENTS.search(text, first, last) and not _FOLDED.search(text):
-        changes.append((leading[0] - 1, leading[0], ""))
+    if len(leading) == 1 and not _INDENTS.search(text, first, last):
+        at = leading[0]
+        # Anywhere but between two sentences, the space indents code or says that a header goes on.
+        if _follows_stop(text[max(0, at - 20) : at].rstrip()) and not text[at].islower():
+            changes.append((at - 1, at, ""))
     yield from sorted(changes)
 
     ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
@@ -200,8 +282,21 @@ def line_ending(batch: Batch) -> Iterator[Hit]:
     inside a row: the file's own lines may end either way.
     """
     return tidy(
-        batch.text.matching("\r"), _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR"
+        batch.text.matching("\r"),
+        _carriage_returns,
+        lambda found: "CRLF" if "\n" in found else "A bare CR",
+        Caution(SPACES, _clear_line_ends),
     )
+
+
+def _clear_line_ends(layout: Layout, changes: list[Change]) -> list[Change]:
+    """All of them or none, so that a field is not left with two kinds."""
+    text = layout.text
+    # Inside a sentence, a bare CR may redraw a line or stand for a lost backslash.
+    are_ends = all(
+        text[end - 1] == "\n" or _follows_stop(text[max(0, start - 3) : start]) for start, end, _ in changes
+    )
+    return changes if are_ends and layout.is_mostly_prose and in_prose(layout, changes) else []
 
 
 def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:

@@ -1,66 +1,166 @@
-"""What the whitespace and punctuation rules share: which prose they may touch, and how they report it."""
+"""What the rules of prose share: which text they may touch, how safe that is, and how they report it."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import dropwhile, takewhile
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import dropwhile, groupby, takewhile
 from typing import Any
 
-from tokcheck.checks.prose.lessons import differ_only_in_typography, speaks_of_encodings, teaches_typography
+from tokcheck.checks.prose.doubts import REACH, Cell, other_cells, why_changes_are_doubted, why_row_is_doubted
+from tokcheck.checks.prose.lessons import differ_only_in_typography, teaches_typography
 from tokcheck.checks.prose.protected import MASK, prose_only
+from tokcheck.checks.prose.running import LONG_LINE, Layout
+from tokcheck.checks.prose.subjects import ENCODINGS, VERSE, speaks_of
 from tokcheck.core.edit import Change, Splice
 from tokcheck.core.example import ANSWER_ROLES, Example, Field, Preference, sides
-from tokcheck.core.finding import excerpt_of
+from tokcheck.core.finding import Severity, excerpt_of
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Hit
 
 # Takes a field's text with all but its prose masked.
 Finder = Callable[[str, Field, Example], Iterable[Change]]
+Describer = Callable[[str], str]
 
 PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "assistant")
 _ASKING = ("user", "prompt")
+# A text says within this many characters what it is, or what it asks for.
+_OPENING = 300
 _OFFSET_KEY = re.compile(
     r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
+def in_prose(layout: Layout, changes: list[Change]) -> list[Change]:
+    return [change for change in changes if layout.is_prose(change[0], change[1])]
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a rule must be sure of before it calls a fix safe."""
+
+    # The row must not talk about this. See `subjects`.
+    subject: str
+    # Picks those of a field's changes that clearly mend a slip in running prose.
+    clear: Callable[[Layout, list[Change]], list[Change]] = in_prose
+    # In place of the rule's own, where the text may well be right as it is.
+    severity_in_doubt: Severity | None = None
+
+
 def tidy(
     suspects: Iterable[tuple[Row, Field]],
     find: Finder,
-    describe: Callable[[str], str],
+    describe: Describer,
+    caution: Caution | None = None,
     fixes: bool = True,
     is_damage: bool = False,
 ) -> Iterator[Hit]:
     """One hit for each suspect field that `find` has changes for.
 
-    `describe` is given the first stretch of text that is to change. Without `fixes` no hit has an edit.
-    What `is_damage` is reported even where it may be the lesson, though not fixed there.
+    `describe` is given the first stretch of text that is to change. A rule with a safe fix gives a `caution`.
+    Without `fixes` no hit has an edit. What `is_damage` is reported even where it may be the lesson,
+    though not fixed there.
     """
-    surroundings: dict[int, _Surroundings] = {}
-    for row, field in suspects:
-        if field.role not in PROSE_ROLES or row.example is None:
-            continue
-        prose = _prose_of(field)
-        changes = list(find(prose, field, row.example)) if prose else []
-        if not changes:
-            continue
-        if row.number not in surroundings:
-            surroundings[row.number] = _Surroundings(row, row.example)
-        around = surroundings[row.number]
-        if field.joined_start and around.continues_code(field):
-            continue
-        if field.is_lesson is None:
-            field.is_lesson = around.flaw_is_the_lesson(field)
-        if field.is_lesson and not is_damage:
-            continue
+    for _, pairs in groupby(suspects, lambda pair: pair[0].number):
+        around = None
+        for row, field in pairs:
+            if field.role not in PROSE_ROLES or row.example is None:
+                continue
+            prose = _prose_of(field)
+            changes = list(find(prose, field, row.example)) if prose else []
+            if not changes:
+                continue
+            around = around or _Surroundings(row, row.example)
+            if field.joined_start and around.continues_code(field):
+                continue
+            if field.is_lesson is None:
+                field.is_lesson = around.flaw_is_the_lesson(field)
+            if is_damage or not field.is_lesson:
+                around.found.append((field, changes))
+        if around:
+            yield from _Fixes(around, describe, caution, is_damage).hits(fixes)
+
+
+class _Fixes:
+    """One rule's changes to one row. They are weighed together, since one field may copy another."""
+
+    def __init__(
+        self, around: "_Surroundings", describe: Describer, caution: Caution | None, is_damage: bool
+    ) -> None:
+        self._around = around
+        self._describe = describe
+        self._caution = caution
+        self._is_damage = is_damage
+
+    def hits(self, fixes: bool) -> Iterator[Hit]:
+        for field, changes in self._around.found:
+            if not fixes:
+                yield self._hit(field, changes, has_fix=False)
+            elif self._caution and self._caution.severity_in_doubt:
+                yield self._weighed(field, changes)  # It is counted by its severity.
+            else:
+                hit = self._hit(field, changes)
+                hit.weigh = partial(self._weighed, field, changes)
+                yield hit
+
+    def _hit(self, field: Field, changes: list[Change], has_fix: bool = True) -> Hit:
         start, end, _ = changes[0]
-        message = describe(field.text[start:end])
+        message = self._describe(field.text[start:end])
         if len(changes) > 1:
             message += f", and {len(changes) - 1:,} more in this field"
-        held = around.why_held(field, changes, is_damage) if fixes else None
-        edits = [] if held or not fixes else [Splice(field.path, *change) for change in changes]
-        hint = f"It has no fix here, since {held}." if held else None
-        yield Hit(message, row, field.path, excerpt_of(field.text, start, end), edits, hint=hint)
+        edits = [Splice(field.path, *change) for change in changes] if has_fix else []
+        return Hit(message, self._around.row, field.path, excerpt_of(field.text, start, end), edits)
+
+    def _weighed(self, field: Field, changes: list[Change]) -> Hit:
+        """Where only some changes are safe, the hit is about those. The rest are found once they are made."""
+        if held := self._around.why_held(field, changes, self._is_damage):
+            hit = self._hit(field, changes, has_fix=False)
+            hit.hint = f"It has no fix here, since {held}."
+            return hit
+        if self._caution is None:
+            return self._hit(field, changes)
+        safe, doubt = self._verdict
+        if safe.get(id(field)):
+            return self._hit(field, safe[id(field)])
+        hit = self._hit(field, changes)
+        hit.is_unsafe, hit.severity = True, self._caution.severity_in_doubt
+        hit.hint = f"It may be meant, since {doubt}."
+        return hit
+
+    @cached_property
+    def _verdict(self) -> tuple[dict[int, list[Change]], str]:
+        """The safe changes by the `id` of their field, and why the others are not safe."""
+        around, caution = self._around, self._caution
+        assert caution is not None
+        if around.has_offsets:
+            return {}, "another column has offsets into the text"
+        if doubt := why_row_is_doubted(around.example, around.cells, caution.subject):
+            return {}, doubt
+        safe = {
+            id(field): self._clear(field, changes, caution)
+            for field, changes in around.found
+            if not around.why_held(field, changes, self._is_damage)
+        }
+        if doubt := why_changes_are_doubted(around.example, around.cells, safe):
+            return {}, doubt
+        return safe, "this is not clearly a slip in running prose"
+
+    def _clear(self, field: Field, changes: list[Change], caution: Caution) -> list[Change]:
+        text = field.text
+        layout = Layout(_prose_of(field), text)
+        clear = caution.clear(layout, changes)
+        if len(text) > 2 * REACH:
+
+            @cache
+            def is_subject(block: int) -> bool:
+                return speaks_of(caution.subject, text[max(0, block - 1) * REACH : (block + 2) * REACH])
+
+            clear = [each for each in clear if not is_subject(each[0] // REACH)]
+        # Lines of verse may each be a sentence, and then only the request tells them from prose.
+        if clear and not layout.is_one_line and self._around.speaks_of_verse:
+            return [each for each in clear if len(layout.lines[layout.line_at(each[0])]) >= LONG_LINE]
+        return clear
 
 
 def _prose_of(field: Field) -> str:
@@ -74,30 +174,54 @@ class _Surroundings:
     """What the rest of a row says about changing one of its fields."""
 
     def __init__(self, row: Row, example: Example) -> None:
-        self._example = example
-        self._has_offsets = has_offsets(row.record, example)
-        self._choices = _choices(row.record, example) if len(row.record or ()) > 1 else ()
+        self.row = row
+        self.example = example
+        # The fields that a rule has changes for.
+        self.found: list[tuple[Field, list[Change]]] = []
         self._places = {
             field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
         }
-        self._pair_is_about_typography = isinstance(example, Preference) and differ_only_in_typography(
-            *(
-                " ".join(each.text for each in side.fields if each.role in ANSWER_ROLES)
-                for side in sides(example)
-            )
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return other_cells(self.row.record, self.example)
+
+    @cached_property
+    def has_offsets(self) -> bool:
+        return _has_offsets(self.cells)
+
+    @cached_property
+    def speaks_of_verse(self) -> bool:
+        return speaks_of(VERSE, "\n".join(each.text[:_OPENING] for each in self.example.fields))
+
+    @cached_property
+    def _choices(self) -> set[str]:
+        trained = {field.path[0] for field in self.example.fields}
+        columns = (self.row.record or {}).items()
+        lists = (value for key, value in columns if key not in trained and type(value) is list)
+        return {item for each in lists for item in each if type(item) is str}
+
+    @cached_property
+    def _speaks_of_encodings(self) -> bool:
+        return any(speaks_of(ENCODINGS, each.text) for each in self.example.fields[:20])
+
+    @cached_property
+    def _sides_are_alike(self) -> bool:
+        answers = (
+            (each.text for each in side.fields if each.role in ANSWER_ROLES) for side in sides(self.example)
         )
+        return differ_only_in_typography(*map(" ".join, answers))
 
     def why_held(self, field: Field, changes: list[Change], is_damage: bool) -> str | None:
-        """Why the field must stay as it is, although it has a flaw."""
-        example = self._example
-        if self._has_offsets and any(len(text) != end - start for start, end, text in changes):
+        """Why the field must stay as it is, even with --unsafe, although it has a flaw."""
+        if self.has_offsets and any(len(text) != end - start for start, end, text in changes):
             return "another column has offsets into the text"
         if field.text in self._choices:
             return "the text must go on matching one of the row's choices"
-        if isinstance(example, Preference) and example.implicit:
+        if isinstance(self.example, Preference) and self.example.implicit:
             return "the two sides of the pair must go on beginning alike"
-        is_subject = is_damage and any(speaks_of_encodings(each.text) for each in example.fields[:20])
-        return "the row may be about it" if field.is_lesson or is_subject else None
+        is_subject = field.is_lesson or (is_damage and self._speaks_of_encodings)
+        return "the row may be about it" if is_subject else None
 
     def continues_code(self, field: Field) -> bool:
         """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""
@@ -107,7 +231,7 @@ class _Surroundings:
 
     def flaw_is_the_lesson(self, field: Field) -> bool:
         """Whether the field is one side of an exchange that is about its own typography."""
-        if self._pair_is_about_typography and field.role in ANSWER_ROLES:
+        if isinstance(self.example, Preference) and field.role in ANSWER_ROLES and self._sides_are_alike:
             return True
         fields, at = self._places[field.path]
         if len(fields) == 2 and fields[0].role in _ASKING and fields[1].role in ANSWER_ROLES:  # Most rows.
@@ -129,29 +253,17 @@ def _while(fields: Iterable[Field], roles: tuple[str, ...]) -> list[Field]:
     return list(takewhile(lambda field: field.role in roles, fields))
 
 
-def _choices(record: dict[str, Any] | None, example: Example) -> set[str]:
-    trained = {field.path[0] for field in example.fields}
-    lists = (value for key, value in (record or {}).items() if key not in trained and type(value) is list)
-    return {item for each in lists for item in each if type(item) is str}
-
-
 def has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
     """Whether another column seems to point into the text, as in extractive QA or tagged spans."""
-    if record is None or len(record) == 1:
-        return False
-    trained = {field.path[0] for field in example.fields}
-    # SQuAD keeps its offsets in the same object as its answers.
-    pending = [(key, value) for key, value in record.items() if key not in trained or key == "answers"]
-    for key, value in pending:
-        if isinstance(value, dict):
-            pending += value.items()
-        elif isinstance(value, list):
-            if list(map(type, value)) == [int, int, str]:  # Start, end and label.
-                return True
-            pending += ((key, item) for item in value)
-        elif _is_offset(key, value):
-            return True
-    return False
+    return _has_offsets(other_cells(record, example))
+
+
+def _has_offsets(cells: list[Cell]) -> bool:
+    # A list of that form is a start, an end and a label.
+    return any(
+        list(map(type, value)) == [int, int, str] if isinstance(value, list) else _is_offset(key, value)
+        for key, value in cells
+    )
 
 
 def _is_offset(key: str, value: Any) -> bool:

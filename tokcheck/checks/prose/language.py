@@ -6,7 +6,7 @@ from tokcheck.core.example import Example
 from tokcheck.core.screen import linear_test, utf8
 
 _CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}]"
-_RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}]"
+_RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}\p{Syriac}\p{Thaana}\p{Nko}]"
 _WORD = re.compile(r"[^\W\d_]+")
 _ELISION = re.compile(r"\b(?:[cdjlmns]|qu)['’][aeiouhyéèêà]\w", re.IGNORECASE)
 # Neither list has a word that is common in the other language.
@@ -18,6 +18,11 @@ _FRENCH = frozenset(
 _ENGLISH = frozenset(
     """the is are was were of and to in it you that this what why how who where when which for with not do
     does can i we they he she be have has my your yes hello hi thanks please there really""".split()
+)
+# No other language has these as common words.
+_ONLY_ENGLISH = re.compile(
+    r"(?i)\b(?:the|and|of|that|this|with|you|your|what|why|how|who|which|when|they|she|his|it|not|were|been|from"
+    r"|have|does|would|there|their|many|much|if|but)\b|[a-z]['’](?:s|t|ll|re|ve|d)\b|\bI['’]m\b"
 )
 _SAMPLE = 4000
 
@@ -44,6 +49,14 @@ def is_french(text: str) -> bool:
 
 def has_english_word(text: str) -> bool:
     return _scores(text)[1] > 0
+
+
+def is_english(text: str) -> bool:
+    """Whether one word in twenty shows it. A few words with no accents are given the benefit of the doubt."""
+    words = _WORD.findall(text[:_SAMPLE])
+    if len(words) < 6 and all(map(str.isascii, words)):
+        return True
+    return 20 * len(_ONLY_ENGLISH.findall(text[:_SAMPLE])) >= len(words)
 
 
 class EnglishTest:

@@ -1,20 +1,18 @@
 """Tell when an exchange is about its own flaws, as in proofreading, so that a fix would erase the lesson."""
 
+import html
 import re
 import unicodedata
 from functools import lru_cache
 from itertools import pairwise, product, starmap
 
+from tokcheck.checks.prose.mojibake import mojibake_runs
+from tokcheck.core.edit import changed
 from tokcheck.core.screen import linear_test, utf8
 
 _REQUEST = (
     r"(?i)proof-?read|\b(?:convert|correct|fix|replace|normali[sz]e|rewrite|write)\b[^.:\n]{0,40}"
     r"(?:punctuation|typography|typos|spacing|whitespace|curly|full.?width|ellipsis)"
-)
-_ENCODINGS = (
-    r"(?i)mojibake|\butf-?(?:8|16)|latin-?1|1252|iso.8859|\bunicode|\bBOM\b|byte.order|zero.width|soft hyphen"
-    r"|U\+[0-9A-F]{4}|(?:character|text|wrong|file) encoding|encoding (?:error|issue|problem)|garbled"
-    r"|(?:invisible|hidden|strange|weird) (?:character|symbol)"
 )
 _NOT_IN_WORD = re.compile(r"[^\x00-\x7f\w]")
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256)).lower()
@@ -32,14 +30,17 @@ def teaches_typography(prompt: str, answer: str) -> bool:
     return bool(linear_test(_REQUEST)(utf8(prompt[:200]))) or _is_near_copy(prompt, answer)
 
 
-def speaks_of_encodings(text: str) -> bool:
-    """Then a garbled or invisible character may be its subject."""
-    return bool(linear_test(_ENCODINGS)(utf8(text)))
-
-
 def differ_only_in_typography(one: str, other: str) -> bool:
     """Then a fix could make the two answers of a preference pair equal."""
-    return _words(unicodedata.normalize("NFKC", one)) == _words(unicodedata.normalize("NFKC", other))
+    return _letters(one) == _letters(other)
+
+
+def _letters(text: str) -> bytes:
+    """The letters and digits of a text, which are the same before and after any fix of its prose."""
+    text = html.unescape(text)
+    while not text.isascii() and (runs := list(mojibake_runs(text))):
+        text = changed(text, runs)
+    return b"".join(_words(unicodedata.normalize("NFKC", text)))
 
 
 def _is_near_copy(prompt: str, answer: str) -> bool:

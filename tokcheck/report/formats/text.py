@@ -64,7 +64,6 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
         yield from finding_lines(finding, width)
     if group.total > len(shown):
         yield [(f"  and {group.total - len(shown):,} more", "dim")]
-    remedy = f" {group.remedy}" if group.remedy and all(finding.fix for finding in shown) else ""
-    for hint in dict.fromkeys(finding.hint for finding in shown):
-        yield Prose(["  ", ("hint:", "green"), f" {hint}{remedy}"])
+    for hint, remedy in dict.fromkeys((each.hint, group.remedies.get(each.fix)) for each in shown):
+        yield Prose(["  ", ("hint:", "green"), f" {hint} {remedy}" if remedy else f" {hint}"])
     yield []

@@ -1,0 +1,162 @@
+"""Tell where a text is clearly running prose, which is the only place for a safe fix.
+
+`protected` masks what is surely something else. This asks the opposite of what is left: a line must show
+that it is prose, by being made of words and by being whole, and so must its paragraph and its field.
+"""
+
+import re
+from bisect import bisect_right
+from enum import Enum, auto
+from functools import cached_property
+from itertools import accumulate, groupby
+
+from tokcheck.checks.prose.language import is_english
+from tokcheck.checks.prose.protected import MASK
+from tokcheck.core.screen import linear_test, utf8
+
+
+class Kind(Enum):
+    """What a line is."""
+
+    BLANK = auto()
+    # Code or maths that marks its own ends, and so casts no doubt on the lines around it.
+    BLOCK = auto()
+    SENTENCE = auto()
+    # Whole without a full stop: a heading, a list item, a step of a sum, or a line that was wrapped.
+    ITEM = auto()
+    # Words that break off, as those of verse, tables and much code do.
+    FRAGMENT = auto()
+    OTHER = auto()
+
+
+WHOLE = (Kind.SENTENCE, Kind.ITEM)
+WORDS = (*WHOLE, Kind.FRAGMENT)
+
+# Prose is spelt with letters, digits and a few marks. These are the rest, and the spellings of names in code.
+_SIGN = (
+    "[{}|\\\\^~=<>\\[\\]*+`\t\u2190-\u21ff\u2300-\u25ff\u2800-\u28ff]+|[a-z0-9]_[A-Za-z]|[a-z]{2}\\.[a-z]{2}"
+    "|[A-Za-z]\\(\x01|[a-z]\x01{2}|::|//|&&|\\$[A-Za-z_]| --?[a-z]|[-_/#:.'\"()]{5,}"
+)
+_SIGNS = re.compile(_SIGN)
+# Prose has those signs in sums, emphasis, citations and the tags that set off a model's reasoning.
+_IDIOM = re.compile(
+    r"<<[^<>]{1,80}>>|[=<>+*^~]\s?(?=[-$€£(.]{0,2}\d)|(?<=[\d%)])\s?[=<>+*]|\*\*|\[[\w ,.'’-]{1,60}\]"
+    r"|(?<![\w*])\*\w[^*]{0,80}\*(?!\w)|_{3,}"
+)
+# In a script that has no spaces, two characters stand for a word.
+_WORD = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\\W\\d_][^\\s\u3040-\u9fff]*+"
+)
+_NUMBER = re.compile(r"[-+$€£]?\d[\d.,]*+%?")
+_WORDS_TO_A_SIGN = 6
+_MARKER = re.compile(r"(?:#{1,6}|[-*+•]|\(?(?:\d{1,3}|[A-Za-z])[.)]) |\d{1,3}[.、）](?!\d)")
+_LABEL = re.compile(r"\*{0,2}[^\W\da-z_][\w '’-]{0,30}\*{0,2}[:：]|\*\*[^*]++\*\*$")
+_STEP = re.compile(r"\d[^\d=]{0,40}=[^\d=]{0,12}\d")
+_CLOSERS = "\"'”’»)]*_」』） \x01\u200b\u200e\u200f\ufeff"
+_OPENERS = "\"'“‘«([*_>¿¡ \x01\u200b\ufeff"
+_STOPS = tuple(".?!:…。？！：؟۔।॥։።။។")
+_DELIMITED = re.compile(r"\s*+(?:`|~~~|\$|\\[\[(]|\\begin|[-*+] |\d+\. |</?(?:think|answer|image))")
+# Text is wrapped no narrower than the first, and a line of verse is shorter than the second.
+_WRAPPED = 55
+LONG_LINE = 100
+
+
+class Layout:
+    """The lines of a field whose code and the like are masked, and which of them are running prose."""
+
+    def __init__(self, masked: str, text: str) -> None:
+        self.text = masked
+        self.lines = masked.split("\n")
+        self._starts = list(accumulate((len(line) + 1 for line in self.lines), initial=0))
+        self._filled = [at for at, line in enumerate(self.lines) if line.strip()]
+        self.is_one_line = len(self._filled) == 1
+        self.kinds = [Kind.BLANK] * len(self.lines)
+        for at in self._filled:
+            self.kinds[at] = self._kind(at, text)
+        # The share of the field that does not show itself to be prose.
+        self._unproven = self._share_unproven(range(len(self.lines)))
+        self.has_fragments = self._unproven > 0
+        self.is_mostly_prose = self._unproven < 1 / 2 or self.is_one_line
+        self._paragraphs: list[range] = []
+        for is_blank, lines in groupby(self.kinds, lambda kind: kind is Kind.BLANK):
+            span = range(len(self._paragraphs), len(self._paragraphs) + len(list(lines)))
+            self._paragraphs += [range(0) if is_blank else span] * len(span)
+        self._is_running: dict[range, bool] = {}
+
+    def line_at(self, position: int) -> int:
+        return bisect_right(self._starts, position) - 1
+
+    def paragraph_of(self, line: int) -> range:
+        """The numbers of its lines."""
+        return self._paragraphs[line]
+
+    def lines_around(self, start: int, end: int) -> list[int]:
+        """The line that holds a stretch of text or, if it is blank, the lines with text on each side."""
+        first, last = self.line_at(start), self.line_at(end)
+        if first == last and self.kinds[first] is not Kind.BLANK:
+            return [first]
+        after = bisect_right(self._filled, first)
+        return self._filled[max(0, after - 1) : after + 1]
+
+    def is_prose(self, start: int, end: int) -> bool:
+        """Whether a stretch of text lies in running prose, or between it and a block."""
+        lines = [at for at in self.lines_around(start, end) if self.kinds[at] is not Kind.BLOCK]
+        return bool(lines) and all(
+            self.kinds[at] in WORDS and self._runs(self._paragraphs[at]) for at in lines
+        )
+
+    @cached_property
+    def is_english(self) -> bool:
+        return is_english(self.text)
+
+    def _runs(self, paragraph: range) -> bool:
+        if paragraph not in self._is_running:
+            # A few words alone are a title or a greeting, unless many of the field's lines are like them.
+            unproven = self._share_unproven(paragraph)
+            unproven = min(unproven, self._unproven) if len(paragraph) == 1 else unproven
+            self._is_running[paragraph] = self.is_one_line or (self.is_mostly_prose and unproven < 1 / 4)
+        return self._is_running[paragraph]
+
+    def _share_unproven(self, lines: range) -> float:
+        whole = sum(len(self.lines[at]) for at in lines if self.kinds[at] in WHOLE)
+        rest = sum(len(self.lines[at]) for at in lines if self.kinds[at] in (Kind.FRAGMENT, Kind.OTHER))
+        return rest / (whole + rest or 1)
+
+    def _kind(self, at: int, text: str) -> Kind:
+        line = self.lines[at].strip()
+        if not line.strip(MASK + " "):
+            return Kind.BLOCK if _DELIMITED.match(text, self._starts[at]) else Kind.OTHER
+        marker = _MARKER.match(line)
+        body = line[marker.end() :].lstrip() if marker else line
+        is_step = "=" in body and _STEP.search(body) is not None
+        if not _is_words(body, is_step):
+            if _NUMBER.fullmatch(body) and (marker or self.is_one_line):
+                return Kind.ITEM
+            return Kind.BLOCK if line in ("---", "***") else Kind.OTHER
+
+        opening = body.lstrip(_OPENERS)[:1]
+        # Keywords are in lower case or in capitals, and a sentence has both.
+        is_cased = not opening.islower() and not body[:LONG_LINE].isupper()
+        ending = body.rstrip(_CLOSERS)[-1:]
+        if ending in _STOPS and (is_cased or (ending != ":" and _has_words(body, 5) and not body.isupper())):
+            return Kind.SENTENCE
+        if marker or len(line) >= LONG_LINE:
+            return Kind.ITEM
+        if self.is_one_line:
+            return Kind.ITEM if is_step or _has_words(body, 4 if is_cased else 7) else Kind.FRAGMENT
+        if self.lines[at][0].isspace():
+            return Kind.FRAGMENT
+        goes_on = len(line) >= _WRAPPED and "".join(self.lines[at + 1 : at + 2])[:1].islower()
+        return Kind.ITEM if goes_on or is_step or _LABEL.match(line) else Kind.FRAGMENT
+
+
+def _is_words(line: str, is_step: bool) -> bool:
+    """Whether the line is made of words, with hardly a sign among them."""
+    signs = len(_SIGNS.findall(_IDIOM.sub(" ", line))) if linear_test(_SIGN)(utf8(line)) else 0
+    if is_step:  # A sum names its terms, as in "Ann's age = x + 3 = 9".
+        signs = max(0, signs - 2)
+    return _has_words(line, max(1, signs * _WORDS_TO_A_SIGN)) or (is_step and not signs)
+
+
+def _has_words(line: str, least: int) -> bool:
+    return any(number == least for number, _ in enumerate(_WORD.finditer(line), 1))
