@@ -1,6 +1,7 @@
 """`fix` changes the edits, and not one byte more."""
 
 import codecs
+import csv
 import gzip
 import json
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     INSTRUCT,
+    ROBERTA,
     TRL_TEMPLATES,
     assistant,
     auto_tokenizer,
@@ -184,6 +186,48 @@ def test_rows_that_cannot_be_read_stay_byte_for_byte(fix):
 def test_tables_text_and_documents_keep_their_layout(fix, name, before, after):
     fixed, report = fix(before, name=name)
     assert (fixed.decode(), report["fixes"]["not_fixed"]) == (after, [])
+
+
+FORMULAS = [
+    " =1+1",
+    "＝2+2",
+    " @Ann said so.",
+    "\u200b+44 is the code.",
+    " \u200b-5 is cold.",
+    "\u00a0\u200b ＠Ann said so.",
+    "&#61;1+1 is two.",
+    "\x1b=1+1 is two.",
+    "\u200b\tOwls hunt.",
+]
+
+
+@pytest.mark.parametrize("flags", [(), ("--unsafe",)])
+@pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_no_fix_makes_a_formula_of_a_cell(fix, name, delimiter, flags):
+    cells = [*FORMULAS, "- It was  one before.", " Owls hunt."]
+    lines = [f"question{delimiter}answer", *(f'Q{at}?{delimiter}"{cell}"' for at, cell in enumerate(cells))]
+    fixed, report = fix("\n".join(lines), *flags, name=name)
+    *formulas, kept, plain = (
+        row[1] for row in csv.reader(fixed.decode().split("\n")[1:], delimiter=delimiter)
+    )
+    assert [cell for cell in formulas if cell[0] in "=+-@\t\r"] == []
+    assert (len(formulas), kept, plain) == (len(FORMULAS), "- It was one before.", "Owls hunt.")
+    assert {each["fix"] for each in report["findings"]} <= ({None} if flags else {None, "unsafe"})
+    assert fix(fixed, *flags, name=name)[0] == fixed
+
+
+def test_lint_promises_no_fix_that_would_make_a_formula(lint, fix):
+    (finding,) = lint(
+        "question,answer\nWho?, @Ann said so.\nWhy?,So.\n", "--select", "whitespace", name="a.csv"
+    ).json["findings"]
+    assert (finding["fix"], "formula" in finding["hint"]) == (None, True)
+    assert json.loads(fix([{"text": " @Ann said so."}])[0]) == {"text": "@Ann said so."}
+
+
+def test_removing_a_token_makes_no_formula_either(fix):
+    data = 'text\n"<s>=1+1"\n"<s>Owls hunt."\n'
+    fixed, _ = fix(data, "-m", ROBERTA, "--select", "token/doubled-special", name="a.csv")
+    assert fixed.decode() == data.replace("<s>Owls", "Owls")
 
 
 def test_a_whole_file_as_one_row(fix):

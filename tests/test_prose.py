@@ -8,11 +8,13 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from doubtful import CODE, KEPT, LANGUAGES, LAYOUTS, TIDIED
 from helpers import REUSES_FIXTURES, assistant, call, chat, user
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 ONLY = "--select", "whitespace,punctuation"
+WITH_TEXT = "--select", "text,whitespace,punctuation"
 
 
 @pytest.mark.parametrize(
@@ -24,9 +26,9 @@ ONLY = "--select", "whitespace,punctuation"
         ("One.\n \n\n\nTwo.", "One.\n\nTwo."),
         ("Park.\u00a0 Then\u2009go\u3000on.\u2028Done", "Park. Then go on.\nDone"),
         ("It’s “fine”… well\u2011made，ＯＫ", 'It\'s "fine"... well-made, OK'),
-        ("In 2020\u00a0we moved . the end , at last .", "In 2020 we moved. the end, at last."),
-        ("Too  many  spaces and “curly quotes” .", 'Too many spaces and "curly quotes".'),
-        ("Is it so ? It is !", "Is it so? It is!"),
+        ("In 2020\u00a0we moved. It is the end , at last.", "In 2020 we moved. It is the end, at last."),
+        ("Too  many  owls and “barn cats” .", 'Too many owls and "barn cats".'),
+        ("Is it so ? It is!", "Is it so? It is!"),
         ("Run  `a  b`  now:\n```\nx  = “y” \n```\nDone .", "Run `a  b` now:\n```\nx  = “y” \n```\nDone."),
         ("It costs $5  or $6 , and $a  +  b$ is maths.", "It costs $5 or $6, and $a  +  b$ is maths."),
         ("First line.\n Second line.", "First line.\nSecond line."),
@@ -183,8 +185,9 @@ def test_an_answer_that_echoes_its_question_is_not_proofreading(prepare):
 )
 def test_no_fix_moves_text_that_offsets_point_into(prepare, offsets):
     dataset, _, report = prepare([{"text": "It’s  in Oslo.", **offsets}])
-    assert dataset[0]["text"] == "It's  in Oslo."
-    assert [(each["rule"], each["fix"]) for each in report["findings"]] == [("whitespace/repeated", None)]
+    assert dataset[0]["text"] == "It’s  in Oslo."
+    assert [each["fix"] for each in report["findings"]] == [None, "unsafe"]
+    assert prepare([{"text": "It’s  in Oslo.", **offsets}], "--unsafe")[0][0]["text"] == "It's  in Oslo."
 
 
 def test_an_answer_goes_on_matching_its_choices(fix):
@@ -198,21 +201,89 @@ def test_ignoring_punctuation_keeps_typography(prepare):
     assert prepare([{"text": "It’s  fine…"}], "--ignore", "punctuation")[0][0]["text"] == "It’s fine…"
 
 
-def test_fixing_twice_equals_fixing_once_and_keeps_every_word(prepare):
+@pytest.mark.parametrize(("flags", "least"), [((), 300), (("--unsafe",), 1000)])
+def test_fixing_twice_equals_fixing_once_and_keeps_every_word(prepare, flags, least):
     pieces = [
-        *'the owl is a et 5 km ’ “ ” … ， . , ? ` ``` $ " | - ( ) 你'.split(),
+        *'The owl is a et 5 km ’ “ ” … ， . , ? ` ``` $ " | - ( ) 你'.split(),
         *" " * 9,
         *"\n\n\n\r\t\u00a0\u2028\u3000",
     ]
     generator = random.Random(0)
-    texts = [f"{''.join(generator.choices(pieces, k=generator.randint(1, 30)))}" for _ in range(4000)]
-    once, _, _ = prepare([{"text": text} for text in texts], *ONLY)
-    assert sum(map(str.__ne__, texts, once["text"])) > 1000
+    texts = [f"{''.join(generator.choices(pieces, k=generator.randint(1, 30)))}" for _ in range(3000)]
+    once, _, _ = prepare([{"text": text} for text in texts], *ONLY, *flags)
+    assert sum(map(str.__ne__, texts, once["text"])) > least
     for before, after in zip(texts, once["text"], strict=True):
         assert re.findall(r"\w+", before) == re.findall(r"\w+", after)
-    twice, _, report = prepare([{"text": text} for text in once["text"]], *ONLY)
-    assert report["findings"] == []
+    twice, _, report = prepare([{"text": text} for text in once["text"]], *ONLY, *flags)
+    assert {each["fix"] for each in report["findings"]} <= (set() if flags else {"unsafe"})
     assert list(twice["text"]) == list(once["text"])
+
+
+def rows_of(data):
+    return [json.loads(line) for line in data.split(b"\n") if line]
+
+
+def test_safe_fixes_leave_all_that_is_not_clearly_prose(fix):
+    fixed, report = fix(KEPT, *WITH_TEXT)
+    assert rows_of(fixed) == KEPT
+    assert {each["fix"] for each in report["findings"]} == {"unsafe", None}
+    assert report["summary"]["errors"] == 0
+    # Only what is damage wherever it stands is more than an info.
+    loud = {each["rule"] for each in report["findings"] if each["severity"] != "info"}
+    assert loud == {"text/invisible-character", "text/mojibake"}
+
+
+def test_prepare_leaves_it_too(prepare):
+    texts = [row["text"] for row in KEPT if list(row) == ["text"]]
+    assert list(prepare([{"text": text} for text in texts], *WITH_TEXT)[0]["text"]) == texts
+
+
+def test_ordinary_prose_of_any_script_is_still_tidied(fix):
+    for shape in (lambda text: {"text": text}, lambda text: chat("Tell me.", text)):
+        fixed, report = fix([shape(before) for before, _ in TIDIED], *WITH_TEXT)
+        assert (rows_of(fixed), report["findings"]) == ([shape(after) for _, after in TIDIED], [])
+
+
+def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint, fix):
+    rows = [{"text": "Owls  hunt."}, {"text": "the film is slow , but never dull ."}]
+    assert [each["fix"] for each in lint(rows).json["findings"]] == ["safe", "unsafe"]
+    report = tokcheck("lint", "data.jsonl").out
+    assert "blank lines. `tokcheck fix` fixes this." in report
+    assert "running prose. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
+    assert rows_of(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
+    assert rows_of(fix(rows, "--unsafe")[0])[1] == {"text": "the film is slow, but never dull."}
+
+
+def test_the_report_does_not_promise_a_safe_fix_for_findings_that_it_leaves_out(tokcheck, lint):
+    lint([*({"text": f"Owl {n}  hunts."} for n in range(4)), {"text": "Mon  Tue  Wed"}])
+    assert "fixes this where that is safe." in " ".join(tokcheck("lint", "data.jsonl").out.split())
+
+
+def test_the_prose_of_a_field_is_fixed_and_its_verse_is_left(fix):
+    prose = (
+        "She read it to us on the last night of the trip, when the boat lay still in the bay.  We listened."
+    )
+    text = f"{prose}\n\nso much  Rain\nupon  the lamp"
+    fixed, report = fix([{"text": text}])
+    assert rows_of(fixed) == [{"text": text.replace(".  ", ". ")}]
+    assert [each["fix"] for each in report["findings"]] == ["unsafe"]
+
+
+def test_a_copy_changes_with_its_source(fix):
+    asked = "They say that Ann’s owl hunts in the old barn at the end of the lane. Which bird hunts?"
+    assert rows_of(fix([chat(asked, "Ann’s owl")])[0]) == [chat(asked.replace("’", "'"), "Ann's owl")]
+
+
+def test_a_mention_in_a_long_text_holds_only_the_text_near_it(fix):
+    filler = "The boats came in at dusk, and the gulls followed them.\n\n" * 90
+    parts = ["It is  late.", "Typists put two spaces here.  Like so.", "It is  dark."]
+    fixed, _ = fix([{"text": f"\n\n{filler}".join(parts)}], *ONLY)
+    assert rows_of(fixed) == [{"text": f"\n\n{filler}".join(["It is late.", parts[1], "It is dark."])}]
+
+
+@pytest.mark.parametrize("text", [CODE[0], CODE[1], LAYOUTS[0], LANGUAGES[0]])
+def test_what_is_plainly_not_english_prose_gets_no_finding(lint, text):
+    assert lint([{"text": text}], *WITH_TEXT).found == []
 
 
 def test_unfenced_python_keeps_its_syntax_tree(prepare):

@@ -67,7 +67,8 @@ def test_good_text_is_left_alone(lint, prepare, text):
         (garbled("Her fiancé’s café."), "Her fiancé’s café."),
         (f"A real é and {garbled('a café')}.", "A real é and a café."),
         (garbled(garbled("A café.")), "A café."),
-        ("Owls \u200b hu\u00adnt.", "Owls hunt."),
+        ("Owls \u200b hu\u2060nt.", "Owls hunt."),
+        ("A well\u00adknown owl.", "A well\u00adknown owl."),
         ("A cafe\u0301 of 10² m².", "A café of 10² m²."),
     ],
 )

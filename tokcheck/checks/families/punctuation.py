@@ -29,7 +29,7 @@ _CURLY = re.compile("[‘’“”]")
 _CLOSING_QUOTE = re.compile(r"[’'](?!\w)")
 # Straightened, a quote would close a literal in code, or change a regex's class of characters.
 _LITERAL = re.compile(r"(?<!\w)[rfbuNE]?'[^'\n]*+'(?!\w)|\[[^\s\[\]]{0,20}[‘’“”]{2}[^\s\[\]]{0,20}\]")
-_OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|(?<!\\S)”\\w")
+_OTHER_CONVENTIONS = re.compile("[„‚«»‹›「」]|”(?<!\\S.)\\w|“(?<=[\\w.,!?].)(?!\\w)")
 _OPENS = r"(?<![^\s(\[{/*_:—–‘“\"'\x01-])"
 # Each place where English has a curly mark. The last branch is any other place.
 _QUOTE_USE = re.compile(
@@ -89,7 +89,7 @@ def _clear_quotes(layout: Layout, changes: list[Change]) -> list[Change]:
             in_prose(layout, marks) == marks
             and all(layout.kinds[layout.line_at(start)] in WHOLE for start in openings)
             and _quotes_as_english_does(paragraph)
-            and (is_english(paragraph) or (layout.is_english and len(paragraph) < 200))
+            and ((len(paragraph) < 200 and layout.is_english) or is_english(paragraph))
         ):
             clear += marks
     return clear
@@ -207,7 +207,8 @@ def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
         has_symbol = loose > len(marks) or any(
             mark != "," and layout.text[end + 1 : end + 2].islower() for _, end, mark in marks
         )
-        if is_sentence and not (is_tokenized or has_symbol or _SPLIT_WORD.search(line)):
+        has_blank = any(end - start > len(mark) + 1 for start, end, mark in marks)
+        if is_sentence and not (is_tokenized or has_symbol or has_blank or _SPLIT_WORD.search(line)):
             clear += marks
     return clear
 

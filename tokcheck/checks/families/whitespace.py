@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from functools import cache
 
 from tokcheck.checks.batch import Batch
 from tokcheck.checks.prose.cleanup import Caution, in_prose, tidy
@@ -28,9 +28,9 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
-_STOPS = ".?!…。？！؟।"
-_AFTER_STOP = re.compile(f"[{_STOPS}][\"'”’)]{{0,2}}\\Z")
+_STOPS = tuple(".?!…。？！؟।")
 _GAP = re.compile(f"[ {_ODD_SPACES}]{{2,}}+")
+_BLANK_TO_FILL = re.compile("  [.,?!)）]|[(（]  ")
 # Thai and its neighbours end a sentence with a wider space.
 _SPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 # JSON turns an unescaped \right or \neq into a line end and the rest of the word.
@@ -65,7 +65,7 @@ def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
 
     def is_clear(start: int, end: int, new: str) -> bool:
         if new != " ":
-            return _follows_stop(text[max(0, start - 8) : start].rstrip(" "))
+            return _follows_stop(text, start)
         if end - start > 1:
             return (start, end, new) in gaps
         if text[start - 1 : start] in ("", "\n"):
@@ -77,8 +77,9 @@ def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
     return [change for change in in_prose(layout, changes) if is_clear(*change)]
 
 
-def _follows_stop(before: str) -> bool:
-    return _AFTER_STOP.search(before[-3:]) is not None
+def _follows_stop(text: str, position: int) -> bool:
+    """Whether a sentence ends just before this place, whitespace aside."""
+    return text[max(0, position - 20) : position].rstrip().rstrip("\"'”’)").endswith(_STOPS)
 
 
 def _name_space(found: str) -> str:
@@ -142,36 +143,41 @@ def repeated(batch: Batch) -> Iterator[Hit]:
 
 def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
     """Those that set sentences or paragraphs apart, and those that are a slip between two words."""
-    text, clear = layout.text, []
-    for line, gaps in groupby(in_prose(layout, changes), lambda change: layout.line_at(change[0])):
-        inner = _inner_gaps(layout.lines[line])
-        is_sentence = layout.kinds[line] is Kind.SENTENCE
+    text = layout.text
+
+    @cache
+    def inner_gaps(line: int) -> list[int]:
+        """The width of each run of spaces inside the line's sentences."""
+        words = layout.lines[line].strip()
+        return [len(gap[0]) for gap in _GAP.finditer(words) if not _follows_stop(words, gap.start())]
+
+    @cache
+    def has_slips(line: int) -> bool:
+        widths = inner_gaps(line)
         # Gaps on neighbouring lines may be columns, however badly they line up.
         near = (at for at in (line - 2, line - 1, line + 1, line + 2) if at in layout.paragraph_of(line))
-        is_alone = bool(inner) and not any(_inner_gaps(layout.lines[at]) for at in near)
-        for start, end, new in gaps:
-            if new != " ":
-                is_clear = all(
-                    layout.kinds[at] in (*WHOLE, Kind.BLOCK) for at in layout.lines_around(start, end)
-                )
-            elif _follows_stop(text[max(0, start - 3) : start]):
-                is_clear = end - start <= 4 or is_sentence
-            elif not is_alone or _SPACED_SCRIPT.match(text, start - 1):
-                is_clear = False
-            elif is_sentence:
-                # A wide gap may be a blank to fill in, and many before capitals or figures may be cells.
-                is_clear = end - start <= 3 and (inner <= 2 or text[end : end + 1].islower())
-            else:
-                is_clear = end - start == 2 and inner == 1 and layout.kinds[line] is Kind.ITEM
-            if is_clear:
-                clear.append((start, end, new))
-    return clear
+        if not widths or any(map(inner_gaps, near)) or _BLANK_TO_FILL.search(layout.lines[line]):
+            return False
+        if layout.kinds[line] is Kind.SENTENCE:
+            return min(widths) <= 3  # Where every gap is wide, they may be blanks to fill in.
+        return widths == [2] and (layout.kinds[line] is Kind.ITEM or _is_phrase(layout.lines[line].strip()))
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return all(layout.kinds[at] in (*WHOLE, Kind.BLOCK) for at in layout.lines_around(start, end))
+        line = layout.line_at(start)
+        if _follows_stop(text, start):
+            return end - start <= 4 or layout.kinds[line] is Kind.SENTENCE
+        # Many gaps before capitals or figures may be cells.
+        is_cell = len(inner_gaps(line)) > 2 and not text[end : end + 1].islower()
+        return has_slips(line) and not is_cell and not _SPACED_SCRIPT.match(text, start - 1)
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
 
 
-def _inner_gaps(line: str) -> int:
-    """How many runs of spaces lie inside the line's sentences."""
-    line = line.strip()
-    return sum(not _follows_stop(line[max(0, gap.start() - 3) : gap.start()]) for gap in _GAP.finditer(line))
+def _is_phrase(words: str) -> bool:
+    """Whether a few words begin as a sentence does, and go on in lower case after their gap."""
+    return words[0].isupper() and words.partition("  ")[2][:1].islower()
 
 
 def _repeats(text: str, field: Field, example: Example) -> list[Change]:
@@ -221,8 +227,12 @@ def _clear_edges(layout: Layout, changes: list[Change]) -> list[Change]:
             return "\t" not in space or kind in (Kind.SENTENCE, Kind.BLANK)  # A tab may end an empty cell.
         indent = len(space.rpartition("\n")[2].expandtabs())
         if start:
-            return kind is Kind.SENTENCE and not layout.has_fragments
-        return not indent or kind is Kind.SENTENCE or (indent == 1 and (layout.is_one_line or kind in WHOLE))
+            return kind is Kind.SENTENCE and layout.is_all_whole and not layout.may_be_code
+        if not indent or kind is Kind.SENTENCE:
+            return True
+        # Words in lower case may be a line of code, or go on from the prompt.
+        is_title = not text[end].islower() or text[end:].strip().isalpha()
+        return indent == 1 and is_title and (layout.is_one_line or kind in WHOLE)
 
     return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
 
@@ -254,7 +264,7 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
     if len(leading) == 1 and not _INDENTS.search(text, first, last):
         at = leading[0]
         # Anywhere but between two sentences, the space indents code or says that a header goes on.
-        if _follows_stop(text[max(0, at - 20) : at].rstrip()) and not text[at].islower():
+        if _follows_stop(text, at) and not text[at].islower():
             changes.append((at - 1, at, ""))
     yield from sorted(changes)
 
@@ -293,9 +303,7 @@ def _clear_line_ends(layout: Layout, changes: list[Change]) -> list[Change]:
     """All of them or none, so that a field is not left with two kinds."""
     text = layout.text
     # Inside a sentence, a bare CR may redraw a line or stand for a lost backslash.
-    are_ends = all(
-        text[end - 1] == "\n" or _follows_stop(text[max(0, start - 3) : start]) for start, end, _ in changes
-    )
+    are_ends = all(text[end - 1] == "\n" or _follows_stop(text, start) for start, end, _ in changes)
     return changes if are_ends and layout.is_mostly_prose and in_prose(layout, changes) else []
 
 

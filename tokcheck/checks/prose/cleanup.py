@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import dropwhile, groupby, takewhile
 from typing import Any
 
-from tokcheck.checks.prose.doubts import REACH, Cell, other_cells, why_changes_are_doubted, why_row_is_doubted
+from tokcheck.checks.prose.doubts import Cell, other_cells, why_changes_are_doubted, why_row_is_doubted
 from tokcheck.checks.prose.lessons import differ_only_in_typography, teaches_typography
 from tokcheck.checks.prose.protected import MASK, prose_only
-from tokcheck.checks.prose.running import LONG_LINE, Layout
-from tokcheck.checks.prose.subjects import ENCODINGS, VERSE, speaks_of
+from tokcheck.checks.prose.running import Layout
+from tokcheck.checks.prose.subjects import ENCODINGS, speaks_of
 from tokcheck.core.edit import Change, Splice
 from tokcheck.core.example import ANSWER_ROLES, Example, Field, Preference, sides
 from tokcheck.core.finding import Severity, excerpt_of
@@ -125,7 +125,7 @@ class _Fixes:
             return self._hit(field, safe[id(field)])
         hit = self._hit(field, changes)
         hit.is_unsafe, hit.severity = True, self._caution.severity_in_doubt
-        hit.hint = f"It may be meant, since {doubt}."
+        hit.hint = f"Its fix is unsafe here, since {doubt}."
         return hit
 
     @cached_property
@@ -138,29 +138,15 @@ class _Fixes:
         if doubt := why_row_is_doubted(around.example, around.cells, caution.subject):
             return {}, doubt
         safe = {
-            id(field): self._clear(field, changes, caution)
+            id(field): caution.clear(
+                Layout(field, _prose_of(field), caution.subject, around.request), changes
+            )
             for field, changes in around.found
             if not around.why_held(field, changes, self._is_damage)
         }
         if doubt := why_changes_are_doubted(around.example, around.cells, safe):
             return {}, doubt
-        return safe, "this is not clearly a slip in running prose"
-
-    def _clear(self, field: Field, changes: list[Change], caution: Caution) -> list[Change]:
-        text = field.text
-        layout = Layout(_prose_of(field), text)
-        clear = caution.clear(layout, changes)
-        if len(text) > 2 * REACH:
-
-            @cache
-            def is_subject(block: int) -> bool:
-                return speaks_of(caution.subject, text[max(0, block - 1) * REACH : (block + 2) * REACH])
-
-            clear = [each for each in clear if not is_subject(each[0] // REACH)]
-        # Lines of verse may each be a sentence, and then only the request tells them from prose.
-        if clear and not layout.is_one_line and self._around.speaks_of_verse:
-            return [each for each in clear if len(layout.lines[layout.line_at(each[0])]) >= LONG_LINE]
-        return clear
+        return safe, "it is not clearly a slip in running prose"
 
 
 def _prose_of(field: Field) -> str:
@@ -191,8 +177,8 @@ class _Surroundings:
         return _has_offsets(self.cells)
 
     @cached_property
-    def speaks_of_verse(self) -> bool:
-        return speaks_of(VERSE, "\n".join(each.text[:_OPENING] for each in self.example.fields))
+    def request(self) -> str:
+        return "\n".join(each.text[:_OPENING] for each in self.example.fields[:20])
 
     @cached_property
     def _choices(self) -> set[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tokcheck.checks.prose.subjects import speaks_of
+from tokcheck.checks.prose.subjects import REACH, speaks_of
 from tokcheck.core.edit import Change, changed
 from tokcheck.core.example import ANSWER_ROLES, Example, Field
 from tokcheck.core.screen import linear_test, utf8
@@ -12,14 +12,12 @@ from tokcheck.core.screen import linear_test, utf8
 # A value of a column that is not trained on, and the key that it lies under.
 Cell = tuple[str, Any]
 
-# What a long text says bears on this many characters to each side. Its ends bear on the whole row.
-REACH = 1500
-
 _TAG = r"(?:[BIESLU]-[\w.-]+|[A-Z][A-Z_]{0,9}\$?|[.,:])"
 _TAGS = (
-    r"\b[BI]-[A-Za-z_]+\W{1,4}(?:\S+\s+)?(?:O|[BI]-[A-Za-z_]+)\b|\bO\W{1,4}(?:\S+\s+)?[BI]-[A-Za-z]"
+    r"(?s)\b[BI]-[A-Za-z_]+\W{1,4}(?:\S+\s+)?(?:O\b|[BI]-[A-Za-z])|\bO\W{1,4}(?:\S+\s+)?[BI]-[A-Za-z]"
     r"|\bO\W{1,4}O\W{1,4}O\b|(?:\S[/_|][A-Z]{2,5}\$?\s+\S*){3}"
-    r"|\b(?:NOUN|PROPN|PRON|DET|ADP|NN[PS]?|VB[DGNPZ]|DT|PRP)\b.{1,30}\b(?:NOUN|VERB|PUNCT|AUX|NN[PS]?|VB[DGNPZ])\b"
+    r"|\b(?:NOUN|PROPN|PRON|DET|ADP|NN[PS]?|VB[DGNPZ]|DT|PRP)\b\W+(?:\S+\s+){0,2}\W*"
+    r"(?:NOUN|VERB|PUNCT|AUX|NN[PS]?|VB[DGNPZ])\b"
 )
 _LABELS = re.compile(rf"(?:{_TAG}|-?\d{{1,3}})(?:[ ,]++(?:{_TAG}|-?\d{{1,3}})){{2,}}+")
 _TAG_KEY = re.compile(
@@ -67,6 +65,8 @@ def why_changes_are_doubted(
     example: Example, cells: list[Cell], changes: dict[int, list[Change]]
 ) -> str | None:
     """Why the changes, which are keyed by the `id` of their field, would put the row at odds with itself."""
+    if not any(changes.values()):
+        return None
     results = [(field, changed(field.text, changes.get(id(field), ()))) for field in example.fields]
     edited = [(field.text, new) for field, new in results if changes.get(id(field))]
     counts = {value for key, value in cells if type(value) is int and _COUNT_KEY.search(key)}
@@ -79,7 +79,7 @@ def why_changes_are_doubted(
     searches = len(spans) + (bool(answers) and len(results) + sum(map(len, changes.values())))
     if searches * sum(len(new) for _, new in results) > _MOST_SEARCHED:
         return "the row is too long to search for copies of the text"
-    if any(span in old and span not in new and span != old.strip() for old, new in edited for span in spans):
+    if any(span in old and span not in new and span != old.strip() for span in spans for old, new in edited):
         return "another column quotes the text"
     if _breaks_copy(answers, prompts, changes) or _breaks_copy(prompts, answers, changes):
         return "the answer must stay a copy of the prompt's words"

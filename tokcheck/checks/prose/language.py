@@ -19,10 +19,14 @@ _ENGLISH = frozenset(
     """the is are was were of and to in it you that this what why how who where when which for with not do
     does can i we they he she be have has my your yes hello hi thanks please there really""".split()
 )
-# No other language has these as common words.
-_ONLY_ENGLISH = re.compile(
-    r"(?i)\b(?:the|and|of|that|this|with|you|your|what|why|how|who|which|when|they|she|his|it|not|were|been|from"
-    r"|have|does|would|there|their|many|much|if|but)\b|[a-z]['’](?:s|t|ll|re|ve|d)\b|\bI['’]m\b"
+_MORE_ENGLISH = _ENGLISH | frozenset(
+    "at as but by from had her him his if its said so their then them been will would all an one".split()
+)
+# Of the languages that often go a sentence without an accent. None of these is common in English.
+_FOREIGN = _FRENCH | frozenset(
+    """el los las y es por con una para del se lo em um uma não da dos di che è per della non het een van en
+    niet ik dat zijn op voor der das und ist nicht ein eine zu mit och att det og ikke yang dan ini untuk
+    tidak ve bir bu ang ng sa ja ei na je nie""".split()
 )
 _SAMPLE = 4000
 
@@ -52,11 +56,12 @@ def has_english_word(text: str) -> bool:
 
 
 def is_english(text: str) -> bool:
-    """Whether one word in twenty shows it. A few words with no accents are given the benefit of the doubt."""
-    words = _WORD.findall(text[:_SAMPLE])
-    if len(words) < 6 and all(map(str.isascii, words)):
-        return True
-    return 20 * len(_ONLY_ENGLISH.findall(text[:_SAMPLE])) >= len(words)
+    """Whether no word is a sign of another language, or more are signs of English."""
+    words = _WORD.findall(text[:600])
+    # A name keeps its accents in any language.
+    foreign = sum(not word.isascii() and not word[0].isupper() for word in words)
+    foreign += sum(map(_FOREIGN.__contains__, words))
+    return not foreign or sum(word.lower() in _MORE_ENGLISH for word in words) > foreign
 
 
 class EnglishTest:

@@ -131,13 +131,14 @@ def prose_only(text: str) -> str:
         for clue, pattern in (*_BLOCKS, *_INLINE):
             if clue in masked:
                 masked = pattern.sub(_blank, masked)
+    # Before any line is masked for itself, since the others of its table are known by lining up with it.
+    if "\n" in masked and _GAP.search(masked):
+        masked = _without_columns(masked)
     if "    " in masked or "\t" in masked or "|" in masked:
         # In a table, a tab at the end of a line stands for an empty cell.
         masked = _TABBED_LINE.sub(_blank, masked) if _TAB_BETWEEN.search(masked) else masked
         masked = _LAYOUT_LINE.sub(_blank, masked)
-    if "   " in masked:
-        masked = _SPACED_OUT_LINE.sub(_blank, masked)
-    return _without_columns(masked) if "\n" in masked and _GAP.search(masked) else masked
+    return _SPACED_OUT_LINE.sub(_blank, masked) if "   " in masked else masked
 
 
 def _is_json(text: str) -> bool:

@@ -5,21 +5,26 @@ Each subject is an RE2 pattern. The names are those of English and of a dozen ot
 
 from tokcheck.core.screen import linear_test, utf8
 
+# What a long text says bears on this many characters to each side. Its ends bear on the whole row.
+REACH = 1500
+
 # These tasks depend on every character of their text.
 _EXACT = (
-    r"proof-?read|typograph|tipogr[aá]f|\btypos?\b|verbatim|\btokeni[sz]|\bregexp?\b|regular expression"
-    r"|ascii.art|\bstring literal|\bsubstring|\boffsets?\b.{0,20}(?:\d|char|token)|(?:char\w*|token) offset"
-    r"|(?:start|end|begin)(?:_?(?:char|idx|index|pos))?[\"']: *\[?\d"
-    r"|(?:how many|number of|count(?:ing)?(?: \w+){0,2}) (?:words|characters|chars|tokens|bytes|lines|symbols)\b"
-    r"|(?:word|character|char|byte|line) count|\d characters|(?:each|every|per) (?:word|token|character)\b"
+    r"proof-?read|typograph|tipogr[aá]f|\btypos?\b|verbatim|\btokeni[sz]e|\bregexp?\b|regular expression"
+    r"|(?:the|this|given|following|input) strings?\b|base.?64|checksum|\b(?:md5|sha-?\d)"
+    r"|ascii.art|string literal|\boffsets?\b.{0,20}(?:\d|char|token)|(?:char\w*|token) offset"
+    r"|(?:start|end|begin)(?:_?(?:char|idx|index|pos))?[\"']: *\[?\d|(?:word|character|char|byte|line) count"
+    r"|(?:how many|number of|count(?:ing)?(?: \w+){0,2}) (?:words|characters|chars|tokens|symbols)\b"
+    r"|\d characters|(?:tag|label|for|of) (?:each|every) (?:word|token|character)\b"
     r"|(?:length of|how long is|reverse) (?:\w+ ){0,2}(?:string|sentence|text|phrase)\b"
-    r"|(?:index|position) of (?:\w+ ){0,2}(?:word|character|letter|token)|\d(?:st|nd|rd|th) (?:word|character)"
-    r"|cu[aá]nt[ao]s (?:palabras|caracteres)|quant[aeio]s? (?:palavras|parole|caracteres|caratteri)"
-    r"|combien de (?:mots|caractères)|wie viele (?:wörter|zeichen)|сколько (?:слов|символов|знаков)"
+    r"|(?:index|position) of (?:\w+ ){0,2}(?:word|character|letter|token|substring)"
+    r"|\d(?:st|nd|rd|th) (?:word|character)|cu[aá]nt[ao]s (?:palabras|caracteres)"
+    r"|quant[aeio]s? (?:palavras|parole|caracteres|caratteri)|combien de (?:mots|caractères)"
+    r"|wie viele (?:wörter|zeichen)|сколько (?:слов|символов|знаков)"
     r"|多少个?(?:字|单词|词)|字数|文字数|何文字|글자 ?수|校对|校正"
 )
 _PUNCTUATION = (
-    r"punctua|ponctuat|puntuaci|pontuaç|punteggiatura|interpun[kc]|zeichensetzung|satzzeichen|noktalama"
+    r"punctuat|ponctuat|puntuaci|pontuaç|punteggiatura|interpun[kc]|zeichensetzung|satzzeichen|noktalama"
     r"|пунктуац|препинания|标点|標點|句読点|문장 ?부호|ترقيم|\bgrammar\b|grammatical"
 )
 _ENCODINGS = (
@@ -30,27 +35,31 @@ _ENCODINGS = (
 )
 _SPACES = (
     r"white.?space|\bspacing\b|\bindent|\bnewline|line.(?:break|ending|feed)|carriage return|\bCRLF\b|nbsp"
-    r"|(?:blank|empty) lines?|fill in the (?:blank|gap)|no[n-]*.?break\w* space|\\[nrt]\b|space.(?:separated|delimited|bar|character)"
-    r"|(?:\d|\b(?:two|three|four|double|single|extra|many|multiple|leading|trailing|consecutive|repeated|stray"
-    r"|thin|without|including|by|no|remove|count|number of))[ -]spaces?\b"
-    r"|\b(?:the|all|with|and|or|are) spaces\b|\ba space[.,?]|\bspaces? (?:before|after|between|around|at the)\b"
-    r"|espacios|espaços|\bespaces\b|espace insécable|\bspazi\b|leerzeichen|leerzeile|spaties?\b|\bspacj|\bmezer"
-    r"|boşluk|mellanslag|пробел|пробіл|空格|空白|空行|缩进|换行|スペース|改行|공백|띄어쓰기|مسافات"
+    r"|(?:blank|empty) lines?|fill in the (?:blank|gap)|missing word|words? (?:is|are) missing"
+    r"|no[n-]*.?break\w* space|space.(?:separated|delimited|bar|character)|\b(?:trim|strip) th"
+    r"|(?:\d|\b(?:two|three|four|double|single|extra|many|multiple|leading|trailing|consecutive|repeated"
+    r"|stray|thin|without|including|by|no|remove|count|number of))[ -]spaces?\b"
+    r"|\b(?:the|all|with|and|or|are) spaces\b|\ba space[.,?]|\bspaces? (?:before|after|between|around)\b"
+    r"|espacios|espaços|\bespaces\b|espace insécable|\bspazi\b|leerzeichen|leerzeile|spaties?\b|\bspacj"
+    r"|\bmezer|boşluk|mellanslag|пробел|пробіл|مسافات"
+    r"|空格|空白|空行|缩进|换行|スペース|改行|공백|띄어쓰기"
 )
 _QUOTES = (
     r"\bquotes\b|\bquot\w* (?:mark|char|symbol|sign|style)|inverted comma|ap[oó]stro[fp]"
     r"|(?:single|double|curly|smart|straight|opening|closing|left|right)[ -]quot"
     r"|comillas|guillemet|anführungszeichen|virgolette|\baspas\b|uvozovk|cudzysł|aanhalingsteken|tırnak"
     r"|кавыч|апостроф|引号|引號|引用符|따옴표"
-    r"|(?:^|[\s(`])[‘’“”](?:[\s)`]|[,.?]\s|$)|\"[‘’“”]\"|'[‘’“”]'|“[\"'‘’]”|‘[\"“”]’|‘’’|’’’"
+    r"|(?:^|[\s(`])[‘’“”](?:[\s)`]|[,.?]\s|$)|\"[‘’“”]\"|'[‘’“”]'|“[‘’]”|‘[“”]’|‘’’|’’’"
+    # A mark in quotes, and the quotes of another language.
+    r"|[“‘][[:punct:]…—–][”’]|[„«「]"
 )
 _VARIANTS = (
-    r"(?:full|half).?width|ellips[ie]s|hyphen|three dots|全角|半角|省略号|многоточи|auslassungspunkte|suspensivos"
-    r"|points de suspension|[\"'`“‘][…‐‑！-～][\"'`”’]|(?:^|\s)[‐‑！-～](?:[\s.,?]|$)"
+    r"(?:full|half).?width|ellips[ie]s|hyphen|three dots|全角|半角|省略号|многоточи|auslassungspunkte"
+    r"|suspensivos|points de suspension|[\"'`“‘][…‐‑！-～][\"'`”’]|(?:^|\s)[‐‑！-～](?:[\s.,?]|$)"
 )
 _MARKS = (
-    r"\bcommas?\b|\bperiods?\b|full stop|\bdots?\b|\bmarks?\b|decimal|separator|delimiter|\bsymbols?\b|\boperators?\b"
-    r"|wildcard|\bkomma|virgul|vírgula|запят|逗号"
+    r"\bcommas?\b|\ba period[.,?]|full stop|\bdots?\b|\bmarks\b|(?:question|exclamation) (?:mark|point)"
+    r"|decimal|separator|delimiter|\bsymbols?\b|\boperators?\b|wildcard|\bkomma|virgul|vírgula|запят|逗号"
 )
 _ACCENTS = r"\baccent|diacriti|umlaut|combining|\bjamo\b|(?:de|pre)composed"
 # The two sides of a translation mirror each other's marks, each by its own conventions.
@@ -72,6 +81,10 @@ MARKS = _any_of(_EXACT, _MARKS, _SPACES, _PUNCTUATION, _TRANSLATION)
 VERSE = _any_of(
     r"\bpo[eè]m|\bpoe[st][iríy]|haiku|sonnet|limerick|\bverses?\b|stanza|lyrics|\brhym|\bsong\b|\brap\b|acrostic"
     r"|gedicht|\bbáse[nň]|wiersz|şiir|стих|诗|詩|俳句|歌词|歌詞|قصيدة"
+)
+CODE = _any_of(
+    r"\b(?:(?:pseudo-?)?code|sql|query|command|script|function|program|algorithm|statement|snippet|syntax"
+    r"|python|java\w*|bash|shell|ruby|swift|perl|php)\b|代码|コード|код[ ае]|código"
 )
 
 
