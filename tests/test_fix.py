@@ -69,8 +69,8 @@ def test_removal_from_other_layouts(fix, name, before, after):
     ("before", "after"),
     [
         (
-            r'{ "z":1.10, "text" :"\/\u00E9  \ud83e\udd89 it\u2019s","a":[1E5,0.100000000000000001] }',
-            r"""{ "z":1.10, "text" :"\/\u00E9 \ud83e\udd89 it's","a":[1E5,0.100000000000000001] }""",
+            r'{ "z":1.10, "text" :"A \/\u00E9  \ud83e\udd89 it\u2019s.","a":[1E5,0.100000000000000001] }',
+            r"""{ "z":1.10, "text" :"A \/\u00E9 \ud83e\udd89 it's.","a":[1E5,0.100000000000000001] }""",
         ),
         (r'{"text": "Her fianc\u00C3\u00A9 came."}', r'{"text": "Her fianc\u00E9 came."}'),
         ('{"text": "Her fiancÃ© said “so”."}', r'{"text": "Her fiancé said \"so\"."}'),
@@ -132,8 +132,8 @@ def test_rows_that_cannot_be_read_stay_byte_for_byte(fix):
     [
         (
             "a.csv",
-            'Title\r\n\r\nquestion,answer,n\r\n"Who ?",He said “no”,"007"\r\n',
-            'Title\r\n\r\nquestion,answer,n\r\n"Who?","He said ""no""","007"\r\n',
+            'Title\r\n\r\nquestion,answer,n\r\n"Who ?",He said “no”.,"007"\r\n',
+            'Title\r\n\r\nquestion,answer,n\r\n"Who?","He said ""no"".","007"\r\n',
         ),
         (
             "a.csv",
@@ -158,13 +158,13 @@ def test_rows_that_cannot_be_read_stay_byte_for_byte(fix):
             "def f(x):\n  if x:\n    return 1\n  return 2\n\nSo.\n  Stray.",
             "def f(x):\n  if x:\n    return 1\n  return 2\n\nSo.\nStray.",
         ),
-        ("a.txt", "Name    Age\nAnn     3\n\nToo    wide", "Name    Age\nAnn     3\n\nToo wide"),
+        ("a.txt", "Name    Age\nAnn     3\n\nToo   wide.", "Name    Age\nAnn     3\n\nToo wide."),
         ("a.md", "$$\na\n\nb  c , d\n\n$$\n\nThe  end.", "$$\na\n\nb  c , d\n\n$$\n\nThe end."),
         ("a.txt", "One\u2028two  three\n\u200b\nFour\n", "One\u2028two three\n\u200b\nFour\n"),
         (
             "a.md",
-            "- Item\r\n\r\n  More  of it\r\n  and more.\n\nEnd .",
-            "- Item\r\n\r\n  More of it\r\n  and more.\n\nEnd.",
+            "- Item\r\n\r\n  More  of it.\r\n  And more.\n\nEnd .",
+            "- Item\r\n\r\n  More of it.\r\n  And more.\n\nEnd.",
         ),
         (
             "a.json",

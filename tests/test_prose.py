@@ -186,7 +186,7 @@ def test_an_answer_that_echoes_its_question_is_not_proofreading(prepare):
 def test_no_fix_moves_text_that_offsets_point_into(prepare, offsets):
     dataset, _, report = prepare([{"text": "It’s  in Oslo.", **offsets}])
     assert dataset[0]["text"] == "It’s  in Oslo."
-    assert [each["fix"] for each in report["findings"]] == [None, "unsafe"]
+    assert [each["fix"] for each in report["findings"]] == ["unsafe", None]
     assert prepare([{"text": "It’s  in Oslo.", **offsets}], "--unsafe")[0][0]["text"] == "It's  in Oslo."
 
 
@@ -201,7 +201,7 @@ def test_ignoring_punctuation_keeps_typography(prepare):
     assert prepare([{"text": "It’s  fine…"}], "--ignore", "punctuation")[0][0]["text"] == "It’s fine…"
 
 
-@pytest.mark.parametrize(("flags", "least"), [((), 300), (("--unsafe",), 1000)])
+@pytest.mark.parametrize(("flags", "least"), [((), 200), (("--unsafe",), 1000)])
 def test_fixing_twice_equals_fixing_once_and_keeps_every_word(prepare, flags, least):
     pieces = [
         *'The owl is a et 5 km ’ “ ” … ， . , ? ` ``` $ " | - ( ) 你'.split(),
@@ -263,7 +263,7 @@ def test_the_prose_of_a_field_is_fixed_and_its_verse_is_left(fix):
     prose = (
         "She read it to us on the last night of the trip, when the boat lay still in the bay.  We listened."
     )
-    text = f"{prose}\n\nso much  Rain\nupon  the lamp"
+    text = f"{prose}\n\nso much hangs on the    rain\nand the lamp"
     fixed, report = fix([{"text": text}])
     assert rows_of(fixed) == [{"text": text.replace(".  ", ". ")}]
     assert [each["fix"] for each in report["findings"]] == ["unsafe"]

@@ -161,15 +161,18 @@ class Examination:
         hits = self.hits[row.number]
         if row.record is None or not any(begins_cell(edit) for _, hit in hits for edit in hit.edits):
             return
-        allowed: list[Edit] = []
+        # The edits that a round would make without --unsafe, and with it.
+        safe: list[Edit] = []
+        every: list[Edit] = []
         for at, (rule, found) in enumerate(hits):
             if self.is_reported(rule, row.number):
                 hit = found.weighed()
-                # Each is tried alone too, since the ones before it may be unsafe, and not made.
-                if any(makes_formula(row.record, [*others, *hit.edits]) for others in ((), allowed)):
+                rounds = (safe, every) if rule.safety_of(hit) == "safe" else (every,)
+                if any(makes_formula(row.record, [*edits, *hit.edits]) for edits in rounds):
                     hits[at] = rule, structs.replace(hit, edits=(), hint=FORMULA_HINT)
                 else:
-                    allowed += hit.edits
+                    for edits in rounds:
+                        edits += hit.edits
 
     def _count_unfixed(self, rows: list[Row]) -> None:
         if rows and self._job.setup.model:
