@@ -81,6 +81,7 @@ LAYOUTS = [
     "Owl  hunts at night.\nAlbatross  hunts by day.",
     "- Owl  night\n- Albatross  day",
     "Mon  Tue  Wed",
+    "Average of the four years: £958:  3: 10",
     "1  2  3\n4  5  6 ",
     "name\tage \nAnn\t",
     " /\\_/\\ \n( o.o )\n > ^ < ",

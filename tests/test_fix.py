@@ -69,8 +69,8 @@ def test_removal_from_other_layouts(fix, name, before, after):
     ("before", "after"),
     [
         (
-            r'{ "z":1.10, "text" :"A \/\u00E9  \ud83e\udd89 it\u2019s.","a":[1E5,0.100000000000000001] }',
-            r"""{ "z":1.10, "text" :"A \/\u00E9 \ud83e\udd89 it's.","a":[1E5,0.100000000000000001] }""",
+            r'{ "z":1.10, "text" :"A \/\u00C9  \ud83e\udd89 it\u2019s.","a":[1E5,0.100000000000000001] }',
+            r"""{ "z":1.10, "text" :"A \/\u00C9 \ud83e\udd89 it's.","a":[1E5,0.100000000000000001] }""",
         ),
         (r'{"text": "Her fianc\u00C3\u00A9 came."}', r'{"text": "Her fianc\u00E9 came."}'),
         ('{"text": "Her fiancÃ© said “so”."}', r'{"text": "Her fiancé said \"so\"."}'),

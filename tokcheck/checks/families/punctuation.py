@@ -200,8 +200,8 @@ def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
     for at, group in groupby(in_prose(layout, changes), lambda change: layout.line_at(change[0])):
         marks, line = list(group), layout.lines[at]
         loose = len(_LOOSE_MARK.findall(line))
-        # A word tokenizer leaves one space between tokens, and never two.
-        is_tokenized = loose > max(1, len(_ATTACHED_MARK.findall(line))) and "  " not in line.strip()
+        # A word tokenizer leaves one space between tokens. Where there are two, a third mark must show it.
+        is_tokenized = loose > max(1 + ("  " in line.strip()), len(_ATTACHED_MARK.findall(line)))
         is_sentence = layout.kinds[at] is Kind.SENTENCE and not line.lstrip()[0].islower()
         # A mark that stays on its own, or one that ends no sentence, is a symbol. The others may be too.
         has_symbol = loose > len(marks) or any(

@@ -168,9 +168,12 @@ def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
         line = layout.line_at(start)
         if _follows_stop(text, start):
             return end - start <= 4 or layout.kinds[line] is Kind.SENTENCE
-        # Many gaps before capitals or figures may be cells.
+        # Many gaps before capitals may set cells apart, and so may one beside a figure outside a sentence.
         is_cell = len(inner_gaps(line)) > 2 and not text[end : end + 1].islower()
-        return has_slips(line) and not is_cell and not _SPACED_SCRIPT.match(text, start - 1)
+        is_figure = layout.kinds[line] is not Kind.SENTENCE and any(
+            map(str.isdigit, text[start - 1 : end + 1])
+        )
+        return has_slips(line) and not (is_cell or is_figure or _SPACED_SCRIPT.match(text, start - 1))
 
     return [change for change in in_prose(layout, changes) if is_clear(*change)]
 
