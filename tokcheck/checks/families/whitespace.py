@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from tokcheck.checks.batch import Batch
-from tokcheck.checks.prose.cleanup import tidy
+from tokcheck.checks.prose.cleanup import Caution, in_prose, tidy
 from tokcheck.checks.prose.language import EnglishTest, has_english_word, is_cjk_context
 from tokcheck.checks.prose.protected import MASK, without_quotations
+from tokcheck.checks.prose.running import WHOLE, Kind, Layout
+from tokcheck.checks.prose.subjects import ODD_SPACES, SPACES
 from tokcheck.checks.samples import prose
 from tokcheck.checks.stages import examples
 from tokcheck.core.edit import Change
@@ -25,10 +28,13 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
 _AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
 _LEADING = re.compile(r"\n (?=[^\W\d_])")
+_STOPS = tuple(".?!…。？！؟।")
+_GAP = re.compile(f"[ {_ODD_SPACES}]{{2,}}+")
+_BLANK_TO_FILL = re.compile("  [.,?!)）]|[(（]  ")
+# Thai and its neighbours end a sentence with a wider space.
+_SPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 # JSON turns an unescaped \right or \neq into a line end and the rest of the word.
 _LOST_BACKSLASH = re.compile(r"\r(?:ight|ho\b|angle|m\b|ceil|floor|ef\b)|\n(?:eq|abla|otin)\b")
-# In a header, as of mail or a calendar, the space says that the line goes on.
-_FOLDED = re.compile(r"^[A-Z][\w-]{1,40}:[^\n]*+\n ", re.MULTILINE)
 _INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
 
 
@@ -47,9 +53,33 @@ def unusual_space(batch: Batch) -> Iterator[Hit]:
     Unicode's other spaces and its line separators look like a plain space or newline, but split the
     next word into rare tokens, and the model learns to write them.
     These are left alone: a space inside a number or between a number and its unit, French spacing
-    around punctuation, and the ideographic space in CJK text.
+    around punctuation, and the ideographic space in CJK text. Where the space may be meant, as after
+    a short word in another language, the finding is an info and its fix is unsafe.
     """
-    return tidy(batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]"), _unusual_spaces, _name_space)
+    suspects = batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]")
+    return tidy(suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
+
+
+def _clear_spaces(layout: Layout, changes: list[Change]) -> list[Change]:
+    text, gaps = layout.text, set(_clear_gaps(layout, changes))
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return _follows_stop(text, start)
+        if end - start > 1:
+            return (start, end, new) in gaps
+        if text[start - 1 : start] in ("", "\n"):
+            return text[start] in _NO_BREAK  # The wider ones indent a paragraph.
+        # Other languages tie a short word or an abbreviation to the next, and a dash to the word before.
+        before = text[max(0, start - 4) : start]
+        return layout.is_english or (before.isalpha() and text[end : end + 1].isalpha())
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _follows_stop(text: str, position: int) -> bool:
+    """Whether a sentence ends just before this place, whitespace aside."""
+    return text[max(0, position - 20) : position].rstrip().rstrip("\"'”’)").endswith(_STOPS)
 
 
 def _name_space(found: str) -> str:
@@ -100,14 +130,57 @@ def repeated(batch: Batch) -> Iterator[Hit]:
     """A sentence holds a run of spaces, or there are three or more blank lines.
 
     Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
-    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone.
+    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone. The fix is
+    unsafe where the gaps may be a layout, as in verse.
     """
 
     def describe(found: str) -> str:
         return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
 
     suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
-    return tidy(suspects, _repeats, describe)
+    return tidy(suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
+
+
+def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
+    """Those that set sentences or paragraphs apart, and those that are a slip between two words."""
+    text = layout.text
+
+    @cache
+    def inner_gaps(line: int) -> list[int]:
+        """The width of each run of spaces inside the line's sentences."""
+        words = layout.lines[line].strip()
+        return [len(gap[0]) for gap in _GAP.finditer(words) if not _follows_stop(words, gap.start())]
+
+    @cache
+    def has_slips(line: int) -> bool:
+        widths = inner_gaps(line)
+        # Gaps on neighbouring lines may be columns, however badly they line up.
+        near = (at for at in (line - 2, line - 1, line + 1, line + 2) if at in layout.paragraph_of(line))
+        if not widths or any(map(inner_gaps, near)) or _BLANK_TO_FILL.search(layout.lines[line]):
+            return False
+        if layout.kinds[line] is Kind.SENTENCE:
+            return min(widths) <= 3  # Where every gap is wide, they may be blanks to fill in.
+        return widths == [2] and (layout.kinds[line] is Kind.ITEM or _is_phrase(layout.lines[line].strip()))
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return all(layout.kinds[at] in (*WHOLE, Kind.BLOCK) for at in layout.lines_around(start, end))
+        line = layout.line_at(start)
+        if _follows_stop(text, start):
+            return end - start <= 4 or layout.kinds[line] is Kind.SENTENCE
+        # Many gaps before capitals may set cells apart, and so may one beside a figure outside a sentence.
+        is_cell = len(inner_gaps(line)) > 2 and not text[end : end + 1].islower()
+        is_figure = layout.kinds[line] is not Kind.SENTENCE and any(
+            map(str.isdigit, text[start - 1 : end + 1])
+        )
+        return has_slips(line) and not (is_cell or is_figure or _SPACED_SCRIPT.match(text, start - 1))
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _is_phrase(words: str) -> bool:
+    """Whether a few words begin as a sentence does, and go on in lower case after their gap."""
+    return words[0].isupper() and words.partition("  ")[2][:1].islower()
 
 
 def _repeats(text: str, field: Field, example: Example) -> list[Change]:
@@ -145,7 +218,26 @@ def edge(batch: Batch) -> Iterator[Hit]:
         return "Stray line break" if "\n" in found else "Stray space"
 
     suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
-    return tidy(suspects, _edges, describe)
+    return tidy(suspects, _edges, describe, Caution(SPACES, _clear_edges))
+
+
+def _clear_edges(layout: Layout, changes: list[Change]) -> list[Change]:
+    text = layout.text
+
+    def is_clear(start: int, end: int) -> bool:
+        space, kind = text[start:end], layout.kinds[layout.line_at(end)]
+        if end == len(text) or text[end] in "\r\n":
+            return "\t" not in space or kind in (Kind.SENTENCE, Kind.BLANK)  # A tab may end an empty cell.
+        indent = len(space.rpartition("\n")[2].expandtabs())
+        if start:
+            return kind is Kind.SENTENCE and layout.is_all_whole and not layout.may_be_code
+        if not indent or kind is Kind.SENTENCE:
+            return True
+        # Words in lower case may be a line of code, or go on from the prompt.
+        is_title = not text[end].islower() or text[end:].strip().isalpha()
+        return indent == 1 and is_title and (layout.is_one_line or kind in WHOLE)
+
+    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
 
 
 def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -172,8 +264,11 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             changes.append((start, end, ""))
     leading = [run.end() for run in _LEADING.finditer(text, first, last)]
     # Lines that share a leading space, or that lie among indented ones, are laid out that way.
-    if len(leading) == 1 and not _INDENTS.search(text, first, last) and not _FOLDED.search(text):
-        changes.append((leading[0] - 1, leading[0], ""))
+    if len(leading) == 1 and not _INDENTS.search(text, first, last):
+        at = leading[0]
+        # Anywhere but between two sentences, the space indents code or says that a header goes on.
+        if _follows_stop(text, at) and not text[at].islower():
+            changes.append((at - 1, at, ""))
     yield from sorted(changes)
 
     ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
@@ -200,8 +295,19 @@ def line_ending(batch: Batch) -> Iterator[Hit]:
     inside a row: the file's own lines may end either way.
     """
     return tidy(
-        batch.text.matching("\r"), _carriage_returns, lambda found: "CRLF" if "\n" in found else "A bare CR"
+        batch.text.matching("\r"),
+        _carriage_returns,
+        lambda found: "CRLF" if "\n" in found else "A bare CR",
+        Caution(SPACES, _clear_line_ends),
     )
+
+
+def _clear_line_ends(layout: Layout, changes: list[Change]) -> list[Change]:
+    """All of them or none, so that a field is not left with two kinds."""
+    text = layout.text
+    # Inside a sentence, a bare CR may redraw a line or stand for a lost backslash.
+    are_ends = all(text[end - 1] == "\n" or _follows_stop(text, start) for start, end, _ in changes)
+    return changes if are_ends and layout.is_mostly_prose and in_prose(layout, changes) else []
 
 
 def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:

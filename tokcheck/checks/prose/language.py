@@ -6,7 +6,7 @@ from tokcheck.core.example import Example
 from tokcheck.core.screen import linear_test, utf8
 
 _CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Bopomofo}]"
-_RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}]"
+_RIGHT_TO_LEFT = r"[\p{Arabic}\p{Hebrew}\p{Syriac}\p{Thaana}\p{Nko}]"
 _WORD = re.compile(r"[^\W\d_]+")
 _ELISION = re.compile(r"\b(?:[cdjlmns]|qu)['’][aeiouhyéèêà]\w", re.IGNORECASE)
 # Neither list has a word that is common in the other language.
@@ -18,6 +18,15 @@ _FRENCH = frozenset(
 _ENGLISH = frozenset(
     """the is are was were of and to in it you that this what why how who where when which for with not do
     does can i we they he she be have has my your yes hello hi thanks please there really""".split()
+)
+_MORE_ENGLISH = _ENGLISH | frozenset(
+    "at as but by from had her him his if its said so their then them been will would all an one".split()
+)
+# Of the languages that often go a sentence without an accent. None of these is common in English.
+_FOREIGN = _FRENCH | frozenset(
+    """el los las y es por con una para del se lo em um uma não da dos di che è per della non het een van en
+    niet ik dat zijn op voor der das und ist nicht ein eine zu mit och att det og ikke yang dan ini untuk
+    tidak ve bir bu ang ng sa ja ei na je nie""".split()
 )
 _SAMPLE = 4000
 
@@ -44,6 +53,15 @@ def is_french(text: str) -> bool:
 
 def has_english_word(text: str) -> bool:
     return _scores(text)[1] > 0
+
+
+def is_english(text: str) -> bool:
+    """Whether no word is a sign of another language, or more are signs of English."""
+    words = _WORD.findall(text[:600])
+    # A name keeps its accents in any language.
+    foreign = sum(not word.isascii() and not word[0].isupper() for word in words)
+    foreign += sum(map(_FOREIGN.__contains__, words))
+    return not foreign or sum(word.lower() in _MORE_ENGLISH for word in words) > foreign
 
 
 class EnglishTest:
