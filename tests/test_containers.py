@@ -334,3 +334,18 @@ def test_rejects_hold_the_row_as_it_was_written(prepare):
     assert prepare(content("array.json", rows), name="a.json")[1][0]["raw"] == '{\n    "text": "Fine."\n  }'
     (reject,) = prepare(parquet(rows), name="a.parquet")[1]
     assert (json.loads(reject["raw"]), reject["line"]) == (rows[1], None)
+
+
+@pytest.mark.parametrize(
+    ("data", "found"),
+    [
+        (b'{"a": {"text": "Owls."},\n"caf\x8e": {"text": "Bats."}}', ("file/encoding", 2)),
+        (
+            b'{"system": "Caf\x8e", "data": [{"question": "Who?", "answer": "Owls."}]}',
+            ("file/unreadable", None),
+        ),
+    ],
+)
+def test_a_byte_that_does_not_decode_outside_the_rows_is_an_error_too(lint, data, found):
+    result = lint(data, "--select", "file", name="a.json")
+    assert (result.status, result.found, "0x8E" in result.out) == (1, [found], True)

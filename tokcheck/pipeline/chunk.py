@@ -23,7 +23,7 @@ from tokcheck.core.finding import Finding
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.pipeline.examine import Examination
-from tokcheck.pipeline.findings import Findings, Quoted, Shared, finding_for, shared_cause
+from tokcheck.pipeline.findings import Findings, Kind, Quoted, Shared, finding_for, shared_cause
 from tokcheck.pipeline.fingerprints import identity_of
 from tokcheck.pipeline.gathering import ChunkText, gather_text
 from tokcheck.pipeline.holdout import LINKS, links_of
@@ -83,7 +83,8 @@ def chunks_of(job: FileJob) -> Iterator[Chunk]:
         yield chunk
 
 
-def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
+def run_chunk(plan: Plan, file: int, chunk: Chunk, full: frozenset[Kind] = frozenset()) -> ChunkResult:
+    """`full` only spares it the findings that the merge would discard."""
     job = plan.files[file]
     rows, lines = job.source.parse(chunk)
     objects = [row for row in rows if row.record is not None]
@@ -103,7 +104,7 @@ def run_chunk(plan: Plan, file: int, chunk: Chunk) -> ChunkResult:
         usable, parts, columns = park(spool, examined, usable, job, plan)
         links = links_of(usable, parts, job.setup.model) if plan.settings.test_size else links
 
-    findings, unsifted = _findings(examined, job, plan)
+    findings, unsifted = _findings(examined, job, plan, full)
     batch = examined.batch
     return ChunkResult(
         file=file,
@@ -149,9 +150,9 @@ def _reshaped(rows: list[Row], setup: Setup) -> int:
 
 
 def _findings(
-    examined: Examination, job: FileJob, plan: Plan
+    examined: Examination, job: FileJob, plan: Plan, full: frozenset[Kind]
 ) -> tuple[Findings, list[tuple[Finding, Shared | None]]]:
-    findings, unsifted = Findings(plan.cap), []
+    findings, unsifted = Findings(plan.cap, full), []
     for number in sorted(examined.hits):
         row = Quoted(examined.batch.rows[number - 1], job.setup.model)
         for rule, hit in examined.hits[number]:

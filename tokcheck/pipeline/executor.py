@@ -6,19 +6,24 @@ from typing import Any, TypeVar
 
 from tokcheck.core.memory import use_one_thread
 from tokcheck.pipeline.chunk import ChunkResult, chunks_of, run_chunk
+from tokcheck.pipeline.findings import Findings
 from tokcheck.pipeline.merge import LateHashes
 from tokcheck.pipeline.plan import Plan
 
 Result = TypeVar("Result")
 
 
-def results_of(plan: Plan) -> Generator[ChunkResult | LateHashes, None, None]:
-    """Close the generator to stop the workers."""
+def results_of(plan: Plan, so_far: list[Findings]) -> Generator[ChunkResult | LateHashes, None, None]:
+    """`so_far` has each file's findings as they are merged. Close the generator to stop the workers."""
     if plan.settings.is_on_ray:
         from tokcheck.pipeline.cluster.parts import results_on_cluster
 
         return results_on_cluster(plan)
-    chunks = ((file, chunk) for file, job in enumerate(plan.files) for chunk in chunks_of(job))
+    chunks = (
+        (file, chunk, so_far[file].filled())
+        for file, job in enumerate(plan.files)
+        for chunk in chunks_of(job)
+    )
     return mapped(plan, run_chunk, plan, chunks)
 
 

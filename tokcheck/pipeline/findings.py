@@ -69,6 +69,8 @@ class Findings:
 
     # How many are listed for each rule and severity; 0 for all.
     cap: int
+    # The kinds of which earlier chunks have listed enough, so that these are only counted.
+    full: frozenset[Kind] = frozenset()
     counts: Counter[Kind] = field(default_factory=Counter)
     listed: dict[Kind, list[Finding]] = field(default_factory=dict)
     # For the rules that are reported once for each cause: its first finding, and how many rows it touches.
@@ -89,8 +91,12 @@ class Findings:
             return
         self.counts[kind] += 1
         listed = self.listed.setdefault(kind, [])
-        if not self.cap or len(listed) < self.cap:
+        if kind not in self.full and (not self.cap or len(listed) < self.cap):
             listed.append(make())
+
+    def filled(self) -> frozenset[Kind]:
+        """Give the kinds that have reached the cap."""
+        return frozenset(kind for kind, listed in self.listed.items() if 0 < self.cap <= len(listed))
 
     def merge(self, later: "Findings", rows_before: int = 0, lines_before: int = 0) -> None:
         def rebased(finding: Finding) -> Finding:

@@ -293,7 +293,7 @@ _LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
 def _pass(plan: Plan, observer: Observer, activity: str, baseline: Baseline | None) -> RunTotal:
     total = RunTotal(plan, baseline)
     observer.begin(activity, sum(job.source.stream.size for job in plan.files))
-    with closing(results_of(plan)) as results:
+    with closing(results_of(plan, [file.findings for file in total.files])) as results:
         for result in results:
             if isinstance(result, LateHashes):
                 total.add_hashes(*result)

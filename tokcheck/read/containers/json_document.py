@@ -15,6 +15,7 @@ from tokcheck.core.wording import listed, quoted
 from tokcheck.read.chunks import Meter, Piece
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.json_cursor import Cursor
+from tokcheck.read.encoding import bad_bytes
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.shapes.turns import is_turns
 from tokcheck.read.source import Container
@@ -137,6 +138,9 @@ class JsonDocument(Container):
                 yield from self._inside(cursor, under[1:])
             elif not under and self._holds_rows(key, cursor):
                 yield from _elements(cursor)
+            elif not under and key in dict(self.shared):
+                if fault := _decoding_fault(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
+                    raise DamagedError(fault.message[0].lower() + fault.message[1:])
             else:
                 _skip(cursor, key)
 
@@ -158,11 +162,11 @@ def _elements(cursor: Cursor) -> Iterator[Piece]:
     cursor.skip(opener)
     while not cursor.skip(closer):
         start = cursor.offset
-        key = _key(cursor) if keyed else None
+        key, fault = _key(cursor) if keyed else (None, None)
         if not cursor.peek():
             raise DamagedError(_CUT_OFF)
         piece = cursor.take(keyed)
-        piece.value, piece.lead = key, piece.offset - start
+        piece.value, piece.lead, piece.fault = key, piece.offset - start, piece.fault or fault
         try:
             comma, following = cursor.skip(","), cursor.peek()
         except DamagedError:
@@ -215,7 +219,7 @@ def _keys(cursor: Cursor) -> Iterator[str]:
     cursor.skip("{")
     more = cursor.peek() != "}"
     while more:
-        if (key := _key(cursor)) is None or not cursor.peek():
+        if (key := _key(cursor)[0]) is None or not cursor.peek():
             raise _lost(cursor)
         yield key
         more = cursor.skip(",")
@@ -229,12 +233,23 @@ def _lost(cursor: Cursor) -> DamagedError:
     )
 
 
-def _key(cursor: Cursor) -> str | None:
+def _key(cursor: Cursor) -> tuple[str | None, Fault | None]:
+    """Take the key at the cursor, with the fault of one that does not decode."""
     match = cursor.skip_over(MEMBER_KEY)
     if not match:
-        return None
-    key: str = json.loads(match[1].encode("latin-1").decode(errors="replace"), strict=False)
-    return key.encode(errors="replace").decode()  # No output can hold a lone surrogate.
+        return None, None
+    raw = match[1].encode("latin-1")
+    key: str = json.loads(raw.decode(errors="replace"), strict=False)
+    # No output can hold a lone surrogate.
+    return key.encode(errors="replace").decode(), _decoding_fault(raw, "row's key")
+
+
+def _decoding_fault(raw: bytes, holder: str) -> Fault | None:
+    try:
+        raw.decode()
+    except UnicodeDecodeError as error:
+        return bad_bytes(raw, error, holder)
+    return None
 
 
 def _transposed(cursor: Cursor) -> Iterator[Piece]:
