@@ -50,6 +50,11 @@ class Setup:
         return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
 
     @property
+    def count_range(self) -> tuple[float, float]:
+        """What the true number of tokens may be, as multiples of the number that was counted."""
+        return self.target.service.billing.count_range if self.is_estimate and self.target.service else (1, 1)
+
+    @property
     def uses_trainers_format(self) -> bool:
         """The trainer renders rows with a template of its own, and the model's only stands in for it."""
         if not self.feed or not self.model or self.settings.chat_template:
@@ -63,6 +68,13 @@ class Setup:
         return (
             self.is_preparing and self.target.upload is not None and self.settings.output_format == "parquet"
         )
+
+    @property
+    def writes_ids(self) -> bool:
+        """Of the rows that have one sequence. Otherwise a trainer or a service tokenizes the text."""
+        if self.target.upload:
+            return self.uploads_ids
+        return self.is_preparing and self.settings.columns != "text"
 
     @property
     def how_to_name_a_model(self) -> str:

@@ -16,6 +16,7 @@ class _Options(TypedDict, total=False):
 
     fix: Safety
     needs: Needs
+    runs_in_part: bool
     applies: Applies
     assumes: Assumes
     once: Once

@@ -7,6 +7,7 @@ import numpy as np
 from tokcheck.core.example import Completion, Conversation, Document, Tokenized
 from tokcheck.core.finding import Excerpt, excerpt_of
 from tokcheck.core.screen import without_surrogates
+from tokcheck.model.collisions import spelling_out, unused_controls
 from tokcheck.model.encode import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.template import RenderError
@@ -77,6 +78,9 @@ def _compare(ids: list[int], original: Document | Completion | Conversation, mod
     same = common_length(stored, expected)
     if same == len(stored) or not engine.decode(expected[same:].tolist()).strip():
         return None
+    if np.isin(expected, list(unused_controls(model).values())).any():
+        # `prepare` keeps these as text. That model has none left, so this goes no deeper.
+        return _compare(ids, original, spelling_out(model))
     at = len(engine.decode(stored[:same].tolist()))
     wanted = engine.decode(expected[same : same + 6].tolist())
     message = f'From token {same + 1} the ids part with this model\'s template, which writes "{wanted}"'

@@ -73,6 +73,8 @@ class Tokens(Struct, gc=False):
     # Of a preference pair these are the tokens of the longer side. Then which side that is, and the other's.
     side: int = 0
     shorter: "Tokens | None" = None
+    # Control tokens that the template never uses were encoded as text.
+    is_spelt_out: bool = False
 
     @property
     def both(self) -> "tuple[Tokens, Tokens]":

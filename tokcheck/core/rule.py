@@ -97,6 +97,8 @@ class Rule(Generic[Subject]):
     fix: Safety | None = None
     # What must be known for the check to run. Without it the rule is listed as skipped.
     needs: Needs | None = None
+    # With no model it is listed as skipped, and still runs as far as it can.
+    runs_in_part: bool = False
     # Otherwise there is nothing for it to check, so it is not even listed as skipped.
     applies: Applies | None = None
     # That the trainer uses the model's template, or cuts long rows. Its config may say otherwise.

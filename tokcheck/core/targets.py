@@ -14,6 +14,7 @@ from tokcheck.core.settings import Settings, Usd
 from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_targets, today
 
 Count = Annotated[int, Meta(ge=1)]
+Multiple = Annotated[float, Meta(gt=0, le=100)]
 RowShape = Literal["messages", "preference", "text", "completion"]
 Feature = Literal["tools", "weights", "reasoning", "images", "late system", "row weight", "parquet"]
 
@@ -79,6 +80,8 @@ class Billing(Cited, frozen=True):
     message_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
     name_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
     example_tokens: Annotated[int, Meta(ge=0, le=100)] = 0
+    # Where tokens are estimated: the least and the most that the true count is, as multiples of the estimate.
+    count_range: tuple[Multiple, Multiple] = (0.7, 1.6)
     # With packing off, every row is billed at the limit.
     pads_without_packing: bool = False
     caveat: str | None = None

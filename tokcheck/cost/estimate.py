@@ -1,6 +1,7 @@
 """What a job is, and what is said of its cost."""
 
 import datetime
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,8 @@ class Workload:
     is_estimate: bool
     size: Size | None
     requests: Requests | None = None
+    # What the true number of tokens may be, as multiples of the number that was counted.
+    count_range: tuple[float, float] = (1, 1)
 
     def tokens(self, cut_at: int | None = None) -> int:
         sides = (self.lengths, self.shorter) if cut_at else ()
@@ -57,6 +60,8 @@ class Estimate(Struct, kw_only=True):
     target: str
     label: str
     billed_tokens: int
+    billed_tokens_low: int
+    billed_tokens_high: int
     tokens_are_estimates: bool
     epochs: float
     price_per_million: float | None = None
@@ -75,6 +80,11 @@ class Estimate(Struct, kw_only=True):
     # The main one in a few words, for the summary. None when the user gave the price.
     assumption: str | None = None
     assumptions: list[str]
+
+
+def token_range(tokens: int, count_range: tuple[float, float]) -> tuple[int, int]:
+    low, high = count_range
+    return math.floor(tokens * low), math.ceil(tokens * high)
 
 
 def standing(figures: Cited, ends: datetime.date | None = None) -> str:

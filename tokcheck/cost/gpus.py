@@ -92,10 +92,13 @@ def gpu_estimate(
     least, most = peak_hours_per_token * batched / _BEST_USE, peak_hours_per_token * slowest
 
     needed = _BYTES_PER_PARAMETER[settings.method] * size.parameters / 1e9
+    billed = round(real * epochs)
     estimate = Estimate(
         target="gpu",
         label=f"{gpus} × {gpu.label or name}" if gpus > 1 else gpu.label or name,
-        billed_tokens=round(real * epochs),
+        billed_tokens=billed,
+        billed_tokens_low=billed,
+        billed_tokens_high=billed,
         tokens_are_estimates=False,
         epochs=epochs,
         gpu=name,

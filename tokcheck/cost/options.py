@@ -53,6 +53,8 @@ def _flat(price: float, work: Workload, settings: Settings) -> Estimate:
         target="custom",
         label="At your price",
         billed_tokens=billed,
+        billed_tokens_low=billed,
+        billed_tokens_high=billed,
         tokens_are_estimates=work.is_estimate,
         epochs=epochs,
         price_per_million=price,

@@ -15,6 +15,7 @@ from tokcheck.cost.estimate import (
     cited,
     rate,
     standing,
+    token_range,
 )
 
 
@@ -25,10 +26,14 @@ def service_estimate(target: Target, work: Workload, settings: Settings) -> Esti
     offer = service.models[name] if name else Offer()
     epochs = settings.epochs or default_epochs(service.billing, len(work.lengths))
     tokens, how = _tokens_of_epoch(target, service.billing, work, settings)
+    billed = round(tokens * epochs)
+    low, high = token_range(billed, work.count_range)
     estimate = Estimate(
         target=target.name,
         label=f"{target.label} ({name})" if name else target.label,
-        billed_tokens=round(tokens * epochs),
+        billed_tokens=billed,
+        billed_tokens_low=low,
+        billed_tokens_high=high,
         tokens_are_estimates=work.is_estimate,
         epochs=epochs,
         assumptions=[],
@@ -73,6 +78,9 @@ def _tokens_of_epoch(
         ]
     cut_at = min(filter(None, (target.token_limit(settings.max_length), work.limit)), default=None)
     how = [f"rows are cut at {cut_at:,} tokens"] if cut_at and (work.lengths >= cut_at).any() else []
+    if work.is_estimate:
+        low, high = work.count_range
+        how.append(f"the service counts {low:g} to {high:g} times the tokens that were estimated")
     if billing.message_tokens:
         how.append(
             f"a message adds {billing.message_tokens} tokens and its role, and a row {billing.example_tokens}"
@@ -109,14 +117,15 @@ def _set_price(
         others = f" (there are prices for {listed(priced, 20)})" if priced and not training else ""
         estimate.assumptions.append(f"no confirmed price is known: {GIVE_A_PRICE}{others}")
         return
-    usd = estimate.billed_tokens * price / 1e6
-    if service.minimum and usd < service.minimum.usd:
+    low, high = (tokens * price / 1e6 for tokens in (estimate.billed_tokens_low, estimate.billed_tokens_high))
+    if service.minimum and low < service.minimum.usd:
         charge = f"the minimum charge of {rate(service.minimum.usd)}"
-        estimate.assumptions.append(f"{charge} applies, in place of ${usd:,.2f} ({cited(service.minimum)})")
+        estimate.assumptions.append(f"{charge} applies, in place of ${low:,.2f} ({cited(service.minimum)})")
         estimate.assumption = ", ".join(filter(None, (estimate.assumption, charge)))
-        usd = service.minimum.usd
+        low, high = service.minimum.usd, max(high, service.minimum.usd)
     estimate.price_per_million = price
-    estimate.usd = estimate.usd_low = estimate.usd_high = round(usd, 6)
+    estimate.usd_low = round(low, 6)
+    estimate.usd = estimate.usd_high = round(high, 6)
 
 
 def _terms(target: Target, service: Service, epochs: float, settings: Settings) -> Iterator[str]:

@@ -18,21 +18,25 @@ from tokcheck.core.errors import TokcheckError
 from tokcheck.model.spec import ModelSpec, Reference
 
 # Raise this when ModelSpec, or how it is filled in, changes.
-_FORMAT = 5
+_FORMAT = 6
 _MODEL_FILES = (".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".spm", ".codes", ".bpe")
 _CHECKSUM_BYTES = 16
+_HUB_SECONDS = 5
 
 Stored = TypeVar("Stored")
 
 
-def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name: None) -> ModelSpec:
-    """`on_cold` is told before the slow path begins."""
+def load_spec(
+    reference: Reference, on_cold: Callable[[str], None] = lambda name: None, asks_hub: bool = False
+) -> ModelSpec:
+    """`on_cold` is told before the slow path begins. With `asks_hub`, a copy that is behind is not used."""
     name = reference.name
     if Path(name).is_file():
         raise TokcheckError(f"{name} is a file: name the folder that holds the model.")
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise TokcheckError(f"There is no folder {name}: check the path of the model.")
-    if spec := cached_spec(reference):
+    spec = cached_spec(reference)
+    if spec and not (asks_hub and spec.commit and _may_have_moved(reference, spec.commit)):
         return spec
 
     on_cold(name)
@@ -41,14 +45,37 @@ def load_spec(reference: Reference, on_cold: Callable[[str], None] = lambda name
     spec = resolve(reference)
     if entry := _entry(reference):  # Resolving may have downloaded the files.
         _write(entry, spec)
-    return spec
+    return msgspec.structs.replace(spec, commit=_commit(reference))
 
 
 def cached_spec(reference: Reference) -> ModelSpec | None:
     entry = _entry(reference)
     spec = _read(entry, ModelSpec) if entry else None
     # The entry may have been written under another name for the same files.
-    return msgspec.structs.replace(spec, reference=reference) if spec else None
+    return msgspec.structs.replace(spec, reference=reference, commit=_commit(reference)) if spec else None
+
+
+def _commit(reference: Reference) -> str | None:
+    snapshot = None if Path(reference.name).is_dir() else _hub_snapshot(reference)
+    return snapshot.name if snapshot else None
+
+
+def _may_have_moved(reference: Reference, commit: str) -> bool:
+    """One request. A Hub that is off, down or out of reach leaves the copy in use, as in transformers."""
+    if reference.revision == commit:
+        return False
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(reference.name, "config.json", revision=reference.revision)
+    try:
+        return bool(get_hf_file_metadata(url, timeout=_HUB_SECONDS).commit_hash != commit)
+    except errors.HfHubHTTPError as error:
+        # A missing file comes with the commit too. What a refusal means is for transformers to say.
+        return bool(
+            error.response.status_code < 429 and error.response.headers.get("X-Repo-Commit") != commit
+        )
+    except Exception:  # Which transport errors there are depends on the Hub client's version.
+        return False
 
 
 def remembered(reference: Reference, name: str, find: Callable[[], int | None]) -> int | None:
@@ -84,7 +111,9 @@ def _entry(reference: Reference) -> Path | None:
     folder = Path(reference.name) if Path(reference.name).is_dir() else _hub_snapshot(reference)
     if folder is None:
         return None
-    digest = xxhash.xxh3_128(repr((_FORMAT, _versions(), reference.trust_remote_code)).encode())
+    # With the commit, since a snapshot that is half downloaded may look like the whole of an earlier one.
+    key = _FORMAT, _versions(), reference.trust_remote_code, _commit(reference)
+    digest = xxhash.xxh3_128(repr(key).encode())
     try:
         for file in sorted([*folder.iterdir(), *folder.glob("additional_chat_templates/*")]):
             if file.name.endswith(_MODEL_FILES) and file.is_file():

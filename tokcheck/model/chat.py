@@ -4,6 +4,7 @@ import datetime
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
@@ -13,6 +14,7 @@ from msgspec import Struct
 from tokcheck.core.example import Conversation, Message
 from tokcheck.core.row import Span
 from tokcheck.model.dialect import Dialect, Render, learn_dialect
+from tokcheck.model.limits import MAX_TEXT_BYTES
 from tokcheck.model.spans import Marked, SpansUnknownError, closing_mark, find_spans, opening_mark
 from tokcheck.model.template import BLOCK_MARKS, RenderError, Template, normalize
 
@@ -71,8 +73,10 @@ class ChatFormat:
         pieces = [""] * (2 * len(layout.literals) - 1)
         pieces[0::2] = layout.literals
         pieces[1::2] = [conversation.messages[slot]["content"] for slot in layout.slots]
-        starts = list(accumulate(map(len, pieces), initial=0))[::2]
-        return "".join(pieces), layout.spans_at(starts), layout.has_every_turn
+        ends = list(accumulate(map(len, pieces), initial=0))
+        if ends[-1] > MAX_TEXT_BYTES // 4:  # It may be over the limit, which rendering enforces.
+            return None
+        return "".join(pieces), layout.spans_at(ends[::2]), layout.has_every_turn
 
     def _layout_for(self, conversation: Conversation) -> _Layout | None:
         if not conversation.plain or conversation.tools or conversation.template_kwargs:
@@ -163,12 +167,14 @@ class ChatFormat:
             prefills=bool(self.dialect and self.dialect.prefills),
             has_every_turn=len({slot[1] for slot in slots}) == len(roles),
         )
-        if self._template.only_copies_content:
+        # A layout that wrote the turns over and over would get round the limit on a template's text.
+        if self._template.only_copies_content and len(slots) <= 2 * len(roles):
             # The proof leaves one way open: a whole message that is printed, with its content escaped.
             awkward = [{"role": role, "content": f" {index}'\"\\\né "} for index, role in enumerate(roles)]
             contents = [awkward[slot]["content"] for slot in layout.slots]
-            text = self._template.render(awkward, {})
-            layout.is_exact = _literal_starts(layout.literals, contents, text) is not None
+            with suppress(RenderError):
+                text = self._template.render(awkward, {})
+                layout.is_exact = _literal_starts(layout.literals, contents, text) is not None
         return layout
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokcheck.core.example import (
@@ -21,9 +22,13 @@ from tokcheck.model.model import Model
 from tokcheck.model.offsets import encode_with_spans
 from tokcheck.model.service_counts import counted
 from tokcheck.model.spans import SpansUnknownError
-from tokcheck.model.template import RenderError
+from tokcheck.model.stretches import encode_any_length
+from tokcheck.model.template import RenderError, RenderLimitError
 
 IGNORED = -100
+_OVER_LIMIT_HINT = "Look in the template for a loop or a value that runs away, or shorten the row."
+# A template can make many times as much text as a chunk has, so it is tokenized this much at a time.
+_BATCH_CHARACTERS = 1 << 21
 
 
 def encode_rows(
@@ -59,8 +64,10 @@ def encode_rows(
             *completions,
             *conversations,
         ]
-        for row, text in texts:
-            row.tokens = counted(text, engine, model.hosted.billing, only_last=train_on == "last")
+        examples = [example for _, example in texts]
+        found = counted(examples, engine, model.hosted.billing, only_last=train_on == "last")
+        for (row, _), tokens in zip(texts, found, strict=True):
+            row.tokens = tokens
         return
     if documents:
         _encode_documents(documents, model, engine, appends_eos)
@@ -112,8 +119,7 @@ def _encode_documents(
     pairs: list[tuple[Row, Document]], model: Model, engine: Engine, appends_eos: bool
 ) -> None:
     texts = [_with_eos(example.text, model) if appends_eos else example.text for _, example in pairs]
-    encoded = engine.encode(texts, special=True)
-    for (row, _), ids in zip(pairs, encoded.rows(), strict=True):
+    for (row, _), ids in zip(pairs, encode_any_length(texts, engine, model.wrapping), strict=True):
         row.tokens = Tokens(ids, [(0, len(ids))] if model.config.kind == "causal" else None)
 
 
@@ -162,41 +168,55 @@ def _encode_conversations(
             row.faults += (fault,)
         return
 
-    rendered, spans = [], []
-    texts: list[str] = []
-    unknown: dict[int, str] = {}
+    batch: list[_Rendered] = []
+    characters = 0
     for row, example in pairs:
         try:
             chat = model.chat_format(example)
             whole = chat.lay_out(example)
             text = whole[0] if whole else chat.render(example)
         except RenderError as error:
-            row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}"),)
+            hint = _OVER_LIMIT_HINT if isinstance(error, RenderLimitError) else None
+            row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}", hint=hint),)
             continue
+        if batch and characters + len(text) > _BATCH_CHARACTERS:
+            _encode_rendered(batch, model, engine, train_on)
+            batch, characters = [], 0
+        characters += len(text)
         try:
-            found, has_every_turn = whole[1:] if whole else chat.answer_spans(example, text)
+            spans, has_every_turn = whole[1:] if whole else chat.answer_spans(example, text)
+            batch.append(_Rendered(row, example, text, spans, has_every_turn))
         except SpansUnknownError as error:
-            unknown[len(texts)] = str(error)
-            found, has_every_turn = [], False
-        spans.append(found)
-        rendered.append((row, example, has_every_turn))
-        texts.append(text)
+            batch.append(_Rendered(row, example, text, [], False, str(error)))
+    _encode_rendered(batch, model, engine, train_on)
 
+
+class _Rendered(Struct, gc=False):
+    row: Row
+    example: Conversation
+    text: str
+    spans: list[Span]
+    has_every_turn: bool
+    why_no_spans: str | None = None
+
+
+def _encode_rendered(batch: list[_Rendered], model: Model, engine: Engine, train_on: TrainOn) -> None:
+    texts = [each.text for each in batch]
     token_spans: list[list[Span] | None] = [None] * len(texts)
     if model.config.kind == "causal":
-        all_ids, token_spans = encode_with_spans(model, engine, texts, spans)
+        all_ids, token_spans = encode_with_spans(model, engine, texts, [each.spans for each in batch])
     else:  # It takes no labels from turns, and offsets are dear.
         all_ids = engine.encode(texts, special=False).rows()
-    for index, (row, example, has_every_turn) in enumerate(rendered):
-        ids, answers = all_ids[index], token_spans[index]
+    for each, ids, answers in zip(batch, all_ids, token_spans, strict=True):
+        row, example = each.row, each.example
         if model.tokenizer.sanitizes and not np.array_equal(ids, sanitized := _sanitized_ids(model, example)):
             ids, answers = sanitized, None
-        row.tokens = tokens = Tokens(ids, text=texts[index], has_every_turn=has_every_turn)
+        row.tokens = tokens = Tokens(ids, text=each.text, has_every_turn=each.has_every_turn)
         if model.config.kind != "causal":
             continue
         try:
-            if index in unknown or answers is None:
-                raise SpansUnknownError(unknown.get(index, "the tokenizer gives no offsets for this row"))
+            if each.why_no_spans or answers is None:
+                raise SpansUnknownError(each.why_no_spans or "the tokenizer gives no offsets for this row")
             _assign_loss(tokens, example, answers, train_on)
         except SpansUnknownError as error:
             masks_some = example.prompt_turns or any(map(is_weighted_out, example.messages))

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from tokcheck.model.engines import (
 )
 from tokcheck.model.fast import FastEngine
 from tokcheck.model.metaspace import prefix_test
-from tokcheck.model.service_counts import RuleOfThumb, TiktokenEngine, hosted_spec
+from tokcheck.model.service_counts import TiktokenEngine, hosted_spec
 from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.template import RenderError
 
@@ -66,8 +66,8 @@ class Model:
 
     @cached_property
     def reference(self) -> ExactEngine:
-        if hosted := self.training.hosted:
-            return TiktokenEngine(hosted.encoding) if hosted.encoding else RuleOfThumb()
+        if self.hosted and self.hosted.encoding:
+            return TiktokenEngine(self.hosted.encoding)
         if self.tokenizer.backend is not None:
             return ReferenceEngine(load_backend(self.tokenizer))
         from tokcheck.model.resolve import load_tokenizer
@@ -157,14 +157,18 @@ def load_model(
     on_cold: Callable[[str], None],
     parts: Parts,
     needs_a_template: bool,
+    asks_hub: bool,
 ) -> Model | None:
-    """With `needs_a_template`, a trainer brings one that tokcheck lacks, and the model may have none."""
+    """With `needs_a_template`, a trainer brings one that tokcheck lacks, and the model may have none.
+
+    With `asks_hub`, a branch or tag means the commit that it has now, and not the one last downloaded.
+    """
 
     def load(reference: Reference) -> tuple[ModelSpec, Any]:
-        return parts.specs.get(reference.name) or (load_spec(reference, on_cold), None)
+        return parts.specs.get(reference.name) or (load_spec(reference, on_cold, asks_hub), None)
 
     if target.is_closed:
-        return _hosted_model(settings, target, now, load)
+        return _hosted_model(settings, target, now, load, on_cold)
     named = references(settings)
     if not named:
         if settings.chat_template:
@@ -193,8 +197,9 @@ def _hosted_model(
     target: Target,
     now: datetime.datetime,
     load: Callable[[Reference], tuple[ModelSpec, Any]],
+    on_cold: Callable[[str], None],
 ) -> Model | None:
-    """--tokenizer gives a closer estimate than the rule of thumb, and is no match for tiktoken."""
+    """--tokenizer takes the place of the stand-in, and is no match for tiktoken."""
     if settings.chat_template:
         raise TokcheckError(f"{target.label} uses a template of its own: leave out --chat-template.")
     if settings.tokenizer and (not target.model or target.offer.encoding):
@@ -204,7 +209,7 @@ def _hosted_model(
     named = references(settings)
     if not named:
         return None
-    base = hosted_spec(target)
+    base = hosted_spec(target, None if settings.tokenizer else partial(load_spec, on_cold=on_cold))
     training, live = load(named[1]) if settings.tokenizer else (base, None)
     return Model(base, training, None, now, live)
 

@@ -1,9 +1,10 @@
-"""Count tokens for a model that only its service has: with tiktoken, or else by a rule of thumb."""
+"""Count tokens for a model that only its service has: with tiktoken, or else with a stand-in tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import (
@@ -15,52 +16,53 @@ from tokcheck.core.example import (
     function_of,
     is_text_part,
 )
-from tokcheck.core.row import Ids, Span, Tokens
+from tokcheck.core.row import Span, Tokens
 from tokcheck.core.targets import Billing, Target
 from tokcheck.model.engines import Encoded, Engine
 from tokcheck.model.spec import AddedToken, ConfigSpec, Hosted, ModelSpec, Reference, TokenizerSpec
+from tokcheck.model.stretches import encode_any_length
 from tokcheck.read.embedded import as_text
 
 # Stands for each token that the service adds around the text. No tokenizer has this id, and it is not UTF-8.
 FRAME = 2**32 - 1
 _FRAME_TEXT = "<|frame|>"
+# It has Llama 3's multilingual vocabulary, and no gate. docs/services.md compares it with others.
+STAND_IN = "HuggingFaceTB/SmolLM3-3B"
+_DIGITS_IN_THREES = r"|\\p{N}{1,3}"
 
 
-def hosted_spec(target: Target) -> ModelSpec:
+def hosted_spec(target: Target, load: Callable[[Reference], ModelSpec] | None) -> ModelSpec:
+    """`load` is None when the user has named a tokenizer to count with."""
     assert target.service is not None
     assert target.model is not None
+    hosted = Hosted(target.offer.encoding, target.service.billing)
     frame = AddedToken(FRAME, _FRAME_TEXT, special=True)
     tokenizer = TokenizerSpec(backend=None, special_tokens={}, added_tokens=[frame], templates={})
-    hosted = Hosted(target.offer.encoding, target.service.billing)
+    if load and not hosted.encoding:
+        tokenizer = _stand_in(target.model, load)
     return ModelSpec(
         Reference(target.model), tokenizer, ConfigSpec("causal", target.limits.max_tokens), hosted
     )
 
 
-class _Counter:
-    """What the two have in common with an exact engine."""
-
-    def encode(self, texts: list[str], special: bool) -> Encoded:
-        raise NotImplementedError
-
-    def _bytes_of(self, id: int) -> bytes:
-        raise NotImplementedError
-
-    def encode_targets(self, texts: list[str]) -> Encoded:
-        return self.encode(texts, special=False)
-
-    def encode_with_offsets(self, texts: list[str]) -> tuple[Encoded, list[list[Span]] | None]:
-        return self.encode(texts, special=False), None
-
-    def decode(self, ids: list[int]) -> str:
-        pieces = (_FRAME_TEXT.encode() if id == FRAME else self._bytes_of(id) for id in ids)
-        return b"".join(pieces).decode(errors="replace")
-
-    def vocabulary(self) -> dict[str, int]:
-        return {}
+def _stand_in(model: str, load: Callable[[Reference], ModelSpec]) -> TokenizerSpec:
+    """Its digits are split one by one, as Gemini's are. Otherwise a table of numbers could count half."""
+    try:
+        tokenizer = load(Reference(STAND_IN)).tokenizer
+    except TokcheckError as error:
+        raise TokcheckError(
+            f"The tokens of {model} are estimated with the tokenizer of {STAND_IN}, which does not load; "
+            f"--tokenizer names another. {error}"
+        ) from None
+    if not tokenizer.backend or _DIGITS_IN_THREES not in tokenizer.backend:
+        raise TokcheckError(
+            f"The tokenizer of {STAND_IN} has changed: name one to estimate with in --tokenizer."
+        )
+    backend = tokenizer.backend.replace(_DIGITS_IN_THREES, _DIGITS_IN_THREES.removesuffix("{1,3}"), 1)
+    return replace(tokenizer, backend=backend, special_tokens={}, templates={})
 
 
-class TiktokenEngine(_Counter):
+class TiktokenEngine:
     def __init__(self, encoding: str) -> None:
         try:
             import tiktoken
@@ -80,56 +82,64 @@ class TiktokenEngine(_Counter):
         # Content is only ever text to the service, even where it spells <|endoftext|>.
         return Encoded.of([self._encoding.encode_ordinary(text) for text in texts])
 
-    def _bytes_of(self, id: int) -> bytes:
-        return bytes(self._encoding.decode_single_token_bytes(id))
+    def encode_targets(self, texts: list[str]) -> Encoded:
+        return self.encode(texts, special=False)
 
+    def encode_with_offsets(self, texts: list[str]) -> tuple[Encoded, list[list[Span]] | None]:
+        return self.encode(texts, special=False), None
 
-class RuleOfThumb(_Counter):
-    """Four bytes of UTF-8 to a token, which in English is Google's four characters. The bytes are the id."""
+    def decode(self, ids: list[int]) -> str:
+        spell = self._encoding.decode_single_token_bytes
+        return b"".join(_FRAME_TEXT.encode() if id == FRAME else spell(id) for id in ids).decode(
+            errors="replace"
+        )
 
-    def encode(self, texts: list[str], special: bool) -> Encoded:
-        padded = [data + bytes(-len(data) % 4) for data in map(str.encode, texts)]
-        bounds = np.cumsum([0, *map(len, padded)], dtype=np.int64) // 4
-        return Encoded(np.frombuffer(b"".join(padded), "<u4"), bounds)
-
-    def _bytes_of(self, id: int) -> bytes:
-        return id.to_bytes(4, "little").rstrip(b"\0")
+    def vocabulary(self) -> dict[str, int]:
+        return {}
 
 
 def counted(
-    example: Document | Completion | Conversation, engine: Engine, billing: Billing, only_last: bool
-) -> Tokens:
-    """The example as its service would count it. The service's own template is not known."""
+    examples: Sequence[Document | Completion | Conversation],
+    engine: Engine,
+    billing: Billing,
+    only_last: bool,
+) -> Iterator[Tokens]:
+    """Each example as its service would count it. The service's own template is not known."""
+    layouts = [list(_sections(example, billing, only_last)) for example in examples]
+    texts = [
+        piece for layout in layouts for pieces, _ in layout for piece in pieces if isinstance(piece, str)
+    ]
+    encoded = iter(encode_any_length(texts, engine))
+    for example, layout in zip(examples, layouts, strict=True):
+        parts, loss, length = [np.zeros(0, np.uint32)], [], 0
+        for pieces, is_trained in layout:
+            own = [
+                next(encoded) if isinstance(each, str) else np.full(each, FRAME, np.uint32) for each in pieces
+            ]
+            start, length = length, length + sum(map(len, own))
+            parts += own
+            loss += [(start, length)] * is_trained
+        yield Tokens(np.concatenate(parts), loss, None if isinstance(example, Document) else loss)
+
+
+def _sections(
+    example: Document | Completion | Conversation, billing: Billing, only_last: bool
+) -> Iterator[tuple[Sequence[str | int], bool]]:
+    """Each with whether it carries loss. A number stands for that many tokens that the service adds."""
     if isinstance(example, Document):
-        ids = engine.encode([example.text], special=False).flat
-        return Tokens(ids, [(0, len(ids))])
-    if isinstance(example, Completion):
-        encoded = engine.encode([example.prompt, example.completion], special=False)
-        answer = [(int(encoded.bounds[1]), len(encoded.flat))]
-        return Tokens(encoded.flat, answer, answer)
-
-    def frames(number: int) -> Ids:
-        return np.full(number, FRAME, np.uint32)
-
-    def encode(texts: Sequence[str]) -> Ids:
-        return engine.encode(list(texts), special=False).flat
-
-    closing = min(1, billing.message_tokens)
-    trained = set(example.answer_turns(only_last))
-    parts = [encode([as_text(function_of(tool)) for tool in example.tools or ()])]
-    answers, length = [], len(parts[0])
-    for at, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
-        name = [str(message["name"])] if message.get("name") and role != "tool" else []
-        opening = billing.message_tokens - closing + billing.name_tokens * len(name)
-        head, body = (
-            (frames(opening), encode([role] * closing + name)),
-            (encode(_texts_of(message)), frames(closing)),
-        )
-        start = length + sum(map(len, head))
-        length = start + sum(map(len, body))
-        parts += (*head, *body)
-        answers += [(start, length)] * (at in trained)
-    return Tokens(np.concatenate([*parts, frames(billing.example_tokens)]), answers, answers)
+        yield [example.text], True
+    elif isinstance(example, Completion):
+        yield from (([example.prompt], False), ([example.completion], True))
+    else:
+        closing = min(1, billing.message_tokens)
+        trained = set(example.answer_turns(only_last))
+        yield [as_text(function_of(tool)) for tool in example.tools or ()], False
+        for at, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
+            name = [str(message["name"])] if message.get("name") and role != "tool" else []
+            opening = billing.message_tokens - closing + billing.name_tokens * len(name)
+            yield [opening, *[role] * closing, *name], False
+            yield [*_texts_of(message), closing], at in trained
+        yield [billing.example_tokens], False
 
 
 def _texts_of(message: Message) -> list[str]:

@@ -96,3 +96,5 @@ class ModelSpec(Struct, frozen=True):
     tokenizer: TokenizerSpec
     config: ConfigSpec
     hosted: Hosted | None = None
+    # Of the Hub repository that its files came from.
+    commit: str | None = None

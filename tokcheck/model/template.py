@@ -10,22 +10,25 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.runtime import Context, LoopContext
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.runtime import Context
 
 from tokcheck.core.errors import first_line
 from tokcheck.core.example import REASONING_KEYS, Message
+from tokcheck.model.allowance import Allowance, OverLimitError
 from tokcheck.model.blind import only_copies_content
+from tokcheck.model.sandbox import Sandbox
 
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # The variable that holds the two strings to put around each generation block, when they are wanted.
 BLOCK_MARKS = "tokcheck_block_marks"
-_DICT_ATTRIBUTES = frozenset(dir({}))
-_LOOP_COUNTERS = frozenset(("first", "last", "index", "index0", "length"))
 
 
 class RenderError(Exception):
     """The template raised on a conversation."""
+
+
+class RenderLimitError(RenderError):
+    """The template was stopped, since it passed a limit."""
 
 
 class _GenerationBlocks(Extension):
@@ -42,32 +45,24 @@ class _GenerationBlocks(Extension):
         return caller().join(marks) if marks else caller()
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with short cuts for the two look-ups that make up most of a template's work."""
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if kind is LoopContext and attribute in _LOOP_COUNTERS:
-            return getattr(obj, attribute)
-        return super().getattr(obj, attribute)
-
-
 class Template:
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
         """Raises jinja2.TemplateSyntaxError. `now` is the one date that the whole run sees."""
         self.has_generation_blocks = has_generation_blocks(source)
-        environment = _Sandbox(
-            trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"]
+        self._allowance = Allowance(len(source))
+        environment = Sandbox(
+            self._allowance,
+            {"tojson": _to_json},
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"],
         )
-        environment.filters["tojson"] = _to_json
         environment.globals.update(
             raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format)
         )
         tree = environment.parse(source)
         self.only_copies_content = only_copies_content(tree)
-        self._template = environment.from_string(tree)
+        self._template = environment.from_string(environment.metered(tree))
         self._variables: dict[str, Any] = {
             **environment.globals,
             **special_tokens,
@@ -82,8 +77,11 @@ class Template:
         template = self._template
         visible = {**self._variables, **variables, "messages": messages}
         context = Context(template.environment, visible, template.name, template.blocks)
+        self._allowance.begin(messages, variables)
         try:
-            return "".join(template.root_render_func(context))
+            return self._allowance.finish("".join(template.root_render_func(context)))
+        except OverLimitError as error:
+            raise RenderLimitError(error) from None
         except Exception as error:  # A template is a program, and can raise anything.
             raise RenderError(first_line(error)) from None
 

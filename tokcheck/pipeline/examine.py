@@ -7,12 +7,16 @@ from typing import Any
 
 from tokcheck.checks import stages
 from tokcheck.checks.batch import Batch
+from tokcheck.checks.control_tokens import colliding_rows
+from tokcheck.checks.families.token import special_in_content
 from tokcheck.checks.recoding import renderable_form
 from tokcheck.core.edit import Edit, Round, apply_edits
 from tokcheck.core.example import Preference
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Hit, Rule
+from tokcheck.model.collisions import spell_out
 from tokcheck.model.encode import encode_rows
+from tokcheck.model.limits import stop_oversized
 from tokcheck.pipeline.findings import crash_hit
 from tokcheck.pipeline.plan import FileJob, Plan
 from tokcheck.pipeline.tally import Tally, tally_of
@@ -73,6 +77,7 @@ class Examination:
             for row in pending:
                 self.hits.pop(row.number, None)
             self._job.shaping.shape_rows(pending)
+            stop_oversized(pending)
             batch = Batch(pending, self._job.setup)
             self._run(stages.examples, batch)
             rounds += 1
@@ -81,7 +86,16 @@ class Examination:
 
     def _check_tokens(self, batch: Batch) -> None:
         self._encode(batch)
+        self._keep_collisions_as_text(batch)
         self._run(stages.tokens, batch)
+
+    def _keep_collisions_as_text(self, batch: Batch) -> None:
+        """Whoever ignores the rule means the control tokens."""
+        setup = batch.setup
+        rows = [row for row in colliding_rows(batch) if self.is_reported(special_in_content, row.number)]
+        if rows:
+            self._unfixed |= {row.number: self.as_read(row) for row in rows}
+            spell_out(rows, batch.model, setup.settings.train_on, setup.target.appends_eos)
 
     def _encode(self, batch: Batch) -> None:
         model, setup = batch.model, self._job.setup

@@ -20,13 +20,14 @@ from tokcheck.core.example import (
 from tokcheck.core.row import Row, Tokens
 from tokcheck.model.encode import encode_rows
 from tokcheck.model.engines import Engine
+from tokcheck.model.stretches import encode_any_length
 
 
 def measures_of(batch: Batch, engine: Engine) -> NDArray[np.void]:
     """Each text is encoded alone, and what is left of the row's tokens is the template's."""
     measures = np.zeros(len(batch.rows), MEASURES)
     said = [(row.number - 1, *each) for row, side, tokens in batch.encoded for each in _texts(side, tokens)]
-    sizes = np.diff(engine.encode([text for _, _, text in said], special=False).bounds).tolist()
+    sizes = map(len, encode_any_length([text for _, _, text in said], engine))
     columns = {name: measures[name] for name in (*ROLE_NAMES, "words")}
     for (at, role, text), size in zip(said, sizes, strict=True):
         columns[role][at] += size

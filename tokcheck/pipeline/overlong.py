@@ -14,6 +14,7 @@ from tokcheck.checks.setup import Setup
 from tokcheck.core.example import SYSTEM_ROLES, Completion, Conversation, Document, Example, Preference, sides
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row
+from tokcheck.model.collisions import spell_out
 from tokcheck.model.encode import encode_rows
 from tokcheck.model.engines import Engine
 from tokcheck.pipeline.cuts import NoRoomError, most_that_fits, pieces_of, without_middle
@@ -75,6 +76,8 @@ class _Ruler:
         setup, part = self._setup, replace(self._row, example=example, tokens=None, faults=())
         assert setup.model is not None
         encode_rows([part], setup.model, self._engine, setup.settings.train_on, setup.target.appends_eos)
+        if self._row.tokens and self._row.tokens.is_spelt_out:
+            spell_out([part], setup.model, setup.settings.train_on, setup.target.appends_eos)
         return part
 
     def length(self, example: Example) -> int:

@@ -22,6 +22,7 @@ from tokcheck.core.settings import Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.hosted.uploads import format_named
+from tokcheck.model.limits import stop_oversized
 from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.head_start import wants_fast_engine
@@ -120,7 +121,9 @@ def _jobs(
                 format_named(target.upload.format)  # A config may have named one that does not exist.
             if feed and not target.service:
                 target = msgspec.structs.replace(target, label=feed.trainer)
-            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
+            # These speak for a job that is about to load the model, so they must see what it will.
+            asks_hub = preparing or given.training is not None
+            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1], asks_hub)
         is_raw = source.container.has_cells or bool(Mapping.of(settings).patterns)
         setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw)
         _check_cost_settings(setup)
@@ -128,7 +131,11 @@ def _jobs(
         sample = first_rows(source)
         shaping = _shaping(source, setup, sample)
         applying = (rule for rule in rules_with(settings.packs).values() if applies(rule, setup))
-        runnable = [rule for rule in applying if not why_not_runnable(rule, setup)]
+        runnable = [
+            rule
+            for rule in applying
+            if not why_not_runnable(rule, setup) or (rule.runs_in_part and not setup.model)
+        ]
         reported = frozenset(
             rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
         )
@@ -139,6 +146,7 @@ def _jobs(
         jobs.append(job)
         if setup.model and (*key, setup.limit) not in uses:
             shaping.shape_rows(sample)
+            stop_oversized(sample)
             examples = [row.example for row in sample if row.example]
             uses[*key, setup.limit] = job, ModelFacts(setup, setup.model, examples)
     return jobs, list(uses.values())

@@ -37,9 +37,11 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
     written, totals, model = outcome.written, outcome.as_left, plan.files[0].setup.model
     assert written is not None
     common = _settings(plan.files[0])
+    specs = (model.base, model.training) if model else ()
     return Manifest(
         tokcheck=__version__,
         model=storable(model.name) if model else None,
+        commits={each.reference.name: each.commit for each in specs if each.commit},
         max_length=outcome.max_length,
         fingerprints=provenance.fingerprints,
         format=plan.output_format,

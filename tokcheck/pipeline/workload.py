@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tokcheck.checks.facts import FileFacts
 from tokcheck.checks.setup import Setup
-from tokcheck.cost.estimate import Requests, Workload
+from tokcheck.cost.estimate import Requests, Workload, token_range
 from tokcheck.model.size import measured_size
 from tokcheck.model.spec import Size
 
@@ -39,7 +39,14 @@ def workload_of(
         is_estimate=setup.is_estimate,
         size=_size(setup, is_exact or bool(setup.settings.gpu)),
         requests=_requests(counted),
+        count_range=setup.count_range,
     )
+
+
+def true_range(tokens: int, setups: list[Setup]) -> tuple[int, int]:
+    """The least and the most that a count may stand for. They differ only where it is an estimate."""
+    ends = [end for setup in setups for end in setup.count_range] or [1]
+    return token_range(tokens, (min(ends), max(ends)))
 
 
 def training_files(files: list[FileFacts]) -> list[FileFacts]:

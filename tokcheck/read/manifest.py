@@ -48,6 +48,8 @@ class Manifest(Struct, kw_only=True):
     version: int = VERSION
     tokcheck: str
     model: str | None
+    # Of the model and of the tokenizer, by Hub id. A folder has none.
+    commits: dict[str, str] = {}
     max_length: int | None
     fingerprints: Fingerprints | None
     format: str

@@ -10,7 +10,7 @@ from tokcheck.pipeline.counting import Costs
 from tokcheck.pipeline.workload import training_files
 from tokcheck.report.layout import entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
-from tokcheck.report.money import duration, span
+from tokcheck.report.money import billed_tokens, duration, span
 from tokcheck.report.records import as_json, overview_record
 from tokcheck.report.summary import count_entries, length_entry
 
@@ -58,16 +58,14 @@ def _cells(estimate: Estimate) -> tuple[str, ...]:
         )
 
     serving = estimate.inference_usd_per_thousand
-    money = (
-        "unknown" if estimate.usd_low is None else about(span(dollars, estimate.usd_low, estimate.usd_high))
-    )
+    money = "unknown" if estimate.usd_low is None else span(dollars, estimate.usd_low, estimate.usd_high)
     return (
         estimate.label + " (won't fit)" * (estimate.fits_in_memory is False),
         money,
         "" if estimate.hours_low is None else span(duration, estimate.hours_low, estimate.hours_high),
         price,
         f"{estimate.epochs:g}",
-        about(f"{estimate.billed_tokens:,}"),
+        billed_tokens(estimate),
         "" if serving is None else about(dollars(serving)),
     )
 

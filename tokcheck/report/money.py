@@ -21,6 +21,10 @@ def duration(hours: float) -> str:
     return f"{hours * 60:.0f} min" if hours >= 1 / 60 else "under 1 min"
 
 
+def billed_tokens(cost: Estimate) -> str:
+    return span("{:,}".format, cost.billed_tokens_low, cost.billed_tokens_high)
+
+
 def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
     lengths, written = outcome.lengths, outcome.written
     notes = [f"{cost.epochs:g} epoch{'s' * (cost.epochs != 1)}"]
@@ -29,11 +33,13 @@ def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
         len(written.splits) > 1 if written else len(training_files(outcome.files)) < len(outcome.files)
     )
     notes += ["of the training split"] * is_divided
-    about = "about " * cost.tokens_are_estimates
+    tokens = (
+        f"{billed_tokens(cost)} tokens" if cost.tokens_are_estimates else count(cost.billed_tokens, "token")
+    )
     money = "unknown" if cost.usd_low is None else span(dollars, cost.usd_low, cost.usd_high)
     time = "" if cost.hours_low is None else f" and {span(duration, cost.hours_low, cost.hours_high)}"
     price = "" if cost.price_per_million is None else f" at {rate(cost.price_per_million)} per million"
-    yield f"{money}{time} for {about}{count(cost.billed_tokens, 'token')} ({', '.join(notes)}){price}"
+    yield f"{money}{time} for {tokens} ({', '.join(notes)}){price}"
     if cost.assumption:
         advice = (
             f"; {GIVE_A_PRICE}"

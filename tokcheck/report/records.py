@@ -9,6 +9,7 @@ from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import Finding
 from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.tally import Tally
+from tokcheck.pipeline.workload import true_range
 from tokcheck.report.visible import visible, without_log_commands
 from tokcheck.vocab.terms import Term
 
@@ -18,6 +19,7 @@ VERSION = 1
 def overview_record(outcome: Outcome) -> dict[str, Any]:
     """How every command's JSON begins."""
     setups = outcome.setups
+    low, high = true_range(outcome.as_read.tokens, setups) if outcome.as_read else (None, None)
     return {
         "version": VERSION,
         "model": model_record(setups[0]) if setups else None,
@@ -26,6 +28,8 @@ def overview_record(outcome: Outcome) -> dict[str, Any]:
             "encoded_rows": outcome.as_read and outcome.as_read.rows,
             **tokens_record(outcome.as_read),
             "tokens_are_estimates": outcome.is_estimate,
+            "tokens_low": low,
+            "tokens_high": high,
         },
     }
 

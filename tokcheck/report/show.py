@@ -96,9 +96,7 @@ def _sequence_lines(
     runs = [(state, list(run)) for state, run in groupby(texts, lambda token: state_of(token, loss, limit))]
     hidden = len(ids) - sum(len(token.ids) for token in texts)
     views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
-    is_made_up = bool(
-        model.hosted and not model.hosted.encoding
-    )  # By the rule of thumb, or by another model.
+    is_made_up = bool(model.hosted and not model.hosted.encoding)  # By another model's tokenizer.
     for heading, separator, numbered in views[: 2 - is_made_up]:
         yield []
         yield [(heading, "dim")]

@@ -8,9 +8,11 @@ from tokcheck.checks.setup import Setup
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
+from tokcheck.model.service_counts import STAND_IN
 from tokcheck.pipeline.baseline import Accepted
 from tokcheck.pipeline.given import LIVE_TOKENIZER
 from tokcheck.pipeline.outcome import Lengths, Outcome
+from tokcheck.pipeline.workload import true_range
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.report.changes import by_rule, fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.layout import Entry, entry_lines
@@ -158,15 +160,11 @@ def _model(setup: Setup) -> str:
     assert setup.model is not None
     window, hosted = setup.model.config.context_window, setup.model.hosted
     if hosted:
-        basis = (
-            f"the tokenizer of {setup.settings.tokenizer}"
-            if setup.settings.tokenizer
-            else "4 bytes of text each"
-        )
+        basis = f"the tokenizer of {setup.settings.tokenizer or STAND_IN}"
         how = (
             f"counted with {hosted.encoding}"
             if hosted.encoding
-            else f"estimated by {basis}, since its tokenizer is not at hand"
+            else f"estimated by {basis}, since its own is not at hand"
         )
         most = f"{window:,} tokens an example" if window else "no known limit"
         return f"{setup.model.name} on {setup.target.label}, {most}; tokens are {how}"
@@ -181,7 +179,9 @@ def input_tokens(outcome: Outcome) -> str:
     read = outcome.as_read
     assert read is not None
     rows = f" in {count(read.rows, 'encoded row')}" * (read.rows < outcome.rows)
-    return f"{'an estimated ' * outcome.is_estimate}{read.tokens:,}{rows}"
+    low, high = true_range(read.tokens, outcome.setups)
+    spread = f" ({low:,} to {high:,})" * (low != high)
+    return f"{'an estimated ' * outcome.is_estimate}{read.tokens:,}{spread}{rows}"
 
 
 def _tokens(outcome: Outcome) -> Iterator[str]:

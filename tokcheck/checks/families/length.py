@@ -13,12 +13,11 @@ from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import count, place_in_file
+from tokcheck.cost.estimate import token_range
 
 Loss = Literal["all", "part", "none"]
 
 _SHOWN_TOKENS = 16
-# How far off an estimated count is taken to be. docs/services.md has the measurements.
-_DOUBT = 0.25
 _COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
 _SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
 
@@ -85,17 +84,16 @@ def too_long(batch: Batch) -> Iterator[Hit]:
 
     This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
     is --max-length, or else the model's context window or the service's limit for an example. Where
-    counts are only estimates, a row within a quarter of the limit, on either side, gets a warning.
+    counts are only estimates, a row gets a warning when the limit lies within the range of its count.
     """
     for row, encoded, limit in _over_limit(batch, "none"):
         message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
         yield _hit(message, row, encoded, batch)
     limit = batch.setup.limit or 0
     for row in batch.rows if batch.setup.is_estimate else ():
-        if row.tokens and (1 - _DOUBT) * limit <= row.tokens.length <= limit:
-            message = (
-                f"By estimate: {count(row.tokens.length, 'token')}, so it may be over the limit of {limit:,}"
-            )
+        low, high = token_range(row.tokens.length if row.tokens else 0, batch.setup.count_range)
+        if row.tokens and row.tokens.length <= limit < high:
+            message = f"By estimate: {low:,} to {high:,} tokens, so it may be over the limit of {limit:,}"
             yield Hit(message, row, severity="warning", hint=_COUNT_EXACTLY)
 
 
@@ -197,7 +195,7 @@ def _hit(message: str, row: Row, encoded: Tokens, batch: Batch) -> Hit:
     hit = Hit(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
     if batch.setup.is_estimate:
         hit.message = f"By estimate: {message[0].lower()}{message[1:]}"
-        hit.severity = "warning" if encoded.length <= (1 + _DOUBT) * limit else None
+        hit.severity = "warning" if token_range(encoded.length, batch.setup.count_range)[0] <= limit else None
     if (feed := batch.setup.feed) and feed.limit_key:
         hit.hint = f"Raise {feed.limit_key} in the trainer's config, or shorten the row."
     if feed and feed.drops_long_rows:

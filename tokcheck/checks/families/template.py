@@ -74,13 +74,17 @@ def missing(batch: Batch) -> Iterator[Hit]:
     assumes="template",
 )
 def render_error(batch: Batch) -> Iterator[Hit]:
-    """The chat template raises on this row.
+    """The chat template raises on this row, or runs away.
 
     The trainer would stop here too. Templates disagree on whether tool arguments are an object or a
     string, and on whether content may be null beside a call. The fix applies when another of these
-    encodings renders, with every turn and call intact.
+    encodings renders, with every turn and call intact. A template is also stopped when it takes far
+    more steps, or makes far more text, than a row of that size can need.
     """
     for hit in batch.faults(Cause.RENDER_ERROR):
+        if hit.hint:  # The template was stopped at a limit, which no recoding mends.
+            yield hit
+            continue
         assert isinstance(hit.at, Row)
         assert hit.at.example is not None
         conversation = sides(hit.at.example)[0]

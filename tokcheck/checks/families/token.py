@@ -2,21 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 import re2
 
 from tokcheck.checks.alphabet import lost_characters, unknown_characters
 from tokcheck.checks.batch import Batch
+from tokcheck.checks.control_tokens import (
+    KNOWN_STOPS,
+    is_meant,
+    is_tokenized_by_prepare,
+    is_written_by_a_pattern,
+    spare_stop,
+    stops_of,
+    stray_markers,
+    well_known,
+)
+from tokcheck.checks.packs import screen_for
 from tokcheck.checks.samples import CHAT_MODEL, GOOD_CHAT, chat, prose, rows
-from tokcheck.checks.stages import tokens
+from tokcheck.checks.stages import examples, tokens
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import (
-    REASONING_KEYS,
     Completion,
     Conversation,
-    Example,
     Field,
     Side,
     Tokenized,
@@ -27,21 +35,14 @@ from tokcheck.core.finding import excerpt_of
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import character_name, listed, quoted
+from tokcheck.model.collisions import controls_of, unused_controls
 from tokcheck.model.model import Model
 
-# Special tokens that data is meant to hold: reasoning and tool tags, media placeholders, and the
-# unknown, mask and sentinel tokens.
-_MEANT_FOR_CONTENT = re.compile(
-    r"(?i)think|tool|image|img|video|audio|vision|^\W*(?:unk|mask)\W*$|extra_id|fim_|box_|ref_|quad_"
-)
-# Text in the style of Llama 2, whose turn markers are not tokens.
-_INST = "[INST]"
+_KEEP_AS_TEXT = "Train on the ids that `tokcheck prepare` writes, which keep it as text; or remove it."
 _NO_STOP = "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %}"
 _T5 = "--model google-t5/t5-small"
 # How many tokens of whitespace may stand between two special tokens, or after a stop token.
 _GAP = 3
-# After these words the token is what the answer says, and not a spare stop.
-_LEADS_INTO_TOKEN = re.compile(r"(?i)(?:\b(?:is|are|with|tokens?|as|by|the|at|of|use|emits?|writes?)|:)\s+$")
 _INDENTED = re.compile(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
 
 
@@ -53,35 +54,69 @@ _INDENTED = re.compile(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
     failing=rows(chat("user: Ping?", "assistant: Pong.<|im_end|>"), flags=CHAT_MODEL),
     passing=rows(chat("user: Ping?", "assistant: Turns end with im_end."), flags=CHAT_MODEL),
     needs="model",
+    runs_in_part=True,
 )
 def special_in_content(batch: Batch) -> Iterator[Hit]:
     """Content encodes to one of the model's control tokens.
 
     The tokenizer matches these anywhere, code included, so the row ends a turn early or forges one.
-    Pre-rendered text, think and tool tags, and media placeholders are fine. The fix removes one stop
-    token from the end of an answer, where the template would add a second.
+    Pre-rendered text, think and tool tags, and media placeholders are fine. The fix removes stop tokens
+    from the end of an answer, where the template or the trainer adds its own. Where `prepare` writes
+    the ids, it keeps as text a token that the template never uses, such as SmolLM2's <filename>. With
+    no model, the chat markers of well-known models get a warning, unless they are inside code.
     """
     model = batch.model
-    # What a pattern such as --prompt wrote into a prepared row is there on purpose.
-    patterns = batch.setup.prepared.patterns if batch.setup.prepared else ()
     controls = {
-        token: id for token, id in _controls(model).items() if not any(token in each for each in patterns)
+        token: id
+        for token, id in controls_of(model).items()
+        if not is_written_by_a_pattern(token, batch.setup)
     }
     if not controls:
         return
+    stops = stops_of(model)
     for row, field in batch.text.matching("|".join(map(re2.escape, controls))):
         example = row.example
         assert example is not None
-        if row.tokens is None or _is_meant(example, model):
+        if row.tokens is None or is_meant(example, model):
             continue
-        text = field.text
+        text, own = field.text, controls
         if field.role == "completion" and model.config.kind == "causal":
             text = text.removesuffix(model.eos or "")  # TRL adds no second one.
-        if found := _first_control(text, controls, model, row.tokens):
-            start, token = found
-            excerpt = excerpt_of(text, start, start + len(token))
-            message = f"{token} becomes control token {controls[token]}"
-            yield Hit(message, row, field.path, excerpt, _drop_final_stop(field, token, start, model))
+        if row.tokens.is_spelt_out:
+            own = {token: id for token, id in controls.items() if token in text and id in row.tokens.every_id}
+        # A spare stop token comes first, since the row may be sound once it is gone.
+        edit = spare_stop(field, stops)
+        if edit and (found := _first_control(text[edit.start :], own, model, row.tokens)):
+            hit = _control_hit(row, field, edit.start + found[0], found[1], model)
+            hit.edits = [edit]
+            yield hit
+        elif found := _first_control(text, own, model, row.tokens):
+            hit = _control_hit(row, field, *found, model)
+            is_mendable = found[1] in unused_controls(model) and is_tokenized_by_prepare(example)
+            if is_mendable and not batch.setup.writes_ids and not batch.setup.target.upload:
+                hit.hint = _KEEP_AS_TEXT
+            yield hit
+
+
+def _control_hit(row: Row, field: Field, start: int, token: str, model: Model) -> Hit:
+    excerpt = excerpt_of(field.text, start, start + len(token))
+    return Hit(f"{token} becomes control token {controls_of(model)[token]}", row, field.path, excerpt)
+
+
+@examples.extend(special_in_content)
+def _with_no_model(batch: Batch) -> Iterator[Hit]:
+    """Only a warning, since to a model of another family the marker is plain text."""
+    for row, field in () if batch.setup.model else batch.rare_text.matching(screen_for(well_known())):
+        assert row.example is not None
+        for token, start in stray_markers(field, row.example):
+            if not is_written_by_a_pattern(token, batch.setup):
+                excerpt = excerpt_of(field.text, start, start + len(token))
+                hit = Hit(f"{token} is a control token of well-known models", row, field.path, excerpt)
+                hit.severity, hit.hint = "warning", "Remove it, or add --model to see what it becomes."
+                edit = spare_stop(field, KNOWN_STOPS) if field.role == "assistant" else None
+                hit.edits = [edit] if edit and edit.start == start else []
+                yield hit
+                break
 
 
 def _first_control(
@@ -104,37 +139,6 @@ def _first_control(
 
 def _ids_of(text: str, model: Model) -> set[int]:
     return set(model.reference.encode([text], special=False).flat.tolist())
-
-
-@lru_cache(maxsize=8)
-def _controls(model: Model) -> dict[str, int]:
-    if model.tokenizer.split_special_tokens:
-        return {}
-    candidates = (token for token in model.control_tokens if token.text.strip())
-    return {token.text: token.id for token in candidates if not _MEANT_FOR_CONTENT.search(token.text)}
-
-
-def _is_meant(example: Example, model: Model) -> bool:
-    """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
-    if isinstance(sides(example)[0], Conversation):
-        return model.tokenizer.sanitizes
-    first = example.fields[0].text.strip()
-    markers = tuple(_controls(model))
-    return first.startswith((*markers, _INST)) or first.endswith(markers)
-
-
-def _drop_final_stop(field: Field, token: str, start: int, model: Model) -> list[Splice]:
-    is_answer = field.role == "completion" or (
-        field.role == "assistant" and field.path[-1] not in REASONING_KEYS
-    )
-    ends_answer = not field.text[start + len(token) :].strip() and (
-        field.role == "completion" or not field.joined_end
-    )
-    answer = field.text[:start]
-    is_whole = answer.strip() and not _LEADS_INTO_TOKEN.search(answer[-20:])
-    if is_answer and ends_answer and is_whole and token in model.stop_tokens:
-        return [Splice(field.path, start, len(field.text), "")]
-    return []
 
 
 @tokens.rule(
