@@ -13,6 +13,7 @@ from helpers import BERT, CHECKOUT, GPT2, INSTRUCT, T5, assistant, auto_tokenize
 PING = chat("Ping?", "Pong.")
 PAIR = {"prompt": [user("Ping?")], "chosen": [assistant("Pong.")], "rejected": [assistant("No.")]}
 # "Hello world" is 2 tokens for OpenAI and "Hi" 1, so (3 + 1 + 2) + (3 + 1 + 1) + 3 = 14.
+DIGITS = chat("12345" * 20, "67890" * 10)
 HELLO = chat("Hello world", "Hi")
 
 
@@ -128,25 +129,57 @@ def test_fireworks_cuts_at_its_default_unless_the_job_says_otherwise(cost):
 
 
 @pytest.mark.parametrize(
-    ("model", "training", "inference"),
+    ("model", "low", "high", "training", "inference"),
     [
-        ("gemini-2.5-pro", 25.00, 100 * 1.25 + 50 * 10.00),
-        ("gemini-3.5-flash", 10.00, 1.5 * (100 * 1.50 + 50 * 9.00)),
-        ("amazon.nova-2-lite-v1:0", 3.78, 100 * 0.30 + 50 * 2.50),
+        ("gemini-2.5-pro", 0.75, 1.25, 25.00, 100 * 1.25 + 50 * 10.00),
+        ("gemini-3.5-flash", 0.75, 1.25, 10.00, 1.5 * (100 * 1.50 + 50 * 9.00)),
+        ("amazon.nova-2-lite-v1:0", 0.7, 1.6, 3.78, 100 * 0.30 + 50 * 2.50),
     ],
 )
-def test_vertex_and_bedrock_are_estimated_at_four_characters_a_token(
-    tokcheck, cost, model, training, inference
+def test_vertex_and_bedrock_are_estimated_in_a_range_with_a_token_for_each_digit(
+    cost, model, low, high, training, inference
 ):
-    (estimate,) = cost([chat("Owl " * 100, "Yes." * 50)] * 10, "-m", model, "--epochs", 4)
-    assert bill(estimate) == (6000, pytest.approx(6000 * training / 1e6))
+    (estimate,) = cost([DIGITS] * 10, "-m", model, "--epochs", 4)
+    assert [estimate[f"billed_tokens{end}"] for end in ("_low", "", "_high")] == [
+        6000 * low,
+        6000,
+        6000 * high,
+    ]
+    assert [estimate[key] for key in ("usd_low", "usd_high", "usd")] == pytest.approx(
+        [6000 * each * training / 1e6 for each in (low, high, high)]
+    )
     assert (estimate["inference_usd_per_thousand"], estimate["tokens_are_estimates"]) == (
         pytest.approx(inference / 1000),
         True,
     )
-    for command in (["lint"], ["stats"], ["cost"], ["prepare", "-o", "out", "--ignore", "dataset"]):
-        assert "an estimated 1,500" in tokcheck(*command, "data.jsonl", "-m", model).out
-    assert "only an estimate" in tokcheck("show", "data.jsonl:1", "-m", model).out
+
+
+def test_every_report_gives_the_range_and_the_budget_holds_its_top(tokcheck, lint):
+    flags = "-m", "gemini-2.5-flash", "--price-per-million", 1000
+    within, over = (lint([DIGITS] * 10, *flags, "--budget", each) for each in (1.88, 1.87))
+    assert [("cost/over-budget", None) in each.found for each in (within, over)] == [False, True]
+    assert [over.json["summary"][f"tokens{end}"] for end in ("_low", "", "_high")] == [1125, 1500, 1875]
+    for command in (["lint"], ["cost"], ["prepare", "-o", "out", "--ignore", "dataset"]):
+        out = tokcheck(*command, "data.jsonl", *flags).out
+        assert "an estimated 1,500 (1,125 to 1,875)" in out
+        assert "$1.12 to $1.88" in out
+    assert "(1,125 to 1,875)" in tokcheck("stats", "data.jsonl", *flags[:2]).out
+    assert "only an estimate" in tokcheck("show", "data.jsonl:1", *flags[:2]).out
+
+
+def test_the_range_for_molecules_holds_what_another_real_tokenizer_counts(lint):
+    molecules = ["CC(=O)Oc1ccccc1C(=O)O", "CN1C=NC2=C1C(=O)N(C(=O)N2C)C", "CC(C)Cc1ccc(cc1)[C@@H](C)C(=O)O"]
+    rows = [{"text": each} for each in molecules]
+    estimated, counted = (lint(rows, "-m", each).json["summary"] for each in ("gemini-2.5-flash", "gpt-4.1"))
+    assert estimated["tokens_low"] < counted["tokens"] < estimated["tokens_high"]
+    assert counted["tokens_low"] == counted["tokens"] == counted["tokens_high"]
+
+
+def test_a_stand_in_that_does_not_load_is_an_error(lint, monkeypatch):
+    monkeypatch.setattr("tokcheck.model.service_counts.STAND_IN", "./gone")
+    result = lint([DIGITS], "-m", "gemini-2.5-flash")
+    assert (result.status, "./gone" in result.err, "--tokenizer" in result.err) == (2, True, True)
+    assert lint([DIGITS], "-m", "gemini-2.5-flash", "--tokenizer", INSTRUCT).json["summary"]["tokens"] > 0
 
 
 def test_tinker_and_inference_for_each_answer(cost):

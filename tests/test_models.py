@@ -25,13 +25,17 @@ sys.addaudithook(refuse)
 """
 
 
-@pytest.mark.parametrize("command", [["lint"], ["prepare", "-o", "out"]])
-def test_a_warm_run_needs_no_network_and_no_heavy_import(tokcheck, command):
+def test_a_warm_run_needs_no_network_and_no_heavy_import(tokcheck):
     write("data.jsonl", [chat("Ping?", "Pong.")])
     cold = tokcheck("lint", "data.jsonl", "-m", INSTRUCT, "--format", "json").json
-    warm = in_process_of_its_own(*command, "data.jsonl", "-m", INSTRUCT, "--format", "json", before=FORBID)
-    assert warm.stderr == ""
-    assert json.loads(warm.stdout)["summary"] == cold["summary"]
+    # `prepare` asks the Hub about a branch, and not about a commit.
+    commit = cache.load_spec(Reference(INSTRUCT)).commit
+    for command in (["lint"], ["prepare", "-o", "out", "--revision", commit]):
+        warm = in_process_of_its_own(
+            *command, "data.jsonl", "-m", INSTRUCT, "--format", "json", before=FORBID
+        )
+        assert warm.stderr == ""
+        assert json.loads(warm.stdout)["summary"] == cold["summary"]
 
 
 @pytest.mark.parametrize(

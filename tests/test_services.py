@@ -310,7 +310,7 @@ def test_the_service_s_token_limit_holds_exactly_where_counts_are_exact(tokcheck
 
 
 def test_near_the_limit_an_estimate_is_a_warning_and_not_a_pass(tokcheck, lint):
-    rows = [{"prompt": "Say.", "completion": "Owl " * tokens} for tokens in (3000, 3100, 4200, 5200)]
+    rows = [{"prompt": "Say.", "completion": " owl" * tokens} for tokens in (2500, 2600, 5800, 5900)]
     flags = *TARGETS["titan"], "--select", "length"
     findings = lint(rows, *flags).json["findings"]
     assert [(each["row"], each["severity"]) for each in findings] == [
@@ -324,7 +324,7 @@ def test_near_the_limit_an_estimate_is_a_warning_and_not_a_pass(tokcheck, lint):
         == 2
     )
     closer = lint(rows[:1], *flags, "--tokenizer", INSTRUCT).json["summary"]
-    assert (closer["tokens"], closer["tokens_are_estimates"]) == (3004, True)
+    assert (closer["tokens"], closer["tokens_are_estimates"]) == (2502, True)
 
 
 def test_together_takes_token_ids_as_parquet(tokcheck, lint):
