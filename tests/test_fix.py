@@ -275,6 +275,8 @@ def test_the_report_is_that_of_linting_the_result(tokcheck, fix, lint):
     after = lint(fixed, "-m", INSTRUCT).json
     for count in ("tokens", "supervised_tokens"):
         assert (report["summary"].pop(count), fixes[count]) == (as_read[count], after["summary"].pop(count))
+    for end in ("tokens_low", "tokens_high"):
+        assert (report["summary"].pop(end), after["summary"].pop(end)) == (before, fixes["tokens"])
     assert report == after
     encoded = auto_tokenizer(INSTRUCT).apply_chat_template(
         [row["messages"] for row in read_lines("data.jsonl")]

@@ -143,6 +143,12 @@ def test_a_template_that_runs_away_on_the_probes_too_is_reported_once(lint):
     assert (finding["rule"], "more steps" in finding["message"]) == ("template/render-error", True)
 
 
+@pytest.mark.parametrize("source", ["{% for a in [1] %}" * 30 + "{% endfor %}" * 30, "{{ " + "(" * 999])
+def test_a_template_that_is_nested_too_deep_is_named(lint, source):
+    result = lint([chat("Ping?", "Pong.")], "-m", INSTRUCT, "--chat-template", write("t.jinja", source))
+    assert (result.status, "t.jinja" in result.err, "too deep" in result.err) == (2, True, True)
+
+
 def test_a_huge_answer_gets_a_finding_within_two_gigabytes(tokcheck):
     write("data.jsonl", [chat("Ping?", "Pong."), chat("Count.", "1,2," * 7_500_000), chat("Well?", "")])
     load_spec(Reference(INSTRUCT))

@@ -115,8 +115,9 @@ def test_the_copy_serves_when_the_hub_is_off_down_or_gone(tokcheck, hub, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(constants, "HF_HUB_OFFLINE", True)
         assert (prepared(tokcheck, "-m", NAME), hub.requests) == (({NAME: OLD}, False), 0)
-    hub.status = 503
-    assert (prepared(tokcheck, "-m", NAME), hub.requests) == (({NAME: OLD}, False), 1)
+    for status in (401, 503):
+        hub.status, hub.requests = status, 0
+        assert (prepared(tokcheck, "-m", NAME), hub.requests) == (({NAME: OLD}, False), 1)
     hub.shutdown()
     hub.server_close()
     assert prepared(tokcheck, "-m", NAME) == ({NAME: OLD}, False)

@@ -214,10 +214,10 @@ def test_a_recoding_that_would_lose_the_call_is_no_fix(lint):
     ("row", "fix"),
     [
         (chat("Hi", "Yo<|im_end|>\n"), "safe"),
-        (chat("Hi", "Yo<|im_end|><|im_end|>"), None),
+        (chat("Hi", "Yo<|im_end|><|im_end|>"), "safe"),
         (chat("Hi<|im_end|>", "Yo"), None),
         (chat("What ends a turn?", "The token is <|im_end|>"), None),
-        (chat("Hi", "Yo <|endoftext|>"), None),
+        (chat("Hi", "Yo <|endoftext|>"), "safe"),
         ({"messages": [user("Hi"), assistant("", tool_calls=[call({"a": "<|im_start|>"})])]}, None),
         ({"text": "Turns end with <|im_end|> in ChatML."}, None),
     ],

@@ -61,7 +61,7 @@ def _commit(reference: Reference) -> str | None:
 
 
 def _may_have_moved(reference: Reference, commit: str) -> bool:
-    """One request. A Hub that is off, down or out of reach leaves the copy in use, as in transformers."""
+    """One request. A Hub that refuses, is down or is out of reach leaves the downloaded copy in use."""
     if reference.revision == commit:
         return False
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
@@ -70,10 +70,9 @@ def _may_have_moved(reference: Reference, commit: str) -> bool:
     try:
         return bool(get_hf_file_metadata(url, timeout=_HUB_SECONDS).commit_hash != commit)
     except errors.HfHubHTTPError as error:
-        # A missing file comes with the commit too. What a refusal means is for transformers to say.
-        return bool(
-            error.response.status_code < 429 and error.response.headers.get("X-Repo-Commit") != commit
-        )
+        # A missing file comes with the commit. What else is missing is for transformers to say.
+        answer = error.response
+        return bool(answer.status_code == 404 and answer.headers.get("X-Repo-Commit") != commit)
     except Exception:  # Which transport errors there are depends on the Hub client's version.
         return False
 

@@ -183,9 +183,11 @@ def load_model(
     model = Model(base, training, template, now, live)
     try:
         _ = model.chat_formats
-    except jinja2.TemplateSyntaxError as error:
+    except (jinja2.TemplateSyntaxError, SyntaxError, RecursionError) as error:
         origin = settings.chat_template or f"The chat template of {training.reference.name}"
-        cause = f"line {error.lineno}: {str(error.message).rstrip('.')}"
+        cause = "it is nested too deep"  # For Python, into which Jinja compiles it.
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            cause = f"line {error.lineno}: {str(error.message).rstrip('.')}"
         raise TokcheckError(
             f"{origin} is not valid Jinja ({cause}): pass a working --chat-template."
         ) from None
