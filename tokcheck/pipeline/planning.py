@@ -22,6 +22,7 @@ from tokcheck.core.settings import Settings
 from tokcheck.core.targets import Target, target_for
 from tokcheck.cost.gpus import chosen_gpu
 from tokcheck.hosted.uploads import format_named
+from tokcheck.model.limits import stop_oversized
 from tokcheck.model.model import Model, load_model
 from tokcheck.pipeline.given import NOTHING_GIVEN, Given
 from tokcheck.pipeline.head_start import wants_fast_engine
@@ -138,7 +139,9 @@ def _jobs(
                 format_named(target.upload.format)  # A config may have named one that does not exist.
             if feed and not target.service:
                 target = msgspec.structs.replace(target, label=feed.trainer)
-            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1])
+            # These speak for a job that is about to load the model, so they must see what it will.
+            asks_hub = preparing or given.training is not None
+            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1], asks_hub)
         is_raw = source.container.has_cells or bool(Mapping.of(settings).patterns)
         has_printed_limit = not given.is_guest if preparing else source.prepared is not None
         setup = Setup(settings, *models[key], source.prepared, preparing, feed, is_raw, has_printed_limit)
@@ -147,7 +150,11 @@ def _jobs(
         sample = first_rows(source)
         shaping = _shaping(source, setup, sample)
         applying = (rule for rule in rules_with(settings.packs).values() if applies(rule, setup))
-        runnable = [rule for rule in applying if not why_not_runnable(rule, setup)]
+        runnable = [
+            rule
+            for rule in applying
+            if not why_not_runnable(rule, setup) or (rule.runs_in_part and not setup.model)
+        ]
         reported = frozenset(
             rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
         )
@@ -173,6 +180,7 @@ def _use(jobs: list[FileJob], last_read: tuple[FileJob, list[Row]]) -> tuple[Fil
     for job in {job.shaping.name: job for job in reversed(jobs)}.values():
         sample = last_read[1] if job is last_read[0] else first_rows(job.source)
         job.shaping.shape_rows(sample)
+        stop_oversized(sample)
         examples += [row.example for row in sample if row.example]
     first = replace(jobs[0], running=frozenset().union(*(job.running for job in jobs)))
     assert first.setup.model is not None

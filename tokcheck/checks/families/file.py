@@ -256,9 +256,10 @@ def changed(file: FileFacts) -> Iterator[Hit]:
     blocking=True,
 )
 def row_too_large(batch: Batch) -> Iterator[Hit]:
-    """A row is over 32 MB, or is nested more than 100 deep.
+    """A row is over 32 MB, is nested more than 100 deep, or holds too much text to tokenize.
 
-    The row is not read any further, which keeps time and memory bounded.
+    That is over 4 MB of text, or 16 MB in a row of plain text, which `prepare` can split. The row is not
+    read any further, which keeps time and memory bounded.
     """
     return batch.faults(Cause.TOO_LARGE)
 
