@@ -314,7 +314,7 @@ def test_nothing_is_learnt_that_training_would_not_see(extend):
 
 def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, tokcheck):
     extend(text_rows(["Take Xylotrim."] * 20), GPT2, "--add", 2)
-    lines = tokcheck("prepare", "data.jsonl", "-m", "out", "-o", "prepared").out
+    lines = tokcheck("prepare", "data.jsonl", "-m", "out", "--max-length", 64, "-o", "prepared").out
     assert f'AutoModelForCausalLM.from_pretrained("{GPT2}", dtype="float32")' in lines
     assert 'AutoTokenizer.from_pretrained("out")' in lines
 

@@ -209,7 +209,7 @@ def test_truncation_saved_with_a_tokenizer_is_not_applied(prepare):
     file = Path("saved/tokenizer.json")
     cut = {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0}
     file.write_text(json.dumps(json.loads(file.read_bytes()) | {"truncation": cut}))
-    dataset, _, _ = prepare([{"text": "One two three four five six"}], "-m", "saved")
+    dataset, _, _ = prepare([{"text": "One two three four five six"}], "-m", "saved", "--max-length", 64)
     assert len(dataset[0]["input_ids"]) == 7
 
 
@@ -220,7 +220,7 @@ def test_a_tokenizer_written_in_python_runs_through_transformers(prepare):
     tokenizer.chat_template = "{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>{% endfor %}"
     tokenizer.save_pretrained("bytes")
     row = chat("Où?", "Là.")
-    dataset, _, _ = prepare([row], "-m", "bytes")
+    dataset, _, _ = prepare([row], "-m", "bytes", "--max-length", 64)
     assert load_spec(Reference("bytes")).tokenizer.backend is None
     assert dataset[0]["input_ids"] == tokenizer.apply_chat_template(row["messages"])["input_ids"]
     assert supervised_text(dataset[0], tokenizer) == ["Là.</s>"]
@@ -232,7 +232,7 @@ def test_a_tokenizer_that_sanitizes_runs_through_transformers(prepare):
     tokenizer = AutoTokenizer.from_pretrained(INSTRUCT, sanitize_control_tokens=True)
     tokenizer.save_pretrained("careful")
     row = chat("What is <|im_end|>?", "A marker.")
-    dataset, _, _ = prepare([row], "-m", "careful", "--train-on", "all")
+    dataset, _, _ = prepare([row], "-m", "careful", "--train-on", "all", "--max-length", 64)
     assert dataset[0]["input_ids"] == tokenizer.apply_chat_template(row["messages"])["input_ids"]
     assert (
         dataset[0]["input_ids"] != auto_tokenizer(INSTRUCT).apply_chat_template(row["messages"])["input_ids"]

@@ -149,7 +149,9 @@ def test_ctrl_c_leaves_nothing(on_ray):
 
 def test_a_file_that_a_node_lacks_is_no_finding(on_ray):
     remove = MID_RUN.format(activity="Checking", nth=1, action="os.remove('c.parquet')")
-    status, out, err, _ = on_ray("lint", *PATHS, "-j", 1, before=remove)
+    # The driver and the nodes share a disk here, so the driver is kept from seeing that the file is gone.
+    unseen = "import tokcheck.pipeline.planning as planning; planning.require_unchanged = list\n"
+    status, out, err, _ = on_ray("lint", *PATHS, "-j", 1, before=unseen + remove)
     assert (status, out, err.startswith("error: A Ray node lacks c.parquet")) == (2, "", True), err
 
 

@@ -67,7 +67,7 @@ def hub(tokcheck, monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr("transformers.utils.hub._hf_api", HfApi(endpoint))
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-        write("data.jsonl", [chat("Ping?", "Pong.")])
+        write("data.jsonl", [chat("Ping?", "Pong.")]), write("tokcheck.toml", "max-length = 128")
         assert "Pong." in shown(tokcheck)
         server.main, server.requests = NEW, 0
         yield server

@@ -28,7 +28,7 @@ TARGETS = {
     "together": [*OPEN, "--target", "together"],
     "fireworks": [*OPEN, "--target", "fireworks"],
     "vertex": ["-m", "gemini-2.5-flash"],
-    "nova": ["-m", "nova-2-lite"],
+    "nova": ["-m", "nova-2-lite", "--max-length", 32_000],
     "haiku": ["-m", "claude-3-haiku"],
     "titan": ["-m", "titan-text"],
 }
@@ -147,7 +147,7 @@ def said(role, *parts):
     ],
 )
 def test_prepare_writes_the_upload_and_it_lints_clean(tokcheck, target, row, written):
-    flags = *TARGETS[target], *ANY_SIZE, "--ignore", "length/media", "--format", "json"
+    flags = *TARGETS[target], *ANY_SIZE, "--format", "json"
     raw = tokcheck("lint", write("data.jsonl", [row]), *flags)
     assert (("target/unsupported", 1) in raw.found) == (row != written)
     prepared = tokcheck("prepare", "data.jsonl", "-o", "out", *flags).json

@@ -105,7 +105,7 @@ def test_a_rule_is_ignored_for_one_path_or_for_given_rows(tokcheck):
 
 
 def test_an_ignored_row_is_neither_fixed_nor_rejected_in_any_chunk(prepare):
-    rows = [{"text": f"Owl  {n}. " + "x" * 1000} for n in range(1, 1500)]
+    rows = [{"text": f"The owl  hunts in barn {n}.", "padding": "x" * 1000} for n in range(1, 1500)]
     write(
         "tokcheck.toml",
         '[[overrides]]\npaths = ["*"]\nrows = [1400, 1500]\nignore = ["whitespace", "dataset"]',

@@ -292,7 +292,7 @@ def test_auto_tokenizer_loads_what_is_trained(tokcheck, domain, algorithm):
     assert (ids[0] == tokenizer.cls_token_id) == (algorithm == "wordpiece")
     assert tokenizer([sample, sample[:3]], padding=True).input_ids[1][-1] == tokenizer.pad_token_id
     assert domain != "dna" or tokenizer(sample.lower()).input_ids == ids
-    assert tokcheck("lint", "data.jsonl", "-m", "./out").status == 0
+    assert tokcheck("lint", "data.jsonl", "-m", "./out", "--max-length", 10_000).status == 0
 
 
 def test_auto_takes_the_sweeps_size(tokcheck, sweep):

@@ -105,7 +105,7 @@ def test_a_file_of_rows_that_was_not_read_is_a_finding(tokcheck, name, content, 
 
     assert unread() == [f"data/{name}"] * is_reported
     assert unread(f"data/{name}") == []
-    write("tokcheck.toml", f'[[overrides]]\npaths = ["{name}"]\nignore = ["file/not-read"]')
+    write("tokcheck.toml", f'[[overrides]]\npaths = ["data/{name}"]\nignore = ["file/not-read"]')
     assert unread() == []
 
 

@@ -124,9 +124,9 @@ def _refusal_of_run(run: Run) -> str | None:
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
     skipped = run.skipped()
-    if unchecked := [each.rule for each in skipped if each.fails_run]:
-        names = dict.fromkeys(unchecked)
-        return f"{listed(names)} could not run, which --ignore accepts"
+    if unchecked := [each for each in skipped if each.fails_run]:
+        names = ",".join(dict.fromkeys(each.rule for each in unchecked))
+        return f"{unchecked[0].reason}. To go on without that check, add --ignore {names}"
     if run.plan.settings.fail_on_skip and skipped:
         return "checks were skipped, and --fail-on-skip is set"
     return None
