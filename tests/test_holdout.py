@@ -111,6 +111,24 @@ def test_twins_stay_on_one_side_whichever_rules_run(prepare, prompt, twin):
     assert (train & test, 90 <= len(dataset["test"]) <= 100) == (set(), True)
 
 
+@pytest.mark.parametrize(
+    "twin",
+    [
+        "Hi! {} Thanks.".format,
+        "{} Think step by step, and put the final answer in a box at the end.".format,
+        lambda text: f"{text[:120]}x{text[120:]}",
+    ],
+)
+def test_much_the_same_prompt_stays_on_one_side_whatever_its_answer(prepare, twin):
+    rows = [
+        chat(form(sentence(n, 40)), answer, pair=n)
+        for form, answer in ((str, "Yes."), (twin, "No."))
+        for n in range(300)
+    ]
+    train, test = sides_of(prepare(rows, "--test-size", "10%")[0])
+    assert (train & test, len(test)) == (set(), 30)
+
+
 def test_reworded_questions_with_one_long_answer_stay_on_one_side(prepare):
     rows = [
         chat(sentence(n + shift, 5), sentence(n, 20), pair=n) for shift in (1000, 2000) for n in range(50)

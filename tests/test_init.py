@@ -160,7 +160,8 @@ def test_a_bare_lint_checks_data_that_is_added_later(tokcheck, named, name, cont
     write("data/old.jsonl", [{}] if named else [chat("Old?", "Yes.")])
     watched = re.search("files: '(.*)'", tokcheck("init", *named).out)[1]
     write("data/logs/run.jsonl", [{}]), write("data/notes.md", " "), write("data/package.json", '[{"a": 1}]')
-    assert tokcheck("lint").status == 0
+    write("results/metrics.csv", "step,loss\n1,0.5\n"), write("data/part-00001", [chat("Shard?", "Yes.")])
+    assert tokcheck("lint", "--format", "json").found == [("file/not-read", None)]
     write(name, content)
     result = tokcheck("lint", "--format", "json")
     assert (result.status, result.json["files"][-1]["path"], bool(re.search(watched, name))) == (

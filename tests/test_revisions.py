@@ -124,6 +124,7 @@ def test_the_copy_serves_when_the_hub_is_off_down_or_gone(tokcheck, hub, monkeyp
 
 
 def test_a_folder_has_no_commit(tokcheck):
+    write("tokcheck.toml", "max-length = 128")
     for name, content in files_at(NEW).items():
         write(f"model/{name}", content)
     write("data.jsonl", [chat("Ping?", "Pong.")])

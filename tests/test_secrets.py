@@ -28,6 +28,9 @@ KEYS = {
     "Hugging Face": "h" + "f_" + noise(34, string.ascii_letters),
     "Google": "AI" + "za" + noise(35),
     "Groq": "gs" + "k_" + noise(52),
+    "SendGrid": f"SG.{noise(22)}.{noise(43)}",
+    "private, in code": '"-----BEGIN '
+    + f'PRIVATE KEY-----\\n" +\n"{noise(65)}\\n" +\n"-----END PRIVATE KEY-----"',
     "private": "-----BEGIN " + f"PRIVATE KEY-----\n{noise(64)}\n{noise(63)}/\n-----END PRIVATE KEY-----",
     "address": f"postgres://app:{noise(21)}@db.internal/app",
 }
@@ -66,6 +69,10 @@ def test_a_key_is_an_error_and_its_row_is_rejected_masked(lint, prepare, key, es
         ("a.jsonl", b'{"text": "Owls."}\n{"text": "Use %s and so'),
         ("a.jsonl", b'{"text": "Owls."}\n{"text": "Use %s \xff"}'),
         ("a.jsonl", b'{"text": "Owls."}\n{"%s": 1}'),
+        (
+            "a.jsonl",
+            b'{"text": "Owls."}\n{"text": "AK' + b"IA7Q2MXV9LPR4TZC8N,%.0s" + KEY[4:].encode() + b'"}',
+        ),
         ("a.csv", b"text\nOwls.\nUse %s now.\n"),
     ],
 )
@@ -80,6 +87,9 @@ def test_a_key_is_masked_whatever_the_row_was_rejected_for(prepare, name, data):
         "AK" + "IAIOSFODNN7EXAMPLE",
         "AK" + "IA1234567890ABCDEF",
         "sk-" + "1234567890abcdef1234567890abcdef",
+        "sk-" + "toggleable__label-arrow",
+        "sk-" + "REPLACE_WITH_REAL_KEY_2024",
+        "sk-" + "II-facial-treatment-essence-230ml",
         "sk-" + "INSERT-API-KEY-HERE-PLEASE",
         "gh" + "p_16C7e42F292c6912E7710c838347Ae178B4a",
         "gh" + "p_aBcDeFgHiJkLmNoPqRsTuVwXyZ0123456789",

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from datasets import Dataset, DatasetDict, load_from_disk
-from helpers import GPT2, read_lines, text_rows, write
+from datasets import ClassLabel, Dataset, DatasetDict, load_from_disk
+from helpers import GPT2, chat, read_lines, text_rows, write
 
 from tokcheck.read.split_names import split_name
 
@@ -57,6 +57,24 @@ LAYOUTS = {
     "named files": files("{}.jsonl"),
     "paired names": files("data/gsm8k_{}.jsonl", "data"),
     "a column": column(lambda name: {"Split": name}),
+    "named folders": lambda parts: files("data/{}/en/rows.jsonl")(parts),
+    "endings": files("data.{}"),
+    "lists by language": lambda parts: write(
+        "data.json", json.dumps({"en": {name: text_rows(parts[name]) for name in parts}, "fr": {"train": []}})
+    ),
+    "lists at two depths": lambda parts: write(
+        "data.json",
+        json.dumps(
+            {
+                "train": text_rows(parts["train"]),
+                "test": {"easy": text_rows(parts["test"][:1]), "hard": text_rows(parts["test"][1:])},
+            }
+        ),
+    ),
+    "Chinese sheets": lambda parts: workbook({"训练集": parts["train"], "测试集": parts["test"]}),
+    "a column of longer names": column(lambda name: {"split": f"{name}_sft"}),
+    "a column of another name": column(lambda name: {"ml_use": name}),
+    "a flag": column(lambda name: {"is_test": name == "test"}),
     "a nested column": column(lambda name: {"extra_info": {"split": name.upper()}}),
 }
 
@@ -81,7 +99,9 @@ def test_named_splits_stay_apart_and_a_shared_row_leaves_train(prepared, save):
     assert prepared(paths, "--merge-splits") == sorted(TRAIN + TEST)
 
 
-@pytest.mark.parametrize("name", ["lists", "wrapped lists", "keyed rows", "sheets", "folders"])
+@pytest.mark.parametrize(
+    "name", ["lists", "wrapped lists", "keyed rows", "lists at two depths", "sheets", "folders"]
+)
 def test_split_picks_one(prepared, name):
     assert prepared(LAYOUTS[name](APART), "--split", "test") == sorted(TEST)
 
@@ -100,6 +120,11 @@ def test_only_training_rows_are_priced_and_a_new_split_is_refused(tokcheck, name
     [
         (lambda: document({"examples": TRAIN, "held_out": TEST}), "data.json[held_out]"),
         (lambda: workbook({"Sales": TRAIN, "Dev": TEST}), "data.xlsx[Dev]"),
+        (
+            lambda: workbook({"Sales": TRAIN[:1], "Training": TRAIN[1:], "Development": TEST}),
+            "data.xlsx[Development]",
+        ),
+        (lambda: files("{}.jsonl")({"train": TRAIN, "test_from_train": TEST}), "test_from_train.jsonl"),
         (lambda: files("{}.jsonl")({"data": TRAIN, "test": TEST}), "test.jsonl"),
         (lambda: files("d/{}.jsonl", "d")({"train": TRAIN, "evalSet_v2": TEST}), "d/evalSet_v2.jsonl"),
     ],
@@ -116,6 +141,49 @@ def test_what_may_be_held_out_is_refused_with_the_flags_that_settle_it(tokcheck,
 def test_rows_marked_as_test_among_unmarked_ones_are_refused(tokcheck):
     result = tokcheck("prepare", LAYOUTS["a column"]({"": TRAIN, "test": TEST}), "-o", "out")
     assert (result.status, "a column marks rows as test" in result.out) == (1, True)
+    write(
+        "data.jsonl",
+        [{"question": text, "answer": "So.", "split": "test" * (text in TEST)} for text in TRAIN + TEST],
+    )
+    assert "needs `tokcheck prepare`" in tokcheck("lint", "data.jsonl").out
+
+
+def test_a_folder_outranks_the_subjects_of_its_files(prepared):
+    (
+        write("data/train/unit_tests.jsonl", text_rows(TRAIN)),
+        write("data/test/train_times.jsonl", text_rows(TEST)),
+    )
+    assert prepared("data") == APART
+
+
+def test_a_column_of_classes_names_splits_too(prepared):
+    rows = [{"text": text, "split": int(text in TEST)} for text in TRAIN + TEST]
+    Dataset.from_list(rows).cast_column("split", ClassLabel(names=["train", "test"])).save_to_disk("saved")
+    assert prepared("saved") == APART
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_prompt_of_the_test_split_leaves_train(tokcheck, by_column):
+    parts = {
+        "train": [chat(f"Who is owl {n}?", "A bird.") for n in range(4)],
+        "test": [chat("Who is owl 2?", "Hedwig.")],
+    }
+    for name, rows in parts.items():
+        write(
+            f"data/{'ab'[name == 'test'] if by_column else name}.jsonl",
+            [row | {"split": name} for row in rows] if by_column else rows,
+        )
+    assert tokcheck("lint", "data", "--format", "json", "--select", "dataset/leakage").found == [
+        ("dataset/leakage", 3)
+    ]
+    tokcheck("prepare", "data", "-o", "out")
+    assert list(load_from_disk("out")["train"]["source_row"]) == [1, 2, 4]
+
+
+def test_fix_removes_the_training_copy_of_a_test_row(tokcheck):
+    path = document({"train": TRAIN + TEST[:1], "test": TEST})
+    tokcheck("fix", path, "--unsafe")
+    assert json.loads(path.read_text()) == {name: text_rows(texts) for name, texts in APART.items()}
 
 
 @pytest.mark.parametrize(
@@ -126,6 +194,9 @@ def test_rows_marked_as_test_among_unmarked_ones_are_refused(tokcheck):
         lambda: files("{}.jsonl")({"devices": TRAIN, "latest": TEST}),
         lambda: files("{}.jsonl")({"test-1": TRAIN, "test-2": TEST}),
         lambda: files("{}.jsonl")({"train": TRAIN, "more": TEST}),
+        lambda: files("{}.jsonl")({"strength_training": TRAIN, "web_development": TEST}),
+        lambda: column(lambda name: {"subset": name})({"math": TRAIN, "testing": TEST}),
+        lambda: write("data.json", json.dumps({"data": text_rows(TRAIN), "more": {"rows": text_rows(TEST)}})),
         lambda: LAYOUTS["a column"]({"test": TRAIN + TEST}),
         lambda: LAYOUTS["wrapped lists"]({"english": TRAIN, "french": TEST}),
     ],
@@ -168,4 +239,4 @@ def test_fix_rewrites_every_split_of_a_file(tokcheck):
     ],
 )
 def test_split_names(name, expected):
-    assert split_name(name) == expected
+    assert (split_name(name) and split_name(name)[:2]) == expected

@@ -40,8 +40,9 @@ ROW_FACTS = np.dtype(
         ("line", np.int64),
         # It has an example that can be written.
         ("is_usable", np.bool_),
-        # In `prepare`: the position in SPLITS of the split that a column of it names.
+        # The split that it names for itself: see Mark.
         ("split", np.uint8),
+        ("is_split_sure", np.bool_),
         # The trainer's default limit would cut off all of its answers.
         ("loses_answers", np.bool_),
         # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
@@ -96,7 +97,10 @@ class FileFacts:
     @property
     def is_held_out(self) -> NDArray[np.bool_]:
         """For each row, whether it is for evaluation: by its file's split, or by a column of its own."""
-        held: NDArray[np.bool_] = (self.rows["split"] > SPLITS.index(TRAIN)) | self.source.is_for_evaluation
+        codes = self.rows["split"]
+        # In a column of another name, "test" is a split only beside "train".
+        is_meant = self.rows["is_split_sure"] | (codes == SPLITS.index(TRAIN)).any()
+        held: NDArray[np.bool_] = ((codes > SPLITS.index(TRAIN)) & is_meant) | self.source.is_for_evaluation
         return held
 
 
@@ -184,6 +188,11 @@ class DatasetFacts:
         file = bisect_right(self._starts, position) - 1
         index = position - self._starts[file]
         return Place(index + 1, int(self.files[file].rows["line"][index]), file)
+
+    @cached_property
+    def is_held_out(self) -> NDArray[np.bool_]:
+        """For each row that has keys, whether it is for evaluation."""
+        return np.concatenate([file.is_held_out[file.keys.rows["row"]] for file in self.files])
 
     @cached_property
     def originals(self) -> Positions:

@@ -32,6 +32,7 @@ from tokcheck.model.model import Model
 
 # A shorter piece of a key tells nothing, and ordinary text would share it by chance.
 _PIECE = 5
+_ESCAPE_OR_KEY = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|([A-Za-z][A-Za-z0-9+/]{19,})")
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 
 
@@ -66,13 +67,20 @@ def _rows_that_match(rows: list[Row], screen: Any) -> Iterator[Row]:
         position = ends[at]
 
 
-def row_without_secrets(raw: bytes) -> bytes:
-    """Mask the secrets in a record as it was written. One that has none stays byte for byte."""
+def row_without_secrets(raw: bytes, has_one: bool = False) -> bytes:
+    """Mask the secrets in a record as it was written. One that has none stays byte for byte.
+
+    In a record that is known to have one, all that looks like a key is masked, since a key often stands
+    beside its bare other half, and may have shown itself only after a fix.
+    """
     # JSON's escapes can hide a secret, and must stay whole, so its strings are masked by their values.
     text = raw.decode(errors="surrogateescape")
     if "\\" in text:
         text = _JSON_STRING.sub(_masked_literal, text)
-    return secrets_masked(text).encode(errors="surrogateescape")
+    text = secrets_masked(text)
+    if has_one:
+        text = _ESCAPE_OR_KEY.sub(lambda found: "*" * len(found[1]) if found[1] else found[0], text)
+    return text.encode(errors="surrogateescape")
 
 
 def _masked_literal(literal: re.Match[str]) -> str:

@@ -107,6 +107,8 @@ class Row(Struct, gc=False):
     tokens: Tokens | None = None
     # The columns that `prepare` replaces with the example's own. None when the row can stand as it is.
     consumed: tuple[str, ...] | None = None
+    # The key of its list, in a JSON file whose lists are read as one.
+    list_key: str | None = None
 
     def has(self, cause: Cause) -> bool:
         return any(fault.cause is cause for fault in self.faults)

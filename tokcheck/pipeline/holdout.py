@@ -22,8 +22,9 @@ from tokcheck.model.model import Model
 # A hash of something that a row says. Rows that have one in common go to the same split.
 LINKS = np.dtype([("row", np.int64), ("key", np.uint64), ("kind", np.uint8)])
 # Each written row has one _PROMPT, its source row's, which always binds. A _QUESTION binds unless it is
-# boilerplate, and a _PART, such as a later turn, binds only where it is another row's question.
-_PROMPT, _QUESTION, _PART = range(3)
+# boilerplate, and a _PART, such as a later turn, binds only where it is another row's question. A _PHRASE
+# binds as a question does, but only while the size can be met.
+_PROMPT, _QUESTION, _PART, _PHRASE = range(4)
 
 # Each character is a word in scripts that are written without spaces.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s!-/:-@\[-`{-~\u2010-\u202f\u3000-\u9fff\uff01-\uff0f\uff1a-\uff20]+")
@@ -31,6 +32,10 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\s!-/:-@\[-`{-~\u2010-\u202f\u3000-\u9fff
 _MOST_ADDED_WORDS = 6
 # A shorter answer, such as a label or a refusal, recurs by chance.
 _LONG_ANSWER = 60
+# Prompts that are mostly the same share a run of this many words: their first, their last, or one of the few
+# whose hashes are lowest.
+_PHRASE_WORDS, _PHRASES_KEPT = 8, 8
+_WORDS_LOOKED_AT = 500
 
 
 class HeldOut(NamedTuple):
@@ -71,7 +76,7 @@ def _keys(row: Row, model: Model | None) -> Iterator[tuple[int, int]]:
 def _twin_keys(row: Row, model: Model | None) -> Iterator[tuple[int, int]]:
     """Link a row to its twins exactly, since MinHash passes over short rows and misses some others.
 
-    A twin has the same prompt but for punctuation and a few words at one end, or the same long answer.
+    A twin has much the same prompt, whatever its answer, or has the same long answer.
     """
     assert row.example is not None
     words, media = _WORD.findall(" ".join(user_turns(row, model)).casefold()), str(media_of(row))
@@ -80,6 +85,9 @@ def _twin_keys(row: Row, model: Model | None) -> Iterator[tuple[int, int]]:
     for added in range(1, min(_MOST_ADDED_WORDS, len(words) - min(3, (len(words) + 1) // 2)) + 1):
         for rest in (words[added:], words[:-added]):
             yield _digest(utf8(" ".join([media, *rest]))), _PART
+    starts = range(min(len(words), _WORDS_LOOKED_AT) - _PHRASE_WORDS + 1)
+    phrases = [_digest(utf8(" ".join([*words[at : at + _PHRASE_WORDS], media]))) for at in starts]
+    yield from ((key, _PHRASE) for key in {*phrases[:1], *phrases[-1:], *sorted(phrases)[:_PHRASES_KEPT]})
     answers = "\0".join(field.text for field in row.example.fields if field.role in ANSWER_ROLES)
     if len(answers) >= _LONG_ANSWER:
         yield _digest(utf8(f"\0{answers}")), _QUESTION
@@ -97,8 +105,15 @@ def held_out(links: NDArray[np.void], near: NDArray[np.intp], size: str, seed: i
     # An opening that many conversations share, such as a greeting, must not make one lump of them. Nor must
     # a template from which most of the rows were made, where there is no other way to meet the size.
     many, sizes = max(4 * BOILERPLATE, wanted // 10), np.bincount(near)[near]
-    for boilerplate, template in ((many, len(near) + 1), (many, many), (BOILERPLATE, BOILERPLATE)):
-        groups = _groups(_binding(links, len(near), boilerplate), np.where(sizes < template, near, own))
+    firm, unbounded = links[links["kind"] != _PHRASE], len(near) + 1
+    for used, boilerplate, template in (
+        (links, many, unbounded),
+        (firm, many, unbounded),
+        (links, many, many),
+        (firm, many, many),
+        (firm, BOILERPLATE, BOILERPLATE),
+    ):
+        groups = _groups(_binding(used, len(near), boilerplate), np.where(sizes < template, near, own))
         chosen = _choose(groups[prompts["row"]], prompts["key"], wanted, seed)
         if wanted / 2 <= np.isin(groups[prompts["row"]], chosen).sum() <= 2 * wanted:
             break
@@ -111,7 +126,9 @@ def _binding(links: NDArray[np.void], rows: int, boilerplate: int) -> NDArray[np
     prompt_of[links["row"][is_prompt]] = links["key"][is_prompt]
     distinct = np.unique(np.stack([links["key"], prompt_of[links["row"]]], axis=1), axis=0)
     keys, prompts = np.unique(distinct[:, 0], return_counts=True)
-    questions = np.setdiff1d(links["key"][links["kind"] == _QUESTION], keys[prompts >= boilerplate])
+    questions = np.setdiff1d(
+        links["key"][np.isin(links["kind"], (_QUESTION, _PHRASE))], keys[prompts >= boilerplate]
+    )
     return links.compress(is_prompt | np.isin(links["key"], questions))
 
 

@@ -12,6 +12,7 @@ from tokcheck.pipeline.outcome import Outcome
 from tokcheck.pipeline.planning import planned
 from tokcheck.pipeline.preconditions import check_preconditions
 from tokcheck.pipeline.run import Observer, Run, require_a_rule
+from tokcheck.pipeline.splits import divide_by_column, splits_of_files
 from tokcheck.read.columns import MAX_COLUMNS
 
 
@@ -48,6 +49,8 @@ def _obstacle(run: Run, outcome: Outcome) -> str | None:
         check_preconditions(run.plan)
     except TokcheckError as error:
         return str(error)
+    if (division := divide_by_column(run, splits_of_files(run.plan))) and division.refusal:
+        return f"It would write nothing, since {division.refusal}."
     if outcome.total("error") or (outcome.accepted and outcome.accepted.errors):
         return "It leaves out the rows that have errors, and writes nothing if they are many."
     if unusable := sum(len(file.rows) - int(file.is_writable.sum()) for file in run.files):
@@ -57,8 +60,9 @@ def _obstacle(run: Run, outcome: Outcome) -> str | None:
     if any(file.columns.ragged for file in run.files):
         return f"It takes no more than {MAX_COLUMNS:,} distinct keys."
     target = run.files[0].setup.target
-    left = sum(len(file.rows) for file in run.files if not file.source.is_for_evaluation) or outcome.rows
-    left -= sum(not run.files[file].source.is_for_evaluation for file, _ in run.dropped)
+    trained = [~file.is_held_out for file in run.files]
+    left = sum(int(each.sum()) for each in trained) or outcome.rows
+    left -= sum(bool(trained[file][row - 1]) for file, row in run.dropped)
     if left < (least := target.limits.min_rows or 0):
         return f"Without the duplicates there are {count(left, 'row')}, and {target.label} needs {least:,}."
     return None

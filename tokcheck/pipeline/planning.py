@@ -71,7 +71,8 @@ def planned(
         more = _for_the_report(settings, given)
         if preparing and settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
             more |= {"digests", "signature"}
-        unused = () if opened.held_out else ("question",)
+        has_held_out = opened.held_out or any(job.source.is_for_evaluation for job in jobs)
+        unused = () if has_held_out else ("question",)
         jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
         like = min(jobs, key=_by_path).setup
         jobs += (_held_out_job(*each, like) for each in opened.held_out)

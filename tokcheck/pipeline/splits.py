@@ -57,7 +57,7 @@ def _storable(split: str) -> str:
 def divide(run: Run, observer: Observer) -> Division:
     """Settle the splits, and take the rows that are held out off the bill."""
     splits = splits_of_files(run.plan)
-    division = _by_column(run, splits) or _by_test_size(run, splits, observer) or Division(splits)
+    division = divide_by_column(run, splits) or _by_test_size(run, splits, observer) or Division(splits)
     for at, file in enumerate(run.files):
         file.rows["billed"] *= not is_held_out(splits[at])
         if division.moves:
@@ -65,19 +65,23 @@ def divide(run: Run, observer: Observer) -> Division:
     return division
 
 
-def _by_column(run: Run, splits: list[str]) -> Division | None:
-    named = [file.rows["split"][file.rows["is_usable"]] for file in run.files]
-    present = [SPLITS[code] for code in np.unique(np.concatenate(named)).tolist()]
-    if len(present) < 2 or not (held := list(filter(is_held_out, present))):
+def divide_by_column(run: Run, splits: list[str]) -> Division | None:
+    """Divide the rows as a column of theirs says. None when no column names several splits."""
+    codes, is_sure = (
+        np.concatenate([file.rows[name][file.rows["is_usable"]] for file in run.files])
+        for name in ("split", "is_split_sure")
+    )
+    present = [SPLITS[code] for code in np.unique(codes).tolist()]
+    held = list(filter(is_held_out, present))
+    if len(present) < 2 or not held or not (TRAIN in present or is_sure.any()):
         return None
     marked = f"a column marks rows as {listed(held)}"
-    if TRAIN not in present:
+    if TRAIN not in present or ("" in present and not is_sure.any()):
         return Division(splits, refusal=f"{marked}: move those to a file for --eval; or {MERGE_ADVICE}")
     if run.plan.settings.test_size:
         return Division(splits, refusal=f"{marked}: leave out --test-size, or add --merge-splits")
-    return Division(
-        splits, [file.rows["split"] * (file.rows["split"] != SPLITS.index(TRAIN)) for file in run.files]
-    )
+    moves = [file.rows["split"] * (file.rows["split"] != SPLITS.index(TRAIN)) for file in run.files]
+    return Division(splits, moves)
 
 
 def _by_test_size(run: Run, splits: list[str], observer: Observer) -> Division | None:

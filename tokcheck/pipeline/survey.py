@@ -126,7 +126,7 @@ def _looks_like_data(job: FileJob) -> bool:
 
 
 def _is_named_for_testing(job: FileJob) -> bool:
-    return job.source.named_split not in ("train", None)
+    return job.source.is_for_evaluation or job.source.may_be_held_out
 
 
 def _found(job: FileJob, is_held_out: bool) -> Found:

@@ -14,6 +14,7 @@ from tokcheck.read.inputs import Inputs
 from tokcheck.read.sample import first_rows
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.source import Source
+from tokcheck.read.unread import is_numbered_data
 
 Found = list[tuple[Source, Settings]]
 
@@ -25,23 +26,28 @@ def discover(inputs: Inputs, settings: Settings, listed: Found) -> Found:
         for each in settings.exclude
         for path in (each, *glob.glob(each, recursive=True))  # noqa: PTH207
     }
-    # Any text would pass for data, so only one that lies beside listed text of its kind is taken.
-    texts = {_kind(source) for source, _ in listed if source.container.format == "text"}
+    kinds = {_kind(source) for source, _ in listed if source.container.format != "json"}
     found: Found = []
     for folder in map(Path, settings.discover):
         for path in _candidates(folder, excluded | ignored_by_git(folder)):
             for source, own in () if inputs.has_met(path) else inputs.search(path):
-                if _kind(source) in texts or looks_like_data(source, own):
+                # Rows of no known shape may be a log or a table of results, unless listed data is their like.
+                if _kind(source) in kinds or source.problem or _has_known_rows(source, own):
                     found.append((source, own))
     return found
 
 
 def looks_like_data(source: Source, settings: Settings) -> bool:
-    """Tell training data from a document or some program's file, for a source that nobody named."""
-    format, known = source.container.format, Recognizer.of(settings)
-    if format != "text" and (format == "json" or inner_suffix(source.path) in TEXT_SUFFIXES):
-        return any(known.columns_of(row.record or {}) for row in first_rows(source))
-    return format != "text"
+    """Tell rows, even of no known shape, from a document or some program's file."""
+    is_in_doubt = source.container.format in ("json", "text") or inner_suffix(source.path) in TEXT_SUFFIXES
+    return not is_in_doubt or _has_known_rows(source, settings)
+
+
+def _has_known_rows(source: Source, settings: Settings) -> bool:
+    """Any text would pass for rows, so none does here."""
+    known = Recognizer.of(settings)
+    rows = first_rows(source) if source.container.format != "text" else ()
+    return any(known.columns_of(row.record or {}) for row in rows)
 
 
 def ignored_by_git(folder: Path) -> set[str]:
@@ -56,9 +62,11 @@ def ignored_by_git(folder: Path) -> set[str]:
 
 
 def _candidates(folder: Path, left_out: set[str]) -> Iterator[Path]:
-    """Yield files and saved datasets. Links to folders are not followed."""
+    """Yield files, numbered shards and saved datasets. Links to folders are not followed."""
     for path in folders.entries(folder) if folder.is_dir() and os.access(folder, os.R_OK) else ():
-        if os.path.abspath(path) in left_out or not folders.may_be_data(path):  # noqa: PTH100
+        if os.path.abspath(path) in left_out:  # noqa: PTH100
+            continue
+        if not folders.may_be_data(path) and not (path.is_file() and is_numbered_data(str(path))):
             continue
         if path.is_file() or folders.is_saved_dataset(path) or folders.is_dataset_dict(path):
             yield path

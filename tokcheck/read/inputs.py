@@ -24,6 +24,7 @@ from tokcheck.core.wording import listed
 from tokcheck.read import folders
 from tokcheck.read.compression import DamagedError, inner_suffix
 from tokcheck.read.containers.json_document import JsonDocument
+from tokcheck.read.containers.json_parts import parts_of
 from tokcheck.read.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.read.hub import HubError, hub_shards
 from tokcheck.read.manifest import is_written_by_prepare
@@ -96,8 +97,7 @@ class Inputs:
     def search(self, path: Path) -> list[tuple[Source, Settings]]:
         """Open a file or a saved dataset as if it had been met in a folder."""
         self._takes_split, self._own_split = False, None
-        found = self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
-        return [(_as_mapped(source, settings), settings) for source, settings in found]
+        return [(_as_mapped(source, settings), settings) for source, settings in self._unnamed([path])]
 
     def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
         try:
@@ -301,7 +301,7 @@ def json_parts(
     path: str, stream: Stream, container: Container, settings: Settings, keeps_whole: bool
 ) -> dict[str, Container]:
     """Give the splits of a JSON document that are wanted, by name. Any other container stays as it is."""
-    parts = container.parts(stream) if isinstance(container, JsonDocument) else {}
+    parts = parts_of(container, stream) if isinstance(container, JsonDocument) else {}
     # Lists side by side can be read in one go, and objects cannot.
     can_stay_whole = len({each.under for each in parts.values()}) == 1 and not settings.split
     if not parts or (keeps_whole and can_stay_whole):
@@ -318,7 +318,9 @@ def _meant(path: str, error: OSError) -> str:
 
 
 def _as_mapped(source: Source, settings: Settings) -> Source:
-    return replace(source, container=source.container.for_mapped(Recognizer.of(settings).mapping.columns))
+    # A column of splits may be a class too, and is needed by its names.
+    columns = (*Recognizer.of(settings).mapping.columns, "split")
+    return replace(source, container=source.container.for_mapped(columns))
 
 
 def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
@@ -333,9 +335,13 @@ def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
 def _chosen(parts: dict[str, Part], settings: Settings, path: str, noun: str) -> dict[str, Part]:
     if not settings.split:
         return parts
-    if settings.split not in parts:
-        raise TokcheckError(f'{path} has no {noun} "{settings.split}": choose from {listed(parts)}.')
-    return {settings.split: parts[settings.split]}
+    if settings.split in parts:
+        return {settings.split: parts[settings.split]}
+    # In any letter case, and at any depth of a JSON file's keys.
+    wanted = settings.split.casefold()
+    if chosen := {name: parts[name] for name in parts if wanted in name.casefold().split(".")}:
+        return chosen
+    raise TokcheckError(f'{path} has no {noun} "{settings.split}": choose from {listed(parts)}.')
 
 
 def _is_outside_datasets(match: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from tokcheck.core.row import Row
 from tokcheck.read.chunks import Chunk, Meter, Piece, batched
 from tokcheck.read.prepared import Prepared
-from tokcheck.read.split_names import TRAIN, split_name
+from tokcheck.read.split_names import is_held_out, without_ending
 from tokcheck.read.stamps import Stamp
 from tokcheck.read.stream import Stream
 
@@ -95,15 +95,9 @@ class Source:
         return self.container if isinstance(self.container, Unreadable) else None
 
     @property
-    def named_split(self) -> str | None:
-        """The usual name of a split, if its own name or its path has one."""
-        name = split_name(self.split or " ".join(Path(self.path).parts[-2:]))
-        return name.split if name else None
-
-    @property
     def is_for_evaluation(self) -> bool:
         """A file that was named on its own is taken for training data, whatever it is called."""
-        return bool(self.split or self.prepared) and self.named_split not in (TRAIN, None)
+        return is_held_out(self.split or (without_ending(Path(self.path).name) if self.prepared else ""))
 
     @property
     def files(self) -> tuple[str, ...]:

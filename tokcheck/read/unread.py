@@ -48,7 +48,7 @@ def unread_files(path: str, settings_for: Callable[[Path], Settings], scratch: P
         try:
             has_rows = not is_own_output(file) and _holds_rows(file, settings, scratch)
         except (OSError, TokcheckError):
-            has_rows = _is_numbered_data(file)  # Only its name can tell.
+            has_rows = is_numbered_data(file)  # Only its name can tell.
         if has_rows:
             yield Unread(file, why, settings)
 
@@ -68,14 +68,14 @@ def _holds_rows(file: str, settings: Settings, scratch: Path) -> bool:
             continue
         records = [row.record or {} for row in first_rows(Source(file, stream, container))[:_ROWS_LOOKED_AT]]
         if container.format == "text":  # Any text would pass for rows, so its name must say that it is.
-            return bool(records) and _is_numbered_data(file)
+            return bool(records) and is_numbered_data(file)
         is_made_for_rows = container.format in ("jsonl", "parquet", "arrow") and len(records) > 1
         if is_made_for_rows or any(map(known.is_example, records)):
             return True
     return False
 
 
-def _is_numbered_data(file: str) -> bool:
+def is_numbered_data(file: str) -> bool:
     """Tell a name such as corpus.txt.1 or part-00001."""
     name = Path(file).name
     bare = _NUMBERED.sub("", name)

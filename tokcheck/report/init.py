@@ -130,7 +130,7 @@ def _hook(survey: Survey) -> list[str]:
         "        name: tokcheck",
         "        entry: tokcheck lint",
         "        language: system",
-        f"        files: '(?i)\\.({watched})$|tokcheck\\.toml$'",
+        f"        files: '(?i)\\.({watched})$|[._-]\\d+$|tokcheck\\.toml$'",
         "        pass_filenames: false",
         "        verbose: true",
     ]

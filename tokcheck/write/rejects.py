@@ -14,7 +14,8 @@ from tokcheck.write.spool import Reason
 def reject_line(
     path: str, place: Place, raw: bytes, reasons: list[Reason], is_partial: bool = False
 ) -> bytes:
-    if (hidden := row_without_secrets(raw)) != raw:
+    has_secret = any(each.rule == "content/secret" for each in reasons)
+    if (hidden := row_without_secrets(raw, has_secret)) != raw:
         mask = Mask(Row(place.row, place.line, raw))
         reasons = [
             Reason(each.rule, mask.text(each.message), each.field and mask.text(each.field))

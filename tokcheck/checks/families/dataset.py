@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.checks.facts import DatasetFacts
+from tokcheck.checks.facts import DatasetFacts, FileFacts
+from tokcheck.checks.likeness.keys import Keys
 from tokcheck.checks.likeness.similarity import Positions, first_alike, positions
 from tokcheck.checks.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.stages import dataset
+from tokcheck.core.finding import Severity
 from tokcheck.core.rule import Hit
 from tokcheck.core.wording import place_in_run
 
@@ -54,7 +56,7 @@ def _kept_copies(facts: DatasetFacts) -> Positions:
     neither a copy nor an original.
     """
     own, originals = positions(len(facts.originals)), facts.originals
-    is_held_out = np.concatenate([file.is_held_out[file.keys.rows["row"]] for file in facts.files])
+    is_held_out = facts.is_held_out
     alike = np.union1d(np.flatnonzero(originals != own), originals[originals != own])
     is_selected = [facts.selects(duplicate.id, facts.place_of_key(at)) for at in alike.tolist()]
     compared = alike[is_held_out[alike] | np.array(is_selected, bool)]
@@ -123,30 +125,47 @@ def leakage(facts: DatasetFacts) -> Iterator[Hit]:
     shape, system prompt, letter case and spacing, and held-out rows need no answers. Words that five
     or more training rows share are boilerplate, and then the whole prompt must match. A prompt is also
     found as one turn of a longer conversation, in pre-rendered text and, with a model, in stored ids.
+    A prompt that is also in the data's own test or validation split is a warning, and leaves training too.
     """
-    if not facts.held_out:
+    own_splits = [file for file in facts.files if not file.source.prepared and file.is_held_out.any()]
+    if not facts.held_out and not own_splits:
         return
     questions, prompts, turns = facts.keys("question"), facts.keys("prompt"), facts.turns()
     is_new = first_alike(prompts) == positions(len(prompts))
     questions = _without_boilerplate(questions, is_new)
     turns["digest"] = _without_boilerplate(turns["digest"], is_new[turns["row"]])
-    for file in facts.held_out:
-        whole = _found_in(facts.keys("digest")[:, 0], file.keys.rows["digest"][:, 0])
+
+    def matches_in(held: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Give each row the index of a held-out one that it matches, or -1, and whether it matches whole."""
+        whole = _found_in(facts.keys("digest")[:, 0], held.rows["digest"][:, 0])
         by_own_turn = np.full(len(whole), -1)
-        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], file.keys.rows["question"]))
+        np.maximum.at(by_own_turn, turns["row"], _found_in(turns["digest"], held.rows["question"]))
         matches = whole
         for weaker in (
-            _found_in(prompts, file.keys.rows["prompt"]),
-            _found_in(questions, file.keys.rows["question"]),
+            _found_in(prompts, held.rows["prompt"]),
+            _found_in(questions, held.rows["question"]),
             by_own_turn,
-            np.append(file.keys.turns["row"], -1)[_found_in(questions, file.keys.turns["digest"])],
+            np.append(held.turns["row"], -1)[_found_in(questions, held.turns["digest"])],
         ):
             matches = np.where(matches >= 0, matches, weaker)
-        for position in np.flatnonzero(matches >= 0).tolist():
-            index = int(matches[position])
-            other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
-            what = "row" if whole[position] >= 0 else "prompt"
-            yield Hit(f"The {what} is also at {other}", facts.place_of_key(position))
+        return matches, whole >= 0
+
+    def hit(position: int, file: FileFacts, index: int, what: str, severity: Severity | None = None) -> Hit:
+        other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
+        return Hit(f"The {what} is also at {other}", facts.place_of_key(position), severity=severity)
+
+    for file in facts.held_out:
+        matches, is_whole = matches_in(file.keys)
+        for at in np.flatnonzero(matches >= 0).tolist():
+            yield hit(at, file, int(matches[at]), "row" if is_whole[at] else "prompt")
+    is_open = ~facts.is_held_out
+    for file in own_splits:
+        held = file.keys.only(file.is_held_out[file.keys.rows["row"]])
+        matches, is_whole = matches_in(held)
+        # A whole copy is dataset/duplicate.
+        for at in np.flatnonzero((matches >= 0) & ~is_whole & is_open).tolist():
+            yield hit(at, file, int(held.rows["row"][matches[at]]), "prompt", "warning")
+        is_open &= matches < 0
 
 
 def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:

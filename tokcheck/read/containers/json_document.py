@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, count
 from typing import Literal
 
@@ -29,7 +28,7 @@ _LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
 _MISSING_COMMA = Fault(Cause.BAD_JSON, "A comma is missing after this row")
 _TRAILING_COMMA = Fault(Cause.BAD_JSON, "A trailing comma follows this row")
 _OPENERS: dict[type, bytes] = {str: b'"', list: b"["}
-_MAX_WRAPPERS = 2
+MAX_WRAPPERS = 2
 _CUT_OFF = "the JSON is cut off before its closing bracket"
 
 
@@ -88,32 +87,11 @@ class JsonDocument(Container):
                 )
             if self.layout == "keyed" and piece.value is not None:
                 row.record.setdefault("key" if "id" in row.record else "id", piece.value)
+            if self.layout == "wrapped" and self.columns and split_name(piece.value):
+                row.list_key = piece.value
             for key, value in self.shared:
                 row.record.setdefault(key, value)
         return rows
-
-    def parts(self, stream: Stream) -> dict[str, "JsonDocument"]:
-        """Give a document for each set of rows that must be read apart, by its key; or none.
-
-        Those are lists that are named as splits, and objects side by side that each hold rows. It takes a
-        pass over the file, since the rows that come first may be longer than any head.
-        """
-        if self.under:
-            depth = next((at for at, key in enumerate(self.under) if split_name(key)), 0)
-            keys = _find_keys(stream, self.under[:depth], lambda key, cursor: cursor.peek() == "{")
-            beside = {
-                key: replace(self, under=(*self.under[:depth], key, *self.under[depth + 1 :])) for key in keys
-            }
-            beside = {key: each for key, each in beside.items() if split_name(key) or each._has_list(stream)}
-            if len(beside) > 1:
-                return beside
-        keys = _find_keys(stream, self.under, self._holds_rows) if self.layout == "wrapped" else []
-        if not any(map(split_name, keys)):
-            return {}
-        return {key: replace(self, lists=(key,), columns=()) for key in keys}
-
-    def _has_list(self, stream: Stream) -> bool:
-        return self.layout == "wrapped" and bool(_find_keys(stream, self.under, self._holds_rows))
 
     def _top_level(self, cursor: Cursor) -> Iterator[Piece]:
         while symbol := cursor.peek():
@@ -133,25 +111,29 @@ class JsonDocument(Container):
         if not under and self.layout == "keyed":
             yield from _elements(cursor)
             return
-        for key in _keys(cursor):
+        for key in member_keys(cursor):
             if under and key == under[0] and cursor.peek() == "{":
                 yield from self._inside(cursor, under[1:])
-            elif not under and self._holds_rows(key, cursor):
-                yield from _elements(cursor)
+            elif not under and self.holds_rows(key, cursor):
+                for piece in _elements(cursor):
+                    piece.value = key
+                    yield piece
             elif not under and key in dict(self.shared):
                 if fault := _decoding_fault(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
                     raise DamagedError(fault.message[0].lower() + fault.message[1:])
             else:
-                _skip(cursor, key)
+                skip_value(cursor, key)
 
-    def _holds_rows(self, key: str, cursor: Cursor) -> bool:
+    def holds_rows(self, key: str, cursor: Cursor) -> bool:
+        """Tell whether the value at the cursor, which stands under this key, is a list of rows."""
         if key in self.lists:
             return cursor.peek() == "["
         if key in self.ignored or not self.columns:
             return False
         start = cursor.sees(_LIST_OF_OBJECTS)
         written = (json.dumps(each, ensure_ascii=ascii) for each in self.columns for ascii in (True, False))
-        has_column = start and any(each.encode().decode("latin-1") in start[0] for each in written)
+        keys = (re.escape(each.encode().decode("latin-1")) + r"\s*:" for each in written)
+        has_column = start and re.search("|".join(keys), start[0])
         return bool(start and (has_column or split_name(key)))
 
 
@@ -181,40 +163,20 @@ def _elements(cursor: Cursor) -> Iterator[Piece]:
             raise DamagedError(_CUT_OFF)
 
 
-def _find_keys(stream: Stream, under: tuple[str, ...], is_wanted: Callable[[str, Cursor], bool]) -> list[str]:
-    """List the keys of the object at `under` whose values are wanted."""
-
-    def inside(under: tuple[str, ...]) -> Iterator[str]:
-        for key in _keys(cursor):
-            if under and key == under[0] and cursor.peek() == "{":
-                yield from inside(under[1:])
-                continue
-            if not under and is_wanted(key, cursor):
-                yield key
-            _skip(cursor, key)
-
-    cursor, found = Cursor(stream.blocks(Meter())), []
-    with suppress(DamagedError):  # The pass meets the same damage, and reports it at its place.
-        if cursor.peek() == "{":
-            for key in inside(under):
-                found.append(key)
-    return list(dict.fromkeys(found))
-
-
-def _skip(cursor: Cursor, key: str, depth: int = _MAX_WRAPPERS) -> None:
+def skip_value(cursor: Cursor, key: str, depth: int = MAX_WRAPPERS) -> None:
     """Pass a value. Rows are passed one by one, since there may be more than can be held."""
     line = cursor.line
     if cursor.sees(_LIST_OF_OBJECTS):
         for _ in _elements(cursor):
             pass
     elif depth and cursor.peek() == "{":
-        for inner in _keys(cursor):
-            _skip(cursor, inner, depth - 1)
+        for inner in member_keys(cursor):
+            skip_value(cursor, inner, depth - 1)
     elif cursor.take(keyed=True).fault is None and cursor.stumbled:
         raise DamagedError(f"the value of {quoted(key)} on line {line} is not valid JSON")
 
 
-def _keys(cursor: Cursor) -> Iterator[str]:
+def member_keys(cursor: Cursor) -> Iterator[str]:
     """The keys of the object at the cursor. The caller passes each value before it asks for the next."""
     cursor.skip("{")
     more = cursor.peek() != "}"
@@ -258,7 +220,7 @@ def _transposed(cursor: Cursor) -> Iterator[Piece]:
     Each piece has its cells as `value`.
     """
     rows: dict[object, list[tuple[str, Piece]]] = {}
-    for key in _keys(cursor):
+    for key in member_keys(cursor):
         if cursor.peek() not in "[{":
             raise DamagedError(f"{quoted(key)} is not a column, as the keys before it are")
         for position, cell in enumerate(_elements(cursor)):

@@ -104,7 +104,7 @@ def _find_rows(
             and len(known.columns_of(holder)) == 1
             and isinstance(holder[known.columns_of(holder)[0]], str)
         )
-        return _wrapped(holder, inner, has_lines, under) if is_wrapper else None
+        return _wrapped(holder, inner, known, has_lines, under) if is_wrapper else None
     if isinstance(holder.get("columns"), list) and _usual_type(holder.get("data")) is list:
         names = tuple(map(str, holder["columns"]))  # pandas' orient="split".
         return JsonDocument("wrapped", has_lines, under, ("data",), elements=list, names=names)
@@ -120,7 +120,11 @@ def _find_rows(
     if any(known.is_example(row) for rows in lists.values() for row in rows):
         # A list whose rows have the right columns and fail is data too, and must not go unreported.
         return _wrapped(
-            holder, [key for key, rows in lists.items() if any(map(known.columns_of, rows))], has_lines, under
+            holder,
+            [key for key, rows in lists.items() if any(map(known.columns_of, rows))],
+            known,
+            has_lines,
+            under,
         )
     if columns:
         return None
@@ -141,14 +145,15 @@ def _guess_rows(holder: Any, known: Recognizer, has_lines: bool) -> JsonDocument
         return JsonDocument("keyed", has_lines)
     lists = _lists_of_rows(holder)
     longest = max(lists, key=lambda key: len(holder[key]), default=None)
-    return None if longest is None else _wrapped(holder, [longest], has_lines, ())
+    return None if longest is None else _wrapped(holder, [longest], known, has_lines, ())
 
 
 def _wrapped(
-    holder: dict[str, Any], fitting: list[str], has_lines: bool, under: tuple[str, ...]
+    holder: dict[str, Any], fitting: list[str], known: Recognizer, has_lines: bool, under: tuple[str, ...]
 ) -> JsonDocument:
     lists = [key for key in _lists_of_rows(holder) if key in fitting or split_name(key)]
-    columns = tuple(_first_objects(holder[fitting[0]])[0])[:_LOOKED_AT]
+    first = _first_objects(holder[fitting[0]])[0]
+    columns = tuple(known.columns_of(first) or first)[:_LOOKED_AT]
     ignored = frozenset(_lists_of_rows(holder).keys() - lists)
     shared = tuple(
         (key, value) for key, value in holder.items() if key.lower() in _SHARED and isinstance(value, str)
