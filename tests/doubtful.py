@@ -266,6 +266,8 @@ ROWS = [
     task("Which word is third?", "The comma.", "Oh well , never mind that."),
     task("What is the 5th character?", "A blank.", "The  owl hunts."),
     task("Give the Morse code.", "Here:\n... ---  ..."),
+    task("What did the ship send?", "The ship sent ... --- ...   ... --- ... until the morning came."),
+    task("What did he type?", "He typed 'it's  me' into the box and pressed the button."),
     task("Write a Markdown list.", "Birds\n * Owl\n * Bat "),
     task("Complete the sentence: The owl hunts at  .", "night"),
     task("Choose the word: She  （  ） to school every day.", "goes"),
@@ -306,6 +308,7 @@ KEPT = [
 ]
 
 TIDIED = [
+    ("She typed ‘it’s  me’ into the box , and waited.", "She typed 'it's  me' into the box, and waited."),
     (
         "The boats came in.  The gulls followed , and waited.",
         "The boats came in. The gulls followed, and waited.",

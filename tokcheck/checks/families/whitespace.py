@@ -165,6 +165,8 @@ def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
     def is_clear(start: int, end: int, new: str) -> bool:
         if new != " ":
             return all(layout.kinds[at] in (*WHOLE, Kind.BLOCK) for at in layout.lines_around(start, end))
+        if _is_between_signs(text, start, end):
+            return False
         line = layout.line_at(start)
         if _follows_stop(text, start):
             return end - start <= 4 or layout.kinds[line] is Kind.SENTENCE
@@ -176,6 +178,12 @@ def _clear_gaps(layout: Layout, changes: list[Change]) -> list[Change]:
         return has_slips(line) and not (is_cell or is_figure or _SPACED_SCRIPT.match(text, start - 1))
 
     return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _is_between_signs(text: str, start: int, end: int) -> bool:
+    """Whether neither side of a gap is a word. Its width may then be part of a code, as in Morse."""
+    before, after = text[max(0, start - 20) : start].split()[-1:], text[end : end + 20].split()[:1]
+    return not any(map(str.isalnum, "".join(before + after)))
 
 
 def _is_phrase(words: str) -> bool:

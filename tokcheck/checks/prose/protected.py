@@ -98,7 +98,10 @@ _LETTERLESS_LINE = re.compile(r"^(?=(?:[^\w\n]|\d)++$)[^\n]*?\S  [^\n]*+", re.MU
 _GAP = re.compile(r"  (?<=[^\s.!?]  ) *+(?=\S)")
 _CELL_START = re.compile(r" \S")
 # Each branch begins with its quote mark, which lets the search skip ahead.
-_QUOTED = re.compile(r"\"[^\"\n]*+\"|'(?<!\w')[^'\n]*+'(?!\w)|“(?=[^”\n]{1,60}  )[^“”\n]{1,60}+”")
+_QUOTED = re.compile(
+    r"\"[^\"\n]*+\"|'(?<!\w')(?:[^'\n]|'(?<=\w')(?=\w))*+'(?!\w)"
+    r"|“(?=[^”\n]{1,60}  )[^“”\n]{1,60}+”|‘(?=[^‘\n]{1,60}  )(?:[^‘’\n]|’(?=\w)){1,60}+’"
+)
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -114,7 +117,7 @@ def without_code(text: str) -> str:
 
 def without_quotations(masked: str) -> str:
     """Text in quotes may be a literal, whose spaces are the point."""
-    return _QUOTED.sub(_blank, masked) if '"' in masked or "'" in masked or "“" in masked else masked
+    return _QUOTED.sub(_blank, masked) if any(mark in masked for mark in "\"'“‘") else masked
 
 
 def prose_only(text: str) -> str:
