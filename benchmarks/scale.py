@@ -87,16 +87,15 @@ def past_the_limits(data: Path, scratch: Path, lint: list[object], prepare: list
 def long_rows(data: Path, scratch: Path, lint: list[object], prepare: list[object]) -> None:
     for name, character in (("one word", "a"), ("spaces", " "), ("backticks", "`")):
         runs = []
-        for size in (2_500_000, 10_000_000):
+        for size in (975_000, 3_900_000):  # The text of a row may be 4 MB at most.
             turns = [
                 {"role": "user", "content": "Go."},
                 {"role": "assistant", "content": f"A{character * size}z"},
             ]
             (file := scratch / "long.jsonl").write_text(json.dumps({"messages": turns}))
             runs.append(measure([*lint, file], watches_memory=True))
-        show(
-            f"a 10 MB row of {name}", runs[1], f"{runs[1].seconds / runs[0].seconds:.1f}x the time of 2.5 MB"
-        )
+        ratio = runs[1].seconds / runs[0].seconds
+        show(f"a 3.9 MB row of {name}", runs[1], f"{ratio:.1f}x the time of a quarter")
 
 
 def main() -> None:
