@@ -59,11 +59,11 @@ def lint(
         configuration = configuration_of(flags, is_a_report_of_findings=True)
     else:
         paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
-    from tokcheck.pipeline import lint as run
+    from tokcheck.pipeline import lint as linting
     from tokcheck.pipeline.given import Given
     from tokcheck.report.progress import TerminalObserver
 
     given = Given().with_config(from_config, configuration, bool(paths))
     with TerminalObserver() as observer:
-        outcome = run.lint(paths or [], configuration, observer, given, bool(write_baseline))
+        outcome = linting.lint(paths or [], configuration, observer, given, bool(write_baseline))
     report_and_exit(outcome, output)

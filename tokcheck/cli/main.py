@@ -107,10 +107,9 @@ def main() -> None:
 
 def _end(number: int, frame: object) -> None:
     """End by an exception, so that workers are stopped and temporary files removed."""
+    # A terminal that closes sends two, and one must not cut this short.
     for each in ENDING_SIGNALS:
-        signal.signal(
-            each, signal.SIG_IGN
-        )  # A terminal that closes sends two, and one must not cut this short.
+        signal.signal(each, signal.SIG_IGN)
     sys.exit(128 + number)
 
 

@@ -16,7 +16,7 @@ from tokcheck.core.rule import Place
 from tokcheck.core.settings import OutputFormat
 from tokcheck.pipeline.merge import Spool
 from tokcheck.read.manifest import Ledger
-from tokcheck.read.split_names import TRAIN, is_held_out
+from tokcheck.read.split_names import training_first
 from tokcheck.write.rejects import reject_line
 from tokcheck.write.spool import Reason, Rows, SpooledRow, read_spool
 
@@ -63,7 +63,7 @@ class Sorted:
 
     @property
     def splits(self) -> dict[str, int]:
-        names = sorted(self.lengths, key=lambda name: (name != TRAIN, is_held_out(name)))
+        names = sorted(self.lengths, key=training_first)
         return {name: len(self.lengths[name]) for name in names}
 
     def lengths_in(self, splits: Iterable[str]) -> NDArray[np.int32]:

@@ -43,6 +43,11 @@ class Column(Struct):
     # A float, here or anywhere below, that `datasets` alters when it stores the value as JSON.
     fragile_float: tuple[float, Place] | None = None
 
+    @property
+    def count(self) -> int:
+        """How many values it has, of all types."""
+        return sum(seen.count for seen in self.types.values())
+
     def merge(self, later: "Column", rows_before: int, lines_before: int, top: bool = True) -> None:
         """Add the values of a later chunk. Only at the top may objects differ in keys and stay columns."""
 
@@ -80,13 +85,10 @@ def is_regular(column: Column) -> bool:
     """Tell whether `datasets` would give these values their own types, whichever of them it saw first."""
     if len(column.types) > 1 or column.ragged or column.has_date:
         return False
-    values = _count(column)
-    has_every_key = all(_count(child) in (0, values) and is_regular(child) for child in column.keys.values())
+    has_every_key = all(
+        child.count in (0, column.count) and is_regular(child) for child in column.keys.values()
+    )
     return has_every_key and (column.items is None or is_regular(column.items))
-
-
-def _count(column: Column) -> int:
-    return sum(seen.count for seen in column.types.values())
 
 
 def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Column:

@@ -72,9 +72,8 @@ def detect(
             and len(head) < HEAD_BYTES
             and head.decode(encoding.codec, "replace") == head.decode()
         ):
-            encoding = Encoding(
-                "utf-8", needs_mark=True
-            )  # It reads the same, so there is nothing to convert.
+            # It reads the same, so there is nothing to convert.
+            encoding = Encoding("utf-8", needs_mark=True)
         elif _would_garble(head, encoding.codec):
             message = f"The file is valid UTF-8, and --encoding would garble it as {encoding.codec}"
             return stream, {"": Unreadable(message, _UNNAME_IT)}

@@ -50,6 +50,15 @@ def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(KEEP_BAD_BYTES, _keep_bad_bytes)
 
 
+def decoding_fault(raw: bytes, holder: str) -> Fault | None:
+    """Give the fault of bytes that are not UTF-8, or None when they are."""
+    try:
+        raw.decode()
+    except UnicodeDecodeError as error:
+        return bad_bytes(raw, error, holder)
+    return None
+
+
 def bad_bytes(raw: bytes, error: UnicodeDecodeError, holder: str = "row") -> Fault:
     """`error` comes from decoding `raw` as UTF-8."""
     kept = _KEPT_BYTES.match(raw, error.start)

@@ -16,27 +16,33 @@ _REPORT_OPENINGS = (
     rb'<\?xml [^>]*>\s*<testsuites name="tokcheck"',
     rb"::(?:error|warning|notice) (?:file=.*,title=[\w-]+/[\w-]+|title=tokcheck)::",  # GitHub
 )
+_REPORT = b"|".join(_REPORT_OPENINGS)
+_BASELINE = rb'(?:<{7}.*\s*)?\{\s*"tokcheck_baseline"'
+_REJECTS = rb'\{"source_path":".*,"reasons":\['
 _PER_ROW_COLUMNS = ("path", "row", "line", "tokens", "supervised_tokens", "length")
 
 
 def is_report(file: Path | str) -> bool:
     """Tell whether a file is a report of `lint`, in any format. Like the others here, it raises OSError."""
-    return re.match(b"|".join(_REPORT_OPENINGS), _opening(file)) is not None
+    return re.match(_REPORT, _opening(file)) is not None
 
 
 def is_baseline(file: Path | str) -> bool:
     """Tell whether a file is a baseline, even one that a merge conflict has broken."""
-    return re.match(rb'(?:<{7}.*\s*)?\{\s*"tokcheck_baseline"', _opening(file)) is not None
+    return re.match(_BASELINE, _opening(file)) is not None
 
 
 def is_rejects(file: Path | str) -> bool:
     """Tell whether a file lists the rows that `prepare` or `fix` left out."""
-    return re.match(rb'\{"source_path":".*,"reasons":\[', _opening(file)) is not None
+    return re.match(_REJECTS, _opening(file)) is not None
 
 
 def is_per_row_table(file: Path | str) -> bool:
     """Tell whether a file is what `stats --per-row` writes."""
-    opening = _opening(file)
+    return _has_per_row_columns(file, _opening(file))
+
+
+def _has_per_row_columns(file: Path | str, opening: bytes) -> bool:
     if not opening.startswith(b"PAR1"):
         return opening.replace(b'"', b"").startswith(",".join(_PER_ROW_COLUMNS).encode())
     from pyarrow import ArrowException, parquet
@@ -50,7 +56,9 @@ def is_per_row_table(file: Path | str) -> bool:
 
 def is_own_output(file: str) -> bool:
     """Tell whether a file that lies beside the data is tokcheck's, and so no data itself."""
-    return is_report(file) or is_baseline(file) or is_rejects(file) or is_per_row_table(file)
+    opening = _opening(file)
+    is_known = any(re.match(each, opening) for each in (_REPORT, _BASELINE, _REJECTS))
+    return is_known or _has_per_row_columns(file, opening)
 
 
 def _opening(file: Path | str) -> bytes:

@@ -57,6 +57,11 @@ def without_ending(file_name: str) -> str:
     return file_name[: ending.end(1) if split_name(ending[1]) else ending.start()]
 
 
+def training_first(name: str) -> tuple[bool, bool]:
+    """Give the key that sorts splits with train first, and those that are held out last."""
+    return name != TRAIN, is_held_out(name)
+
+
 def is_held_out(name: str) -> bool:
     """Tell whether a name says that its data is for evaluation."""
     found = split_name(name)

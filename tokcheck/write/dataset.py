@@ -18,7 +18,7 @@ from tokcheck.core.settings import OutputFormat
 from tokcheck.core.targets import Upload
 from tokcheck.read.columns import MAX_COLUMNS, Column
 from tokcheck.read.manifest import sha256_of
-from tokcheck.read.split_names import TRAIN, is_held_out
+from tokcheck.read.split_names import training_first
 from tokcheck.write.arrays import arrow_type, build_array, id_lists
 from tokcheck.write.carried import Carried
 from tokcheck.write.columns import free_name
@@ -145,7 +145,7 @@ def assemble(root: Path, shards: list[Shard], format: OutputFormat, is_divided: 
             )
         hashes |= written | (_describe_arrow(folder, written) if is_arrow else {})
     if is_arrow and is_divided:
-        splits.sort(key=lambda name: (name != TRAIN, is_held_out(name)))
+        splits.sort(key=training_first)
         hashes |= _write_json(root / "dataset_dict.json", {"splits": splits})
     return {file.relative_to(root).as_posix(): digest for file, digest in hashes.items()}
 

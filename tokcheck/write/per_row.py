@@ -9,14 +9,13 @@ import numpy as np
 from tokcheck.checks.facts import ROLE_NAMES, FileFacts, template_tokens
 from tokcheck.core.errors import TokcheckError
 from tokcheck.read.own_files import is_per_row_table
+from tokcheck.write.inplace.formulas import FORMULA_STARTS
 from tokcheck.write.single import FileKind, check_replaceable, write_file
 
 _TABLE = FileKind(
     is_per_row_table,
     "--per-row would replace {}, which is not an earlier table of counts: choose another name.",
 )
-# A spreadsheet runs a cell that begins with one of these as a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def check_destination(output: Path) -> None:
@@ -48,7 +47,7 @@ def _table(file: FileFacts) -> Any:
         "words": file.measures["words"],
     }
     path = file.source.path.encode(errors="backslashreplace").decode()
-    if path[0].isspace() or unicodedata.normalize("NFKC", path).startswith(_FORMULA_STARTS):
+    if path[0].isspace() or unicodedata.normalize("NFKC", path).startswith(FORMULA_STARTS):
         path = f"./{path}"
     return pa.table(
         {

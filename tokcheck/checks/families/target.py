@@ -145,7 +145,7 @@ def _unsupported_file(file: FileFacts) -> Iterator[Hit]:
             )
     if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
         weighted, every = (
-            sum(each.count for each in weights.types.values()),
+            weights.count,
             file.columns.types["object"].count,
         )
         if 0 < weighted < every:

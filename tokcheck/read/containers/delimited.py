@@ -13,7 +13,7 @@ from tokcheck.core.wording import count
 from tokcheck.read.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Meter, Piece, text_rows
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.table import SAMPLED, Header, Table, find_header, is_blank, record_of
-from tokcheck.read.encoding import bad_bytes
+from tokcheck.read.encoding import decoding_fault
 from tokcheck.read.shapes.shaping import Recognizer
 from tokcheck.read.stream import Stream, whole_lines
 
@@ -163,10 +163,7 @@ def _measured(table: Delimited, head: bytes, known: Recognizer) -> Delimited:
     pieces = _first(table, head)
     header = find_header(pieces, known)
     raw = next((piece.raw for piece in pieces if piece.line == header.line), b"")
-    try:
-        raw.decode()
-    except UnicodeDecodeError as error:
-        header = replace(header, fault=bad_bytes(raw, error, "header"))
+    header = replace(header, fault=decoding_fault(raw, "header"))
     body = [piece for piece in pieces if piece.line >= header.line]
     width = len(header.names)
     regular = sum(len(piece.value) == width for piece in body)

@@ -14,7 +14,7 @@ from tokcheck.core.wording import listed, quoted
 from tokcheck.read.chunks import Meter, Piece
 from tokcheck.read.compression import DamagedError
 from tokcheck.read.containers.json_cursor import Cursor
-from tokcheck.read.encoding import bad_bytes
+from tokcheck.read.encoding import decoding_fault
 from tokcheck.read.json_records import parse_pieces
 from tokcheck.read.shapes.turns import is_turns
 from tokcheck.read.source import Container
@@ -119,7 +119,7 @@ class JsonDocument(Container):
                     piece.value = key
                     yield piece
             elif not under and key in dict(self.shared):
-                if fault := _decoding_fault(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
+                if fault := decoding_fault(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
                     raise DamagedError(fault.message[0].lower() + fault.message[1:])
             else:
                 skip_value(cursor, key)
@@ -203,15 +203,7 @@ def _key(cursor: Cursor) -> tuple[str | None, Fault | None]:
     raw = match[1].encode("latin-1")
     key: str = json.loads(raw.decode(errors="replace"), strict=False)
     # No output can hold a lone surrogate.
-    return key.encode(errors="replace").decode(), _decoding_fault(raw, "row's key")
-
-
-def _decoding_fault(raw: bytes, holder: str) -> Fault | None:
-    try:
-        raw.decode()
-    except UnicodeDecodeError as error:
-        return bad_bytes(raw, error, holder)
-    return None
+    return key.encode(errors="replace").decode(), decoding_fault(raw, "row's key")
 
 
 def _transposed(cursor: Cursor) -> Iterator[Piece]:

@@ -9,7 +9,8 @@ from tokcheck.read.source import Container
 
 FORMULA_HINT = "It has no fix here, since a spreadsheet would take the fixed cell for a formula."
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet runs a cell that begins with one of these as a formula.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def is_table(container: Container) -> bool:
@@ -26,6 +27,6 @@ def makes_formula(record: dict[str, Any], edits: Sequence[Edit]) -> bool:
     cells = dict(record)
     apply_edits(cells, (("", edit) for edit in edits if len(edit.path) == 1))
     return any(
-        isinstance(new, str) and new.startswith(_FORMULA_STARTS) and new[0] != str(record.get(key))[:1]
+        isinstance(new, str) and new.startswith(FORMULA_STARTS) and new[0] != str(record.get(key))[:1]
         for key, new in cells.items()
     )
