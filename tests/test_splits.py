@@ -163,10 +163,11 @@ def test_a_column_of_classes_names_splits_too(prepared):
 
 
 @pytest.mark.parametrize("by_column", [False, True])
-def test_a_prompt_of_the_test_split_leaves_train(tokcheck, by_column):
+@pytest.mark.parametrize("system", [[], [{"role": "system", "content": "Be brief."}]])
+def test_a_prompt_of_the_test_split_leaves_train(tokcheck, by_column, system):
     parts = {
         "train": [chat(f"Who is owl {n}?", "A bird.") for n in range(4)],
-        "test": [chat("Who is owl 2?", "Hedwig.")],
+        "test": [{"messages": system + chat("Who is owl 2?", "Hedwig.")["messages"]}],
     }
     for name, rows in parts.items():
         write(

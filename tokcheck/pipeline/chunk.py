@@ -35,7 +35,6 @@ from tokcheck.pipeline.revise import Reviser, contents_of
 from tokcheck.pipeline.tally import Tally, added
 from tokcheck.read.chunks import Chunk
 from tokcheck.read.columns import Column, survey
-from tokcheck.read.split_columns import Mark, mark_of
 
 
 @dataclass
@@ -199,7 +198,7 @@ def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) 
     facts["length"] = -1
     at = [row.number - 1 for row in usable]
     facts["is_usable"][at] = True
-    for row, mark in _split_marks(usable, job):
+    for row, mark in job.split_marks(usable):
         facts["split"][row.number - 1], facts["is_split_sure"][row.number - 1] = mark
     facts["loses_answers"][[row.number - 1 for row, _ in answers_lost_by_default(batch)]] = True
     for row, pair in batch.pairs:
@@ -213,17 +212,6 @@ def _row_facts(batch: Batch, usable: list[Row], parts: list[Row], job: FileJob) 
     _add_counts(facts, [(at, tokens.shorter) for at, tokens in encoded if tokens.shorter], limit)
     _add_counts(facts, encoded, limit)
     return facts
-
-
-def _split_marks(rows: list[Row], job: FileJob) -> Iterator[tuple[Row, Mark]]:
-    # A dataset's own splits outrank a column, which may only say where its rows once came from.
-    if job.source.split or job.source.prepared or job.setup.settings.merge_splits:
-        return
-    trained = frozenset(job.shaping.columns)
-    for row in rows:
-        record = {"split": row.list_key} if row.list_key else row.record
-        if record and not trained.issuperset(record) and (mark := mark_of(record, trained)).split:
-            yield row, mark
 
 
 def _whole_or_only_part(rows: list[Row], parts: list[Row]) -> list[Row]:

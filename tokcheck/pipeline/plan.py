@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +12,12 @@ from tokcheck.checks.facts import ModelFacts
 from tokcheck.checks.setup import Setup
 from tokcheck.checks.stages import Stage, examples
 from tokcheck.core.finding import Safety, Skipped
+from tokcheck.core.row import Row
 from tokcheck.core.rule import Gathered, Rule, Subject
 from tokcheck.core.settings import OutputFormat, Settings
 from tokcheck.read.shapes.shaping import Shaping
 from tokcheck.read.source import Source
+from tokcheck.read.split_columns import Mark, mark_of
 from tokcheck.read.stamps import Stamp
 from tokcheck.read.unread import Unread
 from tokcheck.trainers.job import TrainingJob
@@ -45,6 +47,8 @@ class FileJob:
     keeps_contents: bool = False
     # The terms to look for.
     glossary: tuple[str, ...] = ()
+    # One of its first rows names a split, so others may be held out.
+    has_split_column: bool = False
 
     @property
     def changes_rows(self) -> bool:
@@ -53,6 +57,17 @@ class FileJob:
     @property
     def compares_rows(self) -> bool:
         return not self.gathers.isdisjoint(("digests", "question", "signature"))
+
+    def split_marks(self, rows: list[Row]) -> Iterator[tuple[Row, Mark]]:
+        """Yield each row that names its own split."""
+        # A dataset's own splits outrank a column, which may only say where its rows once came from.
+        if self.source.split or self.source.prepared or self.setup.settings.merge_splits:
+            return
+        trained = frozenset(self.shaping.columns)
+        for row in rows:
+            record = {"split": row.list_key} if row.list_key else row.record
+            if record and not trained.issuperset(record) and (mark := mark_of(record, trained)).split:
+                yield row, mark
 
     def rules(self, stage: Stage[Subject]) -> list[Rule[Subject]]:
         rules: list[Rule[Any]] = stage.rules

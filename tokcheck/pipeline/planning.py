@@ -71,7 +71,9 @@ def planned(
         more = _for_the_report(settings, given)
         if preparing and settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
             more |= {"digests", "signature"}
-        has_held_out = opened.held_out or any(job.source.is_for_evaluation for job in jobs)
+        has_held_out = opened.held_out or any(
+            job.source.is_for_evaluation or job.has_split_column for job in jobs
+        )
         unused = () if has_held_out else ("question",)
         jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
         like = min(jobs, key=_by_path).setup
@@ -163,6 +165,7 @@ def _jobs(
         gathers = frozenset(each for rule in runnable if rule.id in reported for each in rule.gathers)
         glossary = glossaries(settings.terms) if "vocab/fragmented-term" in reported else ()
         job = FileJob(source, setup, shaping, reported, running, gathers, glossary=glossary)
+        job = replace(job, has_split_column=any(job.split_marks(sample)))
         jobs.append(job)
         if setup.model:
             users.setdefault((*key, setup.limit), []).append(job)
