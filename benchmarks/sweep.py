@@ -8,16 +8,16 @@ import time
 import numpy as np
 from tokcheck.cli.progress import TerminalObserver
 
-from tokcheck.cli.shared import configuration_of
-from tokcheck.core.settings import without_model
-from tokcheck.pipeline.planning import planned
-from tokcheck.pipeline.vocabulary.material import material_of
-from tokcheck.pipeline.vocabulary.sweep import HELD_OUT, SweepOptions, sweep_of
-from tokcheck.vocab.corpus import texts_in
-from tokcheck.vocab.counting import count_tokens
-from tokcheck.vocab.sizing import Architecture
-from tokcheck.vocab.training import train_plain_bpe
-from tokcheck.vocab.zipf import zipf_fit
+from tokcheck.analysis.vocab.corpus import texts_in
+from tokcheck.analysis.vocab.counting import count_tokens
+from tokcheck.analysis.vocab.sizing import Architecture
+from tokcheck.analysis.vocab.training import train_plain_bpe
+from tokcheck.analysis.vocab.zipf import zipf_fit
+from tokcheck.cli.shared import configured
+from tokcheck.commands.vocab.material import read_material
+from tokcheck.commands.vocab.sweep import HELD_OUT, SweepOptions, run_sweep
+from tokcheck.core.settings.declared import without_model
+from tokcheck.engine.planning import planned
 
 TEXT_SIZES = (2000, 5000, 10_000, 15_000, 20_000, 25_000, 30_000, 35_000)
 SEQUENCE_SIZES = (500, 1000, 2000, 3000, 4000, 5000, 8000, 10_000)
@@ -27,13 +27,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+")
     paths = parser.parse_args().paths
-    with planned(paths, configuration_of({"config": None}), False, print, without_model) as (plan, _):
-        material = material_of(plan, TerminalObserver(), None, None)
+    with planned(paths, configured({"config": None}), False, print, without_model) as (plan, _):
+        material = read_material(plan, TerminalObserver(), None, None)
     corpus = material.corpus.holding_out(HELD_OUT)
     sizes = TEXT_SIZES if material.domain.name == "text" else SEQUENCE_SIZES
 
     started = time.perf_counter()
-    sweep = sweep_of(material, SweepOptions(sizes, Architecture.of(None, None, True)), TerminalObserver())
+    sweep = run_sweep(material, SweepOptions(sizes, Architecture.of(None, None, True)), TerminalObserver())
     once = time.perf_counter() - started
     swept = {each.size: each.r2 for each in sweep.scores}
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tokcheck.checks.catalogue import RULES
 from tokcheck.core.rule import Rule
+from tokcheck.engine.rules import RULES
 from tokcheck.report.lines import plain
 from tokcheck.report.rules import escaped, sample_lines, traits
 

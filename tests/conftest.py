@@ -13,7 +13,7 @@ import typer.main
 from helpers import CHECKOUT, read_lines, write
 
 from tokcheck.cli.main import run
-from tokcheck.model.engines import load_backend
+from tokcheck.model.tokenizers.engines import load_backend
 
 # True of the test model on most rows, so the fixtures leave them out unless they are asked for.
 MODEL_NOTES = "template/injects-text,tokenizer/loader-drift"

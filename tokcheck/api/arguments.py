@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from tokcheck.checks.catalogue import check_name
-from tokcheck.core.config import Configuration, Known
 from tokcheck.core.errors import TokcheckError, did_you_mean
 from tokcheck.core.finding import Skipped
-from tokcheck.core.settings import OPTIONS
-from tokcheck.model.model import Parts
-from tokcheck.model.spec import ConfigSpec
-from tokcheck.pipeline.given import LIVE_TEMPLATE, LIVE_TOKENIZER, Given
-from tokcheck.read.objects import sources_of
-from tokcheck.read.source import Source
+from tokcheck.core.settings.config import Configuration, Known
+from tokcheck.core.settings.declared import OPTIONS
+from tokcheck.engine.inputs import LIVE_TEMPLATE, LIVE_TOKENIZER, InMemoryInputs
+from tokcheck.engine.rules import check_name
+from tokcheck.io.source import Source
+from tokcheck.io.sources.objects import object_sources
+from tokcheck.model.loading.spec import ConfigSpec
+from tokcheck.model.model import LiveModels
 from tokcheck.report.formats import FORMATS
 
 # A report has every format, and the data is an argument of its own.
@@ -31,10 +31,10 @@ _KEYS = [key for key in OPTIONS if key not in ("format", "paths")]
 class Call:
     paths: list[str]
     configuration: Configuration
-    given: Given
+    given: InMemoryInputs
 
 
-def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool) -> Call:
+def parse_call(data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool) -> Call:
     flags = {name: _plain(value) for name, value in settings.items()}
     config, from_config = (flags.pop(name, None) for name in ("config", "from_config"))
     for name in flags.keys() & {"format", "output"}:
@@ -53,7 +53,7 @@ def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep:
             raise TokcheckError('A list of strings is taken for paths. Give each text as {"text": ...}.')
         if is_several or _is_path(value):
             return [os.fspath(path) for path in (value if is_several else [value])]
-        sources[name] = sources_of(value, name, scratch, must_keep)
+        sources[name] = object_sources(value, name, scratch, must_keep)
         return [name]
 
     paths = [] if data is None else named(data, "<data>", must_keep)
@@ -65,7 +65,7 @@ def call_of(data: object, settings: Mapping[str, Any], scratch: Path, must_keep:
         )
     parts, unchecked = _live_parts(flags)
     configuration = Configuration(flags, Known(check_name, FORMATS), config and Path(config), spelt=str)
-    given = Given(sources, parts, is_guest=True, unchecked=unchecked)
+    given = InMemoryInputs(sources, parts, is_library_call=True, unchecked=unchecked)
     given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
     return Call(paths if from_config else configuration.paths_or(paths), configuration, given)
 
@@ -88,7 +88,7 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
+def _live_parts(flags: dict[str, Any]) -> tuple[LiveModels, tuple[Skipped, ...]]:
     """Put a name in `flags` in place of each object."""
     template = flags.get("chat_template")
     templates = (
@@ -100,9 +100,9 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
     model: Any = flags.get("model")
     tokenizer: Any = flags.get("tokenizer")
     if all(each is None or isinstance(each, str) for each in (model, tokenizer)):
-        return Parts(templates=templates), ()
+        return LiveModels(templates=templates), ()
 
-    from tokcheck.model import live
+    from tokcheck.model.loading import live
 
     if live.is_tokenizer(model) and tokenizer is None:
         model, tokenizer = None, model
@@ -130,4 +130,4 @@ def _live_parts(flags: dict[str, Any]) -> tuple[Parts, tuple[Skipped, ...]]:
                 replace(config, embedding_rows=None),
                 (Skipped("tokenizer/id-out-of-range", reason, fails_run=True),),
             )
-    return Parts({name: live.live_spec(tokenizer, name, config)}, templates), unchecked
+    return LiveModels({name: live.live_spec(tokenizer, name, config)}, templates), unchecked

@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tokcheck.api.arguments import call_of, in_a_scripts_words
+from tokcheck.api.arguments import in_a_scripts_words, parse_call
 from tokcheck.api.report import Report
+from tokcheck.commands import lint as linting
+from tokcheck.commands import prepare as preparing
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
 from tokcheck.core.quiet import libraries_quiet
-from tokcheck.core.targets import target_for
-from tokcheck.pipeline import lint as linting
-from tokcheck.pipeline import prepare as preparing
-from tokcheck.pipeline.run import Observer
+from tokcheck.engine.run import Observer
 from tokcheck.report.progress import SilentObserver, TerminalObserver
+from tokcheck.targets.catalogue import target_for
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -56,7 +56,7 @@ def lint(
     """
     settings |= {"model": model, "tokenizer": tokenizer, "max_length": max_length, "eval": eval}
     with _hosted(progress) as (scratch, observer):
-        call = call_of(data, settings | {"from_config": from_config}, scratch, must_keep=False)
+        call = parse_call(data, settings | {"from_config": from_config}, scratch, must_keep=False)
         outcome = linting.lint(call.paths, call.configuration, observer, call.given)
     if outcome.absent:
         raise TokcheckError(f"{'. '.join(outcome.absent)}.")
@@ -90,7 +90,7 @@ def prepare(
     with _hosted(progress) as (scratch, observer):
         from datasets import load_from_disk
 
-        call = call_of(data, settings | {"output_format": "arrow"}, scratch, must_keep=True)
+        call = parse_call(data, settings | {"output_format": "arrow"}, scratch, must_keep=True)
         if (target := target_for(call.configuration.settings_for(Path(call.paths[0])))).upload:
             raise TokcheckError(
                 f"{target.label} takes a file, and not a Dataset: `tokcheck prepare` writes it."

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import Finding, Skipped
 from tokcheck.core.wording import listed
-from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report import formats
-from tokcheck.report.groups import groups_of, place_of
+from tokcheck.report.groups import group_findings, location
 from tokcheck.report.lines import plain
 from tokcheck.report.summary import skipped_texts, verdict
 from tokcheck.report.visible import shortened
@@ -111,9 +111,9 @@ class FindingsError(TokcheckError):
 
 def _complaint(outcome: Outcome) -> str:
     lines = [plain(verdict(outcome)) if outcome.failed else "The data has errors."]
-    for group in groups_of(outcome):
+    for group in group_findings(outcome):
         if group.severity in ("error", outcome.settings.fail_on):
-            places = listed(dict.fromkeys(map(place_of, group.findings[:_PLACES_SHOWN])))
+            places = listed(dict.fromkeys(map(location, group.findings[:_PLACES_SHOWN])))
             more = ", ..." * (group.total > _PLACES_SHOWN)
             first = shortened(group.findings[0].message, 200)
             lines.append(plain([f"  {group.rule} ({group.total:,}) at {places}{more}: {first}"]))

@@ -1,1 +1,1 @@
-"""The rules, how they are declared, and what they share."""
+"""Each module here is one family of rules."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from tokcheck.cli.slips import check_slips
+from tokcheck.cli.validation import check_slips
 
 # Flags are lined up in one column this wide. A longer one has its text on the next line.
 _FLAG_WIDTH = 24

@@ -28,7 +28,7 @@ def compare(
       tokcheck compare data.jsonl -m openai-community/gpt2 -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
     from tokcheck.cli.shared import located, print_report
-    from tokcheck.pipeline.vocabulary import compare as run
+    from tokcheck.commands.vocab import compare as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.compare import compare_json, compare_lines
 

@@ -14,7 +14,7 @@ def choices(*names: str) -> Completer:
 
 def rule_names(incomplete: str) -> list[str]:
     """After a comma, the next name of the list."""
-    from tokcheck.checks.catalogue import RULES, names_of
+    from tokcheck.engine.rules import RULES, selectable_names
 
     done, comma, _ = incomplete.rpartition(",")
-    return [done + comma + name for name in names_of(RULES)]
+    return [done + comma + name for name in selectable_names(RULES)]

@@ -21,7 +21,7 @@ def cost(paths: Paths = None, **flags: Any) -> None:
     from tokcheck.cli.shared import configure, print_report
 
     paths, configuration = configure(paths, flags)
-    from tokcheck.pipeline import counting
+    from tokcheck.commands import stats as counting
     from tokcheck.report.cost import cost_json, cost_lines
     from tokcheck.report.progress import TerminalObserver
 

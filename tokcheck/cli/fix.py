@@ -36,7 +36,7 @@ def fix(
     from tokcheck.core.finding import fixes_for
 
     paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
-    from tokcheck.pipeline import fix as run
+    from tokcheck.commands import fix as run
     from tokcheck.report.progress import TerminalObserver
 
     with TerminalObserver() as observer:

@@ -10,8 +10,8 @@ from tokcheck.cli.options import (
     with_flags,
 )
 from tokcheck.cli.streams import printing
-from tokcheck.core.config import Configuration
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import Configuration
 
 _CONFIG = Path("tokcheck.toml")
 
@@ -33,11 +33,11 @@ def init(
       tokcheck init -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
     from tokcheck.cli.shared import KNOWN
-    from tokcheck.pipeline.survey import survey
+    from tokcheck.commands.init import survey
+    from tokcheck.io.writers.single import FileKind, write_file
     from tokcheck.report.init import config_text, init_lines
     from tokcheck.report.lines import print_lines, report_width
     from tokcheck.report.progress import TerminalObserver
-    from tokcheck.write.single import FileKind, write_file
 
     kind = FileKind(lambda file: overwrite, "There is a {} here already: add --overwrite to replace it.")
     if os.path.lexists(_CONFIG):

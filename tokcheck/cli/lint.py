@@ -42,7 +42,7 @@ def lint(
       tokcheck lint --from-config train.yaml
       tokcheck lint data.jsonl --output report.html
     """
-    from tokcheck.cli.shared import configuration_of, configure, report_and_exit, report_kind
+    from tokcheck.cli.shared import configure, configured, report_and_exit, report_kind
 
     flags["baseline"] = write_baseline or flags["baseline"]
     output = None if output == Path("-") else output
@@ -51,19 +51,19 @@ def lint(
             raise TokcheckError(f"--output and --write-baseline both name {output}: give each its own file.")
         if output.is_dir():
             raise TokcheckError(f"{output} is a folder: give --output the name of a file.")
-        from tokcheck.write.single import check_replaceable
+        from tokcheck.io.writers.single import check_replaceable
 
         check_replaceable(output, report_kind())
         flags["format"] = flags["format"] or implied_by(output)
     if from_config:
-        configuration = configuration_of(flags, is_a_report_of_findings=True)
+        configuration = configured(flags, is_a_report_of_findings=True)
     else:
         paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
-    from tokcheck.pipeline import lint as linting
-    from tokcheck.pipeline.given import Given
+    from tokcheck.commands import lint as linting
+    from tokcheck.engine.inputs import InMemoryInputs
     from tokcheck.report.progress import TerminalObserver
 
-    given = Given().with_config(from_config, configuration, bool(paths))
+    given = InMemoryInputs().with_config(from_config, configuration, bool(paths))
     with TerminalObserver() as observer:
         outcome = linting.lint(paths or [], configuration, observer, given, bool(write_baseline))
     report_and_exit(outcome, output)

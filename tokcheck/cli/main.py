@@ -27,9 +27,8 @@ from tokcheck.cli.streams import printing, require_output, set_up_streams
 from tokcheck.cli.terms import terms
 from tokcheck.cli.vocab import extend, sweep, train
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.memory import tune_memory
+from tokcheck.core.process import ENDING_SIGNALS, tune_memory
 from tokcheck.core.quiet import quieten_libraries
-from tokcheck.core.signals import ENDING_SIGNALS
 
 _COMMANDS = {
     each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from tokcheck.cli.completion import choices, rule_names
-from tokcheck.core.settings import OPTIONS, TYPES, Settings, choices_of
+from tokcheck.core.settings.declared import OPTIONS, TYPES, FileSettings, flattened, literal_choices
 from tokcheck.core.shipped import shipped_targets
 from tokcheck.report.formats import FORMATS, PLAIN_FORMATS
 
@@ -63,13 +63,13 @@ def with_flags(*wanted: str, without: tuple[str, ...] = ()) -> Callable[[Command
 
 def _flag(name: str, values: tuple[str, ...] | None) -> Any:
     """Values stay text, since the configuration checks them, as it does a variable's."""
-    option, default, flag = OPTIONS[name], getattr(_DEFAULTS, name), f"--{name.replace('_', '-')}"
+    option, default, flag = OPTIONS[name], _DEFAULTS[name], f"--{name.replace('_', '-')}"
     kind = get_args(TYPES[name])[0]
     help = option.help + (f" One of {', '.join(values)}." if values else "")
     if kind in (bool, bool | None):
         names = flag if kind is bool else f"{flag}/--no-{flag[2:]}"
         return Annotated[bool | None, Option(names, help=help, rich_help_panel=option.group)]
-    values = values or choices_of(name)
+    values = values or literal_choices(name)
     return Annotated[
         (list[str] if default == () else str) | None,
         Option(
@@ -82,4 +82,4 @@ def _flag(name: str, values: tuple[str, ...] | None) -> Any:
     ]
 
 
-_DEFAULTS = Settings()
+_DEFAULTS = flattened(FileSettings())

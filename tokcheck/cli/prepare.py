@@ -49,7 +49,7 @@ def prepare(
     from tokcheck.core.finding import fixes_for
 
     paths, configuration = configure(paths, flags, is_a_report_of_findings=True)
-    from tokcheck.pipeline import prepare as run
+    from tokcheck.commands import prepare as run
     from tokcheck.report.progress import TerminalObserver
 
     fixes = frozenset() if no_fix else fixes_for(unsafe)

@@ -23,10 +23,10 @@ def rules(
     Example:
       tokcheck rules length/answer-cut
     """
-    from tokcheck.checks.catalogue import check_name, rules_with
     from tokcheck.cli.shared import KNOWN, print_report
-    from tokcheck.core.config import Configuration
-    from tokcheck.core.settings import Settings
+    from tokcheck.core.settings.config import Configuration
+    from tokcheck.core.settings.declared import RunSettings
+    from tokcheck.engine.rules import check_name, rules_with
     from tokcheck.report.rules import rule_page, rule_table, rules_json
 
     if format not in (None, "text", "json"):
@@ -40,4 +40,4 @@ def rules(
         raise TokcheckError(f"{name} names something that cannot be checked, and has no rule to explain.")
 
     as_lines = (lambda rules, width: rule_page(rules[0], width)) if name in known else rule_table
-    print_report(chosen, Settings(format=format or "text"), as_lines, rules_json)
+    print_report(chosen, RunSettings(format=format or "text"), as_lines, rules_json)

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import typer
 
 from tokcheck.cli.streams import printing
-from tokcheck.core.config import Configuration, Known
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.settings import Settings
-from tokcheck.pipeline.head_start import get_a_head_start
+from tokcheck.core.settings.config import Configuration, Known
+from tokcheck.core.settings.declared import RunSettings
+from tokcheck.engine.preload import preload_model
 from tokcheck.report.formats import FORMATS, PLAIN_FORMATS, render
 
 if TYPE_CHECKING:
-    from tokcheck.pipeline.outcome import Outcome
+    from tokcheck.commands.outcome import Outcome
+    from tokcheck.io.writers.single import FileKind
     from tokcheck.report.lines import Line
-    from tokcheck.write.single import FileKind
 
 Result = TypeVar("Result")
 
 
-def configuration_of(flags: dict[str, Any], is_a_report_of_findings: bool = False) -> Configuration:
+def configured(flags: dict[str, Any], is_a_report_of_findings: bool = False) -> Configuration:
     """Other reports are text or JSON. A config's format is for findings, and leaves them as text."""
     if not is_a_report_of_findings and flags["format"] not in (None, *PLAIN_FORMATS):
         raise TokcheckError(f"--format cannot be {flags['format']!r}: choose from text, json.")
@@ -33,7 +33,7 @@ def configuration_of(flags: dict[str, Any], is_a_report_of_findings: bool = Fals
 def located(
     paths: list[str] | None, flags: dict[str, Any], is_a_report_of_findings: bool = False
 ) -> tuple[list[str], Configuration]:
-    configuration = configuration_of(flags, is_a_report_of_findings)
+    configuration = configured(flags, is_a_report_of_findings)
     return configuration.paths_or(paths), configuration
 
 
@@ -42,12 +42,12 @@ def configure(
 ) -> tuple[list[str], Configuration]:
     """Call this before importing the pipeline, so that the model loads meanwhile."""
     paths, configuration = located(paths, flags, is_a_report_of_findings)
-    get_a_head_start(paths, configuration)
+    preload_model(paths, configuration)
     return paths, configuration
 
 
 def _check_rule_name(name: str, packs: tuple[str, ...]) -> None:
-    from tokcheck.checks.catalogue import check_name
+    from tokcheck.engine.rules import check_name
 
     check_name(name, packs)
 
@@ -57,7 +57,7 @@ KNOWN = Known(_check_rule_name, FORMATS)
 
 def print_report(
     result: Result,
-    settings: Settings,
+    settings: RunSettings,
     as_lines: Callable[[Result, int], Iterable["Line"]],
     as_json: Callable[[Result], str],
 ) -> None:
@@ -91,8 +91,8 @@ def report_and_exit(outcome: "Outcome", output: Path | None = None) -> NoReturn:
 
 def report_kind() -> "FileKind":
     """Say which files --output may replace."""
-    from tokcheck.read.own_files import is_report
-    from tokcheck.write.single import FileKind
+    from tokcheck.io.own_files import is_report
+    from tokcheck.io.writers.single import FileKind
 
     def is_earlier_report(file: Path) -> bool:
         # GitLab's format is a bare list, which has nothing to be known by when there is no finding.
@@ -103,9 +103,9 @@ def report_kind() -> "FileKind":
 
 
 def _save(outcome: "Outcome", report: str, output: Path) -> None:
+    from tokcheck.io.writers.single import write_file
     from tokcheck.report.lines import plain
     from tokcheck.report.summary import verdict
-    from tokcheck.write.single import write_file
 
     if any(output.exists() and output.samefile(each.file) for each in outcome.stamps if each.mode):
         raise TokcheckError(f"--output would replace the input {output}: choose another name.")

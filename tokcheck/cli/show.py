@@ -34,13 +34,13 @@ def show(
     if not parsed:
         path = "data.jsonl" if place.isdigit() else place.removesuffix(":0")
         raise TokcheckError(f"Name a row after the path, counting from 1, as in {path}:1.")
-    from tokcheck.cli.shared import configuration_of, print_report
-    from tokcheck.pipeline import show as run
+    from tokcheck.cli.shared import configured, print_report
+    from tokcheck.commands import show as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.show import shown_json, shown_lines
 
-    configuration = configuration_of(flags)
+    configuration = configured(flags)
     paths = configuration.paths_or([parsed[1]] if parsed[1] else None)
     with TerminalObserver() as observer:
         shown = run.show(paths, int(parsed[2]), line, configuration, observer)
-    print_report(shown, shown.setup.settings, partial(shown_lines, with_ids=ids), shown_json)
+    print_report(shown, shown.context.settings.run, partial(shown_lines, with_ids=ids), shown_json)

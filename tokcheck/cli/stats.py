@@ -29,7 +29,7 @@ def stats(
     from tokcheck.cli.shared import configure, print_report
 
     paths, configuration = configure(paths, flags)
-    from tokcheck.pipeline import counting
+    from tokcheck.commands import stats as counting
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.stats import stats_json, stats_lines
 

@@ -30,7 +30,7 @@ def terms(
     from tokcheck.cli.shared import configure, print_report
 
     paths, configuration = configure(paths, flags)
-    from tokcheck.pipeline.vocabulary import terms as run
+    from tokcheck.commands.vocab import terms as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.terms import terms_json, terms_lines
 

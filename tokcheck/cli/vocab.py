@@ -14,8 +14,8 @@ from tokcheck.cli.options import (
     Paths,
     with_flags,
 )
-from tokcheck.core.config import parameters_meant
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import parameters_meant
 
 _Domain = Annotated[
     str | None,
@@ -64,11 +64,11 @@ def extend(
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --add 1000 -o extended
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --terms glossary.txt -o extended
     """
+    from tokcheck.analysis.vocab.markers import parse_markers
     from tokcheck.cli.shared import located, print_report
-    from tokcheck.pipeline.vocabulary import extend as run
+    from tokcheck.commands.vocab import extend as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.extend import extend_json, extend_lines
-    from tokcheck.vocab.markers import parse_markers
 
     # A config's glossary is there for `terms` and `lint` too, so it is added only when nothing else is named.
     takes_glossary = flags["terms"] is not None or not (add or special)
@@ -120,12 +120,12 @@ def sweep(
       tokcheck vocab sweep corpus.txt --hidden-size 768 --params 85M --plot zipf.png
       tokcheck vocab sweep genome.fasta --domain dna --sizes 500,1000,2000,4000
     """
+    from tokcheck.analysis.vocab.sizing import Architecture
     from tokcheck.cli.shared import located, print_report
-    from tokcheck.pipeline.vocabulary import sweep as run
+    from tokcheck.commands.vocab import sweep as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.plot import check_plot_name, write_plot
     from tokcheck.report.vocabulary.sweep import sweep_json, sweep_lines
-    from tokcheck.vocab.sizing import Architecture
 
     if plot:
         check_plot_name(plot)
@@ -171,11 +171,11 @@ def train(
     Example:
       tokcheck vocab train molecules.csv --domain smiles --size auto -o tokenizer
     """
+    from tokcheck.analysis.vocab.markers import parse_markers
     from tokcheck.cli.shared import located, print_report
-    from tokcheck.pipeline.vocabulary import train as run
+    from tokcheck.commands.vocab import train as run
     from tokcheck.report.progress import TerminalObserver
     from tokcheck.report.vocabulary.train import train_json, train_lines
-    from tokcheck.vocab.markers import parse_markers
 
     number = None if size.lower() == "auto" else _size("--size", size)
     options = run.TrainOptions(

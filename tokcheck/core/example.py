@@ -157,7 +157,7 @@ def is_text_part(part: dict[str, Any]) -> bool:
     return (part.get("type") or "text") in ("text", "input_text", "output_text")
 
 
-def function_of(call: dict[str, Any]) -> dict[str, Any]:
+def unwrap_tool(call: dict[str, Any]) -> dict[str, Any]:
     """A tool call or definition, with or without its {"type": "function"} wrapper."""
     inner = call.get("function")
     return inner if isinstance(inner, dict) else call

@@ -30,7 +30,7 @@ class Excerpt(Struct, frozen=True):
     after: str
 
 
-def excerpt_of(text: str, start: int, end: int) -> Excerpt:
+def excerpt_at(text: str, start: int, end: int) -> Excerpt:
     before = _MORE * (start > _CONTEXT) + text[max(0, start - _CONTEXT) : start]
     if end - start > _CONTEXT:
         return Excerpt(before, text[start : start + _CONTEXT] + _MORE, "")

@@ -43,7 +43,7 @@ class Cause(Enum):
     NO_SPANS = auto()
 
 
-class Fault(Struct, frozen=True):
+class RowError(Struct, frozen=True):
     cause: Cause
     message: str
     path: FieldPath = ()
@@ -100,9 +100,9 @@ class Row(Struct, gc=False):
     line: int
     raw: bytes
     record: dict[str, Any] | None = None
-    parse_faults: tuple[Fault, ...] = ()
+    parse_errors: tuple[RowError, ...] = ()
     # The parse faults, then those of later steps. A fixed row starts again from the parse faults.
-    faults: tuple[Fault, ...] = ()
+    errors: tuple[RowError, ...] = ()
     example: Example | None = None
     tokens: Tokens | None = None
     # The columns that `prepare` replaces with the example's own. None when the row can stand as it is.
@@ -111,4 +111,4 @@ class Row(Struct, gc=False):
     list_key: str | None = None
 
     def has(self, cause: Cause) -> bool:
-        return any(fault.cause is cause for fault in self.faults)
+        return any(error.cause is cause for error in self.errors)

@@ -44,7 +44,7 @@ class Place(Struct, frozen=True, order=True):
     file: int = 0
 
 
-class Hit(Struct):
+class Violation(Struct):
     """What a check yields. The pass adds the rule's id, severity and hint to make a finding."""
 
     message: str
@@ -71,9 +71,9 @@ class Hit(Struct):
     # The rule's fix is safe, but this one might change what its row means.
     is_unsafe: bool = False
     # Gives the hit with its fix weighed. That costs more than finding it, and most hits are only counted.
-    weigh: "Callable[[], Hit] | None" = None
+    weigh: "Callable[[], Violation] | None" = None
 
-    def weighed(self) -> "Hit":
+    def weighed(self) -> "Violation":
         """The hit as it is to be listed or fixed."""
         return self.weigh() if self.weigh else self
 
@@ -105,7 +105,7 @@ class Rule(Generic[Subject]):
     hint: str
     failing: Sample
     passing: Sample
-    check: Callable[[Subject], Iterable[Hit]]
+    check: Callable[[Subject], Iterable[Violation]]
     fix: Safety | None = None
     # What must be known for the check to run. Without it the rule is listed as skipped.
     needs: Needs | None = None
@@ -131,14 +131,14 @@ class Rule(Generic[Subject]):
     opt_in: bool = False
     gathers: tuple[Gathered, ...] = ()
 
-    def severity_of(self, hit: Hit) -> Severity:
-        return hit.severity or self.severity
+    def severity_for(self, violation: Violation) -> Severity:
+        return violation.severity or self.severity
 
-    def safety_of(self, hit: Hit) -> Safety | None:
+    def safety_for(self, violation: Violation) -> Safety | None:
         """That of a weighed hit's fix, or None when it has none."""
-        if not (hit.edits or hit.rewritten or self.drops_row):
+        if not (violation.edits or violation.rewritten or self.drops_row):
             return None
-        return "unsafe" if hit.is_unsafe and self.fix else self.fix
+        return "unsafe" if violation.is_unsafe and self.fix else self.fix
 
     @property
     def family(self) -> str:

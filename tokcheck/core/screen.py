@@ -71,21 +71,21 @@ class Screen:
         """
         found = 0
         for sequence in sequences:
-            found |= reduce(and_, (self._is_one_of(allowed) >> at for at, allowed in enumerate(sequence)))
+            found |= reduce(and_, (self._bit_mask(allowed) >> at for at, allowed in enumerate(sequence)))
         packed = np.frombuffer(found.to_bytes(len(self.buffer) // 8 + 1, "little"), np.uint8)
         used = np.flatnonzero(packed != 0)
         bits = np.flatnonzero(np.unpackbits(packed[used], bitorder="little").view(bool))
         owners = np.searchsorted(self._start_array, used[bits >> 3] * 8 + (bits & 7), "right") - 1
-        hits = np.flatnonzero(np.bincount(owners)[: len(self.fields)])
-        return ((self.rows[index], self.fields[index]) for index in hits.tolist())
+        violations = np.flatnonzero(np.bincount(owners)[: len(self.fields)])
+        return ((self.rows[index], self.fields[index]) for index in violations.tolist())
 
-    def _is_one_of(self, allowed: bytes) -> int:
+    def _bit_mask(self, allowed: bytes) -> int:
         """A bit for each byte of the buffer, since combining arrays of bytes is held up by memory."""
         if allowed not in self._masks:
             if allowed.startswith(b"^"):
-                mask = self._is_one_of(allowed[1:]) ^ ((1 << len(self.buffer)) - 1)
+                mask = self._bit_mask(allowed[1:]) ^ ((1 << len(self.buffer)) - 1)
             elif len(allowed) > 1 and allowed != BLANK:
-                mask = self._is_one_of(allowed[:-1]) | self._is_one_of(allowed[-1:])
+                mask = self._bit_mask(allowed[:-1]) | self._bit_mask(allowed[-1:])
             else:
                 codes = np.frombuffer(self.buffer, np.uint8)
                 flags = codes <= ord(" ") if allowed == BLANK else codes == allowed[0]

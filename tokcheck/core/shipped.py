@@ -60,6 +60,12 @@ def read_shipped(name: str) -> Table:
     return cited(document)
 
 
+def closed_models() -> list[str]:
+    """List the names that --model takes besides Hub ids and folders."""
+    services = (read_shipped(f"targets/{name}.toml").get("service", {}) for name in shipped_targets())
+    return [model for each in services if not each.get("open_models") for model in each.get("models", ())]
+
+
 def overridden(shipped: Table, own: Table, kind: type[Kind], where: str) -> Kind:
     """`own` is the user's table, whose figures replace or add to the shipped ones."""
     try:

@@ -1,24 +1,18 @@
 """Where data can go: trainers and hosted services, as rules/targets describes them."""
 
 import datetime
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from tokcheck.core.errors import TokcheckError, did_you_mean
-from tokcheck.core.settings import Settings, Usd
-from tokcheck.core.shipped import Cited, overridden, read_shipped, shipped_targets, today
+from tokcheck.core.settings.declared import Usd
+from tokcheck.core.shipped import Cited, today
 
 Count = Annotated[int, Meta(ge=1)]
 Multiple = Annotated[float, Meta(gt=0, le=100)]
 RowShape = Literal["messages", "preference", "text", "completion"]
 Feature = Literal["tools", "weights", "reasoning", "images", "late system", "row weight", "parquet"]
-
-_DEFAULT = "trl"
 
 
 class Limits(Cited, frozen=True):
@@ -201,71 +195,3 @@ class Target(Cited, frozen=True):
         if coming and coming.on > today():
             own.append(f"fine-tuning ends on {coming.on}{' (second-hand)' * coming.second_hand}")
         return own
-
-
-def all_targets(settings: Settings) -> Iterator[Target]:
-    """Each with the model that the settings name, if it offers that."""
-    return (_load(name, settings) for name in _names(settings))
-
-
-def target_for(settings: Settings) -> Target:
-    """With no --target, a model that only a service has implies that service."""
-    name, names = (settings.target or implied_service(settings) or _DEFAULT).lower(), _names(settings)
-    if name not in names:
-        meant = next((each.name for each in all_targets(settings) if name in each.known_as), name)
-        raise TokcheckError(
-            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(meant, names)}'
-        )
-    target = _load(name, settings)
-    if target.service and target.is_closed and settings.model and not target.model:
-        models = target.service.models
-        raise TokcheckError(
-            f'{target.label} has no model "{settings.model}": choose from {", ".join(models)}.'
-            + (
-                did_you_mean(settings.model, models)
-                or " A Hub id names its owner too." * (not settings.target)
-            )
-        )
-    return target
-
-
-def closed_models() -> list[str]:
-    """The names that --model takes besides Hub ids and folders."""
-    services = (each.service for each in all_targets(Settings()) if each.is_closed)
-    return [name for service in services if service for name in service.models]
-
-
-def implied_service(settings: Settings) -> str | None:
-    model = (settings.model or "/").lower()
-    if "/" in model or Path(settings.model or "").exists():
-        return None
-    return next(
-        (
-            each.name
-            for each in all_targets(settings)
-            if each.service and model.startswith(each.service.makes)
-        ),
-        None,
-    )
-
-
-def _names(settings: Settings) -> list[str]:
-    return sorted({*shipped_targets(), *settings.targets})
-
-
-def _load(name: str, settings: Settings) -> Target:
-    shipped = read_shipped(f"targets/{name}.toml") if name in shipped_targets() else {"label": name}
-    target = overridden(shipped, settings.targets.get(name, {}), Target, f"targets.{name}")
-    offers = target.service.models if target.service else {}
-    for model, offer in offers.items():
-        if offer.upload and target.service and offer.upload not in target.service.uploads:
-            raise TokcheckError(f'The config gives {model} the upload "{offer.upload}", which {name} lacks.')
-    return replace(target, name=name, model=_offered(settings.model, offers) if settings.model else None)
-
-
-def _offered(model: str, offers: dict[str, Offer]) -> str | None:
-    # OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID, and it can be tuned further.
-    name = (model.split(":")[1] if model.startswith("ft:") else Path(model).name).lower()
-    exact = (key for key in offers if key.lower() in (name, model.lower()))
-    aliased = (key for key, offer in offers.items() if any(fnmatchcase(name, each) for each in offer.aliases))
-    return next(exact, None) or next(aliased, None)

@@ -15,15 +15,15 @@ from tokcheck.core.example import (
     is_weighted_out,
     sides,
 )
-from tokcheck.core.row import Cause, Fault, Ids, Row, Span, Tokens
-from tokcheck.core.settings import TrainOn
-from tokcheck.model.engines import Encoded, Engine, TransformersEngine
+from tokcheck.core.row import Cause, Ids, Row, RowError, Span, Tokens
+from tokcheck.core.settings.declared import TrainOn
 from tokcheck.model.model import Model
-from tokcheck.model.offsets import encode_with_spans
-from tokcheck.model.service_counts import counted
-from tokcheck.model.spans import SpansUnknownError
-from tokcheck.model.stretches import encode_any_length
-from tokcheck.model.template import RenderError, RenderLimitError
+from tokcheck.model.templates.spans import SpansUnknownError
+from tokcheck.model.templates.template import RenderError, RenderLimitError
+from tokcheck.model.tokenizers.engines import Encoded, Engine, TransformersEngine
+from tokcheck.model.tokenizers.hosted import counted
+from tokcheck.model.tokenizers.offsets import encode_with_spans
+from tokcheck.model.tokenizers.stretches import encode_any_length
 
 IGNORED = -100
 _OVER_LIMIT_HINT = "Look in the template for a loop or a value that runs away, or shorten the row."
@@ -38,7 +38,7 @@ def encode_rows(
     documents, completions, conversations, pairs = [], [], [], []
     for row in rows:
         example = row.example
-        if row.faults and row.has(Cause.SURROGATE):
+        if row.errors and row.has(Cause.SURROGATE):
             continue  # No tokenizer takes one.
         if isinstance(example, Conversation):
             if example.messages:
@@ -80,7 +80,7 @@ def encode_rows(
 def _join_sides(row: Row, both: list[Row]) -> None:
     """The longer side is the one that is held to the limit."""
     chosen, rejected = both
-    row.faults += chosen.faults or rejected.faults
+    row.errors += chosen.errors or rejected.errors
     if chosen.tokens and rejected.tokens:
         side = int(rejected.tokens.length > chosen.tokens.length)
         row.tokens, shorter = (rejected.tokens, chosen.tokens) if side else (chosen.tokens, rejected.tokens)
@@ -163,9 +163,9 @@ def _encode_conversations(
     pairs: list[tuple[Row, Conversation]], model: Model, engine: Engine, train_on: TrainOn
 ) -> None:
     if not model.templates:
-        fault = Fault(Cause.NO_TEMPLATE, f"{model.training.reference.name} has no chat template")
+        error = RowError(Cause.NO_TEMPLATE, f"{model.training.reference.name} has no chat template")
         for row, _ in pairs:
-            row.faults += (fault,)
+            row.errors += (error,)
         return
 
     batch: list[_Rendered] = []
@@ -177,7 +177,7 @@ def _encode_conversations(
             text = whole[0] if whole else chat.render(example)
         except RenderError as error:
             hint = _OVER_LIMIT_HINT if isinstance(error, RenderLimitError) else None
-            row.faults += (Fault(Cause.RENDER_ERROR, f"The row does not render: {error}", hint=hint),)
+            row.errors += (RowError(Cause.RENDER_ERROR, f"The row does not render: {error}", hint=hint),)
             continue
         if batch and characters + len(text) > _BATCH_CHARACTERS:
             _encode_rendered(batch, model, engine, train_on)
@@ -223,7 +223,7 @@ def _encode_rendered(batch: list[_Rendered], model: Model, engine: Engine, train
             if train_on == "all" and not masks_some:
                 tokens.loss = [(0, len(ids))]
             else:
-                row.faults += (Fault(Cause.NO_SPANS, f"The assistant's turns cannot be located: {error}"),)
+                row.errors += (RowError(Cause.NO_SPANS, f"The assistant's turns cannot be located: {error}"),)
 
 
 def _sanitized_ids(model: Model, example: Conversation) -> Ids:

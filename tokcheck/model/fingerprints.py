@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from tokcheck.io.manifest import Fingerprints
 from tokcheck.model.model import Model
-from tokcheck.read.manifest import Fingerprints
 
 # They show the normalizer and the splitting rules, which libraries write down in many ways.
 _PROBES = [
@@ -30,7 +30,7 @@ class _Backend(msgspec.Struct):
 
 
 @lru_cache(maxsize=4)
-def fingerprints_of(model: Model) -> Fingerprints:
+def fingerprint_model(model: Model) -> Fingerprints:
     spec, engine = model.tokenizer, model.reference
     merges = msgspec.json.decode(spec.backend, type=_Backend).model.merges if spec.backend else []
     probes = [*_PROBES, " ".join(f"a{token.text} " for token in spec.added_tokens)]

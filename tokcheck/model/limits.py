@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tokcheck.core.example import Document, Example, Tokenized, sides
-from tokcheck.core.row import Cause, Fault, Row
+from tokcheck.core.row import Cause, Row, RowError
 from tokcheck.core.screen import utf8
 
 # A tokenizer takes up to 300 bytes of memory for each byte of a text.
@@ -20,7 +20,9 @@ def stop_oversized(rows: Iterable[Row]) -> None:
     for row in [row for row in rows if len(row.raw) > _SURELY_SMALL]:
         if row.example and (excess := next(_excesses(row.example), None)):
             row.example = None
-            row.faults += (Fault(Cause.TOO_LARGE, excess, hint="Split it into several rows, or remove it."),)
+            row.errors += (
+                RowError(Cause.TOO_LARGE, excess, hint="Split it into several rows, or remove it."),
+            )
 
 
 def _excesses(example: Example) -> Iterator[str]:

@@ -13,24 +13,24 @@ from numpy.typing import NDArray
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import Conversation
-from tokcheck.core.settings import Settings
+from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.targets import Target
-from tokcheck.model.cache import load_spec
-from tokcheck.model.chat import ChatFormat
-from tokcheck.model.dialect import TAG
-from tokcheck.model.engines import (
+from tokcheck.model.loading.cache import load_spec
+from tokcheck.model.loading.spec import AddedToken, ModelSpec, Reference, references
+from tokcheck.model.templates.chat import ChatFormat
+from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.turn_markers import TAG
+from tokcheck.model.tokenizers.engines import (
     Engine,
     ExactEngine,
     ReferenceEngine,
     TransformersEngine,
+    find_wrapping,
     load_backend,
-    wrapping_of,
 )
-from tokcheck.model.fast import FastEngine
-from tokcheck.model.metaspace import prefix_test
-from tokcheck.model.service_counts import TiktokenEngine, hosted_spec
-from tokcheck.model.spec import AddedToken, ModelSpec, Reference, references
-from tokcheck.model.template import RenderError
+from tokcheck.model.tokenizers.fast import FastEngine
+from tokcheck.model.tokenizers.hosted import TiktokenEngine, hosted_spec
+from tokcheck.model.tokenizers.metaspace import prefix_test
 
 _STAND_IN = "{% for m in messages %}{{ m.role }}: {{ m.content or '' }}{{ eos_token or '' }}\n{% endfor %}"
 
@@ -70,7 +70,7 @@ class Model:
             return TiktokenEngine(self.hosted.encoding)
         if self.tokenizer.backend is not None:
             return ReferenceEngine(load_backend(self.tokenizer))
-        from tokcheck.model.resolve import load_tokenizer
+        from tokcheck.model.loading.resolve import load_tokenizer
 
         return TransformersEngine(self.live or load_tokenizer(self.training.reference, offline=True))
 
@@ -107,7 +107,7 @@ class Model:
             raise RenderError(f"none of the templates ({', '.join(formats)}) is the default")
         return formats["default"]
 
-    def id_of(self, token: str | None) -> int | None:
+    def token_id(self, token: str | None) -> int | None:
         """Of an added token, which every special token is."""
         return next((each.id for each in self.tokenizer.added_tokens if each.text == token), None)
 
@@ -119,11 +119,11 @@ class Model:
     def unknown_id(self) -> int | None:
         """None where no text becomes it. GPT-2 and others give the name to their EOS token."""
         token = self.tokenizer.special_tokens.get("unk_token")
-        return None if self.tokenizer.is_byte_level or token == self.eos else self.id_of(token)
+        return None if self.tokenizer.is_byte_level or token == self.eos else self.token_id(token)
 
     @cached_property
     def wrapping(self) -> tuple[list[int], list[int]]:
-        return wrapping_of(self.reference)
+        return find_wrapping(self.reference)
 
     @cached_property
     def control_tokens(self) -> list[AddedToken]:
@@ -136,13 +136,13 @@ class Model:
         """The EOS token, the config's stop ids, and the template's end-of-turn marker."""
         stops = {token.text for token in self.tokenizer.added_tokens if token.id in self.config.stop_ids}
         for chat in self.chat_formats.values():
-            if chat.dialect and chat.dialect.closes_last_turn:
-                stops.update(chat.dialect.end_markers[:1])
+            if chat.markers and chat.markers.closes_last_turn:
+                stops.update(chat.markers.end_markers[:1])
         return frozenset(stops | {self.eos} if self.eos else stops)
 
 
 @dataclass(frozen=True)
-class Parts:
+class LiveModels:
     """What settings name and no file holds, by that name."""
 
     # Each with the script's own tokenizer, if it is needed.
@@ -151,11 +151,11 @@ class Parts:
 
 
 def load_model(
-    settings: Settings,
+    settings: FileSettings,
     target: Target,
     now: datetime.datetime,
     on_cold: Callable[[str], None],
-    parts: Parts,
+    parts: LiveModels,
     needs_a_template: bool,
     asks_hub: bool,
 ) -> Model | None:
@@ -195,7 +195,7 @@ def load_model(
 
 
 def _hosted_model(
-    settings: Settings,
+    settings: FileSettings,
     target: Target,
     now: datetime.datetime,
     load: Callable[[Reference], tuple[ModelSpec, Any]],

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import xxhash
 
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import Finding
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.outcome import Outcome
+from tokcheck.engine.findings import storable
 from tokcheck.report.lines import plain
 from tokcheck.report.summary import skipped_texts, verdict
 from tokcheck.report.visible import clip, shortened, visible

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tokcheck.commands.outcome import Fixed, SourceCounts, Written
 from tokcheck.core.targets import Target
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.outcome import Fixed, SourceCounts, Written
 from tokcheck.report.layout import Entry
 from tokcheck.report.lines import Line
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tokcheck.commands.stats import Costs
 from tokcheck.core.wording import dollars, listed
-from tokcheck.cost.estimate import Estimate, rate
-from tokcheck.pipeline.counting import Costs
-from tokcheck.pipeline.workload import training_files
+from tokcheck.dataset.workload import training_files
 from tokcheck.report.layout import entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.money import billed_tokens, duration, span
 from tokcheck.report.records import as_json, overview_record
 from tokcheck.report.summary import count_entries, length_entry
+from tokcheck.targets.pricing.estimate import Estimate, rate
 
 _HEADINGS = ("Option", "Training", "Time", "Price", "Epochs", "Tokens", "1,000 requests")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
 from tokcheck.core.rule import Rule
 from tokcheck.core.wording import place_in_run
-from tokcheck.pipeline.outcome import Outcome
+from tokcheck.io.writers.inplace.patches import why_not_in_place
 from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.visible import clip
-from tokcheck.write.inplace.patches import why_not_in_place
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Group:
     shown: int = 0
 
 
-def groups_of(outcome: Outcome) -> list[Group]:
+def group_findings(outcome: Outcome) -> list[Group]:
     groups = {
         kind: Group(*kind, outcome.rules[kind[0]].summary, total, [], {})
         for kind, total in outcome.counts.items()
@@ -66,7 +66,7 @@ def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> s
 
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     field: Line = [" ", (finding.field[:80], "magenta")] if finding.field else []
-    yield Prose(["  ", (place_of(finding), "cyan"), *field, f"  {finding.message}"])
+    yield Prose(["  ", (location(finding), "cyan"), *field, f"  {finding.message}"])
     if finding.excerpt:
         before, culprit, after = clip(finding.excerpt, width - 8)
         style = SEVERITY_STYLES[finding.severity]
@@ -75,7 +75,7 @@ def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
             yield [("    | ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(culprit)), style)]
 
 
-def place_of(finding: Finding) -> str:
+def location(finding: Finding) -> str:
     if finding.path is None:
         return "job" if finding.rule.startswith(("target/", "cost/")) else "model"
     place = place_in_run(finding.path, finding.row, finding.line)

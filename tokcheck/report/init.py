@@ -6,11 +6,11 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokcheck.core.config import VERSION
-from tokcheck.core.settings import MAPPING, READING
+from tokcheck.commands.init import Found, Survey
+from tokcheck.core.settings.config import VERSION
+from tokcheck.core.settings.declared import MAPPING, READING
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.survey import Found, Survey
-from tokcheck.read.shapes.likely import likely_columns
+from tokcheck.formats.likely import likely_columns
 from tokcheck.report.layout import entry_lines, paragraph
 from tokcheck.report.lines import Line
 from tokcheck.report.visible import visible

@@ -4,25 +4,25 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokcheck.checks.setup import Setup
-from tokcheck.cost.limits import smallest_limit_for
-from tokcheck.pipeline.outcome import Outcome, Written
-from tokcheck.read.split_names import is_held_out
-from tokcheck.write.tokenizer import base_of
+from tokcheck.batch.context import FileContext
+from tokcheck.commands.outcome import Outcome, Written
+from tokcheck.commands.vocab.folder import recorded_base
+from tokcheck.io.sources.split_names import is_held_out
+from tokcheck.targets.pricing.limits import smallest_limit_for
 
 _WIDTH = 100
 _LOADERS = {"parquet": "parquet", "jsonl": "json"}
 
 
 def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
-    setup, method = outcome.files[0].setup, written.method
-    model, format = setup.model, written.format
+    context, method = outcome.files[0].context, written.method
+    model, format = context.model, written.format
     is_divided = len(written.splits) > 1
-    is_for_trl = model and model.config.kind == "causal" and setup.target.name == "trl"
+    is_for_trl = model and model.config.kind == "causal" and context.target.name == "trl"
     weights = _weights_for(model.name) if model else ""
     is_tokenizer = bool(model and weights != model.name)
     has_own_tokenizer = is_for_trl and (
-        is_tokenizer or setup.settings.tokenizer or setup.settings.chat_template
+        is_tokenizer or context.settings.tokenizer or context.settings.chat_template
     )
 
     reads_by_hand = format == "jsonl" and written.misleads_loader
@@ -32,7 +32,9 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     else:
         yield f"from datasets import {'load_dataset' if format in _LOADERS else 'load_from_disk'}"
     rows = model and model.config.embedding_rows
-    is_larger = is_tokenizer or (model and rows and setup.settings.tokenizer and model.vocabulary_size > rows)
+    is_larger = is_tokenizer or (
+        model and rows and context.settings.tokenizer and model.vocabulary_size > rows
+    )
     must_grow = bool(is_for_trl and is_larger)
     imported = f"from transformers import {'AutoModelForCausalLM, ' * must_grow}AutoTokenizer"
     yield from [imported] * bool(has_own_tokenizer)
@@ -42,10 +44,14 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
     if not model or not is_for_trl:
         return
     if has_own_tokenizer:
-        yield from _tokenizer_lines(setup)
-    if "messages" in written.columns and "labels" not in written.columns and setup.settings.train_on != "all":
+        yield from _tokenizer_lines(context)
+    if (
+        "messages" in written.columns
+        and "labels" not in written.columns
+        and context.settings.train_on != "all"
+    ):
         yield "# With no labels, TRL trains on every turn unless assistant_only_loss=True."
-    revision = setup.settings.revision
+    revision = context.settings.revision
     pinned = f', model_init_kwargs={{"revision": {_literal(revision)}}}' if revision and not must_grow else ""
     if must_grow:
         at = f", revision={_literal(revision)}" if revision else ""
@@ -65,13 +71,13 @@ def loading_lines(outcome: Outcome, written: Written) -> Iterator[str]:
 
 def _weights_for(name: str) -> str:
     """A folder that `vocab extend` wrote may hold only a tokenizer. Then its base has them."""
-    base = None if Path(name, "config.json").exists() else base_of(name)
+    base = None if Path(name, "config.json").exists() else recorded_base(name)
     return _weights_for(base) if base and base != name else name
 
 
 def _max_length(outcome: Outcome) -> int | None:
     """Unless one was given, the one that `stats` advises for cutting no row."""
-    if outcome.settings.max_length or not outcome.lengths or not outcome.max_length:
+    if outcome.files[0].context.settings.max_length or not outcome.lengths or not outcome.max_length:
         return outcome.max_length
     return min(outcome.max_length, smallest_limit_for(outcome.lengths.max))
 
@@ -115,10 +121,10 @@ def _train_and_eval(written: Written) -> list[str]:
     return [first, *sorted(filter(is_held_out, others), key=lambda name: name.startswith("test"))]
 
 
-def _tokenizer_lines(setup: Setup) -> Iterator[str]:
-    assert setup.model is not None
-    yield f"tokenizer = AutoTokenizer.from_pretrained({_literal(setup.model.training.reference.name)})"
-    if template := setup.settings.chat_template:
+def _tokenizer_lines(context: FileContext) -> Iterator[str]:
+    assert context.model is not None
+    yield f"tokenizer = AutoTokenizer.from_pretrained({_literal(context.model.training.reference.name)})"
+    if template := context.settings.chat_template:
         yield f'tokenizer.chat_template = open({_literal(template)}, encoding="utf-8-sig").read()'
 
 

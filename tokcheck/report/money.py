@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.wording import count, dollars
-from tokcheck.cost.estimate import GIVE_A_PRICE, Estimate, rate
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.workload import training_files
+from tokcheck.dataset.workload import training_files
+from tokcheck.targets.pricing.estimate import GIVE_A_PRICE, Estimate, rate
 
 
 def span(spell: Callable[[float], str], low: float, high: float | None, between: str = " to ") -> str:
@@ -43,7 +43,7 @@ def cost_entry(cost: Estimate, outcome: Outcome) -> Iterator[str]:
     if cost.assumption:
         advice = (
             f"; {GIVE_A_PRICE}"
-            if not cost.gpu and (cost.usd is None or not outcome.setups[0].target.service)
+            if not cost.gpu and (cost.usd is None or not outcome.contexts[0].target.service)
             else ""
         )
         yield f"{'assumed: ' * (cost.usd is not None)}{cost.assumption}{advice}"

@@ -5,24 +5,24 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.setup import Setup
+from tokcheck.analysis.vocab.terms import Term
+from tokcheck.batch.context import FileContext
+from tokcheck.collectors.tally import Tally
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import Finding
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.tally import Tally
-from tokcheck.pipeline.workload import true_range
+from tokcheck.dataset.workload import true_range
 from tokcheck.report.visible import visible, without_log_commands
-from tokcheck.vocab.terms import Term
 
 VERSION = 1
 
 
 def overview_record(outcome: Outcome) -> dict[str, Any]:
     """How every command's JSON begins."""
-    setups = outcome.setups
-    low, high = true_range(outcome.as_read.tokens, setups) if outcome.as_read else (None, None)
+    contexts = outcome.contexts
+    low, high = true_range(outcome.as_read.tokens, contexts) if outcome.as_read else (None, None)
     return {
         "version": VERSION,
-        "model": model_record(setups[0]) if setups else None,
+        "model": model_record(contexts[0]) if contexts else None,
         "summary": {
             "rows": outcome.rows,
             "encoded_rows": outcome.as_read and outcome.as_read.rows,
@@ -43,15 +43,15 @@ def as_json(document: object) -> str:
     return without_log_commands(msgspec.json.format(json.dumps(document), indent=2), "\\u0023")
 
 
-def model_record(setup: Setup) -> dict[str, Any] | None:
-    if setup.model is None:
+def model_record(context: FileContext) -> dict[str, Any] | None:
+    if context.model is None:
         return None
     return {
-        "name": setup.model.name,
-        "context_window": setup.model.config.context_window,
-        "max_length": setup.limit,
-        "train_on": setup.settings.train_on,
-        "target": setup.target.name,
+        "name": context.model.name,
+        "context_window": context.model.config.context_window,
+        "max_length": context.limit,
+        "train_on": context.settings.train_on,
+        "target": context.target.name,
     }
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from tokcheck.commands.show import Shown
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Ids, Span, Tokens
 from tokcheck.core.wording import count
+from tokcheck.engine.findings import storable
 from tokcheck.model.model import Model
-from tokcheck.model.pieces import TokenText, token_texts
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.show import Shown
+from tokcheck.model.tokenizers.pieces import TokenText, token_texts
 from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.records import finding_record
 from tokcheck.report.visible import clip, visible, without_log_commands
@@ -28,28 +28,28 @@ Sequence = tuple[str, Ids, list[Span]]
 
 
 def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
-    row, model = shown.row, shown.setup.model
+    row, model = shown.row, shown.context.model
     line = f", line {row.line}" if row.line and row.line != row.number else ""
     yield [(f"{shown.path} row {row.number}", "cyan"), line, f", read as {shown.shape}" * bool(row.example)]
     if shown.row_on_line:
         other = f"Line {row.number} is in row {shown.row_on_line}: add --line to see that one."
         yield Prose([(other, "yellow")])
     if model and row.tokens:
-        limit = shown.setup.limit
+        limit = shown.context.limit
         if model.hosted:
             what = (
                 "These tokens are only an estimate"
-                if shown.setup.is_estimate
+                if shown.context.is_estimate
                 else "<|frame|> is a token that it adds"
             )
-            yield Prose([(f"{shown.setup.target.label} keeps its template to itself. {what}.", "yellow")])
-        for title, ids, loss in sequences_of(row.tokens):
+            yield Prose([(f"{shown.context.target.label} keeps its template to itself. {what}.", "yellow")])
+        for title, ids, loss in titled_sequences(row.tokens):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
-        default = shown.setup.target.default_max_length
-        if default and not shown.setup.settings.max_length and row.tokens.length > default:
+        default = shown.context.target.default_max_length
+        if default and not shown.context.settings.max_length and row.tokens.length > default:
             yield []
             yield [
-                (f"{shown.setup.target.label} cuts at {default:,} by default: see --max-length.", "yellow")
+                (f"{shown.context.target.label} cuts at {default:,} by default: see --max-length.", "yellow")
             ]
     else:
         yield from _unencoded_lines(shown, width)
@@ -67,7 +67,7 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
         yield ["No findings in this row."]
 
 
-def sequences_of(tokens: Tokens) -> Iterator[Sequence]:
+def titled_sequences(tokens: Tokens) -> Iterator[Sequence]:
     named = zip(("Chosen", "Rejected"), tokens.both, strict=True) if tokens.shorter else [("", tokens)]
     for name, each in named:
         if each.target is None:
@@ -77,7 +77,7 @@ def sequences_of(tokens: Tokens) -> Iterator[Sequence]:
             yield f"{name} target".strip().capitalize(), each.target, [(0, len(each.target))]
 
 
-def state_of(token: TokenText, loss: list[Span], limit: int | None) -> str:
+def token_state(token: TokenText, loss: list[Span], limit: int | None) -> str:
     if limit and token.start >= limit:
         return "cut"
     return "loss" if any(start <= token.start < end for start, end in loss) else ""
@@ -93,7 +93,9 @@ def _sequence_lines(
         f"{count(len(ids), 'token')}, {sum(b - a for a, b in loss):,} with loss{cut}",
     ]
     texts = token_texts(ids, model, 0, (limit or _SHOWN_CHARACTERS) + _SHOWN_PAST_LIMIT)
-    runs = [(state, list(run)) for state, run in groupby(texts, lambda token: state_of(token, loss, limit))]
+    runs = [
+        (state, list(run)) for state, run in groupby(texts, lambda token: token_state(token, loss, limit))
+    ]
     hidden = len(ids) - sum(len(token.ids) for token in texts)
     views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
     is_made_up = bool(model.hosted and not model.hosted.encoding)  # By another model's tokenizer.
@@ -142,22 +144,22 @@ def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
             yield Prose(["  ", line])
         if len(text) > _SHOWN_CHARACTERS:
             yield [(f"  and {count(len(text) - _SHOWN_CHARACTERS, 'more character')}", "dim")]
-    if example and not shown.setup.model:
+    if example and not shown.context.model:
         yield []
         yield [("Add --model to see the tokens.", "dim")]
 
 
 def shown_json(shown: Shown) -> str:
-    row, model, limit = shown.row, shown.setup.model, shown.setup.limit
+    row, model, limit = shown.row, shown.context.model, shown.context.limit
     sequences: list[dict[str, Any]] = []
-    for title, ids, loss in sequences_of(row.tokens) if model and row.tokens else ():
+    for title, ids, loss in titled_sequences(row.tokens) if model and row.tokens else ():
         assert model is not None
         tokens = [
             {
                 "ids": token.ids,
                 "text": token.text,
                 "special": token.is_special,
-                "loss": state_of(token, loss, None) == "loss",
+                "loss": token_state(token, loss, None) == "loss",
             }
             for token in token_texts(ids, model, 0, len(ids))
         ]
@@ -169,7 +171,7 @@ def shown_json(shown: Shown) -> str:
         "line": row.line or None,
         "shape": shown.shape,
         "max_length": limit,
-        "tokens_are_estimates": shown.setup.is_estimate,
+        "tokens_are_estimates": shown.context.is_estimate,
         "sequences": sequences,
         "findings": list(map(finding_record, shown.findings)),
     }

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from tokcheck.core.wording import count, place_in_run
-from tokcheck.pipeline.statistics import Bar, Statistics
+from tokcheck.dataset.statistics import Bar, Statistics
 from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.records import as_json, overview_record
@@ -27,22 +27,22 @@ def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
         yield []
         yield from _by_file(stats)
     yield []
-    setup = stats.outcome.setups[0]
-    yield from _at_the_service(stats, width) if setup.target.is_closed else _limits(stats, width)
+    context = stats.outcome.contexts[0]
+    yield from _at_the_service(stats, width) if context.target.is_closed else _limits(stats, width)
 
 
 def _at_the_service(stats: Statistics, width: int) -> Iterator[Line]:
     """There is no max_length to choose."""
-    setup, lengths = stats.outcome.setups[0], stats.outcome.lengths
+    context, lengths = stats.outcome.contexts[0], stats.outcome.lengths
     assert lengths is not None
-    if not setup.limit:
-        yield from paragraph(f"The limit of {setup.target.label} is not known for this model.", width)
+    if not context.limit:
+        yield from paragraph(f"The limit of {context.target.label} is not known for this model.", width)
         return
     rows = (
         f"{count(lengths.over_limit, 'row')} would be cut at" if lengths.over_limit else "Every row is within"
     )
     by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
-    verdict = f"{rows} {setup.limit:,} tokens, the limit on {setup.target.label}{by_estimate}."
+    verdict = f"{rows} {context.limit:,} tokens, the limit on {context.target.label}{by_estimate}."
     yield from paragraph(verdict, width, "bold" if lengths.over_limit else "bold green")
 
 

@@ -3,24 +3,24 @@
 import shlex
 from collections.abc import Iterator
 
-from tokcheck.checks.catalogue import CLOSED_MODEL, NO_MODEL, OWN_FORMAT
-from tokcheck.checks.facts import FileFacts
-from tokcheck.checks.setup import Setup
+from tokcheck.batch.context import FileContext
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.commands.outcome import Lengths, Outcome
 from tokcheck.core.finding import SETTING, SEVERITIES
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import count, listed, place_in_file, place_in_run
-from tokcheck.model.service_counts import STAND_IN
-from tokcheck.pipeline.baseline import Accepted
-from tokcheck.pipeline.given import LIVE_TOKENIZER
-from tokcheck.pipeline.outcome import Lengths, Outcome
-from tokcheck.pipeline.workload import true_range
-from tokcheck.read.shapes.shaping import Shaping
+from tokcheck.dataset.workload import true_range
+from tokcheck.engine.baseline import Accepted
+from tokcheck.engine.inputs import LIVE_TOKENIZER
+from tokcheck.engine.rules import CLOSED_MODEL, NO_MODEL, OWN_FORMAT
+from tokcheck.model.tokenizers.hosted import STAND_IN
 from tokcheck.report.changes import by_rule, fixed_entries, fixed_opening, written_entries, written_verdict
 from tokcheck.report.layout import Entry, entry_lines
 from tokcheck.report.lines import Line, Prose
 from tokcheck.report.loading import loading_lines
 from tokcheck.report.money import cost_entry
-from tokcheck.trainers.job import TrainingJob
+from tokcheck.targets.trainers.job import TrainingJob
+from tokcheck.tasks.detection import Converter
 
 _MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
 _TERMS_SHOWN = 5
@@ -39,7 +39,7 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
     yield []
     hints: list[Line] = [Prose([(_MORE_FINDINGS, "dim")])] * some_hidden
     written = outcome.written
-    if written and written.folder and not written.is_in_memory and not outcome.files[0].setup.target.upload:
+    if written and written.folder and not written.is_in_memory and not outcome.files[0].context.target.upload:
         yield from (*hints, Prose([*verdict(outcome), " To use them:"]), [])
         for code in loading_lines(outcome, written):
             yield [code]
@@ -80,13 +80,13 @@ def _overview(outcome: Outcome) -> Iterator[Entry]:
     yield rows_entry(outcome)
     yield "Held out", [f"{len(file.rows):,} in {file.source.path}" for file in outcome.held_out]
     yield "Not read", [listed(outcome.passed_over)]
-    yield "Model", list(dict.fromkeys(map(_model, outcome.setups)))
+    yield "Model", list(dict.fromkeys(map(_model, outcome.contexts)))
     yield "Tokens", list(_tokens(outcome))
 
 
 def length_entry(outcome: Outcome) -> Entry:
     lengths, estimated = outcome.lengths, "estimated " * outcome.is_estimate
-    return "Length", [estimated + _lengths(lengths, outcome.setups)] if lengths else []
+    return "Length", [estimated + _lengths(lengths, outcome.contexts)] if lengths else []
 
 
 def entries(outcome: Outcome) -> Iterator[Entry]:
@@ -97,7 +97,7 @@ def entries(outcome: Outcome) -> Iterator[Entry]:
     yield "Terms", list(_terms(outcome))
     if outcome.cost:
         yield "Cost", list(cost_entry(outcome.cost, outcome))
-    target = outcome.files[0].setup.target
+    target = outcome.files[0].context.target
     yield "Service", [f"{target.label}: {'; '.join(target.doubts)}"] * bool(target.doubts)
     if outcome.written:
         yield from written_entries(outcome.written)
@@ -145,34 +145,36 @@ def _rows(outcome: Outcome) -> Iterator[str]:
 
 def _reading(file: FileFacts) -> str:
     """How the file was understood, so that a wrong guess shows."""
-    shaping, container = file.shaping, file.source.container
-    form = "" if container.format == "jsonl" or file.source.is_in_memory else container.describe()
-    if container.format in ("text", "fasta") and shaping.name == "text":
+    converter, reader = file.converter, file.source.reader
+    form = "" if reader.format == "jsonl" or file.source.is_in_memory else reader.describe()
+    if reader.format in ("text", "fasta") and converter.name == "text":
         return f", read as {form}"
-    without = f"; not {listed(shaping.left_out)}" * bool(shaping.left_out)
+    without = f"; not {listed(converter.left_out)}" * bool(converter.left_out)
     columns = (
-        f" ({listed(shaping.columns)}{without})" if shaping.columns and not shaping.has_usual_names else ""
+        f" ({listed(converter.columns)}{without})"
+        if converter.columns and not converter.has_usual_names
+        else ""
     )
-    parts = [f"as {shaping.name}{columns}" if shaping.name else "", f"from {form}" if form else ""]
+    parts = [f"as {converter.name}{columns}" if converter.name else "", f"from {form}" if form else ""]
     return f", read {' '.join(filter(None, parts))}" if any(parts) else ""
 
 
-def _model(setup: Setup) -> str:
-    assert setup.model is not None
-    window, hosted = setup.model.config.context_window, setup.model.hosted
+def _model(context: FileContext) -> str:
+    assert context.model is not None
+    window, hosted = context.model.config.context_window, context.model.hosted
     if hosted:
-        basis = f"the tokenizer of {setup.settings.tokenizer or STAND_IN}"
+        basis = f"the tokenizer of {context.settings.tokenizer or STAND_IN}"
         how = (
             f"counted with {hosted.encoding}"
             if hosted.encoding
             else f"estimated by {basis}, since its own is not at hand"
         )
         most = f"{window:,} tokens an example" if window else "no known limit"
-        return f"{setup.model.name} on {setup.target.label}, {most}; tokens are {how}"
-    text = f"{setup.model.name}, context window {f'{window:,}' if window else 'unknown'}"
-    tokenizer = setup.model.training.reference.name
+        return f"{context.model.name} on {context.target.label}, {most}; tokens are {how}"
+    text = f"{context.model.name}, context window {f'{window:,}' if window else 'unknown'}"
+    tokenizer = context.model.training.reference.name
     other = tokenizer if tokenizer == LIVE_TOKENIZER else f"the tokenizer of {tokenizer}"
-    return text if tokenizer == setup.model.name else f"{text}, with {other}"
+    return text if tokenizer == context.model.name else f"{text}, with {other}"
 
 
 def input_tokens(outcome: Outcome) -> str:
@@ -180,7 +182,7 @@ def input_tokens(outcome: Outcome) -> str:
     read = outcome.as_read
     assert read is not None
     rows = f" in {count(read.rows, 'encoded row')}" * (read.rows < outcome.rows)
-    low, high = true_range(read.tokens, outcome.setups)
+    low, high = true_range(read.tokens, outcome.contexts)
     spread = f" ({low:,} to {high:,})" * (low != high)
     return f"{'an estimated ' * outcome.is_estimate}{read.tokens:,}{spread}{rows}"
 
@@ -190,7 +192,9 @@ def _tokens(outcome: Outcome) -> Iterator[str]:
     if not read or not left or not read.rows + left.rows:
         return
     losses = dict.fromkeys(
-        _loss(file.setup, file.shaping) for file in outcome.files if file.setup.model and file.shaping.shape
+        _loss(file.context, file.converter)
+        for file in outcome.files
+        if file.context.model and file.converter.row_format
     )
     share = f" ({read.supervised / read.tokens:.0%})" if read.tokens else ""
     loss = f"with loss on {' and '.join(losses)}"
@@ -200,19 +204,19 @@ def _tokens(outcome: Outcome) -> Iterator[str]:
         yield f"{left.tokens:,} {when}; {left.supervised:,} supervised"
 
 
-def _loss(setup: Setup, shaping: Shaping) -> str:
-    assert shaping.shape is not None
-    kind, loss = setup.model and setup.model.config.kind, shaping.shape.loss
+def _loss(context: FileContext, converter: Converter) -> str:
+    assert converter.row_format is not None
+    kind, loss = context.model and context.model.config.kind, converter.row_format.loss
     if loss == "exchange":
-        loss = "turns" if shaping.context.chat else "completion"
+        loss = "turns" if converter.options.chat else "completion"
     if loss != "stored" and (kind == "encoder" or (kind != "causal" and loss in ("text", "turns"))):
         return f"nothing (an {kind} model takes no labels from these rows)"
-    return _CHAT_LOSS[setup.settings.train_on] if loss == "turns" else _OTHER_LOSS[loss]
+    return _CHAT_LOSS[context.settings.train_on] if loss == "turns" else _OTHER_LOSS[loss]
 
 
-def _lengths(lengths: Lengths, setups: list[Setup]) -> str:
+def _lengths(lengths: Lengths, contexts: list[FileContext]) -> str:
     text = f"median {lengths.p50:,}, p90 {lengths.p90:,}, p99 {lengths.p99:,}, max {lengths.max:,}"
-    limits = sorted({setup.limit for setup in setups if setup.limit})
+    limits = sorted({context.limit for context in contexts if context.limit})
     if not limits:
         return f"{text}; no limit is known"
     limit = f"the limit of {' or '.join(f'{each:,}' for each in limits)}"
@@ -252,14 +256,14 @@ def skipped_texts(outcome: Outcome) -> Iterator[str]:
             yield f"{count(len(rules), 'check')} ({families}): {reason}."
         elif reason == NO_MODEL:
             yield f"{count(len(rules), 'check')} ({families}), token counts and cost: {reason}."
-            yield next(file.setup for file in outcome.files if not file.setup.model).how_to_name_a_model
+            yield next(file.context for file in outcome.files if not file.context.model).how_to_name_a_model
         else:
             yield f"{listed(rules)}: {reason}."
 
 
 def verdict(outcome: Outcome) -> Line:
     if outcome.written:
-        return written_verdict(outcome.written, outcome.files[0].setup.target)
+        return written_verdict(outcome.written, outcome.files[0].context.target)
     new = "new " * bool(outcome.accepted)
     found = ", ".join(count(outcome.total(each), new + each) for each in SEVERITIES if outcome.total(each))
     skipped = (
@@ -279,7 +283,7 @@ def verdict(outcome: Outcome) -> Line:
 
 
 def lacks_a_model(outcome: Outcome) -> bool:
-    return any(not file.setup.model for file in outcome.files)
+    return any(not file.context.model for file in outcome.files)
 
 
 def _how_to_accept_skips(outcome: Outcome) -> str:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tokcheck.pipeline.outcome import Outcome
+    from tokcheck.commands.outcome import Outcome
 
 # Every command has these.
 PLAIN_FORMATS = ("text", "json")

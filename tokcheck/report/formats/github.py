@@ -1,7 +1,7 @@
 """GitHub Actions' workflow commands, which become annotations."""
 
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
-from tokcheck.pipeline.outcome import Outcome
 from tokcheck.report.annotations import annotations, closing_words
 from tokcheck.report.selection import most_telling
 from tokcheck.report.visible import visible

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tokcheck.pipeline.outcome import Outcome
+from tokcheck.commands.outcome import Outcome
 from tokcheck.report.annotations import annotations
 from tokcheck.report.records import as_json
 

@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 
 from tokcheck import __version__
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES, Finding
 from tokcheck.core.wording import listed
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.groups import groups_of, place_of
+from tokcheck.report.groups import group_findings, location
 from tokcheck.report.lines import plain
 from tokcheck.report.page import charts
-from tokcheck.report.page.samples import samples_of
+from tokcheck.report.page.samples import shown_rows
 from tokcheck.report.selection import fitted
 from tokcheck.report.summary import entries, place_name, verdict
 from tokcheck.report.visible import clip, shortened
@@ -35,7 +35,7 @@ _APART = ("Terms", "Cost", "Length", "Skipped")
 def render(outcome: Outcome) -> str:
     facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if any(texts)}
     portrait = next(iter(outcome.portraits.values()), None)
-    groups = groups_of(outcome)
+    groups = group_findings(outcome)
     values = {
         "version": __version__,
         "title": listed((file.source.path for file in outcome.files), 2),
@@ -50,7 +50,7 @@ def render(outcome: Outcome) -> str:
         "groups": groups,
         "lengths": charts.length_chart(outcome),
         "ranks": portrait and charts.rank_chart(portrait.id_counts),
-        "samples": samples_of(outcome),
+        "samples": shown_rows(outcome),
         "terms": [(term, place_name(term.first, outcome)) for term in outcome.terms[:_MOST_TERMS]],
     }
     most = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 20_000)
@@ -78,7 +78,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"number": "{:,}".format, "place": place_of, "excerpt": _excerpt}
+    environment.filters |= {"number": "{:,}".format, "place": location, "excerpt": _excerpt}
     style, script = read("page.css"), read("page.js")
     # The policy lets these two act and nothing else, should any text ever get past the escaping.
     style_hash, script_hash = (

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from tokcheck.checks.facts import FileFacts
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.outcome import Fixed, Outcome, Written
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.commands.outcome import Fixed, Outcome, Written
+from tokcheck.engine.findings import storable
 from tokcheck.report.diff import edit_records
 from tokcheck.report.records import (
     as_json,
@@ -61,11 +61,11 @@ def render(outcome: Outcome) -> str:
 def _file(file: FileFacts) -> dict[str, Any]:
     return {
         "path": storable(file.source.path),
-        "format": file.source.container.format,
-        "shape": file.shaping.name,
-        "columns": list(map(storable, file.shaping.columns)),
+        "format": file.source.reader.format,
+        "shape": file.converter.name,
+        "columns": list(map(storable, file.converter.columns)),
         "rows": len(file.rows),
-        "model": model_record(file.setup),
+        "model": model_record(file.context),
     }
 
 

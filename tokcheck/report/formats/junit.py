@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tokcheck.pipeline.outcome import Outcome
+from tokcheck.commands.outcome import Outcome
 from tokcheck.report.annotations import Annotation, annotations, closing_words
 from tokcheck.report.selection import fitted, most_telling
 from tokcheck.report.visible import visible

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.report.groups import finding_lines, groups_of
+from tokcheck.commands.outcome import Outcome
+from tokcheck.report.groups import finding_lines, group_findings
 from tokcheck.report.layout import entry_lines
 from tokcheck.report.lines import Line, plain
 from tokcheck.report.rules import escaped
@@ -30,7 +30,7 @@ def _page(outcome: Outcome, shown: int) -> str:
 
 
 def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
-    groups = groups_of(outcome)
+    groups = group_findings(outcome)
     passed = "passed the text checks" if lacks_a_model(outcome) else "passed"
     yield from (f"## tokcheck: {'failed' if outcome.failed else passed}", "")
     yield from _block([verdict(outcome), [], *entry_lines(entries(outcome), _WIDTH)])

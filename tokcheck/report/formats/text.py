@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tokcheck.pipeline.outcome import Outcome
+from tokcheck.commands.outcome import Outcome
 from tokcheck.report.diff import diff_lines
-from tokcheck.report.groups import Group, finding_lines, groups_of, place_of
+from tokcheck.report.groups import Group, finding_lines, group_findings, location
 from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, Prose, height, plain
 from tokcheck.report.summary import summary_lines
 
@@ -24,7 +24,7 @@ def render(outcome: Outcome) -> str:
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     if outcome.fixed:
         yield from diff_lines(outcome.fixed)
-    groups = groups_of(outcome)
+    groups = group_findings(outcome)
     if outcome.settings.max_findings is None:
         groups = [group for group in groups if (group.rule, group.severity) != (_IN_SUMMARY, "info")]
         _share_the_screen(groups, width)
@@ -55,7 +55,7 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
     if group.total > 1:
         heading.append(f" ({group.total:,})")
     if not group.shown:
-        yield [*heading, ", first at " if group.total > 1 else " at ", (place_of(group.findings[0]), "cyan")]
+        yield [*heading, ", first at " if group.total > 1 else " at ", (location(group.findings[0]), "cyan")]
         return
 
     yield Prose([*heading, f": {group.summary.removesuffix('.')}"])

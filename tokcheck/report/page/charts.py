@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.statistics import histogram
-from tokcheck.vocab.counts import Counts
-from tokcheck.vocab.zipf import ranked, zipf_fit
+from tokcheck.analysis.vocab.counts import Counts
+from tokcheck.analysis.vocab.zipf import ranked, zipf_fit
+from tokcheck.commands.outcome import Outcome
+from tokcheck.dataset.statistics import histogram
 
 # The plot's place in a drawing of 520 by 260.
 LEFT, RIGHT, TOP, BOTTOM = 64, 500, 26, 216
@@ -20,7 +20,7 @@ Tick = tuple[float, str]
 
 
 @dataclass(frozen=True)
-class Column:
+class ChartBar:
     x: float
     y: float
     width: float
@@ -31,7 +31,7 @@ class Column:
 
 @dataclass(frozen=True)
 class LengthChart:
-    columns: list[Column]
+    columns: list[ChartBar]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     # A limit past the longest row stands at the right edge, and its label says so.
@@ -62,10 +62,10 @@ def length_chart(outcome: Outcome) -> LengthChart | None:
         return None
     bars = histogram(ordered, 32)
     edges = [bars[0].low - 1, *(bar.high for bar in bars)]
-    limit = min((setup.limit for setup in outcome.setups if setup.limit), default=None)
+    limit = min((context.limit for context in outcome.contexts if context.limit), default=None)
     tallest = max(bar.rows for bar in bars)
 
-    def x_of(length: int) -> float:
+    def x_position(length: int) -> float:
         return _x(float(np.interp(length, edges, np.linspace(0, 1, len(edges)))))
 
     columns = []
@@ -75,16 +75,16 @@ def length_chart(outcome: Outcome) -> LengthChart | None:
         # A bar that the limit passes through is drawn in two colours.
         cuts = [low, limit, high] if limit and low < limit < high else [low, high]
         for start, end in pairwise(cuts):
-            width = round(max(x_of(end) - x_of(start) - (end == high), 0.5), 1)
+            width = round(max(x_position(end) - x_position(start) - (end == high), 0.5), 1)
             is_over = bool(limit and start >= limit and ordered[-1] > limit)
-            columns.append(Column(x_of(start), BOTTOM - height, width, height, label, is_over))
+            columns.append(ChartBar(x_position(start), BOTTOM - height, width, height, label, is_over))
     beyond = " →" if limit and limit > edges[-1] else ""
     step = math.ceil(len(edges) / _MOST_TICKS)
     return LengthChart(
         columns,
-        [(x_of(edge), f"{edge:,}") for edge in edges[::step]],
+        [(x_position(edge), f"{edge:,}") for edge in edges[::step]],
         [(_y(rows / tallest), f"{rows:,}") for rows in dict.fromkeys((0, tallest // 2, tallest))],
-        (x_of(limit), f"limit {limit:,}{beyond}") if limit else None,
+        (x_position(limit), f"limit {limit:,}{beyond}") if limit else None,
     )
 
 

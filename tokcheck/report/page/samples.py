@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from tokcheck.collectors.token_samples import SampleRow
+from tokcheck.commands.outcome import Outcome
 from tokcheck.core.row import Ids, Span
 from tokcheck.core.wording import count, place_in_run
 from tokcheck.model.model import Model
-from tokcheck.model.pieces import token_texts
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.portrait import SampleRow
-from tokcheck.report.show import sequences_of, state_of
+from tokcheck.model.tokenizers.pieces import token_texts
+from tokcheck.report.show import titled_sequences, token_state
 from tokcheck.report.visible import visible
 
 _MOST_ROWS = 12
@@ -28,13 +28,13 @@ class Token:
 
 
 @dataclass(frozen=True)
-class Sample:
+class ShownRow:
     title: str
     about: str
     tokens: list[Token]
 
 
-def samples_of(outcome: Outcome) -> list[Sample]:
+def shown_rows(outcome: Outcome) -> list[ShownRow]:
     chosen = {}
     for model, portrait in outcome.portraits.items():
         special = ((portrait.faulty, "the first with an error"), (portrait.longest, "the longest"))
@@ -44,14 +44,14 @@ def samples_of(outcome: Outcome) -> list[Sample]:
     return [sample for each in list(chosen.values())[:_MOST_ROWS] for sample in _samples(outcome, *each)]
 
 
-def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterator[Sample]:
+def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterator[ShownRow]:
     file = outcome.files[row.place.file]
-    limit, place = file.setup.limit, place_in_run(file.source.path, row.place.row, row.place.line)
-    for name, ids, loss in sequences_of(row.tokens):
+    limit, place = file.context.limit, place_in_run(file.source.path, row.place.row, row.place.line)
+    for name, ids, loss in titled_sequences(row.tokens):
         facts = [why, name.lower() * (name != "Row"), count(len(ids), "token")]
         facts.append(f"{sum(end - start for start, end in loss):,} with loss")
         facts.append(f"{len(ids) - limit:,} cut" if limit and len(ids) > limit else "")
-        yield Sample(
+        yield ShownRow(
             visible(place), ", ".join(filter(None, facts)), list(_tokens(row, ids, loss, model, limit))
         )
 
@@ -68,7 +68,7 @@ def _tokens(row: SampleRow, ids: Ids, loss: list[Span], model: Model, limit: int
         masked = row.mask.text("".join(token.text for token in tokens))
         bounds = pairwise(accumulate((len(token.text) for token in tokens), initial=0))
         for token, (at, to) in zip(tokens, bounds, strict=True):
-            text, kind = masked[at:to], f"{state_of(token, loss, limit)} {'special' * token.is_special}"
+            text, kind = masked[at:to], f"{token_state(token, loss, limit)} {'special' * token.is_special}"
             yield Token(visible(text[:_LONGEST_TOKEN].replace("\n", "↵")), kind.strip(), "\n" in text)
         done = stop
     if done < len(ids):

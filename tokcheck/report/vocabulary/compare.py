@@ -5,8 +5,8 @@ from itertools import accumulate
 
 from rich.cells import cell_len
 
+from tokcheck.commands.vocab.compare import Comparison, Splitting
 from tokcheck.core.wording import character_name, count, listed, quoted
-from tokcheck.pipeline.vocabulary.compare import Comparison, Splitting
 from tokcheck.report.layout import entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share

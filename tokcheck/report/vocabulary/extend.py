@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from tokcheck.analysis.vocab.corpus import RARE
+from tokcheck.commands.vocab.extend import WORTHWHILE, Extension, Marker, Saving
+from tokcheck.commands.vocab.folder import Addition
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.wording import count, listed
+from tokcheck.engine.findings import storable
 from tokcheck.model.model import Model
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.vocabulary.extend import WORTHWHILE, Extension, Marker, Saving
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import (
@@ -20,8 +22,6 @@ from tokcheck.report.vocabulary.shared import (
     share,
     tokens_entry,
 )
-from tokcheck.vocab.corpus import RARE
-from tokcheck.write.tokenizer import Addition
 
 _SHOWN = 10
 _MANY_UNKNOWN = 0.01
@@ -103,7 +103,7 @@ def _warnings(extension: Extension) -> Iterator[str]:
         unknown = f"{share(extension.unknown_share)} of the text's tokens are unknown, and stay so"
         yield f"{unknown}. `tokcheck compare` can find a tokenizer that has these characters."
     unused = [each.token for each in extension.markers if not each.uses]
-    settings = extension.reading.outcome.settings
+    settings = extension.reading.outcome.files[0].context.settings
     if unused and any("{" in (pattern or "") for pattern in (settings.prompt, settings.text)):
         yield f"The pattern that builds the rows does not write {listed(unused)}."
     too_rare = f"occur under {RARE} times, which is too rare to train"

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tokcheck.analysis.vocab.zipf import zipf_fit
+from tokcheck.commands.vocab.sweep import Sweep
 from tokcheck.core.errors import TokcheckError
-from tokcheck.pipeline.vocabulary.sweep import Sweep
-from tokcheck.vocab.zipf import zipf_fit
-from tokcheck.write.single import FileKind, check_replaceable, write_file
+from tokcheck.io.writers.single import FileKind, check_replaceable, write_file
 
 _FORMATS = (".png", ".svg", ".pdf")
 _POINTS = 400

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from tokcheck.analysis.vocab.corpus import Corpus, total_size
+from tokcheck.commands.vocab.reading import Reading
 from tokcheck.core.wording import count, listed
-from tokcheck.pipeline.vocabulary.reading import Reading
 from tokcheck.report.layout import Entry
 from tokcheck.report.records import VERSION, as_json
 from tokcheck.report.summary import damaged_files, input_tokens, rows_entry
-from tokcheck.vocab.corpus import Corpus, size_of
 
 
 def reading_entries(reading: Reading) -> Iterator[Entry]:
@@ -28,9 +28,9 @@ def tokens_entry(reading: Reading, text_tokens: int | None = None) -> Entry:
 
 
 def corpus_entry(corpus: Corpus, label: str) -> Entry:
-    text = f"{amount(size_of(corpus.learning))} of {label}"
+    text = f"{amount(total_size(corpus.learning))} of {label}"
     if corpus.held_out:
-        text += f", and {amount(size_of(corpus.held_out))} held out"
+        text += f", and {amount(total_size(corpus.held_out))} held out"
     if corpus.is_sampled:
         text += f": an even sample of {amount(corpus.available_bytes)}; --sample takes more"
     return "Text", [text]
@@ -39,8 +39,8 @@ def corpus_entry(corpus: Corpus, label: str) -> Entry:
 def corpus_record(corpus: Corpus) -> dict[str, int]:
     return {
         "text_bytes": corpus.available_bytes,
-        "learnt_bytes": size_of(corpus.learning),
-        "held_out_bytes": size_of(corpus.held_out),
+        "learnt_bytes": total_size(corpus.learning),
+        "held_out_bytes": total_size(corpus.held_out),
     }
 
 

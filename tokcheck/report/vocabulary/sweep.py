@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
+from tokcheck.analysis.vocab.corpus import RARE
+from tokcheck.analysis.vocab.sizing import MIN_MEDIAN_COUNT, NEAR_BEST
+from tokcheck.commands.vocab.sweep import Sweep
 from tokcheck.core.wording import listed, magnitude
-from tokcheck.pipeline.vocabulary.sweep import Sweep
 from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import (
@@ -18,8 +20,6 @@ from tokcheck.report.vocabulary.shared import (
     reading_entries,
     share,
 )
-from tokcheck.vocab.corpus import RARE
-from tokcheck.vocab.sizing import MIN_MEDIAN_COUNT, NEAR_BEST
 
 _ONLY_NEW = (
     "A size is for a new tokenizer, and never for a pretrained model, whose tokenizer cannot be replaced. "

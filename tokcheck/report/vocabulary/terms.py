@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tokcheck.analysis.vocab.english import LONG_WORD, MANY_PIECES
+from tokcheck.analysis.vocab.terms import Term
+from tokcheck.commands.outcome import Outcome
+from tokcheck.commands.vocab.terms import TermList
 from tokcheck.core.wording import count
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.outcome import Outcome
-from tokcheck.pipeline.vocabulary.terms import TermList
+from tokcheck.engine.findings import storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.records import term_record
 from tokcheck.report.summary import place_name
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share, tokens_entry
-from tokcheck.vocab.english import LONG_WORD, MANY_PIECES
-from tokcheck.vocab.terms import Term
 
 _NEXT = "`tokcheck vocab extend --add 1000` would add the commonest as tokens, and say if that is worth it."
 _PRUNED = "The data has too many distinct words to keep, so a rare term's counts may fall short."

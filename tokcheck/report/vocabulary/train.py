@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from tokcheck.analysis.vocab.corpus import RARE
+from tokcheck.commands.vocab.train import Trained
 from tokcheck.core.wording import listed
-from tokcheck.pipeline.findings import storable
-from tokcheck.pipeline.vocabulary.train import Trained
+from tokcheck.engine.findings import storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import (
@@ -16,7 +17,6 @@ from tokcheck.report.vocabulary.shared import (
     share,
 )
 from tokcheck.report.vocabulary.sweep import sweep_record, verdict
-from tokcheck.vocab.corpus import RARE
 
 _NAMES = {"bpe": "BPE", "unigram": "Unigram", "wordpiece": "WordPiece"}
 

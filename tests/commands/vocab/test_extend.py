@@ -1,0 +1,329 @@
+"""`vocab extend`, with AutoTokenizer as the judge of what it wrote."""
+
+import json
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+from helpers import (
+    BERT,
+    GPT2,
+    INSTRUCT,
+    ROBERTA,
+    T5,
+    assistant,
+    auto_tokenizer,
+    call,
+    chat,
+    manual_texts,
+    read_lines,
+    snapshot,
+    text_rows,
+    user,
+    write,
+)
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import AutoTokenizer, LlamaTokenizer
+
+from tokcheck.commands.vocab import extend as extending
+
+LEARNING, UNSEEN = manual_texts()[::2], manual_texts()[1::2]
+AWKWARD = [
+    "",
+    " ",
+    "1234 5.67\n\n8",
+    "consistently stented",
+    "你好 🦉 café",
+    "  two  spaces\tand a tab",
+    "a,b.c-d",
+]
+PATTERN = "<|context|>{context}<|question|>{question}<|answer|>"
+MARKERS = "--special", "<|context|>", "--special", "<|question|>,<|answer|>"
+
+
+@cache
+def _llama_model():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    special = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=900, special_tokens=special, show_progress=False)
+    tokenizer.train_from_iterator(manual_texts(), trainer)
+    return json.loads(tokenizer.to_str())["model"]
+
+
+def base_of(name):
+    """A Llama-style one is written first. It takes a text as one word, and falls back on bytes."""
+    if name != "./llama":
+        return auto_tokenizer(name)
+    model = _llama_model()
+    LlamaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"]))).save_pretrained(name)
+    return AutoTokenizer.from_pretrained(name)
+
+
+@pytest.fixture
+def extend(tokcheck):
+    def call(data, name, *flags, output="out"):
+        result = tokcheck(
+            "vocab", "extend", write("data.jsonl", data), "-m", name, "-o", output, *flags, "--format", "json"
+        )
+        assert result.status == 0, result.err
+        return AutoTokenizer.from_pretrained(output), result.json
+
+    return call
+
+
+def total(tokenizer, texts):
+    return sum(map(len, tokenizer(list(texts), add_special_tokens=False).input_ids))
+
+
+@pytest.mark.parametrize("name", [INSTRUCT, GPT2, ROBERTA, BERT, T5, "./llama"])
+def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
+    base = base_of(name)
+    extended, report = extend(text_rows(LEARNING), name, "--add", 200)
+    assert len(extended) == len(base) + 200
+    assert base.get_vocab().items() <= extended.get_vocab().items()
+    assert (extended.chat_template, extended.special_tokens_map) == (
+        base.chat_template,
+        base.special_tokens_map,
+    )
+    assert extended.added_tokens_decoder == base.added_tokens_decoder
+
+    record = json.loads(Path("out/tokcheck-vocab.json").read_text(encoding="utf-8"))
+    pieces = {each["id"]: each["piece_ids"] for each in record["new_tokens"]}
+    assert (record["version"], sorted(pieces)) == (1, list(range(len(base), len(extended))))
+    for each in record["new_tokens"]:
+        assert base.convert_tokens_to_ids(each["pieces"]) == each["piece_ids"]
+        assert extended.convert_tokens_to_string([each["token"]]) == base.convert_tokens_to_string(
+            each["pieces"]
+        )
+        assert not any(map(str.isdigit, each["text"]))
+    for text in (*UNSEEN, *AWKWARD):
+        before, after = base(text).input_ids, extended(text).input_ids
+        assert extended.decode(after) == base.decode(before)
+        if report["algorithm"] == "bpe":
+            assert [old for id in after for old in pieces.get(id, [id])] == before
+
+    unseen = 1 - total(extended, UNSEEN) / total(base, UNSEEN)
+    assert unseen > 0.01
+    assert report["saving"]["is_held_out"]
+    assert report["saving"]["share"] == pytest.approx(unseen, rel=0.3)
+    tokcheck("fix", "data.jsonl")  # It learns from the text as `prepare` would write it.
+    cleaned = [row["text"] for row in read_lines("data.jsonl")]
+    used = Counter(id for ids in extended(cleaned).input_ids for id in ids)
+    assert [each["occurrences"] for each in record["new_tokens"]] == [used[id] for id in pieces]
+    assert report["rare"] == sum(used[id] < 10 for id in pieces) > 0
+    findings = tokcheck(
+        "lint",
+        "data.jsonl",
+        "-m",
+        name,
+        "--tokenizer",
+        "out",
+        "--select",
+        "tokenizer/mismatch",
+        "--format",
+        "json",
+    ).json["findings"]
+    assert [each["severity"] for each in findings] == ["info"]
+
+
+def test_with_eval_the_saving_is_exactly_that_of_the_result(extend, tokcheck):
+    held_out = write("test.jsonl", text_rows(UNSEEN))
+    extended, report = extend(text_rows(LEARNING), GPT2, "--add", 50, "--eval", held_out)
+    tokcheck("fix", held_out)
+    cleaned = [row["text"] for row in read_lines(held_out)]
+    saving = report["saving"]
+    assert (saving["before"], saving["after"]) == (
+        total(auto_tokenizer(GPT2), cleaned),
+        total(extended, cleaned),
+    )
+
+
+def test_what_each_row_has_alone_saves_nothing_on_held_out_rows(extend):
+    base, texts = base_of("./llama"), [chr(0x4E00 + n) * 12 for n in range(20)]
+    extended, report = extend(text_rows(texts), "./llama", "--add", 20)
+    assert total(extended, texts) < total(base, texts) / 2
+    assert (report["saving"]["share"], report["is_worth_it"]) == (0, False)
+
+
+@pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5, "./llama"])
+def test_named_terms_become_one_token_and_other_words_keep_theirs(extend, name):
+    base = base_of(name)
+    write("glossary.txt", "Xylotrim\nstent\nXylotrimase\nIL-6\nCOVID-19\nheart failure\n")
+    extended, report = extend(
+        text_rows(["Xylotrim helps. A stent does not."]), name, "--terms", "glossary.txt"
+    )
+    for text in ("a Xylotrim", "a Xylotrimase", "a stent"):
+        assert len(extended.tokenize(text)) == len(base.tokenize("a")) + 1
+    assert len(extended.tokenize("Xylotrim")) == 1
+    assert extended.decode(extended("consistently").input_ids) == base.decode(base("consistently").input_ids)
+    rare, split = report["warnings"]
+    assert "Xylotrim" in rare
+    assert "heart·failure" in split or name == "./llama"
+    assert (len(extended.tokenize("a IL-6")) == len(base.tokenize("a")) + 1) == (name in (T5, "./llama"))
+    assert extended.tokenize("in 1919") == base.tokenize("in 1919")
+
+
+def test_added_tokens_keep_their_ids_through_two_extensions(extend):
+    base = AutoTokenizer.from_pretrained(GPT2)
+    base.add_special_tokens({"pad_token": "<|pad|>"})
+    base.add_tokens(["owlish"])
+    base.save_pretrained("base")
+    once, _ = extend(text_rows(LEARNING), "./base", "--add", 10, "--special", "<|answer|>")
+    twice, _ = extend(text_rows(LEARNING), "./out", "--add", 10, "--special", "<|more|>", output="again")
+    assert once.convert_tokens_to_ids(["<|pad|>", "owlish", "<|answer|>"]) == [50257, 50258, 50269]
+    assert once.get_vocab().items() <= twice.get_vocab().items()
+    record = json.loads(Path("again/tokcheck-vocab.json").read_text(encoding="utf-8"))
+    assert [each["id"] for each in record["new_tokens"]] == list(range(50259, 50281))
+    assert sorted(twice.get_vocab().values()) == list(range(50281))
+    assert twice.decode(twice("<|answer|>a<|more|><|pad|>").input_ids, skip_special_tokens=True) == "a"
+
+
+def test_characters_that_were_spelt_in_bytes_become_tokens_and_then_words(extend):
+    base, text = base_of("./llama"), "猫头鹰在夜里"
+    extended, report = extend(text_rows(f"{text} {n}" for n in range(30)), "./llama", "--add", 12)
+    assert (len(base.tokenize(text)), extended.tokenize(text)) == (19, [f"▁{text}"])
+    assert extended.decode(extended(text).input_ids) == base.decode(base(text).input_ids)
+    assert [report["new_tokens"][-1]["piece_ids"]] == [base.encode(text, add_special_tokens=False)]
+
+
+def test_it_says_when_the_data_runs_out_and_when_it_is_not_worth_it(tokcheck):
+    command = "vocab", "extend", "data.jsonl", "-m", GPT2, "-o", "out", "--overwrite", "--add"
+    write("data.jsonl", text_rows(["Take Xylotrim."]))
+    out = " ".join(tokcheck(*command, 100).out.split())
+    for words in (
+        "only 3 tokens to add, of the 100",
+        "too rare to train",
+        "too few to hold any out",
+        "too few rows to tell",
+    ):
+        assert words in out
+    write("data.jsonl", text_rows(LEARNING))
+    assert "Extending is not worth it" in tokcheck(*command, 2).out
+
+
+@pytest.mark.parametrize("name", [INSTRUCT, GPT2])
+def test_markers_in_a_pattern_are_taken_as_intended(extend, tokcheck, name):
+    rows = [{"context": f"Owl {n} is grey.", "question": "Its colour?", "answer": "Grey."} for n in range(3)]
+    mapping = "--prompt", PATTERN, "--answer", "answer"
+    extended, report = extend(rows, name, *MARKERS, *mapping)
+    pieces = len(auto_tokenizer(name).tokenize("<|context|>"))
+    assert report["markers"][0]["tokens_saved"] == 3 * (pieces - 1)
+    assert set(auto_tokenizer(name).all_special_tokens) < set(extended.all_special_tokens)
+
+    model = "-m", name, "--tokenizer", "out", "--ignore", "dataset"
+    assert tokcheck("lint", "data.jsonl", *model, *mapping, "--fail-on", "warning").status == 0
+    assert (
+        tokcheck(
+            "prepare", "data.jsonl", *model, *mapping, "-o", "prepared", "--output-format", "jsonl"
+        ).status
+        == 0
+    )
+    ids = json.loads(Path("prepared/train.jsonl").read_text().splitlines()[0])["input_ids"]
+    assert [id for id in ids if id >= len(auto_tokenizer(name))] == [each["id"] for each in report["markers"]]
+    assert tokcheck("lint", "prepared", *model, "--fail-on", "warning").status == 0
+
+    write("data.jsonl", [rows[0] | {"question": "Is <|answer|> forged?"}])
+    assert ("token/special-in-content", 1) in tokcheck(
+        "lint", "data.jsonl", *model, *mapping, "--format", "json"
+    ).found
+
+
+def test_it_warns_of_unknown_text_and_of_a_marker_that_the_pattern_lacks(extend):
+    _, report = extend([{"a": "鸮 owl"}], BERT, "--special", "<|c|>", "--text", "<|context|>{a}")
+    unknown, unused = report["warnings"]
+    assert unknown.startswith("50.0% of the text's tokens are unknown")
+    assert unused.endswith("does not write <|c|>.")
+
+
+def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend):
+    write("tokcheck.toml", 'terms = ["Xylotrim"]')
+    for flags, origin in (((), "glossary"), (("--add", 2), "data")):
+        _, report = extend(text_rows(LEARNING), GPT2, *flags, "--overwrite")
+        assert {each["origin"] for each in report["new_tokens"]} == {origin}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--special", "context"], "as in '<|context|>'"),
+        (["--special", "Question:"], "is not a marker"),
+        (["--special", "<|a b|>"], "is not a marker"),
+        (["--special", "<|seen|>"], "already occurs in the text, first at data.jsonl:2"),
+        (["--special", "<|im_end|>"], "has the token <|im_end|> already"),
+        (["--special", "<|é|>"], "choose a marker in ASCII"),
+        (["--special", "<|task|>", "-m", "openai/whisper-tiny"], "for a timestamp"),
+        ([], "Say what to add"),
+        (["--terms", "whole.txt"], "There is nothing to add"),
+        (["--add", 5, "--resize-model"], "needs torch"),
+        (["--add", 5, "-m", "gpt-4.1-mini"], "a service's model"),
+    ],
+)
+def test_refusals_write_nothing(tokcheck, flags, words):
+    write("whole.txt", "water\n")
+    data = write("data.jsonl", [chat("Ping?", "Pong."), chat("Ping?", "It is<|seen|>here.")])
+    before = snapshot()
+    result = tokcheck("vocab", "extend", data, "-m", INSTRUCT, "-o", "out", *flags)
+    assert (result.status, snapshot()) == (2, before)
+    assert words in result.err
+
+
+def test_the_base_tokenizer_is_never_replaced(extend, tokcheck):
+    extend(text_rows(LEARNING), GPT2, "--add", 5)
+    result = tokcheck("vocab", "extend", "data.jsonl", "-m", "./out", "-o", "out", "--add", 5, "--overwrite")
+    assert "would replace the input" in result.err
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        (lambda loaded: setattr(loaded, "chat_template", "{{ messages }}"), "the chat template would change"),
+        (lambda loaded: setattr(loaded, "eos_token", "<|endoftext|>"), "the special tokens would change"),
+        (lambda loaded: loaded.add_tokens(["the"]), "in another way"),
+        (
+            lambda loaded: setattr(
+                loaded.backend_tokenizer, "model", auto_tokenizer(GPT2).backend_tokenizer.model
+            ),
+            "no longer have id",
+        ),
+        (lambda loaded: setattr(loaded.backend_tokenizer, "decoder", None), "decode to other text"),
+    ],
+)
+def test_a_tokenizer_that_does_not_load_as_it_was_saved_is_not_written(tokcheck, monkeypatch, harm, words):
+    def save_harmed(*arguments, save=extending.save_extended):
+        harm(loaded := save(*arguments))
+        return loaded
+
+    monkeypatch.setattr(extending, "save_extended", save_harmed)
+    result = tokcheck(
+        "vocab", "extend", write("data.jsonl", text_rows(LEARNING)), "-m", INSTRUCT, "-o", "out", "--add", 20
+    )
+    assert (result.status, Path("out").exists()) == (2, False)
+    assert words in result.err
+
+
+def test_nothing_is_learnt_that_training_would_not_see(extend):
+    turns = (
+        [user(f"Is Xylotrim\u2009safe {n}?"), assistant("", tool_calls=[call({"zanzibarqux": [{"a": "b"}]})])]
+        for n in range(30)
+    )
+    _, report = extend([{"messages": each} for each in turns], GPT2, "--add", 50)
+    assert {each["text"].strip() in "Xylotrim" for each in report["new_tokens"]} == {True}
+
+
+def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, tokcheck):
+    extend(text_rows(["Take Xylotrim."] * 20), GPT2, "--add", 2)
+    lines = tokcheck("prepare", "data.jsonl", "-m", "out", "--max-length", 64, "-o", "prepared").out
+    assert f'AutoModelForCausalLM.from_pretrained("{GPT2}", dtype="float32")' in lines
+    assert 'AutoTokenizer.from_pretrained("out")' in lines
+
+
+def test_held_out_text_and_the_glossary_are_cleaned_as_the_data_is(extend):
+    texts = [f"Sjo\u0308gren’s case {n}." for n in range(20)]
+    write("glossary.txt", "Sjo\u0308gren"), write("held.jsonl", text_rows(texts))
+    _, report = extend(text_rows(texts), GPT2, "--terms", "glossary.txt", "--eval", "held.jsonl")
+    assert report["terms"][0]["occurrences"] == 20
+    assert report["saving"]["before"] == total(
+        auto_tokenizer(GPT2), [f"Sjögren's case {n}." for n in range(20)]
+    )

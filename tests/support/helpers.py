@@ -1,0 +1,121 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BASE = "HuggingFaceTB/SmolLM2-135M"
+GPT2 = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
+T5 = "google-t5/t5-small"
+ROBERTA = "FacebookAI/roberta-base"
+
+CHECKOUT = Path(__file__).parents[2]
+TRL_TEMPLATES = Path(distribution("trl").locate_file("trl/chat_templates"))
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+REUSES_FIXTURES = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+SPAWN = "import multiprocessing; multiprocessing.set_start_method('spawn')"
+
+
+def write(name, data):
+    if isinstance(data, list):
+        data = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in data)
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return path
+
+
+def snapshot():
+    """Everything under the working directory."""
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def read_lines(name):
+    return [json.loads(line) for line in Path(name).read_bytes().split(b"\n") if line]
+
+
+def user(content, **more):
+    return {"role": "user", "content": content, **more}
+
+
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def system(content):
+    return {"role": "system", "content": content}
+
+
+def chat(*contents, **columns):
+    """Alternating turns, the user's first."""
+    return {"messages": [(user, assistant)[at % 2](each) for at, each in enumerate(contents)], **columns}
+
+
+def call(arguments, name="tide"):
+    return {"id": "call00001", "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+@cache
+def manual_texts():
+    """Real English with terms of its own, on any machine: the paragraphs of Python's help topics."""
+    from pydoc_data.topics import topics
+
+    paragraphs = (" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
+    return tuple(dict.fromkeys(each for each in paragraphs if len(each) > 150 and each[0].isalpha()))
+
+
+def text_rows(texts):
+    return [{"text": text} for text in texts]
+
+
+@cache
+def auto_tokenizer(name):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name)
+
+
+def supervised_text(row, tokenizer):
+    """The text of each stretch of a prepared row that carries loss."""
+    stretches = [[]]
+    for token, label in zip(row["input_ids"], row["labels"], strict=True):
+        assert label in (token, -100)
+        if label == -100:
+            stretches.append([])
+        else:
+            stretches[-1].append(token)
+    return [tokenizer.decode(stretch) for stretch in stretches if stretch]
+
+
+def in_process_of_its_own(*arguments, before="", environment=None, **options):
+    """`before` is Python to run first."""
+    program = f"{before}\nfrom tokcheck.cli.main import main\nmain()"
+    return subprocess.run(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | (environment or {}),
+        **options,
+    )
+
+
+def blocks_in(page, heading, language):
+    """The code blocks under one heading of a page of the docs."""
+    text = (CHECKOUT / f"docs/{page}.md").read_text(encoding="utf-8")
+    section = re.split(r"\n##? [A-Z]", text.partition(f"# {heading}\n")[2])[0]
+    return re.findall(rf"(?s)```{language}\n(.*?)```", section)
+
+
+def with_tokcheck_on_path(*command, environment=None):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path} | (environment or {})
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=variables)

@@ -1,0 +1,1 @@
+"""These algorithms look at rows and text, and know no rule."""

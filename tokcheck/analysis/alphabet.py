@@ -1,0 +1,76 @@
+"""What a tokenizer makes of single characters. Each is tried once, however often it occurs."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Literal
+
+from tokcheck.batch.rows import Batch
+from tokcheck.core.example import ANSWER_ROLES, Field
+from tokcheck.core.row import Row
+from tokcheck.core.screen import utf8
+from tokcheck.model.model import Model
+
+Fate = Literal["kept", "unknown", "lost"]
+
+
+@lru_cache(maxsize=8)
+def _known_fates(model: Model) -> dict[str, Fate]:
+    return {}
+
+
+def character_fates(characters: Iterable[str], model: Model) -> dict[str, Fate]:
+    fates = _known_fates(model)
+    new = [each for each in characters if each not in fates]
+    engine, unknown = model.reference, model.unknown_id
+    probes = [f"a{each}a".encode(errors="replace").decode() for each in new]
+    is_uncased = bool(new) and engine.decode(engine.encode(["A"], False).flat.tolist()).strip() == "a"
+    for character, probe, ids in zip(new, probes, engine.encode(probes, special=False).rows(), strict=True):
+        back = engine.decode(ids.tolist())
+        if unknown is not None and unknown in ids:
+            fates[character] = "unknown"
+        elif character in "\n\t":
+            fates[character] = "kept" if character in back else "lost"
+        else:
+            fates[character] = "kept" if _core(back, is_uncased) == _core(probe, is_uncased) else "lost"
+    return fates
+
+
+def _core(text: str, is_uncased: bool) -> str:
+    """Without spacing, which decoders add at will, and without what only changes how a text is drawn."""
+    skipped = ("Cf", "Mn") if is_uncased else ("Cf",)
+    decomposed = unicodedata.normalize("NFD", text.replace("##", ""))
+    kept = "".join(
+        each for each in decomposed if not each.isspace() and unicodedata.category(each) not in skipped
+    )
+    # Full-width forms and the ellipsis mean the same as their ASCII.
+    kept = "".join(
+        unicodedata.normalize("NFKC", each) if each in "…" or "！" <= each <= "～" else each for each in kept
+    )
+    return kept.casefold() if is_uncased else kept
+
+
+def unknown_characters(text: str, model: Model) -> list[str]:
+    characters = dict.fromkeys(text)
+    fates = character_fates(characters, model)
+    return [each for each in characters if fates[each] == "unknown"]
+
+
+def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
+    """Each field that has any, with those characters in the order in which they come."""
+    model, screen = batch.model, batch.text
+    if model.tokenizer.is_byte_level:
+        # Such a vocabulary loses only the bytes that it has no token for.
+        missing = model.tokenizer.missing_bytes.replace(b"\0", b"")
+        present = bytes(byte for byte in missing if byte in screen.buffer)
+        suspects = (field.text for _, field in screen.having((present,))) if present else ()
+        lost = {each for each in set("".join(suspects)) if not set(present).isdisjoint(utf8(each))}
+    else:
+        characters = screen.characters()
+        fates = character_fates(characters, model)
+        lost = {each for each in characters if fates[each] == "lost"}
+    for row, field in zip(screen.rows, screen.fields, strict=True) if lost else ():
+        is_answer = field.role in ANSWER_ROLES and model.config.kind != "encoder"
+        wanted = lost if is_answer else lost - {"\n", "\t"}
+        if not wanted.isdisjoint(text := field.text.strip("\n\t ")):
+            yield row, field, [each for each in dict.fromkeys(text) if each in wanted]

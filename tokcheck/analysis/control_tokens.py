@@ -1,0 +1,134 @@
+"""Tell a control token that text holds on purpose from a spare stop token, and from a mere collision."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+
+import re2
+
+from tokcheck.analysis.patterns import PackRule, matches, read_pack
+from tokcheck.batch.context import FileContext
+from tokcheck.batch.rows import Batch
+from tokcheck.core.edit import Splice
+from tokcheck.core.example import (
+    REASONING_KEYS,
+    Completion,
+    Conversation,
+    Document,
+    Example,
+    Field,
+    sides,
+)
+from tokcheck.core.row import Row
+from tokcheck.core.settings.declared import MAPPING
+from tokcheck.core.shipped import shipped_folder
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.collisions import control_ids, unused_controls
+
+# What ends a text or a turn in the well-known families of models.
+KNOWN_STOPS = frozenset(
+    (
+        *("<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|end|>"),
+        *("<|return|>", "</s>", "<eos>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>"),
+        "<|END_OF_TURN_TOKEN|>",
+    )
+)
+# Text in the style of Llama 2, whose turn markers are not tokens.
+_INST = "[INST]"
+# They open rendered text, and are too common elsewhere to be reported with no model.
+_OPENERS = ("<s>", "<bos>")
+# After these words the token is what the answer says, and not a spare stop.
+_LEADS_INTO_TOKEN = re.compile(r"(?i)(?:\b(?:is|are|with|tokens?|as|by|the|at|of|use|emits?|writes?)|:)\s+$")
+
+
+def is_written_by_a_pattern(token: str, context: FileContext) -> bool:
+    """What a pattern such as --prompt wrote into a prepared row is there on purpose."""
+    return bool(context.prepared and any(token in each for each in context.prepared.patterns))
+
+
+def is_meant(example: Example, model: Model) -> bool:
+    """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
+    if isinstance(sides(example)[0], Conversation):
+        return model.tokenizer.sanitizes
+    return _is_framed(example, tuple(control_ids(model)))
+
+
+def _is_framed(example: Example, markers: tuple[str, ...]) -> bool:
+    first = example.fields[0].text.strip()
+    return first.startswith((*markers, _INST)) or first.endswith(markers)
+
+
+def family_stops(model: Model) -> set[str]:
+    """With those of its family, as <|endoftext|> is to an instruct model that stops at another."""
+    return {*model.stop_tokens, *KNOWN_STOPS.intersection(control_ids(model))}
+
+
+def spare_stop(field: Field, stops: Collection[str]) -> Splice | None:
+    """The edit that takes the stop tokens off the end of an answer, if it has any to spare."""
+    is_turn = field.role == "assistant" and field.path[-1] not in REASONING_KEYS and not field.joined_end
+    if field.role != "completion" and not is_turn:
+        return None
+    text, start = field.text, len(field.text)
+    while True:
+        end = start
+        while end and text[end - 1].isspace():
+            end -= 1
+        stop = max((each for each in stops if text.endswith(each, 0, end)), key=len, default="")
+        if not stop:
+            break
+        start = end - len(stop)
+    if not end or start == len(text) or _LEADS_INTO_TOKEN.search(text[max(0, start - 20) : start]):
+        return None
+    return Splice(field.path, start, len(text), "")
+
+
+def is_tokenized_by_prepare(example: Example) -> bool:
+    """The trainers of preferences and of verdicts tokenize the text themselves."""
+    return isinstance(example, Document) or (
+        isinstance(example, Completion | Conversation) and example.desirable is None
+    )
+
+
+def colliding_rows(batch: Batch) -> list[Row]:
+    """The rows that spell an unused control token by chance, where `prepare` can keep it as text."""
+    model, context = batch.model, batch.context
+    unused = unused_controls(model) if context.writes_ids else {}
+    patterns = [getattr(context.settings, name) or "" for name in MAPPING]
+    # A pattern such as --prompt writes its tokens on purpose, and they would become text with the others.
+    if not unused or any(
+        token in str(patterns) or is_written_by_a_pattern(token, context) for token in unused
+    ):
+        return []
+    found: dict[int, Row] = {}
+    unfixed, stops = set(), family_stops(model)
+    for row, field in batch.text.matching("|".join(map(re2.escape, unused))):
+        assert row.example is not None
+        if is_tokenized_by_prepare(row.example) and not is_meant(row.example, model):
+            found[row.number] = row
+            # As text, a spare stop token would teach the model to spell one at the end of each answer.
+            if (edit := spare_stop(field, stops)) and any(
+                each in field.text[edit.start :] for each in unused
+            ):
+                unfixed.add(row.number)
+    return [row for number, row in found.items() if number not in unfixed]
+
+
+@cache
+def well_known() -> PackRule:
+    """The markers that template/foreign-marker knows."""
+    return read_pack(str(shipped_folder() / "packs/markers.toml")).rules[0]
+
+
+def stray_markers(field: Field, example: Example) -> Iterator[tuple[str, int]]:
+    """Each well-known marker in the field that is not there on purpose, and where it starts."""
+    found = sorted((start, end) for _, start, end in matches(well_known(), field.text, None))
+    if not isinstance(sides(example)[0], Conversation):
+        first = example.fields[0].text
+        own = tuple(first[start:end] for _, start, end in matches(well_known(), first, None))
+        # Rendered text may open with a system prompt of its own, and still has a marker for each turn.
+        if _is_framed(example, own) or first.lstrip().startswith(_OPENERS) or len(own) > 1:
+            return
+        # It may be the model's EOS token, which some trainers need there.
+        if field.role == "completion" and found and field.text[found[-1][0] :].rstrip() in KNOWN_STOPS:
+            found.pop()
+    yield from ((field.text[start:end], start) for start, end in found)

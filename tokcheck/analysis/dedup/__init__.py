@@ -1,0 +1,1 @@
+"""These modules hash rows, to compare them without keeping them."""

@@ -1,0 +1,31 @@
+"""Name a finding by what it is about, and not by where that stands.
+
+Baselines store these, so a change to what is hashed needs a new baseline version.
+"""
+
+import json
+
+import xxhash
+
+from tokcheck.core.example import Tokenized
+from tokcheck.core.finding import Severity
+from tokcheck.core.row import Row
+
+
+def row_identity(row: Row) -> int:
+    """Of the text that reaches the model, so that renumbered ids and another file format do not count."""
+    example = row.example
+    if isinstance(example, Tokenized):
+        text = json.dumps(example.ids)
+    elif example and example.fields:
+        text = "\0".join([field.text for field in example.fields])
+    elif row.record is not None:
+        text = json.dumps(row.record, sort_keys=True, default=str)
+    else:
+        return xxhash.xxh3_64_intdigest(row.raw.strip())
+    return xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"))
+
+
+def fingerprint(rule: str, severity: Severity, subject: int | str) -> str:
+    """`subject` is a row's identity, or the name of a cause."""
+    return xxhash.xxh3_64_hexdigest(json.dumps([rule, severity, subject]).encode())

@@ -1,0 +1,110 @@
+"""Hashes of what the user says, whatever the row's shape, case and typography, to find leakage."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tokcheck.analysis.dedup.digests import media_columns
+from tokcheck.core.example import Completion, Conversation, Tokenized, sides
+from tokcheck.core.keys import find_key
+from tokcheck.core.row import Row
+from tokcheck.core.screen import utf8
+from tokcheck.formats.known.instructions import ADDITIONS, QUESTIONS
+from tokcheck.model.model import Model
+
+# One of the user's turns in a row that has several. `row` counts from 0.
+TURNS = np.dtype([("row", np.int64), ("digest", np.uint64)])
+
+_UNSEEN = re.compile("[\\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+_STRAIGHT = str.maketrans("‘’“”‐", "''\"\"-")
+_USER_OPENS = re.compile(
+    r"<\|im_start\|>user|<\|user\|>|user<\|end_header_id\|>|<start_of_turn>user|<｜User｜>|<</SYS>>"
+    r"|\[INST\](?!\s*<<SYS>>)|^(?:### ?)?(?:Instruction|Input|Question|Human|User):",
+    re.MULTILINE,
+)
+_USER_CLOSES = re.compile(
+    r"<[|｜]|<end_of_turn>|</s>|\[/INST\]|^(?:### ?)?(?:Response|Answer|Assistant):", re.MULTILINE
+)
+# Shorter turns, such as "Are you sure?", recur by chance.
+MIN_TURN = 20
+# Room for a system prompt before the first request.
+_OPENING = 4000
+
+
+def hash_questions(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint64], NDArray[np.void]]:
+    """For each row, the digest of all its user's words, or 0. Then those of single turns."""
+    wholes = []
+    turns: list[tuple[int, int]] = []
+    for row in rows:
+        said, media = user_words(row, model)
+        wholes.append(xxhash.xxh3_64_intdigest(b"".join(said) + media) if any(said) else _of_ids(row))
+        single = (text for text in dict.fromkeys(said) if len(said) > 1 and len(text) >= MIN_TURN)
+        turns += ((row.number - 1, xxhash.xxh3_64_intdigest(text + media)) for text in single)
+    return np.array(wholes, np.uint64), np.array(turns, TURNS)
+
+
+def user_words(row: Row, model: Model | None) -> tuple[list[bytes], bytes]:
+    """Each turn without its case and typography, and the media that the turns speak of."""
+    return [utf8(_folded(text)) for text in user_turns(row, model)], utf8(str(media_columns(row)))
+
+
+def _folded(text: str) -> str:
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", text).translate(_STRAIGHT)).casefold()
+
+
+def _of_ids(row: Row) -> int:
+    example = row.example
+    return xxhash.xxh3_64_intdigest(np.array(example.ids).tobytes()) if isinstance(example, Tokenized) else 0
+
+
+def user_turns(row: Row, model: Model | None) -> list[str]:
+    """List what the user says, in a row of any shape."""
+    example = row.example and sides(row.example)[0]
+    if isinstance(example, Tokenized):
+        if not example.originals:
+            return _turns_in(_decoded_prompt(example, model)) if model else []
+        example = example.originals[-1]
+    if isinstance(example, Conversation):
+        turns = zip(example.roles, example.messages, strict=True)
+        return [str(message.get("content")) for role, message in turns if role == "user"]
+    if isinstance(example, Completion):
+        prompt = "".join(field.text for field in example.fields if field.role == "prompt")
+        return _turns_in(prompt or example.prompt)
+    return _turns_in(example.text if example else _bare_prompt(row.record or {}))
+
+
+def is_rendered_chat(text: str) -> bool:
+    """Whether the text opens with a request in some template's markup, and goes on past it."""
+    opened = _USER_OPENS.search(text, 0, _OPENING)
+    return opened is not None and _USER_CLOSES.search(text, opened.end()) is not None
+
+
+def _turns_in(text: str) -> list[str]:
+    """The user's turns of pre-rendered text. Any other text is its own question."""
+    before, *opened = _USER_OPENS.split(text)
+    if not opened or not _USER_CLOSES.search(text, len(before) + 1):
+        return [text]
+    return [_USER_CLOSES.split(each, 1)[0] for each in opened]
+
+
+def _decoded_prompt(example: Tokenized, model: Model) -> str:
+    """All that comes before the last answer, without what the tokenizer puts first."""
+    labels, ids = example.aligned.get("labels", []), example.ids
+    if len(labels) == len(ids):
+        starts = [at for at in range(1, len(ids)) if labels[at - 1] < 0 <= labels[at]]
+        ids = ids[: starts[-1]] if starts else ids
+    text = model.reference.decode([id for id in ids if id < model.vocabulary_size])
+    return text.removeprefix(model.reference.decode(model.wrapping[0])).removesuffix(model.eos or "")
+
+
+def _bare_prompt(record: dict[str, Any]) -> str:
+    """Held-out rows often have no answer, and so no shape."""
+    groups = (("instruction", *QUESTIONS), *ADDITIONS.values())
+    keys = [next(filter(None, (find_key(record, name) for name in names)), None) for names in groups]
+    values = [record[key] for key in dict.fromkeys(keys) if key] if keys[0] else []
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return "".join(item for item in items if isinstance(item, str))

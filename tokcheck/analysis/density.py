@@ -1,0 +1,65 @@
+"""Each row's tokens per character, and what kind of character makes a dense row so."""
+
+import re
+import string
+import unicodedata
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.batch.rows import Batch
+from tokcheck.core.example import Completion, Document, Side
+
+# No text is so thin that three times its density is less.
+_MAY_BE_DENSE = 0.45
+_SAMPLE = 2000
+_ASCII = re.compile(r"[\0-\x7f]+")
+# Roughly the tokens that one of each kind costs.
+_KINDS = (
+    ("0", string.digits.encode(), 1.0),
+    ("#", string.punctuation.encode(), 0.7),
+    (" ", string.whitespace.encode(), 0.2),
+    ("a", string.ascii_letters.encode(), 0.25),
+)
+_NAMES = {"0": "digits", "#": "symbols", " ": "whitespace", "a": "letters that form no words"}
+
+
+def add_densities(facts: NDArray[np.void], batch: Batch) -> None:
+    encoded = batch.encoded
+    sizes = np.array([len(tokens.text) or len(_text(side)) for _, side, tokens in encoded], float)
+    counts = np.array([len(tokens.every_id) for _, _, tokens in encoded], float)
+    densities = np.divide(counts, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    facts["density"][[row.number - 1 for row, _, _ in encoded]] = densities
+    for at in np.flatnonzero(densities > _MAY_BE_DENSE).tolist():
+        row, side, _ = encoded[at]
+        longest = max((field.text for field in side.fields), key=len, default="")
+        facts["dearest"][row.number - 1] = ord(_dearest_character(longest))
+
+
+def _text(side: Side) -> str:
+    if isinstance(side, Completion):
+        return side.prompt + side.completion
+    return side.text if isinstance(side, Document) else ""
+
+
+def _dearest_character(text: str) -> str:
+    """One that stands for the kind that costs the most."""
+    sample = text[:: len(text) // _SAMPLE + 1]
+    plain = sample.encode("ascii", "ignore")
+    cost, kind = max(
+        (weight * (len(plain) - len(plain.translate(None, members))), kind)
+        for kind, members, weight in _KINDS
+    )
+    if 1.5 * (len(sample) - len(plain)) <= cost:
+        return kind
+    others = sorted(_ASCII.sub("", sample)[:64])
+    return others[len(others) // 2]
+
+
+def character_kind(character: str) -> str:
+    if character in _NAMES:
+        return _NAMES[character]
+    script = unicodedata.name(character, "").partition(" ")[0]
+    if not script or unicodedata.category(character)[0] not in "LM":
+        return "emoji or rare symbols"
+    return f"{'CJK' if script == 'CJK' else script.capitalize()} characters"

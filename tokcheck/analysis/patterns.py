@@ -1,0 +1,228 @@
+"""Rules that are only patterns and a scope, declared in TOML. docs/packs.md describes the format."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+import msgspec
+import re2
+from msgspec import Meta, Struct
+
+from tokcheck.analysis.prose.protected import without_code
+from tokcheck.batch.rows import Batch, rare
+from tokcheck.checks.support.samples import CHAT_MODEL
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.finding import SEVERITIES, Severity, excerpt_at
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row
+from tokcheck.core.rule import Rule, Sample, Violation
+from tokcheck.core.screen import QUIET, linear_test, utf8
+from tokcheck.model.model import Model
+
+Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "completion", "text", "data"]
+Examples = Annotated[list[str], Meta(min_length=1)]
+
+_SHOWN_OF_MASKED = 4
+_CHOICES = {"roles": Role, "severity": Severity}
+_SPEAKERS = {"prompt": "user", "completion": "assistant"}
+# What stands right before a key in a log, an address or Markdown, and would hide where its word begins.
+_GLUED_ON = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]{0,30}m|%(?:20|22|27|3[ADad])|\\[nrt]|(?<![\w-])_{1,3}")
+_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+
+
+class PackPattern(Struct, forbid_unknown_fields=True, rename="kebab"):
+    name: str
+    regex: str
+    # A match in which this is found does not count.
+    unless: str | None = None
+    # Nor does any match in a text in which this is found.
+    unless_text: str | None = None
+    checksum: Literal["luhn"] | None = None
+    # In place of the rule's.
+    severity: Severity | None = None
+    # With `unless-model-has`: a model that has this token and no template counts as having the match.
+    native_to: str | None = None
+
+
+class PackRule(Struct, forbid_unknown_fields=True, rename="kebab"):
+    id: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*/[a-z][a-z0-9-]*$")]
+    severity: Severity
+    summary: str
+    hint: str
+    patterns: Annotated[list[PackPattern], Meta(min_length=1)]
+    failing: Examples
+    passing: Examples
+    explanation: str = ""
+    roles: list[Role] = []
+    skip_code: bool = False
+    mask: bool = False
+    opt_in: bool = False
+    unless_model_has: bool = False
+
+
+class Pack(Struct, forbid_unknown_fields=True):
+    version: Literal[1]
+    rules: list[PackRule]
+
+
+def read_pack(file: str) -> Pack:
+    try:
+        document = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+        if type(version := document.get("version")) is int and version > 1:
+            raise TokcheckError(f"{file} has version {version} of the packs' format: upgrade tokcheck.")
+        return msgspec.convert(document, Pack)
+    except OSError as error:
+        raise TokcheckError(f"Cannot read the pack {file}: {os_cause(error)}.") from None
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).replace("`", '"').partition(" - at ")
+        where = key.strip('"').removeprefix("$.")
+        choices = _CHOICES.get(re.sub(r".*\.|\[\d+\]", "", where))
+        advice = f": choose from {', '.join(get_args(choices))}" if choices else ""
+        raise TokcheckError(f"{file}: {f'{where}: ' * bool(where)}{cause}{advice}.") from None
+    except ValueError as error:
+        raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
+
+
+def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
+    """A pattern that does not compile, or an example that does not hold, is an error.
+
+    The tests verify the shipped packs, which spares every run the time.
+    """
+    for index, rule in enumerate(read_pack(file).rules):
+        if not is_shipped and (error := _fault_in(rule)):
+            raise TokcheckError(f"{file}: rules[{index}].{error}.")
+        is_rare = is_shipped and not rule.opt_in and not _is_anchored(rule)
+        if is_rare:
+            rare(screen_for(rule))
+        yield Rule(
+            rule.id,
+            rule.severity,
+            rule.summary,
+            rule.explanation.strip(),
+            rule.hint,
+            _sample(rule, rule.failing[0]),
+            _sample(rule, rule.passing[0]),
+            partial(_check, rule, is_rare),
+            needs="model" if rule.unless_model_has else None,
+            once="if every row" if rule.unless_model_has else None,
+            opt_in=rule.opt_in,
+        )
+
+
+def _sample(rule: PackRule, text: str) -> Sample:
+    flags = [CHAT_MODEL] * rule.unless_model_has + [f"--extend-select {rule.id}"] * rule.opt_in
+    return Sample(json.dumps({"text": text}, ensure_ascii=False), " ".join(flags))
+
+
+def _fault_in(rule: PackRule) -> str | None:
+    for index, pattern in enumerate(rule.patterns):
+        for key, regex in (
+            ("regex", pattern.regex),
+            ("unless", pattern.unless),
+            ("unless-text", pattern.unless_text),
+        ):
+            try:
+                matches_nothing = regex is not None and re2.compile(regex, QUIET).search("") is not None
+            except re2.error as error:
+                cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+                return f"patterns[{index}].{key} is not an RE2 pattern ({cause})"
+            if matches_nothing:
+                return f"patterns[{index}].{key} matches the empty text"
+    for key, examples, expected in (("failing", rule.failing, True), ("passing", rule.passing, False)):
+        for index, example in enumerate(examples):
+            if any(matches(rule, example, None)) != expected:
+                return f"{key}[{index}] {'is not matched' if expected else 'is matched'} by the patterns"
+    return None
+
+
+def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Violation]:
+    reported = 0
+    for row, field in (batch.rare_text if is_rare else batch.text).matching(
+        screen_for(rule), each=_is_anchored(rule)
+    ):
+        if (rule.roles and not {field.role, _SPEAKERS.get(field.role)} & {*rule.roles}) or (
+            rule.unless_model_has and row.number == reported
+        ):
+            continue
+        found = list(matches(rule, field.text, batch.context.model, is_json=field.role == "data"))
+        if found:
+            reported = row.number
+            yield violation_for(rule, found, row, field.path, field.text)
+
+
+def violation_for(
+    rule: PackRule, found: list[tuple[PackPattern, int, int]], row: Row, path: FieldPath, text: str
+) -> Violation:
+    """Report the first of a text's most severe matches."""
+    pattern, start, end = min(
+        found, key=lambda each: (SEVERITIES.index(each[0].severity or rule.severity), each[1])
+    )
+    shown = masked(text, found) if rule.mask else text
+    return Violation(pattern.name, row, path, excerpt_at(shown, start, end), severity=pattern.severity)
+
+
+def screen_for(rule: PackRule) -> str:
+    """Without word boundaries, since in JSON a word may follow the n of an escaped newline."""
+    either = "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
+    return re.sub(r"\\.", lambda escape: "(?:)" if escape[0] == r"\b" else escape[0], either)
+
+
+def _is_anchored(rule: PackRule) -> bool:
+    """Then it cannot be looked for in many fields joined together."""
+    return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", screen_for(rule)) is not None
+
+
+def matches(
+    rule: PackRule, text: str, model: Model | None, is_json: bool = False
+) -> Iterator[tuple[PackPattern, int, int]]:
+    if is_json:
+        text = _ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text)
+    if rule.mask:
+        text = _GLUED_ON.sub(lambda glued: " " * len(glued[0]), text)
+    searched = (without_code(text) if rule.skip_code else text).encode(errors="replace").decode()
+    encoded = utf8(searched)
+    for pattern in rule.patterns:
+        if not linear_test(pattern.regex)(encoded):
+            continue
+        if pattern.unless_text and linear_test(pattern.unless_text)(encoded):
+            continue
+        for match in re2.finditer(pattern.regex, searched):
+            found = match.group()
+            if pattern.unless and linear_test(pattern.unless)(utf8(found)):
+                continue
+            if pattern.checksum and not _passes_luhn(found):
+                continue
+            if not (rule.unless_model_has and model and _model_has(model, found, pattern)):
+                yield pattern, match.start(), match.end()
+
+
+def _model_has(model: Model, marker: str, pattern: PackPattern) -> bool:
+    if model.token_id(marker) is not None or any(marker in source for source in model.templates.values()):
+        return True
+    # A template may put a marker together, as in '<|' + role + '|>'.
+    all_markers = (chat.markers for chat in model.chat_formats.values())
+    if any(marker in markers.header + "".join(markers.joints) for markers in all_markers if markers):
+        return True
+    return not model.templates and model.token_id(pattern.native_to) is not None
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(each) for each in reversed(number) if each.isdecimal()]
+    return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
+
+
+def hidden_from(start: int, end: int) -> int:
+    """The first characters of a match stay, to tell which it is."""
+    return start + min(_SHOWN_OF_MASKED, (end - start) // 4)
+
+
+def masked(text: str, found: list[tuple[PackPattern, int, int]]) -> str:
+    characters = list(text)
+    for _, start, end in found:
+        start = hidden_from(start, end)
+        characters[start:end] = "*" * (end - start)
+    return "".join(characters)

@@ -1,0 +1,121 @@
+"""Find another encoding of a row's tool calls that its template renders whole."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.edit import Replace
+from tokcheck.core.example import Conversation, Message, calls_tool, sides, unwrap_tool
+from tokcheck.core.paths import FieldPath, strings_in, value_at
+from tokcheck.core.row import Row
+from tokcheck.io.embedded import as_object
+from tokcheck.model.model import Model
+from tokcheck.model.templates.template import RenderError
+
+# Bare, the same four characters could be a format string in the content.
+_QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```json\n)"\{\}"')
+
+
+def recoding_edits(row: Row, model: Model) -> list[Replace]:
+    """None unless each change can be made where the row keeps its calls."""
+    assert row.example is not None
+    edits: list[Replace] = []
+    for side in sides(row.example):
+        assert isinstance(side, Conversation)
+        for index, recoded in enumerate(renderable_form(side, model) or ()):
+            turn = side.origin(index).turn
+            for key in ("content", "tool_calls"):
+                if recoded.get(key) != (old := side.messages[index].get(key)):
+                    source = value_at(row.record, turn)
+                    if not isinstance(source, dict) or source.get(key) != old:
+                        return []
+                    edits += _replacements((*turn, key), old, recoded[key])
+    return edits
+
+
+def _replacements(path: FieldPath, old: Any, new: Any) -> Iterator[Replace]:
+    """Only of the values that changed type, so that the rest keeps its spelling in the file."""
+    if type(old) is not type(new):
+        yield Replace(path, new)
+    elif isinstance(old, dict | list) and old != new:
+        for step in old if isinstance(old, dict) else range(len(old)):
+            yield from _replacements((*path, step), old[step], new[step])
+
+
+def misprinted_arguments(message: Message, text: str) -> str | None:
+    """How the text spoils the arguments of one of this message's calls, if it does."""
+    for call in message.get("tool_calls") or ():
+        arguments = unwrap_tool(call).get("arguments")
+        if isinstance(arguments, str) and '"' in arguments and arguments not in text:
+            if any(json.dumps(arguments, ensure_ascii=ascii) in text for ascii in (True, False)):
+                return "encodes a call's arguments twice"
+        elif arguments == "{}" and _QUOTED_EMPTY_OBJECT.search(text):
+            return "encodes a call's arguments twice"
+        elif isinstance(arguments, dict) and arguments and repr(arguments) in text:
+            return "prints a call's arguments as Python does, and not as JSON"
+    return None
+
+
+def renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
+    if not any(map(calls_tool, conversation.messages)):
+        return None
+    arguments = (_with_object_arguments, _with_string_arguments)
+    # The smallest change first.
+    attempts = [[_with_empty_content], *([each] for each in arguments)]
+    attempts += ([_with_empty_content, each] for each in arguments)
+    for steps in attempts:
+        messages = conversation.messages
+        for step in steps:
+            messages = [step(message) for message in messages]
+        candidate = msgspec.structs.replace(conversation, messages=messages)
+        try:
+            text = model.chat_format(candidate).render(candidate)
+        except RenderError:
+            continue
+        if all(_is_intact(message, text) for message in messages):
+            return messages
+    return None
+
+
+def _with_empty_content(message: Message) -> Message:
+    return {**message, "content": ""} if message.get("content") is None else message
+
+
+def _with_object_arguments(message: Message) -> Message:
+    return _recode_arguments(message, as_object)
+
+
+def _with_string_arguments(message: Message) -> Message:
+    def as_string(arguments: Any) -> Any:
+        return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
+
+    return _recode_arguments(message, as_string)
+
+
+def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message:
+    def recoded(call: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(call.get("function"), dict):
+            return {**call, "function": recoded(call["function"])}
+        return {**call, "arguments": recode(call["arguments"])} if "arguments" in call else call
+
+    calls = message.get("tool_calls")
+    return {**message, "tool_calls": [recoded(call) for call in calls]} if calls else message
+
+
+def _is_intact(message: Message, text: str) -> bool:
+    """Whether the content and calls are in the text, with their arguments printed as JSON."""
+    expected = [message["content"]] if isinstance(message.get("content"), str) else []
+    for call in message.get("tool_calls") or ():
+        function = unwrap_tool(call)
+        arguments = function.get("arguments")
+        expected += (string for _, string in strings_in([function.get("name"), as_object(arguments)]))
+    return not misprinted_arguments(message, text) and all(
+        any(
+            form in text
+            for form in (string, json.dumps(string)[1:-1], json.dumps(string, ensure_ascii=False)[1:-1])
+        )
+        for string in map(str.strip, expected)
+    )

@@ -1,0 +1,112 @@
+"""Whether stored ids are what this model makes of the text that is stored beside them."""
+
+from collections import Counter
+
+import numpy as np
+
+from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.core.finding import Excerpt, excerpt_at
+from tokcheck.core.screen import without_surrogates
+from tokcheck.model.encode import common_length
+from tokcheck.model.model import Model
+from tokcheck.model.templates.template import RenderError
+from tokcheck.model.tokenizers.collisions import spelling_out, unused_controls
+
+Problem = tuple[str, Excerpt]
+
+_OPENING = 40
+_ROWS, _MIN_IDS, _MAX_IDS = 50, 32, 256
+# The median row changed by 0% under its own tokenizer for each of six, and mostly by 3% to 70% under another.
+_FOREIGN_SHARE = 0.025
+
+
+def disagreement(example: Tokenized, model: Model) -> Problem | None:
+    """None when any of the row's texts explains its ids."""
+    attended = example.aligned.get("attention_mask", [])
+    ids = example.ids
+    if len(attended) == len(ids):
+        ids = [id for id, kept in zip(ids, attended, strict=True) if kept]
+    problem = None
+    for original in example.originals:
+        if (problem := _compare(ids, original, model)) is None:
+            break
+    return problem
+
+
+def foreign_reading(sequences: list[list[int]], model: Model) -> Problem | None:
+    """For ids with no text. Read by the wrong tokenizer, they are pieces that it would have cut otherwise."""
+    engine, special = model.reference, {token.id for token in model.control_tokens}
+    plain = (
+        [id for id in ids[:_MAX_IDS] if id not in special]
+        for ids in sequences[:_ROWS]
+        if max(ids, default=0) < model.vocabulary_size  # tokenizer/id-out-of-range has the others.
+    )
+    readings = []
+    for ids in (each for each in plain if len(each) >= _MIN_IDS):
+        text = engine.decode(ids)
+        again = Counter(engine.encode([text], special=False).flat.tolist())
+        readings.append(((Counter(ids) - again).total() / len(ids), text))
+    if len(readings) < 3:
+        return None
+    share, text = sorted(readings)[len(readings) // 2]
+    message = f"The ids seem to be another tokenizer's: {share:.0%} change when decoded and encoded again"
+    return (message, excerpt_at(text, 0, len(text))) if share > _FOREIGN_SHARE else None
+
+
+def _compare(ids: list[int], original: Document | Completion | Conversation, model: Model) -> Problem | None:
+    engine = model.reference
+    decoded = engine.decode(ids)
+    # A tokenizer that cuts a text still closes it with its special tokens.
+    closing = model.wrapping[1]
+    body = engine.decode(ids[: -len(closing)]) if closing and ids[-len(closing) :] == closing else decoded
+    if not _says(body, original, model):
+        return "With this tokenizer the ids read as other text than the row's", excerpt_at(
+            decoded, 0, len(decoded)
+        )
+    # A template that writes the date gives other ids on another day.
+    if not isinstance(original, Conversation) or any(
+        "strftime_now" in each for each in model.templates.values()
+    ):
+        return None
+    try:
+        text = model.chat_format(original).render(original) if model.templates else ""
+    except RenderError:
+        return None  # The row may have been made for another template, but this one cannot show that.
+    stored = np.array(ids, np.uint32)
+    expected = engine.encode([without_surrogates(text)], special=False).flat
+    stored = stored[1:] if ids[:1] == model.wrapping[0] and common_length(stored, expected) < 2 else stored
+    same = common_length(stored, expected)
+    if same == len(stored) or not engine.decode(expected[same:].tolist()).strip():
+        return None
+    if np.isin(expected, list(unused_controls(model).values())).any():
+        # `prepare` keeps these as text. That model has none left, so this goes no deeper.
+        return _compare(ids, original, spelling_out(model))
+    at = len(engine.decode(stored[:same].tolist()))
+    wanted = engine.decode(expected[same : same + 6].tolist())
+    message = f'From token {same + 1} the ids part with this model\'s template, which writes "{wanted}"'
+    return message, excerpt_at(engine.decode(stored.tolist()), at, at + 20)
+
+
+def _says(decoded: str, original: Document | Completion | Conversation, model: Model) -> bool:
+    """Whether the opening of the row's text is in what its ids decode to, or they were cut before it."""
+    texts = [
+        field.text for field in original.fields if field.role not in ("data", "system") and field.text.strip()
+    ]
+    opening = without_surrogates(texts[0].strip()[:_OPENING]) if texts else ""
+    # Through the tokenizer and back, so that what it always changes is changed on both sides.
+    expected = _letters(
+        model.reference.decode(model.reference.encode([opening], special=False).flat.tolist())
+    )
+    found = _letters(decoded)
+    found = found.removeprefix(_letters(model.reference.decode(model.wrapping[0])))
+    is_cut_early = bool(found) and (expected.startswith(found) or _is_preamble(found, original))
+    return expected in found or is_cut_early
+
+
+def _is_preamble(found: str, original: Document | Completion | Conversation) -> bool:
+    system = next((_letters(field.text) for field in original.fields if field.role == "system"), "")
+    return len(system) > _OPENING and system[:_OPENING] in found
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))

@@ -1,0 +1,1 @@
+"""These modules measure, train and extend vocabularies."""

@@ -1,0 +1,1 @@
+"""These modules add tokens to an existing tokenizer."""

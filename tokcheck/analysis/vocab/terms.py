@@ -1,0 +1,148 @@
+"""Find the recurring terms that a tokenizer splits into many pieces."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokcheck.analysis.vocab.glossary import Mentions
+from tokcheck.analysis.vocab.pieces import fewest_pieces, ids_after_a_space
+from tokcheck.analysis.vocab.words import WordTally
+from tokcheck.core.rule import Place
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.engines import ExactEngine
+
+_MIN_LETTERS, MAX_LETTERS = 4, 30
+# In a dataset this small twice is recurring, even within one row.
+_FEW_ROWS = 100
+_BATCH = 250
+_LETTERS = re.compile(r"[^\0-@[-`{-\x7f]+")
+# IL-6 or HbA1c: two letters at least, and a digit. With a hyphen and no capital, it is more often a sum.
+_NAME = re.compile(r"(?=.*\d)(?=(?:.*[^\W\d]){2})(?=.*[A-Z]|[^-]*\Z)(?:[^\W_]|-){4,12}")
+_HEXADECIMAL = re.compile(r"[\da-f-]+|[\dA-F]{6,}|[\dA-F]{4}-[\dA-F-]{4,}")
+_NO_SYMBOL = re.compile(rb"[A-Za-z0-9\x80-\xff-]++")
+
+
+class Term(Struct, frozen=True):
+    term: str
+    pieces: list[str]
+    occurrences: int
+    # Exact when "term rows" was gathered. Otherwise a row may count once for each letter case.
+    rows: int
+    # None for a term of the glossary that the data lacks.
+    first: Place | None
+    in_glossary: bool = False
+
+    @property
+    def extra_tokens(self) -> int:
+        return self.occurrences * max(0, len(self.pieces) - 1)
+
+
+class Thresholds(Struct, frozen=True):
+    pieces: int
+    occurrences: int
+    rows: int
+
+    @staticmethod
+    def of(settings: FileSettings, rows: int) -> "Thresholds":
+        occurrences, spread = (2, 1) if rows < _FEW_ROWS else (5, 2)
+        return Thresholds(
+            settings.min_pieces, settings.min_occurrences or occurrences, settings.min_rows or spread
+        )
+
+
+def by_cost(terms: Sequence[Term]) -> list[Term]:
+    return sorted(terms, key=lambda each: (-each.extra_tokens, each.term))
+
+
+def glossary_terms(
+    glossary: Sequence[str], mentions: Mapping[str, Mentions], engine: ExactEngine
+) -> Iterator[Term]:
+    for term in glossary:
+        found = mentions.get(term)
+        occurrences, rows, first = (found.occurrences, found.rows, found.first) if found else (0, 0, None)
+        yield Term(term, fewest_pieces([term], engine), occurrences, rows, first, in_glossary=True)
+
+
+def fragmented_terms(
+    tally: WordTally, model: Model, least: Thresholds, most: int, known: Sequence[str] = ()
+) -> list[Term]:
+    """The `most` that cost the most extra tokens, dearest first; 0 for all. The `known` are left out."""
+    keys, slots = _term_keys(tally)
+    ids: dict[bytes, int] = {}
+    term_of = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
+    totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
+    # No term has more pieces than bytes, so most need never be encoded.
+    ceilings = totals * np.fromiter(map(len, ids), np.int64)
+    recurring = np.flatnonzero(totals >= least.occurrences)
+    queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
+
+    names, examples = list(ids), np.zeros(len(ids), np.intp)
+    examples[term_of] = slots
+    # In pre-rendered text, "endoftext" is part of one token.
+    markers = (token.text.strip("<|/>[]") for token in model.control_tokens)
+    left_out = {name.lower().encode() for name in (*markers, *known)}
+    top: list[Term] = []
+    floor = 0
+    for start in range(0, len(queue), _BATCH):
+        batch = queue[start : start + _BATCH]
+        if ceilings[batch[0]] < floor:
+            break
+        # The spelling with the fewest pieces counts, so any one spelling's are a closer ceiling.
+        encoded = ids_after_a_space([tally.words[slot].decode() for slot in examples[batch]], model.reference)
+        for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
+            if pieces < least.pieces or totals[index] * (pieces - 1) < floor or names[index] in left_out:
+                continue
+            term = _describe(slots[term_of == index], tally, model)
+            if term.rows >= least.rows and _splits_in_any_case(term, least.pieces, model):
+                top.append(term)
+                if most and len(top) >= most:
+                    top = by_cost(top)[:most]
+                    floor = top[-1].extra_tokens
+    return by_cost(top)
+
+
+def _term_keys(tally: WordTally) -> tuple[list[bytes], NDArray[np.intp]]:
+    """Each term in lower case, with the index of its word."""
+    words, lengths = tally.words, tally.lengths()
+    # Most words are ASCII letters, which the general case below would treat the same.
+    is_plain = tally.where(bytes.isalpha)
+    slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= MAX_LETTERS)).tolist()
+    keys = list(map(bytes.lower, map(words.__getitem__, slots)))
+    others = np.flatnonzero(~is_plain).tolist()
+    for slot in compress(others, map(_NO_SYMBOL.fullmatch, map(words.__getitem__, others))):
+        if _is_term(text := words[slot].decode()):
+            keys.append(text.lower().encode())
+            slots.append(slot)
+    return keys, np.array(slots, np.intp)
+
+
+def _is_term(word: str) -> bool:
+    if _LETTERS.fullmatch(word):
+        return _MIN_LETTERS <= len(word) <= MAX_LETTERS
+    return bool(_NAME.fullmatch(word)) and not _HEXADECIMAL.fullmatch(word)
+
+
+def _describe(slots: NDArray[np.intp], tally: WordTally, model: Model) -> Term:
+    found = tally.stats[slots].tolist()
+    spellings = Counter(
+        {tally.words[slot].decode(): each[0] for slot, each in zip(slots, found, strict=True)}
+    )
+    forms = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
+    pieces = fewest_pieces(forms, model.reference)
+    places = {(file, row, line) for _, file, row, line, _ in found}
+    rows = [each[4] for each in found]
+    file, row, line = min(places)
+    is_one_row = not tally.folds_rows and len(places) == max(rows) == 1
+    return Term(forms[0], pieces, spellings.total(), 1 if is_one_row else sum(rows), Place(row, line, file))
+
+
+def _splits_in_any_case(term: Term, pieces: int, model: Model) -> bool:
+    """A common word in capitals is no term."""
+    other_cases = [term.term.lower(), term.term.capitalize()]
+    return min(len(term.pieces), len(fewest_pieces(other_cases, model.reference))) >= pieces

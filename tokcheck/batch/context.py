@@ -1,0 +1,92 @@
+"""How one file is to be checked: its settings, target and model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.targets import Target
+from tokcheck.io.prepared import PreparedFolder
+from tokcheck.model.model import Model
+from tokcheck.targets.trainers.job import TrainerDataset
+
+
+@dataclass(frozen=True)
+class FileContext:
+    """How one file is to be checked."""
+
+    settings: FileSettings
+    target: Target
+    model: Model | None
+    prepared: PreparedFolder | None = None
+    # The rows will be written anew, so the form in which the file holds them does not matter.
+    is_rewritten: bool = False
+    # How a trainer's config has the file read.
+    dataset: TrainerDataset | None = None
+    # It is a table, or its rows are mapped, so nobody would upload it as it is.
+    is_raw: bool = False
+    # `prepare` prints, or has printed, a max_length for these rows that cuts none of them.
+    has_printed_limit: bool = False
+
+    @property
+    def is_upload(self) -> bool:
+        """The file is to be judged as the one that a service gets."""
+        return self.target.upload is not None and not self.is_rewritten and not self.is_raw
+
+    @cached_property
+    def ceiling(self) -> int | None:
+        """The longest row that the model and its service can take."""
+        window = self.model.config.context_window if self.model else None
+        return min(filter(None, (window, self.target.limits.max_tokens)), default=None)
+
+    @cached_property
+    def limit(self) -> int | None:
+        if self.model is None:
+            return None
+        if cut_at := self.target.token_limit(self.settings.max_length):
+            return cut_at if self.settings.max_length else min(cut_at, self.ceiling or cut_at)
+        return self.ceiling
+
+    @property
+    def is_estimate(self) -> bool:
+        """Of its token counts."""
+        return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
+
+    @property
+    def count_range(self) -> tuple[float, float]:
+        """What the true number of tokens may be, as multiples of the number that was counted."""
+        return self.target.service.billing.count_range if self.is_estimate and self.target.service else (1, 1)
+
+    @property
+    def uses_trainers_format(self) -> bool:
+        """The trainer renders rows with a template of its own, and the model's only stands in for it."""
+        if not self.dataset or not self.model or self.settings.chat_template:
+            return False
+        return self.dataset.format == "own" or (
+            self.dataset.format == "own if none" and not self.model.tokenizer.templates
+        )
+
+    @cached_property
+    def uploads_ids(self) -> bool:
+        return (
+            self.is_rewritten
+            and self.target.upload is not None
+            and self.settings.run.output_format == "parquet"
+        )
+
+    @property
+    def writes_ids(self) -> bool:
+        """Of the rows that have one sequence. Otherwise a trainer or a service tokenizes the text."""
+        if self.target.upload:
+            return self.uploads_ids
+        return self.is_rewritten and self.settings.run.columns != "text"
+
+    @property
+    def how_to_name_a_model(self) -> str:
+        if self.target.service and self.target.is_closed:
+            return f"Add --model with one of {', '.join(self.target.service.models)}."
+        if self.prepared and self.prepared.flags:
+            return f"Add the job's --model. The folder was prepared with {self.prepared.flags}"
+        return (
+            "Add --model with a Hub id, a folder, or a service's model such as gemini-2.5-flash; "
+            'or put model = "..." in tokcheck.toml.'
+        )

@@ -1,0 +1,321 @@
+"""chat/*: the turns of a conversation."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from tokcheck.analysis.prose.protected import without_code
+from tokcheck.batch.rows import Batch, rare
+from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
+from tokcheck.checks.support.stages import examples
+from tokcheck.core.edit import Remove, Replace
+from tokcheck.core.errors import did_you_mean
+from tokcheck.core.example import (
+    ANSWER_ROLES,
+    ROLES,
+    SYSTEM_ROLES,
+    Completion,
+    Conversation,
+    is_weighted_out,
+    sides,
+)
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Cause, Row
+from tokcheck.core.rule import Violation
+from tokcheck.core.wording import count, quoted
+
+Roles = tuple[str, ...]
+
+_THINK_SCREEN = rare("think>")
+_THINK_TAG = re.compile("</?think>")
+_IMAGE_PLACEHOLDER = re.compile(r"<image>|<\|image\|>|<\|image_pad\|>|<start_of_image>|<IMG_CONTEXT>")
+
+
+def _turns(batch: Batch, find: Callable[[Roles], int | None]) -> Iterator[tuple[Row, Conversation, int]]:
+    """The turn that `find` picks out of each conversation. An unknown role makes order meaningless."""
+    for roles, pairs in batch.by_roles.items():
+        if all(role in ROLES for role in roles) and (index := find(roles)) is not None:
+            for row, conversation in pairs:
+                yield row, conversation, index
+
+
+def _at_turn(message: str, row: Row, conversation: Conversation, index: int) -> Violation:
+    content = conversation.messages[index].get("content")
+    excerpt = excerpt_at(content, 0, 0) if isinstance(content, str) and content else None
+    return Violation(message, row, conversation.origin(index).turn, excerpt)
+
+
+@examples.rule(
+    "chat/unknown-role",
+    "error",
+    fix="safe",
+    hint="Use system, developer, user, assistant or tool.",
+    failing=rows(chat("human: Ping?", "gpt: Pong.")),
+    passing=rows(chat("developer: Be brief.", "user: Ping?", "assistant: Pong.")),
+)
+def unknown_role(batch: Batch) -> Iterator[Violation]:
+    """A turn has a role that templates do not know.
+
+    Nearly half of all templates drop such a turn without a word, and the rest raise or print the
+    role as it is. The fix corrects letter case and well-known aliases, such as human and gpt.
+    """
+    for row, conversation in batch.conversations:
+        if conversation.misspells_role:
+            yield from _unknown_roles(row, conversation)
+
+
+def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Violation]:
+    """One hit for each spelling."""
+    turns: dict[str, list[FieldPath]] = {}
+    meant = {}
+    for index, (message, role) in enumerate(zip(conversation.messages, conversation.roles, strict=True)):
+        if message["role"] not in ROLES:
+            turns.setdefault(message["role"], []).append(conversation.origin(index).role)
+            meant[message["role"]] = role
+    for written, paths in turns.items():
+        if meant[written] in ROLES:
+            edits = [Replace(path, meant[written]) for path in paths]
+            yield Violation(
+                f'The role {quoted(written)} should be "{meant[written]}"', row, paths[0], edits=edits
+            )
+        else:
+            text = f"The role {quoted(written)} is unknown.{did_you_mean(written[:50], ROLES)}"
+            yield Violation(text.removesuffix("."), row, paths[0])
+
+
+@examples.rule(
+    "chat/role-order",
+    "warning",
+    hint="Merge the two turns, or restore the one that is missing between them.",
+    failing=rows(chat("user: Ping?", "user: Hello?", "assistant: Pong.")),
+    passing=rows(chat("user: Tides?", "assistant: tides()", "tool: 06:00", "tool: 18:20", "assistant: Six.")),
+)
+def role_order(batch: Batch) -> Iterator[Violation]:
+    """The same role speaks twice running.
+
+    Some templates raise on this, and it often means that a turn was lost. Several tool results
+    in a row are fine.
+    """
+
+    def repeat(roles: Roles) -> int | None:
+        return next((at for at in range(1, len(roles)) if roles[at] == roles[at - 1] != "tool"), None)
+
+    for row, conversation, index in _turns(batch, repeat):
+        yield _at_turn(f"A second {conversation.roles[index]} turn in a row", row, conversation, index)
+
+
+@examples.rule(
+    "chat/misplaced-system",
+    "warning",
+    hint="Move it to the start. If two conversations were joined, split them.",
+    failing=rows(chat("user: Ping?", "system: Be brief.", "assistant: Pong.")),
+    passing=rows(chat("system: Be brief.", "user: Ping?", "assistant: Pong.")),
+)
+def misplaced_system(batch: Batch) -> Iterator[Violation]:
+    """A system turn comes after the conversation began.
+
+    Templates differ here: they drop it, move it to the top, or raise.
+    """
+
+    def late_system(roles: Roles) -> int | None:
+        began = next((at for at, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))
+        return roles.index("system", began) if "system" in roles[began:] else None
+
+    for row, conversation, index in _turns(batch, late_system):
+        yield _at_turn("A system turn after the conversation began", row, conversation, index)
+
+
+@examples.rule(
+    "chat/no-assistant",
+    "error",
+    hint="Add the answer. If it is in a column of another name, give that to --answer.",
+    failing=rows(chat("user: Ping?")),
+    passing=rows(GOOD_CHAT),
+    once="if every row",
+    blocking=True,
+)
+def no_assistant(batch: Batch) -> Iterator[Violation]:
+    """A row has no answer to learn.
+
+    Trainers keep the row and train on the question, or on nothing. When every row is only a prompt,
+    the file gets one finding: it may be meant for inference or for reinforcement learning.
+    """
+    yield from batch.errors(Cause.NO_ANSWER)
+    for roles, pairs in batch.by_roles.items():
+        if not roles or not all(role in ROLES for role in roles):
+            continue
+        for row, conversation in pairs:
+            if "assistant" not in roles[conversation.prompt_turns or 0 :]:
+                what = "answer" if "assistant" in roles else "conversation"
+                yield Violation(f"The {what} has no assistant turn", row, conversation.path)
+
+
+@examples.rule(
+    "chat/no-user",
+    "warning",
+    hint='Add the user turn. To keep an opening greeting out of the loss, give it "weight": 0.',
+    failing=rows(chat("system: Be brief.", "assistant: Pong.")),
+    passing=rows(
+        chat({"role": "assistant", "content": "Hi.", "weight": 0}, "user: Ping?", "assistant: Pong.")
+    ),
+)
+def no_user(batch: Batch) -> Iterator[Violation]:
+    """The assistant answers before any user has spoken.
+
+    The model learns to give this answer to nothing, and some templates raise.
+    """
+
+    def unprompted(roles: Roles) -> int | None:
+        first = roles.index("assistant") if "assistant" in roles else None
+        return None if "user" in roles[:first] else first
+
+    for row, conversation, index in _turns(batch, unprompted):
+        if not is_weighted_out(conversation.messages[index]):
+            yield _at_turn("An answer with no user turn before it", row, conversation, index)
+
+
+@examples.rule(
+    "chat/ends-on-user",
+    "warning",
+    fix="unsafe",
+    hint="Add the answer, or drop the last turn.",
+    failing=rows(chat("user: Ping?", "assistant: Pong.", "user: Again?")),
+    passing=rows(GOOD_CHAT),
+)
+def ends_on_user(batch: Batch) -> Iterator[Violation]:
+    """The last turn is a user's, and is never answered.
+
+    It costs tokens and teaches nothing, and often means that the conversation was cut short.
+    Dropping the turn is unsafe, because it hides that loss.
+    """
+
+    def unanswered(roles: Roles) -> int | None:
+        return len(roles) - 1 if roles[-1:] == ("user",) else None
+
+    for row, conversation, index in _turns(batch, unanswered):
+        if "assistant" in conversation.roles[conversation.prompt_turns or 0 :]:
+            violation = _at_turn("The last turn is never answered", row, conversation, index)
+            violation.edits = _without_last_requests(conversation)
+            yield violation
+
+
+def _without_last_requests(conversation: Conversation) -> list[Remove]:
+    """None where a turn takes more with it: a tool's result that it wraps, or the place of an image."""
+    turns = [conversation.origin(index).turn for index in range(len(conversation.roles))]
+    kept = max(at for at, role in enumerate(conversation.roles) if role != "user") + 1
+    contents = [message.get("content") for message in conversation.messages[kept:]]
+    is_text = all(isinstance(each, str) and not _IMAGE_PLACEHOLDER.search(each) for each in contents)
+    is_apart = turns[kept - 1][: len(turns[kept])] != turns[kept]
+    is_listed = all(isinstance(turn[-1], int) for turn in turns[kept:])
+    return [Remove(turn) for turn in turns[kept:]] if is_text and is_apart and is_listed else []
+
+
+@examples.rule(
+    "chat/unbalanced-think",
+    "warning",
+    hint="Add the missing tag. An answer that ends while still thinking was probably cut off.",
+    failing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13. No.")),
+    passing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13.</think>No.")),
+)
+def unbalanced_think(batch: Batch) -> Iterator[Violation]:
+    """The <think> tags in an answer do not pair up.
+
+    Templates split the answer at these tags, and the model learns never to stop thinking. Tags
+    inside code do not count.
+    """
+    for row, field in batch.rare_text.matching(_THINK_SCREEN):
+        if field.role not in ANSWER_ROLES:
+            continue
+        assert row.example is not None
+        text, skip = field.text, 0
+        if field.role == "assistant" and (field.joined_start or field.joined_end):
+            # A pair may span the parts of a turn.
+            text = "".join(each.text for each in row.example.fields if each.path[:-2] == field.path[:-2])
+        elif isinstance(side := sides(row.example)[0], Completion) and side.prompt.rstrip().endswith(
+            "<think>"
+        ):
+            text, skip = f"<think>{text}", len("<think>")  # The prompt opened the block.
+        if tag := _unpaired_tag(text):
+            problem = "is never closed" if tag[0] == "<think>" else "closes nothing"
+            excerpt = excerpt_at(text, *tag.span()) if tag.start() >= skip else None
+            yield Violation(f"{tag[0]} {problem}", row, field.path, excerpt)
+
+
+def _unpaired_tag(text: str) -> re.Match[str] | None:
+    # Reasoning often leaves a fence open, so tags that pair up as they stand are taken as they stand.
+    return _first_unpaired(text) and _first_unpaired(without_code(text))
+
+
+def _first_unpaired(text: str) -> re.Match[str] | None:
+    opened = None
+    for tag in _THINK_TAG.finditer(text):
+        if (tag[0] == "<think>") == (opened is not None):
+            return opened or tag
+        opened = None if opened else tag
+    return opened
+
+
+@examples.rule(
+    "chat/bad-weight",
+    "error",
+    hint="Use 1 to train on a turn and 0 to leave it out, and keep at least one answer.",
+    failing=rows(chat("user: Ping?", {"role": "assistant", "content": "Pong.", "weight": 0.5})),
+    passing=rows(chat("user: Ping?", {"role": "assistant", "content": "Pong.", "weight": 1})),
+)
+def bad_weight(batch: Batch) -> Iterator[Violation]:
+    """A turn's weight is not 0 or 1, or every answer has weight 0.
+
+    A weight is a switch and not a scale. With every answer switched off there is nothing to learn.
+    """
+    for row, conversation in batch.conversations:
+        if conversation.plain:
+            continue
+        for index, message in enumerate(conversation.messages):
+            weight = message.get("weight")
+            if weight is not None and (isinstance(weight, bool) or weight not in (0, 1)):
+                yield Violation(
+                    f"The weight is {weight!r:.40}, not 0 or 1",
+                    row,
+                    (*conversation.origin(index).turn, "weight"),
+                )
+                break
+        else:
+            answers = "assistant" in conversation.roles[conversation.prompt_turns or 0 :]
+            if answers and not conversation.answer_turns():
+                yield Violation("Every answer has weight 0", row, conversation.path)
+
+
+@examples.rule(
+    "chat/media-count",
+    "error",
+    hint="Give each image exactly one placeholder.",
+    failing=rows(chat("user: <image><image>Which is older?", "assistant: The oak.", images=["oak.jpg"])),
+    passing=rows(chat("user: <image>What is this?", "assistant: An oak.", images=["oak.jpg"])),
+)
+def media_count(batch: Batch) -> Iterator[Violation]:
+    """A row has more or fewer image placeholders than images.
+
+    The model's processor raises on such a row, often hours into a job. A placeholder is an image
+    part with no source of its own, or a tag such as <image>. Images come from the `images` or
+    `image` column. Tags in a row that has no such column are taken as plain text.
+    """
+    for row, conversation in batch.conversations:
+        record = row.record or {}
+        has_column = "images" in record or "image" in record
+        if conversation.plain and not has_column:
+            continue
+        parts = [part for part in conversation.media_parts() if part.get("type") in _IMAGE_TYPES]
+        bare = sum(not any(part.get(key) for key in _IMAGE_SOURCES) for part in parts)
+        if not has_column and not bare:
+            continue
+        column = record.get("images") or record.get("image") or []
+        images = len(column) if isinstance(column, list) else 1
+        tags = sum(len(_IMAGE_PLACEHOLDER.findall(field.text)) for field in conversation.fields)
+        # A tag may stand beside a part, or a column may repeat the parts' own sources.
+        if images not in ((bare, len(parts)) if parts else (tags,)):
+            found = count(bare if parts else tags, "image placeholder")
+            yield Violation(f"{found} for {count(images, 'image')}", row, conversation.path)
+
+
+_IMAGE_TYPES = ("image", "image_url", "input_image")
+_IMAGE_SOURCES = ("image", "image_url", "url", "path", "base64", "source")

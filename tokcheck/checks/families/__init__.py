@@ -1,1 +1,0 @@
-"""The rules. Each file here is the family of its name."""

@@ -1,0 +1,269 @@
+"""length/*: what the limit cuts."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tokcheck.batch.context import FileContext
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.facts import FileFacts, ModelFacts
+from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
+from tokcheck.checks.support.stages import files, models, tokens
+from tokcheck.core.example import Completion, Conversation, Document, path_of, sides
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Row, Tokens
+from tokcheck.core.rule import Violation
+from tokcheck.core.wording import count, place_in_file
+from tokcheck.targets.pricing.estimate import token_range
+
+Loss = Literal["all", "part", "none"]
+
+_SHOWN_TOKENS = 16
+_COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
+_SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
+_LONG_ANSWER = chat("user: Count to 300.", f"assistant: {', '.join(map(str, range(1, 301)))}.")
+
+
+def _limited(limit: int) -> str:
+    return f"{CHAT_MODEL} --max-length {limit}"
+
+
+@tokens.rule(
+    "length/answer-lost",
+    "error",
+    hint="Raise --max-length, or let `prepare --overlong truncate` shorten the prompt.",
+    failing=rows(GOOD_CHAT, flags=_limited(30)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+    assumes="cut",
+)
+def answer_lost(batch: Batch) -> Iterator[Violation]:
+    """At the limit, no supervised token is left.
+
+    TRL drops such a row without a word. With packing, or in plain transformers, it is kept and gives
+    a loss of zero or NaN.
+    """
+    for row, encoded, limit in _over_limit(batch, "all"):
+        start = encoded.answers[0][0] + 1 if encoded.answers else limit + 1
+        yield _violation(
+            f"The answer starts at token {start:,}, past the limit of {limit:,}", row, encoded, batch
+        )
+
+
+@tokens.rule(
+    "length/answer-cut",
+    "error",
+    hint=_SHORTEN,
+    failing=rows(GOOD_CHAT, flags=_limited(36)),
+    passing=rows(GOOD_CHAT, flags=_limited(38)),
+    needs="limit",
+    follows=("preference/identical",),
+    assumes="cut",
+)
+def answer_cut(batch: Batch) -> Iterator[Violation]:
+    """At the limit, part of an answer is lost, or just its stop token.
+
+    Trainers do not put the stop token back, so the model learns answers that never end.
+    """
+    for row, encoded, limit in _over_limit(batch, "part"):
+        spans = [(0, len(encoded.target))] if encoded.target is not None else encoded.answers or []
+        lost = sum(end - max(start, limit) for start, end in spans if end > limit)
+        what = "the answer's last token, which stops it" if lost == 1 else count(lost, "answer token")
+        yield _violation(
+            f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}", row, encoded, batch
+        )
+
+
+@tokens.rule(
+    "length/too-long",
+    "error",
+    hint=_SHORTEN,
+    failing=rows({"text": "Owls hunt at night."}, flags=_limited(4)),
+    passing=rows({"text": "Owls hunt at night."}, flags=_limited(8)),
+    needs="limit",
+    assumes="cut",
+)
+def too_long(batch: Batch) -> Iterator[Violation]:
+    """A row is over the limit, and what is cut is not an answer.
+
+    This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
+    is --max-length, or else the model's context window or the service's limit for an example. Where
+    counts are only estimates, a row gets a warning when the limit lies within the range of its count.
+    """
+    for row, encoded, limit in _over_limit(batch, "none"):
+        message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
+        yield _violation(message, row, encoded, batch)
+    limit = batch.context.limit or 0
+    for row in batch.rows if batch.context.is_estimate else ():
+        low, high = token_range(row.tokens.length if row.tokens else 0, batch.context.count_range)
+        if row.tokens and row.tokens.length <= limit < high:
+            message = f"By estimate: {low:,} to {high:,} tokens, so it may be over the limit of {limit:,}"
+            yield Violation(message, row, severity="warning", hint=_COUNT_EXACTLY)
+
+
+@models.rule(
+    "length/limit-over-context",
+    "error",
+    hint="Lower --max-length, or choose a model with a longer context.",
+    failing=rows(GOOD_CHAT, flags=_limited(16384)),
+    passing=rows(GOOD_CHAT, flags=_limited(8192)),
+    needs="context window",
+)
+def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
+    """--max-length is past the model's context window.
+
+    A model with learned positions crashes on a longer row. One with rotary positions runs on, at
+    positions that it has never seen.
+    """
+    context = facts.context
+    if (limit := context.settings.max_length) and context.ceiling and limit > context.ceiling:
+        most = f"the context window of {facts.model.name} is"
+        if context.ceiling == context.target.limits.max_tokens:
+            most = f"the most that {context.target.label} takes in an example is"
+        key = context.dataset and context.dataset.limit_key
+        hint = (
+            f"Lower {key} in the trainer's config, or choose a model with a longer context." if key else None
+        )
+        yield Violation(f"The limit is {limit:,} tokens, and {most} {context.ceiling:,}", hint=hint)
+
+
+@files.rule(
+    "length/trainer-default",
+    "warning",
+    hint="Set max_length in the trainer's config, and give the same value to --max-length.",
+    failing=rows(_LONG_ANSWER, flags=CHAT_MODEL),
+    passing=rows(_LONG_ANSWER, flags=_limited(2048)),
+    needs="model",
+    assumes="cut",
+)
+def trainer_default(file: FileFacts) -> Iterator[Violation]:
+    """No limit was given, and the trainer's own default would cut rows.
+
+    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. A row
+    that would lose its whole answer is an error, and the other rows that would be cut get one warning.
+    `tokcheck prepare` prints a max_length that cuts no row, so it and its folders get only the warning.
+    Under --from-config any row that is cut is an error, and that default is the limit.
+    """
+    context, dataset, lengths = file.context, file.context.dataset, file.rows["length"]
+    if dataset:
+        if dataset.has_default_limit and context.limit and (over := int((lengths > context.limit).sum())):
+            yield Violation(
+                f"The config has no {dataset.limit_key}, so {dataset.trainer} takes its default of "
+                f"{context.limit:,} tokens: {count(over, 'row')} over it, "
+                f"the longest {lengths.max():,} tokens",
+                severity="error",
+                hint=f"Set {dataset.limit_key} in the trainer's config. `tokcheck stats` recommends a value.",
+            )
+        return
+    if not (default := _default_limit(context)):
+        return
+    # A row that is over the context window too already has a finding.
+    cut = (lengths > default) & (lengths <= (context.limit or lengths.max(initial=0)))
+    cut &= ~file.rows["loses_answers"]
+    if cut.any():
+        first = int(cut.argmax())
+        place = place_in_file(first + 1, file.rows["line"][first])
+        yield Violation(
+            f"{context.target.label} cuts at {default:,} tokens by default, and that would cut "
+            f"{count(int(cut.sum()), 'row')} (the first is {place}, "
+            f"the longest {lengths[cut].max():,} tokens)"
+        )
+
+
+@tokens.extend(trainer_default)
+def _answer_lost_by_default(batch: Batch) -> Iterator[Violation]:
+    label, default = batch.context.target.label, _default_limit(batch.context)
+    for row, start in answers_lost_by_default(batch):
+        assert row.tokens is not None
+        assert default is not None
+        yield Violation(
+            f"The answer starts at token {start + 1:,}, and {label} cuts at {default:,} by default",
+            row,
+            _cut_field(row, row.tokens, default),
+            severity="error",
+        )
+
+
+def answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
+    """Yield each row that the trainer's default limit leaves with no answer, and where its answer starts."""
+    context, default = batch.context, _default_limit(batch.context)
+    if not default or context.has_printed_limit:
+        return
+    for row in batch.rows:
+        encoded = row.tokens
+        if not encoded or not encoded.answers or encoded.answers[0][0] < default:
+            continue
+        if encoded.length <= (context.limit or encoded.length):  # Or else it already has a finding.
+            yield row, encoded.answers[0][0]
+
+
+def _default_limit(context: FileContext) -> int | None:
+    """Give the limit that the trainer will choose, if nothing has named one."""
+    is_causal = context.model is not None and context.model.config.kind == "causal"
+    return (
+        context.target.default_max_length
+        if is_causal and not (context.settings.max_length or context.dataset)
+        else None
+    )
+
+
+def _over_limit(batch: Batch, loss: Loss) -> Iterator[tuple[Row, Tokens, int]]:
+    """The rows that lose this much of their answers."""
+    limit = batch.context.limit
+    assert limit is not None
+    for row in batch.overlong:
+        assert row.tokens is not None
+        if _answers_lost(row.tokens, limit) == loss:
+            yield row, row.tokens, limit
+
+
+def _answers_lost(encoded: Tokens, limit: int) -> Loss:
+    if encoded.target is not None:
+        return "part" if len(encoded.target) > limit else "none"
+    if not encoded.answers:
+        return "none"
+    # The first token is never predicted, so it cannot carry loss.
+    if not any(max(start, 1) < min(end, limit) for start, end in encoded.loss or ()):
+        return "all"
+    return "part" if encoded.answers[-1][1] > limit else "none"
+
+
+def _violation(message: str, row: Row, encoded: Tokens, batch: Batch) -> Violation:
+    limit = batch.context.limit or 0
+    ids = encoded.target if encoded.target is not None and len(encoded.target) > limit else encoded.ids
+    decode = batch.model.reference.decode
+    start = max(0, limit - _SHOWN_TOKENS)
+    kept = decode(ids[start:limit].tolist())
+    text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
+    excerpt = excerpt_at(text, len(kept), len(text))
+    violation = Violation(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
+    if batch.context.is_estimate:
+        violation.message = f"By estimate: {message[0].lower()}{message[1:]}"
+        violation.severity = (
+            "warning" if token_range(encoded.length, batch.context.count_range)[0] <= limit else None
+        )
+    if (dataset := batch.context.dataset) and dataset.limit_key:
+        violation.hint = f"Raise {dataset.limit_key} in the trainer's config, or shorten the row."
+    if dataset and dataset.drops_long_rows:
+        violation.message = (
+            f"{count(encoded.length, 'token')}: {dataset.trainer} drops a row of over {limit:,}"
+        )
+    if batch.context.ceiling == limit:
+        target = batch.context.target
+        who = target.label if target.limits.max_tokens == limit else "The model"
+        violation.hint = f"{who} takes no more. `prepare --overlong truncate|split` may make the row fit."
+    return violation
+
+
+def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
+    """The first answer that the limit reaches."""
+    assert row.example is not None
+    example = sides(row.example)[encoded.side]
+    if isinstance(example, Completion):
+        is_input = encoded.target is not None and len(encoded.target) <= limit
+        return path_of(example, "prompt" if is_input else "completion")
+    if not isinstance(example, Conversation):
+        return path_of(example, "text") if isinstance(example, Document) else ()
+    answers = example.answer_turns()
+    cut = sum(end > limit for _, end in encoded.answers or ())
+    return example.origin(answers[-cut]).content if 0 < cut <= len(answers) else example.path

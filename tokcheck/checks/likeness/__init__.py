@@ -1,1 +1,0 @@
-"""Compare rows with each other by hashes, without keeping them."""

@@ -1,0 +1,141 @@
+"""preference/*: pairs of a chosen and a rejected answer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.checks.support.samples import rows
+from tokcheck.checks.support.stages import examples, files, tokens
+from tokcheck.core.example import MESSAGE_KEYS, Completion, Conversation, Preference
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.rule import Violation
+from tokcheck.formats.transcripts import has_answer_mark
+
+_ENOUGH_PAIRS = 10
+_MOST = 2 / 3
+
+
+def _pair(chosen: str, rejected: str, prompt: str = "Sky:") -> dict[str, str]:
+    return {"prompt": prompt, "chosen": chosen, "rejected": rejected}
+
+
+def _answer(side: Completion | Conversation) -> str:
+    if isinstance(side, Completion):
+        return side.completion
+    turns = side.messages[side.prompt_turns :]
+    return "".join(f"{each.get('content') or ''}{each.get('tool_calls') or ''}" for each in turns)
+
+
+def _is_same(pair: Preference) -> bool:
+    one, other = pair.chosen, pair.rejected
+    if isinstance(one, Conversation) and isinstance(other, Conversation):
+        return _trained(one) == _trained(other)
+    return _answer(one) == _answer(other)
+
+
+def _trained(side: Conversation) -> list[list[object]]:
+    return [list(map(message.get, MESSAGE_KEYS)) for message in side.messages]
+
+
+def longer_answer(pair: Preference) -> int:
+    """1 for the chosen one, -1 for the rejected one, and 0 for neither."""
+    return int(np.sign(len(_answer(pair.chosen)) - len(_answer(pair.rejected))))
+
+
+@examples.rule(
+    "preference/identical",
+    "error",
+    hint="Remove the pair. If the answers part only after the limit, raise --max-length.",
+    failing=rows(_pair(" blue", " blue")),
+    passing=rows(_pair(" blue", " Blue")),
+)
+def identical(batch: Batch) -> Iterator[Violation]:
+    """Both answers are the same, or become so as tokens or at the limit.
+
+    The pair has no gradient, and trainers keep it without a word.
+    """
+    for row, pair in batch.pairs:
+        if _is_same(pair):
+            yield Violation("The chosen and the rejected answer are the same", row)
+
+
+@tokens.extend(identical)
+def _identical_tokens(batch: Batch) -> Iterator[Violation]:
+    limit = batch.context.limit
+    for row, pair in batch.pairs:
+        if not row.tokens or row.tokens.target is not None or _is_same(pair):
+            continue
+        one, other = (each.ids for each in row.tokens.both)
+        answer_begins = row.tokens.answers[0][0] if row.tokens.answers else 0
+        if np.array_equal(one, other):
+            yield Violation("The two answers render to the same tokens", row)
+        elif limit and answer_begins < limit and np.array_equal(one[:limit], other[:limit]):
+            yield Violation(
+                f"The two answers are the same up to the limit of {limit:,} tokens", row, is_about_limit=True
+            )
+
+
+@examples.rule(
+    "preference/ambiguous-prompt",
+    "warning",
+    hint='Put the prompt in a "prompt" column, and only the answers in "chosen" and "rejected".',
+    failing=rows({"chosen": "Blue, by day.", "rejected": "Green, by day."}),
+    passing=rows({"chosen": "The sky is blue.", "rejected": "The sky is green."}),
+    once="if every row",
+    follows=("preference/identical", "row/empty-answer"),
+)
+def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
+    """The trainer would take the wrong text for the prompt.
+
+    With no prompt column, the prompt is what the two sides begin with, which may be nothing, or stop
+    before their last turns. With one, answers that repeat it train on the prompt as well.
+    """
+    for row, pair in batch.pairs:
+        one, other = pair.chosen, pair.rejected
+        if isinstance(one, Completion) and isinstance(other, Completion):
+            if problem := _wrong_split(one, other) if pair.implicit else _repeats(one, other):
+                at = len(one.prompt)
+                yield Violation(problem, row, (), excerpt_at(one.prompt + one.completion, at, at + 1))
+        elif isinstance(one, Conversation) and pair.implicit:
+            if isinstance((row.record or {}).get("prompt"), str | list):
+                yield Violation('Both answers repeat the turns of "prompt"', row, ("prompt",))
+            elif "user" in one.roles[one.prompt_turns :]:
+                yield Violation("The two conversations part before their last answers", row)
+
+
+def _wrong_split(one: Completion, other: Completion) -> str | None:
+    if not one.prompt.strip():
+        return "The two sides begin differently, so the prompt is empty"
+    if any(has_answer_mark(side.completion) for side in (one, other)):
+        return "The two conversations part before their last answers"
+    return None
+
+
+def _repeats(one: Completion, other: Completion) -> str | None:
+    prompt = one.prompt.strip()
+    repeated = prompt and all(side.completion.lstrip().startswith(prompt) for side in (one, other))
+    return "Both answers begin with the prompt" if repeated else None
+
+
+@files.rule(
+    "preference/length-bias",
+    "info",
+    hint="Add pairs in which the shorter answer wins, or use a loss that is normalized by length.",
+    failing=rows(*(_pair(" a deep blue", " red", f"Sky {n}:") for n in range(_ENOUGH_PAIRS))),
+    passing=rows(
+        *(_pair(" blue", " red" if n % 2 else " a deep red", f"Sky {n}:") for n in range(_ENOUGH_PAIRS))
+    ),
+)
+def length_bias(file: FileFacts) -> Iterator[Violation]:
+    """The longer answer wins in most pairs.
+
+    The model can then learn length in place of quality. This fires when at least two thirds of ten
+    or more pairs of unequal length go to the longer answer, counted in characters.
+    """
+    unequal, longer = np.count_nonzero(file.rows["longer"]), int((file.rows["longer"] > 0).sum())
+    if unequal >= _ENOUGH_PAIRS and longer >= _MOST * unequal:
+        yield Violation(
+            f"The chosen answer is the longer in {longer:,} of {unequal:,} pairs ({longer / unequal:.0%})"
+        )

@@ -1,1 +1,0 @@
-"""Tell which text is prose, and which of its flaws are flaws."""

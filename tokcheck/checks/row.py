@@ -1,0 +1,228 @@
+"""row/*: whether a row is an example at all."""
+
+import re
+from collections.abc import Iterator
+
+from tokcheck.batch.rows import Batch, rare
+from tokcheck.checks.support.samples import GOOD_CHAT, chat, prose, rows
+from tokcheck.checks.support.stages import examples
+from tokcheck.core.example import (
+    ANSWER_ROLES,
+    Completion,
+    Conversation,
+    Document,
+    Message,
+    Side,
+    calls_tool,
+    is_weighted_out,
+    path_of,
+    sides,
+)
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Cause, Row
+from tokcheck.core.rule import Violation
+from tokcheck.formats.transcripts import ends_with_answer_mark
+
+_THINK_END = rare("</think>")
+_PLACEHOLDER = rare(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|ERROR!)|TBD|TODO")
+
+
+@examples.rule(
+    "row/not-object",
+    "error",
+    hint='Write each row as an object, such as {"text": ...} or {"messages": [...]}.',
+    failing=rows("Owls hunt at night."),
+    passing=prose("Owls hunt at night."),
+    blocking=True,
+)
+def not_object(batch: Batch) -> Iterator[Violation]:
+    """A row is valid JSON, but not an object.
+
+    A trainer finds the text by its column name, and only an object has columns.
+    """
+    return batch.errors(Cause.NOT_OBJECT)
+
+
+@examples.rule(
+    "row/unknown-shape",
+    "error",
+    hint="Say which columns to train on, with --prompt COLUMN --answer COLUMN, or with --text COLUMN.",
+    failing=rows({"txt": "Owls hunt at night."}),
+    passing=rows({"text": "Owls hunt at night.", "source": "field notes"}),
+    once="if every row",
+    blocking=True,
+)
+def unknown_shape(batch: Batch) -> Iterator[Violation]:
+    """A row has none of the known shapes.
+
+    The finding lists the row's keys and suggests the nearest known one. When no row fits, the
+    file gets one finding. --system, --prompt, --answer and --text build rows from any columns.
+    """
+    return batch.errors(Cause.UNKNOWN_SHAPE)
+
+
+@examples.rule(
+    "row/mixed-shapes",
+    "error",
+    hint="Convert the row, or move it to a file of its own.",
+    failing=rows({"text": "Owls hunt."}, {"text": "Bats hunt."}, GOOD_CHAT),
+    passing=rows({"text": "Owls hunt."}, {"text": "Bats hunt.", "source": "field notes"}),
+)
+def mixed_shapes(batch: Batch) -> Iterator[Violation]:
+    """A row's shape is not the file's.
+
+    A trainer picks one shape for the whole file and crashes on the others. tokcheck takes the
+    majority of the first 1,000 readable rows.
+    """
+    return batch.errors(Cause.OTHER_SHAPE)
+
+
+@examples.rule(
+    "row/competing-columns",
+    "warning",
+    hint="Merge the two, or rename the column that you do not mean to train on.",
+    failing=rows({"text": "Q: Ping? A: Pong.", "prompt": "Q: Ping? A:", "completion": " Pong."}),
+    passing=rows({"text": None, "prompt": "Q: Ping? A:", "completion": " Pong."}),
+    once="if every row",
+)
+def competing_columns(batch: Batch) -> Iterator[Violation]:
+    """A row has two shapes at once, or a column that its shape leaves out.
+
+    In TRL `prompt` beats `messages`, which beats `text`, and the loser is dropped silently. With
+    `text` beside a completion, the stop token is appended to the column that is not trained on.
+    This also reports choices or a context that the shape leaves out, and a second answer or prompt
+    whose text differs from that of the first.
+    """
+    return batch.errors(Cause.COMPETING)
+
+
+@examples.rule(
+    "row/wrong-type",
+    "error",
+    hint="Correct the value or remove the row. To train on numbers or nested values, map them with --answer.",
+    failing=rows({"prompt": "Two plus two?", "completion": 4}),
+    passing=rows({"prompt": "Two plus two?", "completion": " 4"}),
+    blocking=True,
+)
+def wrong_type(batch: Batch) -> Iterator[Violation]:
+    """A value is missing, or is not of the type that belongs there.
+
+    Templates crash on such a value, or print it as "None". One number among text answers also
+    makes `datasets` decode every other answer as JSON. Null content beside a tool call is fine.
+    """
+    return batch.errors(Cause.WRONG_TYPE)
+
+
+@examples.rule(
+    "row/stringified",
+    "error",
+    fix="safe",
+    hint="Store the list itself, and not its text.",
+    failing=rows({"messages": str(GOOD_CHAT["messages"])}),
+    passing=rows(GOOD_CHAT),
+)
+def stringified(batch: Batch) -> Iterator[Violation]:
+    """The messages are stored as a JSON or Python string.
+
+    A trainer does not parse the string, so it does not see a conversation. This is the usual result
+    of a trip through CSV. The fix stores the parsed list. In a CSV file or a sheet itself it is fine.
+    """
+    return batch.errors(Cause.STRINGIFIED)
+
+
+@examples.rule(
+    "row/empty-answer",
+    "error",
+    hint="Write the answer, or remove the row.",
+    failing=rows(chat("user: Ping?", "assistant:  ")),
+    passing=rows(chat("user: Any side effects?", "assistant: None")),
+)
+def empty_answer(batch: Batch) -> Iterator[Violation]:
+    """The text to be learned is empty or blank.
+
+    Trainers keep such a row, and it teaches the model to stop at once. A turn that calls a tool,
+    or has weight 0, may be empty. A last turn that ends with its reasoning counts as empty.
+    """
+    for row, path in _blanks(batch, "assistant"):
+        yield Violation(
+            "The text is blank" if isinstance(row.example, Document) else "The answer is blank", row, path
+        )
+    for row, pair in batch.pairs:
+        for side in sides(pair) if pair.implicit else ():
+            # Its one field holds the prompt too, so the field itself is not blank.
+            if isinstance(side, Completion) and side.fields[0].text.strip() and _is_unanswered(side):
+                yield Violation("The answer is blank", row, path_of(side, "completion"))
+    for row in {row.number: row for row, _ in batch.rare_text.matching(_THINK_END)}.values():
+        assert row.example is not None
+        for side in sides(row.example):
+            if isinstance(side, Conversation) and _only_thinks(side.messages[-1], side.roles[-1]):
+                yield Violation(
+                    "No answer follows the reasoning", row, side.origin(len(side.roles) - 1).content
+                )
+
+
+def _is_unanswered(side: Completion) -> bool:
+    return not side.completion.strip() or ends_with_answer_mark(side.prompt + side.completion)
+
+
+def _only_thinks(message: Message, role: str) -> bool:
+    content = message.get("content")
+    thinks = isinstance(content, str) and content.rstrip().endswith("</think>")
+    return thinks and role == "assistant" and not calls_tool(message) and not is_weighted_out(message)
+
+
+@examples.rule(
+    "row/empty-prompt",
+    "warning",
+    hint="Write the prompt, or remove the row.",
+    failing=rows(chat("user: ", "assistant: Pong.")),
+    passing=rows(chat("system: ", "user: Ping?", "assistant: Pong.")),
+)
+def empty_prompt(batch: Batch) -> Iterator[Violation]:
+    """The prompt or a user turn is empty or blank.
+
+    The model learns to give this answer to nothing. It is usually left by a failed join or a
+    missing column.
+    """
+    for row, path in _blanks(batch, "user"):
+        yield Violation("The prompt is blank", row, path)
+
+
+@examples.rule(
+    "row/placeholder",
+    "warning",
+    hint="Write the answer, or remove the row.",
+    failing=rows(chat("user: What does it cost?", "assistant: #N/A")),
+    passing=rows(chat("user: What does it cost?", "assistant: The sheet shows #N/A.")),
+)
+def placeholder(batch: Batch) -> Iterator[Violation]:
+    """An answer is only a spreadsheet's error value, or a note that it is yet to be written.
+
+    A lookup that failed leaves #N/A or #REF! in its cell, and the model would learn to answer so.
+    """
+    for row, field in batch.rare_text.matching(_PLACEHOLDER):
+        text = field.text.strip()
+        if field.role in ANSWER_ROLES and re.fullmatch(_PLACEHOLDER, text):
+            yield Violation(f'The answer is "{text}"', row, field.path)
+
+
+def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:
+    for row in batch.rows_with_blank_text:
+        assert row.example is not None
+        for side in sides(row.example):
+            yield from ((row, path) for path in _blank_paths(side, speaker))
+
+
+def _blank_paths(example: Side, speaker: str) -> Iterator[FieldPath]:
+    if isinstance(example, Document) and speaker == "assistant" and not example.text.strip():
+        yield path_of(example, "text")
+    elif isinstance(example, Completion):
+        role, text = ("prompt", example.prompt) if speaker == "user" else ("completion", example.completion)
+        if not text.strip():
+            yield path_of(example, role)
+    elif isinstance(example, Conversation):
+        for index, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
+            content = message.get("content")
+            is_blank = isinstance(content, str) and not content.strip()
+            if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
+                yield example.origin(index).content

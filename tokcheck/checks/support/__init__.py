@@ -1,0 +1,1 @@
+"""The rule families share these declarations and helpers."""

@@ -1,0 +1,72 @@
+"""Where a rule is declared. The decorator is its only registration."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypedDict, Unpack
+
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.facts import DatasetFacts, FileFacts, JobFacts, ModelFacts
+from tokcheck.core.finding import Safety, Severity
+from tokcheck.core.rule import Applies, Assumes, Gathered, Needs, Once, Rule, Sample, Subject, Violation
+
+
+class _Options(TypedDict, total=False):
+    """See Rule."""
+
+    fix: Safety
+    needs: Needs
+    runs_in_part: bool
+    applies: Applies
+    assumes: Assumes
+    once: Once
+    follows: tuple[str, ...]
+    blocking: bool
+    drops_row: bool
+    lint_only: bool
+    essential: bool
+    opt_in: bool
+    gathers: tuple[Gathered, ...]
+
+
+class Stage(Generic[Subject]):
+    def __init__(self) -> None:
+        self.rules: list[Rule[Subject]] = []
+
+    def rule(
+        self,
+        id: str,
+        severity: Severity,
+        *,
+        hint: str,
+        failing: Sample,
+        passing: Sample,
+        **options: Unpack[_Options],
+    ) -> Callable[[Callable[[Subject], Iterable[Violation]]], Rule[Subject]]:
+        """The check's docstring explains the rule to users: a one-line summary, then the reasons."""
+
+        def declare(check: Callable[[Subject], Iterable[Violation]]) -> Rule[Subject]:
+            summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
+            rule = Rule(id, severity, summary, explanation, hint, failing, passing, check, **options)
+            self.rules.append(rule)
+            return rule
+
+        return declare
+
+    def extend(self, rule: Rule[Any]) -> Callable[[Callable[[Subject], Iterable[Violation]]], Rule[Subject]]:
+        """Give a rule of another stage a check at this one too."""
+
+        def declare(check: Callable[[Subject], Iterable[Violation]]) -> Rule[Subject]:
+            self.rules.append(dataclasses.replace(rule, check=check))
+            return self.rules[-1]
+
+        return declare
+
+
+# Rows that are parsed and shaped, then the same rows once they are encoded.
+examples: Stage[Batch] = Stage()
+tokens: Stage[Batch] = Stage()
+files: Stage[FileFacts] = Stage()
+models: Stage[ModelFacts] = Stage()
+all_files: Stage[DatasetFacts] = Stage()
+jobs: Stage[JobFacts] = Stage()

@@ -1,0 +1,128 @@
+"""Compare --tokenizer with the base model's own, by behaviour."""
+
+import os.path
+from collections.abc import Iterator
+
+import numpy as np
+
+from tokcheck.analysis.secrets import secrets_masked
+from tokcheck.checks.support.facts import ModelFacts
+from tokcheck.checks.support.samples import GOOD_CHAT
+from tokcheck.core.example import Conversation, sides
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.rule import Violation
+from tokcheck.core.screen import without_surrogates
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.model.encode import common_length
+from tokcheck.model.model import Model
+from tokcheck.model.templates.template import RenderError
+from tokcheck.model.tokenizers.probes import probe_strings
+
+_PROBE_CHAT = Conversation([], GOOD_CHAT["messages"], ("user", "assistant"), plain=True)
+_SAMPLE_CHARACTERS = 2000
+
+
+def sample_texts(facts: ModelFacts) -> list[str]:
+    """A finding quotes them, so their secrets are masked first."""
+    texts = (field.text[:_SAMPLE_CHARACTERS] for example in facts.sample for field in example.fields)
+    return [secrets_masked(without_surrogates(text)) for text in texts]
+
+
+def differences(facts: ModelFacts) -> Iterator[Violation]:
+    ours = facts.model
+    if ours.training.tokenizer == ours.base.tokenizer and ours.tokenizer.backend is not None:
+        return
+    if ours.training.reference.name == ours.name:
+        return
+    base = Model(ours.base, ours.base, ours.template_override, ours.now)
+    vocabulary, base_vocabulary = ours.reference.vocabulary(), base.reference.vocabulary()
+    moved = [token for token, id in base_vocabulary.items() if vocabulary.get(token) != id]
+    added = {} if moved else {token: id for token, id in vocabulary.items() if token not in base_vocabulary}
+
+    name = ours.training.reference.name
+    examples = (side for example in facts.sample for side in sides(example))
+    conversations = [each for each in examples if isinstance(each, Conversation) and each.messages]
+    violation = (
+        _other_ids(facts, base, list(added.values()))
+        or _moved_tokens(moved, base_vocabulary)
+        or _other_special_tokens(ours, base)
+        or _other_rendering([*conversations, _PROBE_CHAT], ours, base)
+    )
+    if violation:
+        violation.message = f"{name} is not the tokenizer of {ours.name}: {violation.message}"
+        yield violation
+    elif added:
+        tokens = listed(map(quoted, sorted(added, key=added.__getitem__)), 3)
+        message = f"{name} adds {count(len(added), 'token')} to the tokenizer of {ours.name} ({tokens})"
+        yield Violation(
+            message, severity="info", hint=_resize_advice(max(added.values()) + 1, ours.config.embedding_rows)
+        )
+
+
+def _other_ids(facts: ModelFacts, base: Model, new_ids: list[int]) -> Violation | None:
+    texts = sample_texts(facts)
+    texts += probe_strings(token.text for token in base.tokenizer.added_tokens)
+    ours, theirs = (model.reference.encode(texts, special=True).rows() for model in (facts.model, base))
+    for text, got, expected in zip(texts, ours, theirs, strict=True):
+        # An extension changes the ids of the texts that use its new tokens, and of no others.
+        if not np.array_equal(got, expected) and not np.isin(got, new_ids).any():
+            same = common_length(got, expected)
+            shown = [str(ids[same : same + 4].tolist()) for ids in (got, expected)]
+            message = (
+                f"from token {same + 1} of this text it gives {shown[0]} where the model expects {shown[1]}"
+            )
+            return Violation(message, excerpt=excerpt_at(text, 0, 0))
+    return None
+
+
+def _moved_tokens(moved: list[str], base_vocabulary: dict[str, int]) -> Violation | None:
+    if not moved:
+        return None
+    first = min(moved, key=base_vocabulary.__getitem__)
+    return Violation(
+        f"{len(moved):,} of the model's tokens are missing or have other ids, such as {quoted(first)}"
+    )
+
+
+def _other_special_tokens(ours: Model, base: Model) -> Violation | None:
+    # The pad token is masked out, and the unknown token shows in the ids.
+    for key, role in (
+        ("eos_token", "stop"),
+        ("bos_token", "start"),
+        ("sep_token", "separator"),
+        ("mask_token", "mask"),
+    ):
+        got, expected = ours.tokenizer.special_tokens.get(key), base.tokenizer.special_tokens.get(key)
+        if expected and got != expected:
+            return Violation(f"its {role} token is {got or 'not set'}, and the model's is {expected}")
+    return None
+
+
+def _other_rendering(conversations: list[Conversation], ours: Model, base: Model) -> Violation | None:
+    if not base.templates:
+        return None  # A base model has no format of its own to depart from.
+    if not ours.templates:
+        return Violation("it has no chat template, and the model has one")
+    for conversation in conversations:
+        got, expected = _rendered(conversation, ours), _rendered(conversation, base)
+        if got != expected:
+            same = len(os.path.commonprefix([got, expected]))
+            message = f"its chat template writes this where the model's writes {quoted(expected[same:])}"
+            return Violation(message, excerpt=excerpt_at(got, same, min(len(got), same + 40)))
+    return None
+
+
+def _rendered(conversation: Conversation, model: Model) -> str:
+    try:
+        return model.chat_format(conversation).render(conversation)
+    except RenderError:
+        return "(an error)"
+
+
+def _resize_advice(needed: int, available: int | None) -> str:
+    if available is None:
+        return f"Check that the model has {needed:,} embedding rows, and train the new ones."
+    if needed <= available:
+        return "The model has spare embedding rows for them. Train those rows, which LoRA alone does not."
+    more = count(needed - available, "embedding row")
+    return f"Add {more} with model.resize_token_embeddings({needed}), and train them."

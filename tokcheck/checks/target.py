@@ -1,0 +1,231 @@
+"""target/*: whether the trainer or service can take the file."""
+
+from collections.abc import Iterator
+
+from tokcheck.batch.context import FileContext
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.facts import FileFacts, JobFacts
+from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
+from tokcheck.checks.support.stages import examples, files, jobs
+from tokcheck.core.example import Example, Tokenized
+from tokcheck.core.row import Row
+from tokcheck.core.rule import Violation
+from tokcheck.core.shipped import today
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.targets.services.refusal import Record, Refusal, UnsupportedError
+from tokcheck.targets.services.uploads import find_refusals, upload_row
+from tokcheck.targets.trainers.job import Misreading
+from tokcheck.targets.trainers.loading import file_misreadings
+
+_PARQUET_COLUMNS = ("input_ids", "attention_mask", "labels", "position_ids")
+_CLOUD = "--target fireworks"
+_CHATS = [chat(f"user: Ping {number}?", "assistant: Pong.") for number in range(10)]
+
+
+@files.rule(
+    "target/needs-prepare",
+    "info",
+    hint="Train on the output of `tokcheck prepare`. The counts here are for that.",
+    failing=rows({"instruction": "Ping?", "output": "Pong."}),
+    passing=rows(GOOD_CHAT),
+    once="always",
+    lint_only=True,
+)
+def needs_prepare(file: FileFacts) -> Iterator[Violation]:
+    """The trainer or service cannot take the rows as they stand.
+
+    TRL refuses Alpaca rows and columns of other names, keeps ShareGPT's "human" and "gpt" as roles,
+    and ignores a "system" column. tokcheck turns such rows into plain messages before it counts.
+    For a hosted service, this is said of a spreadsheet and of mapped columns.
+    Under --from-config this is an error, for any file or row that the config's trainer would fail on,
+    skip or misread.
+    """
+    dataset = file.context.dataset
+    for each in (
+        file_misreadings(dataset, file.source, file.columns.keys) if dataset and len(file.rows) else ()
+    ):
+        yield _misread(each)
+    if file.reshaped:
+        which = "these rows" if file.reshaped == len(file.rows) else count(file.reshaped, "row")
+        yield Violation(
+            f"{file.context.target.label} would refuse or misread {which} ({file.converter.name})"
+        )
+
+
+@examples.extend(needs_prepare)
+def _misread_rows(batch: Batch) -> Iterator[Violation]:
+    if not (misreads := batch.context.dataset and batch.context.dataset.misreads):
+        return
+    for row in batch.rows:
+        if row.example and (misreading := misreads(row)):
+            yield _misread(misreading, row)
+
+
+def _misread(misreading: Misreading, row: Row | None = None) -> Violation:
+    message, hint, severity = misreading.message, misreading.hint, misreading.severity
+    return Violation(message, row, misreading.path, severity=severity, hint=hint, cause=misreading.cause)
+
+
+@examples.rule(
+    "target/unsupported",
+    "error",
+    hint="Change or remove the row, or choose another --target.",
+    failing=rows({"text": "Owls hunt at night."}, flags="--target vertex"),
+    passing=rows(*_CHATS[:3], flags=_CLOUD),
+    once="always",
+    blocking=True,
+    applies="with an upload",
+)
+def unsupported(batch: Batch) -> Iterator[Violation]:
+    """The hosted service refuses this shape, role or key.
+
+    Services check a file only after it is uploaded, and some only once the job has begun. `prepare`
+    converts what can be said in the service's form, and rejects the rest. Where the service's docs
+    leave the matter open, this is a warning.
+    """
+    context = batch.context
+    for row in batch.rows if not context.uploads_ids else ():
+        if (
+            row.example
+            and row.record is not None
+            and (violation := _refusal_of(row, row.record, row.example, context))
+        ):
+            yield violation
+
+
+def _refusal_of(row: Row, record: Record, example: Example, context: FileContext) -> Violation | None:
+    target = context.target
+    if isinstance(example, Tokenized) and _takes_parquet(context) and context.is_upload:
+        extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
+        beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
+        return _refused(row, beside, context, "Remove them.") if extra else None
+    try:
+        written = upload_row(row, target, context.settings.train_on)
+    except UnsupportedError as error:
+        return _refused(row, error.refusal, context, None)
+    refusals = find_refusals(record if context.is_upload else written, example, target, written)
+    if (refusal := max(refusals, key=lambda each: each.is_sure, default=None)) is None:
+        return None
+    is_lasting = refusal in find_refusals(written, example, target, written)
+    return _refused(row, refusal, context, "Try a small job first." if is_lasting else _convert(context))
+
+
+def _takes_parquet(context: FileContext) -> bool:
+    return context.target.upload is not None and "parquet" in context.target.upload.takes
+
+
+def _refused(row: Row, refusal: Refusal, context: FileContext, hint: str | None) -> Violation:
+    message = f"{context.target.label} {refusal.message}"
+    return Violation(
+        message, row, refusal.path, severity=None if refusal.is_sure else "warning", hint=hint, cause=message
+    )
+
+
+def _convert(context: FileContext) -> str:
+    return f"`tokcheck prepare --target {context.target.name} -o DIR` writes a file that it takes."
+
+
+@files.extend(unsupported)
+def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
+    context, source, shape = file.context, file.source, file.converter.row_format
+    label, upload = context.target.label, context.target.upload
+    assert upload is not None
+    if context.is_upload and not source.problem and not source.is_in_memory:
+        wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(context) else "jsonl"
+        if source.reader.format != wanted or source.stream.compression:
+            packed = f"compressed with {source.stream.compression}"
+            found = packed if source.reader.format == wanted else source.reader.describe()
+            kind = "Parquet" if wanted == "parquet" else "plain JSON Lines"
+            yield Violation(
+                f"{label} takes these rows as {kind}, and this file is {found}",
+                hint=_convert(context),
+                cause="format",
+            )
+        if (codec := source.stream.encoding.codec) != "utf-8":
+            yield Violation(
+                f"{label} takes only UTF-8, and this file is {codec.upper()}",
+                hint=_convert(context),
+                cause="encoding",
+            )
+    if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
+        weighted, every = (
+            weights.count,
+            file.columns.types["object"].count,
+        )
+        if 0 < weighted < every:
+            message = f'{label} wants a "weight" on every row or none, and {weighted:,} of {every:,} have one'
+            yield Violation(message, hint='Give the other rows "weight": 1.', cause="weight")
+
+
+@jobs.rule(
+    "target/limit",
+    "error",
+    hint="Add or remove rows. If your account has other limits, set them in the config.",
+    failing=rows(*_CHATS[:2], flags=_CLOUD),
+    passing=rows(*_CHATS[:3], flags=_CLOUD),
+    applies="with a service",
+)
+def limit(job: JobFacts) -> Iterator[Violation]:
+    """There are too few or too many rows for the service, or a file is too large.
+
+    The rows of all files count together, and a dataset's evaluation splits are its validation rows. In
+    `prepare` they count as they are written.
+    """
+    label, limits = job.context.target.label, job.context.target.limits
+    path = job.sizes[0][0] if len(job.sizes) == 1 and not job.context.is_rewritten else None
+    # With no row at all, other findings say why.
+    if limits.min_rows and 0 < job.rows < limits.min_rows:
+        yield Violation(
+            f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}",
+            file=path,
+            cause="few rows",
+        )
+    if limits.max_validation_rows and (held := job.validation_rows) > limits.max_validation_rows:
+        yield Violation(
+            f"{label} takes at most {limits.max_validation_rows:,} validation rows, and there are {held:,}",
+            cause="validation rows",
+        )
+    if (
+        limits.max_rows
+        and (total := job.rows + job.validation_rows * limits.counts_validation) > limits.max_rows
+    ):
+        yield Violation(
+            f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}",
+            file=path,
+            cause="many rows",
+        )
+    elif (
+        limits.max_row_epochs
+        and (seen := job.rows * (job.context.settings.run.epochs or 1)) > limits.max_row_epochs
+    ):
+        message = f"{label} allows {limits.max_row_epochs:,} rows times epochs, and this job has {seen:,.0f}"
+        yield Violation(message, file=path, hint="Lower --epochs, or remove rows.", cause="epochs")
+    for name, size in job.sizes:
+        if limits.max_file_bytes and size > limits.max_file_bytes:
+            yield Violation(
+                f"{label} takes files of up to {limits.max_file_bytes:,} bytes, and {name} has {size:,}",
+                file=path,
+                cause="size",
+            )
+
+
+@jobs.rule(
+    "target/retired",
+    "warning",
+    hint="Choose another model or service. If the date has moved, set it in the config.",
+    failing=rows(*_CHATS, flags="--target openai --model gpt-4.1-nano"),
+    passing=rows(*_CHATS, flags="--target azure --model gpt-4.1-nano"),
+    applies="with a service",
+)
+def retired(job: JobFacts) -> Iterator[Violation]:
+    """The service or its model has passed its end date.
+
+    The job cannot be started, or the tuned model cannot be served. The summary names the next date
+    that is still to come.
+    """
+    for what, end in job.context.target.ends:
+        if end.on <= today():
+            yield Violation(
+                f"Fine-tuning ended for {what} on {end.on}{', by a second-hand report' * end.second_hand}",
+                cause=what,
+            )

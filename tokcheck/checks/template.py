@@ -1,0 +1,305 @@
+"""template/*: what the chat template does with a conversation."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+
+from tokcheck.analysis.prose.protected import MASK, prose_only, without_code
+from tokcheck.analysis.recoding import misprinted_arguments, recoding_edits
+from tokcheck.analysis.tool_templates import advice_on_tools
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
+from tokcheck.checks.support.stages import tokens
+from tokcheck.core.example import SYSTEM_ROLES, Conversation, calls_tool, sides, unwrap_tool
+from tokcheck.core.finding import Excerpt, excerpt_at
+from tokcheck.core.row import Cause, Row
+from tokcheck.core.rule import Violation
+from tokcheck.core.wording import count, quoted
+from tokcheck.model.model import Model
+from tokcheck.model.templates.dropped_content import ContentPiece, dropped_pieces
+from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.turn_markers import TAG
+
+_CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
+_EARLIER_CAUSES = ("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes")
+_THINKING = chat("user: Is 91 prime?", {"role": "assistant", "reasoning": "7 times 13.", "content": "No."})
+_CALLING = chat("user: Tide?", {"role": "assistant", "content": "", "tool_calls": [_CALL]})
+_PRINTS_ARGUMENTS = (
+    "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}{% for c in m.tool_calls %}"
+    "{{ c.function.name }} {{ c.function.arguments }}{% endfor %}<|im_end|>{% endfor %}"
+)
+_UNMARKED = "{% for m in messages | reverse %}{{ m.content }}<|im_end|>{% endfor %}"
+_EARLIER_REASONING = "the reasoning of earlier turns"
+_ACTED_ON = re.compile(rf"{TAG.pattern}|/(?:no_?)?think")
+_WORD = re.compile(r"\w+")
+# Unindented, these could begin a line of prose.
+_STATEMENT = re.compile(r"(?:return|yield|pass|raise)\b")
+# A template's own header has a word or two for the role.
+_HEADER_WORDS = 6
+
+
+@tokens.rule(
+    "template/missing",
+    "error",
+    hint="Name the instruct version of the model, or give a template with --chat-template.",
+    failing=rows(GOOD_CHAT, flags="--model HuggingFaceTB/SmolLM2-135M"),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
+    needs="model",
+    once="always",
+    follows=("row/mixed-shapes",),
+    blocking=True,
+    assumes="template",
+)
+def missing(batch: Batch) -> Iterator[Violation]:
+    """The rows are conversations, and the model has no chat template.
+
+    There is then no way to turn the turns into text, and the trainer raises. Base models usually
+    have no template.
+    """
+    return batch.errors(Cause.NO_TEMPLATE)
+
+
+@tokens.rule(
+    "template/render-error",
+    "error",
+    fix="safe",
+    hint="Change the row to suit the template, or use a template that takes it.",
+    failing=rows(chat("user: Tide?", {"role": "assistant", "tool_calls": [_CALL]}), flags=CHAT_MODEL),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=(*_EARLIER_CAUSES, "tool/invalid-arguments", "tool/invalid-definition", "tool/orphan-result"),
+    blocking=True,
+    assumes="template",
+)
+def render_error(batch: Batch) -> Iterator[Violation]:
+    """The chat template raises on this row, or runs away.
+
+    The trainer would stop here too. Templates disagree on whether tool arguments are an object or a
+    string, and on whether content may be null beside a call. The fix applies when another of these
+    encodings renders, with every turn and call intact. A template is also stopped when it takes far
+    more steps, or makes far more text, than a row of that size can need.
+    """
+    for violation in batch.errors(Cause.RENDER_ERROR):
+        if violation.hint:  # The template was stopped at a limit, which no recoding mends.
+            yield violation
+            continue
+        assert isinstance(violation.at, Row)
+        assert violation.at.example is not None
+        conversation = sides(violation.at.example)[0]
+        assert isinstance(conversation, Conversation)
+        if edits := recoding_edits(violation.at, batch.model):
+            violation.edits = edits
+        elif any(map(calls_tool, conversation.messages)):
+            violation.hint = (
+                advice_on_tools(batch.model) or "Check that the template takes this row's tool calls."
+            )
+        elif any(conversation.media_parts()):
+            violation.hint = "The row holds media. Check that the template is a multimodal model's."
+        yield violation
+
+
+@tokens.rule(
+    "template/drops-content",
+    "error",
+    hint="Use a template that writes it, with --chat-template, or move it into a turn that is kept.",
+    failing=rows(_THINKING, flags=CHAT_MODEL),
+    passing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13.</think>No."), flags=CHAT_MODEL),
+    needs="model",
+    once="always",
+    follows=("chat/unknown-role", "row/mixed-shapes", "tool/orphan-result"),
+    assumes="template",
+)
+def drops_content(batch: Batch) -> Iterator[Violation]:
+    """A turn, reasoning, a tool call or a tool's schema never reaches the rendered text.
+
+    The template leaves it out without a word, so the model trains on an empty answer, or on calls of
+    tools that it was never shown. Each piece is marked and the row is rendered again, so this holds
+    for any template. Many templates drop the reasoning of earlier turns on purpose, which is only a
+    note. A schema that is also written into a turn is fine.
+    """
+    for row, side, encoded in batch.encoded:
+        if encoded.has_every_turn or not isinstance(side, Conversation):
+            continue
+        pieces = dropped_pieces(batch.model.chat_format(side), side, encoded.text)
+        lost = {what: piece for piece in reversed(pieces) if (what := _describe(piece, pieces, side))}
+        for what, piece in reversed(lost.items()):
+            is_tool = piece.kind in ("tool", "schema")
+            path = side.fields[-1].path if is_tool else side.origin(piece.index).turn
+            violation = Violation(f"The template drops {what}", row, path, cause=what)
+            if what == _EARLIER_REASONING:
+                violation.severity = "info"
+                violation.hint = "To train on it, make each answer the last turn of a row of its own."
+            elif "tool" in what:
+                violation.hint = advice_on_tools(batch.model)
+            yield violation
+
+
+def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Conversation) -> str | None:
+    """None for a piece that goes with a larger one, or that the row also spells out."""
+    if piece.kind in ("tool", "schema"):
+        if ContentPiece("tool", piece.index) not in pieces:
+            return "the descriptions or parameters of tools"
+        name = str(unwrap_tool((conversation.tools or [])[piece.index]).get("name"))
+        turns = zip(conversation.roles, conversation.messages, strict=True)
+        preamble = (str(each.get("content")) for role, each in turns if role in SYSTEM_ROLES)
+        return None if any(name in text for text in preamble) else "tool definitions"
+    if piece.kind == "arguments":
+        return (
+            None if ContentPiece("call", piece.index, piece.call) in pieces else "the arguments of tool calls"
+        )
+    if piece.kind == "call":
+        return (
+            "parallel calls after the first"
+            if ContentPiece("call", piece.index) not in pieces
+            else "tool calls"
+        )
+    if piece.kind == "reasoning":
+        return _EARLIER_REASONING if "user" in conversation.roles[piece.index :] else "the answer's reasoning"
+    role = conversation.roles[piece.index]
+    if calls_tool(conversation.messages[piece.index]):
+        return "the text beside a tool call"
+    return "tool results" if role == "tool" else f"the text of {quoted(role)} turns"
+
+
+@tokens.rule(
+    "template/mangles-content",
+    "error",
+    fix="safe",
+    hint="Change the row to suit the template, or use a template that takes it.",
+    failing=rows(_CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS),
+    passing=rows(
+        _CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS.replace("ents }}", "ents | tojson }}")
+    ),
+    needs="model",
+    once="if every row",
+    assumes="template",
+)
+def mangles_content(batch: Batch) -> Iterator[Violation]:
+    """The template garbles content.
+
+    It prints a list or object as Python does, encodes arguments twice, escapes or splits text, or
+    strips code of its indentation, and the model learns to write that. Templates disagree on whether
+    tool arguments are an object or a string. The fix applies when the other encoding renders rightly.
+    """
+    indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
+    for row, side, encoded in batch.encoded:
+        if not isinstance(side, Conversation):
+            continue
+        if side.plain and encoded.has_every_turn and row.number not in indented:
+            continue
+        for index, message in enumerate(side.messages):
+            content, origin = message.get("content"), side.origin(index)
+            if spoilt := misprinted_arguments(message, encoded.text):
+                yield Violation(
+                    f"The template {spoilt}", row, origin.turn, edits=recoding_edits(row, batch.model)
+                )
+            elif isinstance(content, list) and repr(content) in encoded.text:
+                yield Violation("The template prints the list of parts as Python does", row, origin.content)
+            elif isinstance(content, str) and _loses_indentation(content, encoded.text):
+                excerpt = excerpt_at(content, 0, len(content) - len(content.lstrip()))
+                yield Violation(
+                    "The template strips the indentation of this code", row, origin.content, excerpt
+                )
+            elif not encoded.has_every_turn and (
+                change := _rewritten(side, index, encoded.text, batch.model)
+            ):
+                yield Violation("The template changes the text from here on", row, origin.content, change)
+            else:
+                continue
+            break
+
+
+def _rewritten(conversation: Conversation, index: int, text: str, model: Model) -> Excerpt | None:
+    """Where a turn that is kept stops being in the text as it was written."""
+    content = conversation.messages[index].get("content")
+    # Templates quote tool results, and act on a system prompt's switches and on tags, by design.
+    if conversation.roles[index] not in ("user", "assistant") or not isinstance(content, str):
+        return None
+    if (body := content.strip()) in text or _ACTED_ON.search(without_code(body)):
+        return None
+    pieces = dropped_pieces(model.chat_format(conversation), conversation, text)
+    if ContentPiece("content", index) in pieces or ContentPiece("reasoning", index) in pieces:
+        return None
+    kept = bisect_left(range(len(body)), True, key=lambda end: body[: end + 1] not in text)
+    return excerpt_at(body, kept, kept + 1)
+
+
+def _loses_indentation(content: str, text: str) -> bool:
+    body = content.strip()
+    indent = content[: len(content) - len(content.lstrip())].rpartition("\n")[2]
+    if not body or len(indent.expandtabs(4)) < 2 or indent + body in text or body not in text:
+        return False
+    if _STATEMENT.match(body) or prose_only(body.partition("\n")[0]).startswith(MASK):
+        return True
+    return f"\n{indent}" in body and prose_only(body).startswith(MASK)
+
+
+@tokens.rule(
+    "template/injects-text",
+    "info",
+    hint="That is fine if the model is served with the same template. A system turn may replace it.",
+    failing=rows(GOOD_CHAT, flags=CHAT_MODEL),
+    passing=rows(chat("system: Be brief.", "user: Ping?", "assistant: Pong."), flags=CHAT_MODEL),
+    needs="model",
+    once="always",
+    assumes="template",
+)
+def injects_text(batch: Batch) -> Iterator[Violation]:
+    """The template adds a system prompt or a date of its own.
+
+    The model trains with that text in every row, and you pay for it. The finding gives its tokens.
+    """
+    groups = sorted(batch.by_roles.items(), key=lambda group: group[1][0][0].number)
+    for roles, pairs in groups if batch.model.templates else ():
+        rendered = list({row.number: row for row, _ in pairs if row.tokens}.values())
+        if rendered and (added := _injected(batch.model, roles[:1] == ("system",))):
+            text, length = added
+            message = f"The template adds {count(length, 'token')} of its own text to each row"
+            yield Violation(
+                message, rendered[0], excerpt=excerpt_at(text, 0, len(text)), cause=text, rows=len(rendered)
+            )
+
+
+@lru_cache(maxsize=16)
+def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
+    """The text before the user's first words, less its markers and headers, and its length in tokens."""
+    roles = ("system", "user", "assistant")[not has_system :]
+    probe = Conversation(
+        [], [{"role": role, "content": f"\ue000{role}\ue001"} for role in roles], roles, True
+    )
+    try:
+        opening, found, _ = model.chat_format(probe).render(probe).partition("\ue000user")
+    except RenderError:
+        return None
+    pieces = TAG.split(opening.replace("\ue000system\ue001", "<>"))
+    lines = (re.sub(r"(?i)\A\W*(?:system|developer|user)\b\W*|<>", "", piece).strip() for piece in pieces)
+    text = "\n".join(filter(None, lines))
+    if not found or len(_WORD.findall(text)) < _HEADER_WORDS:
+        return None
+    markers = model.chat_format(probe).markers
+    # Where it takes a turn of its own, that turn's markers are part of the cost.
+    marker = markers.end_markers[0] if markers and markers.end_markers and not has_system else None
+    turn = re.match(rf"(?s).*{re.escape(marker)}\s*", opening) if marker else None
+    return text, len(model.reference.encode([turn[0] if turn and text in turn[0] else text], False).flat)
+
+
+@tokens.rule(
+    "template/unknown-spans",
+    "error",
+    hint="Mark the answers in the template with {% generation %}, or use --train-on all.",
+    failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_UNMARKED),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=(*_EARLIER_CAUSES, "template/drops-content", "tool/orphan-result"),
+    blocking=True,
+)
+def unknown_spans(batch: Batch) -> Iterator[Violation]:
+    """The assistant's turns cannot be located in the rendered text.
+
+    tokcheck never guesses a loss mask, so the row gets no labels. The usual cause is a template that
+    drops the turn next to an answer. The row's tokens are still counted.
+    """
+    return batch.errors(Cause.NO_SPANS)

@@ -1,0 +1,421 @@
+"""token/*: what the text becomes once it is encoded."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import re2
+
+from tokcheck.analysis.alphabet import lost_characters, unknown_characters
+from tokcheck.analysis.control_tokens import (
+    KNOWN_STOPS,
+    family_stops,
+    is_meant,
+    is_tokenized_by_prepare,
+    is_written_by_a_pattern,
+    spare_stop,
+    stray_markers,
+    well_known,
+)
+from tokcheck.analysis.patterns import screen_for
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, prose, rows
+from tokcheck.checks.support.stages import examples, tokens
+from tokcheck.core.edit import Splice
+from tokcheck.core.example import (
+    Completion,
+    Conversation,
+    Field,
+    Side,
+    Tokenized,
+    path_of,
+    sides,
+)
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.row import Row, Tokens
+from tokcheck.core.rule import Violation
+from tokcheck.core.wording import character_name, listed, quoted
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.collisions import control_ids, unused_controls
+
+_KEEP_AS_TEXT = "Train on the ids that `tokcheck prepare` writes, which keep it as text; or remove it."
+_NO_STOP = "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %}"
+_T5 = "--model google-t5/t5-small"
+# How many tokens of whitespace may stand between two special tokens, or after a stop token.
+_GAP = 3
+_INDENTED = re.compile(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
+
+
+@tokens.rule(
+    "token/special-in-content",
+    "error",
+    fix="safe",
+    hint="Remove it: the template and trainer add control tokens.",
+    failing=rows(chat("user: Ping?", "assistant: Pong.<|im_end|>"), flags=CHAT_MODEL),
+    passing=rows(chat("user: Ping?", "assistant: Turns end with im_end."), flags=CHAT_MODEL),
+    needs="model",
+    runs_in_part=True,
+)
+def special_in_content(batch: Batch) -> Iterator[Violation]:
+    """Content encodes to one of the model's control tokens.
+
+    The tokenizer matches these anywhere, code included, so the row ends a turn early or forges one.
+    Pre-rendered text, think and tool tags, and media placeholders are fine. The fix removes stop tokens
+    from the end of an answer, where the template or the trainer adds its own. Where `prepare` writes
+    the ids, it keeps as text a token that the template never uses, such as SmolLM2's <filename>. With
+    no model, the chat markers of well-known models get a warning, unless they are inside code.
+    """
+    model = batch.model
+    controls = {
+        token: id
+        for token, id in control_ids(model).items()
+        if not is_written_by_a_pattern(token, batch.context)
+    }
+    if not controls:
+        return
+    stops = family_stops(model)
+    for row, field in batch.text.matching("|".join(map(re2.escape, controls))):
+        example = row.example
+        assert example is not None
+        if row.tokens is None or is_meant(example, model):
+            continue
+        text, own = field.text, controls
+        if field.role == "completion" and model.config.kind == "causal":
+            text = text.removesuffix(model.eos or "")  # TRL adds no second one.
+        if row.tokens.is_spelt_out:
+            own = {token: id for token, id in controls.items() if token in text and id in row.tokens.every_id}
+        # A spare stop token comes first, since the row may be sound once it is gone.
+        edit = spare_stop(field, stops)
+        if edit and (found := _first_control(text[edit.start :], own, model, row.tokens)):
+            violation = _control_violation(row, field, edit.start + found[0], found[1], model)
+            violation.edits = [edit]
+            yield violation
+        elif found := _first_control(text, own, model, row.tokens):
+            violation = _control_violation(row, field, *found, model)
+            is_mendable = found[1] in unused_controls(model) and is_tokenized_by_prepare(example)
+            if is_mendable and not batch.context.writes_ids and not batch.context.target.upload:
+                violation.hint = _KEEP_AS_TEXT
+            yield violation
+
+
+def _control_violation(row: Row, field: Field, start: int, token: str, model: Model) -> Violation:
+    excerpt = excerpt_at(field.text, start, start + len(token))
+    return Violation(f"{token} becomes control token {control_ids(model)[token]}", row, field.path, excerpt)
+
+
+@examples.extend(special_in_content)
+def _with_no_model(batch: Batch) -> Iterator[Violation]:
+    """Only a warning, since to a model of another family the marker is plain text."""
+    for row, field in () if batch.context.model else batch.rare_text.matching(screen_for(well_known())):
+        assert row.example is not None
+        for token, start in stray_markers(field, row.example):
+            if not is_written_by_a_pattern(token, batch.context):
+                excerpt = excerpt_at(field.text, start, start + len(token))
+                violation = Violation(
+                    f"{token} is a control token of well-known models", row, field.path, excerpt
+                )
+                violation.severity, violation.hint = (
+                    "warning",
+                    "Remove it, or add --model to see what it becomes.",
+                )
+                edit = spare_stop(field, KNOWN_STOPS) if field.role == "assistant" else None
+                violation.edits = [edit] if edit and edit.start == start else []
+                yield violation
+                break
+
+
+def _first_control(
+    text: str, controls: dict[str, int], model: Model, whole: Tokens
+) -> tuple[int, str] | None:
+    """The text alone does not settle it: a token may match only as a whole word, or not at all."""
+    written = sorted((text.find(token), token) for token in controls if token in text)
+    if not written:
+        return None
+    (start, first), reach = written[0], model.longest_added_token
+    # Usually the rendered row has the id as often as it has the text, and then no encoding is needed.
+    if text in whole.text and whole.text.count(first) == np.count_nonzero(whole.ids == controls[first]):
+        return written[0]
+    # What stands within an added token's length of it decides, and is far quicker to encode.
+    if controls[first] in _ids_of(text[max(0, start - reach) : start + len(first) + reach], model):
+        return written[0]
+    ids = _ids_of(text, model)
+    return next((each for each in written if controls[each[1]] in ids), None)
+
+
+def _ids_of(text: str, model: Model) -> set[int]:
+    return set(model.reference.encode([text], special=False).flat.tolist())
+
+
+@tokens.rule(
+    "token/doubled-special",
+    "error",
+    fix="safe",
+    hint="Remove it from the text: the tokenizer or the trainer adds its own.",
+    failing=prose("<|im_start|>user\nPing?<|im_end|>\n", CHAT_MODEL),
+    passing=prose("<|im_start|>user\nPing?<|im_end|>", CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=("token/special-in-content", "labels/padding-trained"),
+    assumes="template",
+)
+def doubled_special(batch: Batch) -> Iterator[Violation]:
+    """The start or the stop token comes twice running in the final ids, whitespace aside.
+
+    Pre-rendered text has its own, and the tokenizer or TRL adds another, so the model trains on
+    sequences that it will never be served. The fix takes the spare one out of the text.
+    """
+    model, joined = batch.model, batch.ids
+    names = model.tokenizer.special_tokens
+    violations: dict[int, dict[bool, Violation]] = {}
+    for token in dict.fromkeys(names.get(f"{role}_token") for role in ("bos", "cls", "eos", "sep")):
+        if token is None or (id := model.token_id(token)) is None:
+            continue
+        places = np.flatnonzero(joined.flat == id)
+        close = np.flatnonzero(np.diff(places) <= _GAP)
+        for first, second in zip(places[close].tolist(), places[close + 1].tolist(), strict=True):
+            owner = int(joined.owners(np.array([first]))[0])
+            row, side, encoded = batch.encoded[owner]
+            at = second - int(joined.starts[owner])
+            if at >= len(encoded.every_id) or at == len(encoded.ids):
+                continue  # The second begins another sequence.
+            at_start = at <= _GAP and at < len(encoded.ids) - 1
+            if at_start in violations.get(row.number, ()):
+                continue
+            if model.reference.decode(joined.flat[first + 1 : second].tolist()).strip():
+                continue
+            if (
+                isinstance(side, Tokenized)
+                and at > 1
+                and not any(start <= at < end for start, end in encoded.loss or ())
+            ):
+                continue  # Padding.
+            violations.setdefault(row.number, {})[at_start] = _doubled(row, side, token, at_start, model)
+    for number in sorted(violations):
+        violation, *other_end = violations[number].values()
+        violation.edits = [edit for each in (violation, *other_end) for edit in each.edits]
+        yield violation
+
+
+def _doubled(row: Row, side: Side, token: str, at_start: bool, model: Model) -> Violation:
+    violation = Violation(f"{token} comes twice {'at the start' if at_start else 'running'}", row)
+    if isinstance(side, Conversation | Tokenized) or not side.fields:
+        violation.hint = "Check the template, or the script that made the ids."
+        return violation
+    field = side.fields[0 if at_start else -1]
+    before, after = model.wrapping
+    keeps_one = model.token_id(token) not in (before if at_start else after)
+    text = field.text
+    start, end = 0, len(text)
+    if at_start:
+        while text[start:].lstrip().startswith(token):
+            start = text.index(token, start) + len(token)
+        start, end = 0, start
+    else:
+        while (kept := text[:end].rstrip()).endswith(token):
+            end = len(kept) - len(token)
+        start, end = end, len(text)
+    if start < end:
+        violation.path, violation.excerpt = field.path, excerpt_at(text, start, end)
+        if text[start:end] != token * keeps_one:
+            violation.edits = [Splice(field.path, start, end, token * keeps_one)]
+    return violation
+
+
+@tokens.rule(
+    "token/missing-stop",
+    "error",
+    fix="safe",
+    hint="End each answer with the EOS token, in the template and inside any generation block.",
+    failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_NO_STOP),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_NO_STOP.replace("}} {%", "}}{{ eos_token }}{%")),
+    needs="model",
+    once="always",
+    follows=("labels/invalid", "labels/padding-trained", "tokenizer/id-out-of-range"),
+    assumes="template",
+)
+def missing_stop(batch: Batch) -> Iterator[Violation]:
+    """An answer does not end with a stop token that carries loss.
+
+    The loss looks healthy, and the model never learns to stop. A stop token is the EOS token, one that
+    the generation config names, or the template's end-of-turn marker. TRL ends a plain completion
+    itself. For a target that does not, the fix appends the EOS token.
+    """
+    model = batch.model
+    stop_ids = {model.token_id(token) for token in model.stop_tokens} | set(model.config.stop_ids)
+    for row, side, encoded in batch.encoded:
+        answers = encoded.answers or []
+        # Stored labels do not say where one answer ends and the next begins.
+        for start, end in answers[-1:] if isinstance(side, Tokenized) else answers:
+            if (
+                end > start
+                and encoded.ids[end - 1] not in stop_ids
+                and not _stops(encoded, start, end, model)
+            ):
+                yield _unstopped(row, side, batch)
+                break
+
+
+def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
+    """By the text, since a marker may be several tokens, and have whitespace after it."""
+    all_markers = [chat.markers for chat in model.chat_formats.values() if chat.markers]
+    markers = (*model.stop_tokens, *(marker for each in all_markers for marker in each.end_markers))
+    if model.tokenizer.split_special_tokens:  # Its pieces spell the marker, and stop nothing.
+        markers = tuple(marker for marker in markers if model.token_id(marker) is None)
+    # Under --train-on all, a marker just outside a generation block carries loss too.
+    ends = range(end, end + (1 if encoded.loss is encoded.answers else 4 * _GAP))
+    tails = (model.reference.decode(encoded.ids[max(start, each - 24) : each].tolist()) for each in ends)
+    # The last token of a marker that is several may also hold the "<" of the next header.
+    return any(tail.rstrip().rstrip("<|[").endswith(markers) for tail in tails)
+
+
+def _unstopped(row: Row, side: Side, batch: Batch) -> Violation:
+    if isinstance(side, Conversation):
+        return Violation("The template trains no stop token after an answer", row, cause="template")
+    if not isinstance(side, Completion):
+        hint = "Tokenize the answers with their stop token, and leave its label in."
+        return Violation(
+            "The last token that carries loss is not a stop token", row, hint=hint, cause="stored"
+        )
+    eos, last = batch.model.eos, side.fields[-1]
+    if not eos:
+        return Violation(
+            "The tokenizer has no EOS token", row, hint="Set its eos_token, and save it.", cause="eos"
+        )
+    edits = [Splice(last.path, len(last.text), len(last.text), eos)]
+    message = f"{batch.context.target.label} does not end a completion with {eos}"
+    return Violation(
+        message, row, last.path, edits=edits, hint=f"End each completion with {eos}.", cause="target"
+    )
+
+
+@tokens.rule(
+    "token/boundary-merge",
+    "warning",
+    fix="safe",
+    hint="End the prompt on a token boundary, here and at inference. A space belongs to the completion.",
+    failing=rows({"prompt": "Colour: ", "completion": "blue"}, flags=CHAT_MODEL),
+    passing=rows({"prompt": "Colour:", "completion": " blue"}, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=("preference/ambiguous-prompt", "row/empty-answer"),
+    assumes="template",
+)
+def boundary_merge(batch: Batch) -> Iterator[Violation]:
+    """A token spans the join of a prompt and its completion.
+
+    At inference the prompt is tokenized alone, so it ends in tokens that the model never saw there.
+    The fix moves a trailing space to the completion, which leaves the training ids as they were. When
+    a newline merges with the indentation of code, nothing can be moved, and this is only a note.
+    """
+    for row, side, encoded in batch.encoded:
+        if (
+            not isinstance(side, Completion)
+            or not encoded.answers
+            or encoded.answers[0][0] >= encoded.prompt_length
+        ):
+            continue
+        at = encoded.answers[0][0]
+        merged = batch.model.reference.decode(encoded.ids[at : at + 1].tolist())
+        excerpt = excerpt_at(side.prompt + side.completion, len(side.prompt) - 1, len(side.prompt) + 1)
+        violation = Violation(
+            f"The end of the prompt merges with the completion, into {quoted(merged)}",
+            row,
+            path_of(side, "prompt"),
+            excerpt,
+        )
+        if side.prompt.endswith("\n") and _INDENTED.match(side.completion):
+            violation.severity, violation.hint = "info", "At inference, leave off the prompt's last newline."
+        elif spaces := len(side.prompt) - len(side.prompt.rstrip(" ")):
+            violation.edits = _moved_spaces(row, spaces)
+        yield violation
+
+
+def _moved_spaces(row: Row, spaces: int) -> list[Splice]:
+    assert row.example is not None
+    prompts = [field for field in row.example.fields if field.role == "prompt"]
+    answers = [field for field in row.example.fields if field.role == "completion"]
+    # Where tokcheck joins the two, it would put a newline in place of the space.
+    is_glued = all(
+        isinstance(side, Completion) and [side.prompt] == [each.text for each in prompts]
+        for side in sides(row.example)
+    )
+    if (
+        not is_glued
+        or not prompts[0].text.strip()
+        or (row.consumed is not None and not _is_named_prompt(row))
+    ):
+        return []
+    end = len(prompts[0].text)
+    return [
+        Splice(prompts[0].path, end - spaces, end, ""),
+        *(Splice(each.path, 0, 0, " " * spaces) for each in answers),
+    ]
+
+
+def _is_named_prompt(row: Row) -> bool:
+    return {key.strip().lower() for key in row.consumed or ()} == {"prompt", "completion"}
+
+
+@tokens.rule(
+    "token/unknown",
+    "warning",
+    hint="Replace these characters, or add them to the tokenizer and train their embeddings.",
+    failing=rows({"prompt": "As JSON: a is 1", "completion": '{"a": 1}'}, flags=_T5),
+    passing=rows({"prompt": "In German: house", "completion": "Haus"}, flags=_T5),
+    needs="model",
+)
+def unknown(batch: Batch) -> Iterator[Violation]:
+    """Text becomes the unknown token.
+
+    The model can neither read nor write those characters. The finding names them. Text that spells the
+    unknown token out, as WikiText does, is fine.
+    """
+    model = batch.model
+    if (id := model.unknown_id) is None:
+        return
+    token = model.tokenizer.special_tokens["unk_token"]
+    for index in batch.ids.sequences_where(batch.ids.flat == id):
+        row, side, encoded = batch.encoded[index]
+        if np.count_nonzero(encoded.every_id == id) <= sum(field.text.count(token) for field in side.fields):
+            continue
+        found = ((field, unknown_characters(field.text.replace(token, " "), model)) for field in side.fields)
+        field, characters = next((each for each in found if each[1]), (None, []))
+        if field:
+            yield _at_characters(f"{token} stands in for", characters, row, field)
+        elif side.fields:
+            yield Violation(f"A word is too long or too odd for the vocabulary, and becomes {token}", row)
+
+
+@tokens.rule(
+    "token/lost-characters",
+    "warning",
+    hint="Write these characters in a way that the tokenizer keeps, or choose another model.",
+    failing=rows({"prompt": "Square x.", "completion": "It is x²."}, flags=_T5),
+    passing=rows({"text": "Café Crème"}, flags="--model google-bert/bert-base-uncased"),
+    needs="model",
+    once="if every row",
+    follows=(
+        "text/control-character",
+        "text/broken-escape",
+        "text/invisible-character",
+        "text/mojibake",
+        "token/unknown",
+    ),
+)
+def lost(batch: Batch) -> Iterator[Violation]:
+    """Characters do not survive encoding and decoding.
+
+    The tokenizer drops them, or turns them into others, as T5's makes x2 of x². A line break or a tab
+    counts only inside an answer. The case and accents of an uncased model do not count.
+    """
+    reported = 0
+    for row, field, characters in lost_characters(batch):
+        if row.tokens and row.number != reported:
+            reported = row.number
+            yield _at_characters("The tokenizer loses or changes", characters, row, field)
+
+
+def _at_characters(words: str, characters: list[str], row: Row, field: Field) -> Violation:
+    names = (quoted(each) if each.isprintable() else character_name(each) for each in characters)
+    at = field.text.index(characters[0])
+    return Violation(f"{words} {listed(names, 5)}", row, field.path, excerpt_at(field.text, at, at + 1))

@@ -1,0 +1,285 @@
+"""tokenizer/*: whether the tokenizer is the one that the model was trained with."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from tokcheck.analysis.stored_ids import disagreement, foreign_reading
+from tokcheck.batch.context import FileContext
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.facts import DatasetFacts, FileFacts, ModelFacts
+from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, prose, rows
+from tokcheck.checks.support.stages import all_files, files, models, tokens
+from tokcheck.checks.support.tokenizer_comparison import differences, sample_texts
+from tokcheck.core.example import Conversation, Tokenized, sides
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.rule import Violation
+from tokcheck.core.screen import linear_test
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.model.encode import common_length
+from tokcheck.model.fingerprints import fingerprint_model
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.engines import ReferenceEngine
+
+_BASE_MODEL = "--model HuggingFaceTB/SmolLM2-135M"
+_CHATML = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}"
+_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new rows."
+_UNTRAINED = "--select tokenizer/untrained-token"
+_ENDS_TURN = re.compile(r"(?i)im_end|eot_id|end_of_turn|<\|end\|>")
+# Comparing two pipelines takes the slow engine twice, and the finding is about the model.
+_DRIFT_CHARACTERS = 50_000
+# Pipelines part where whitespace meets digits, or at rare characters, so such texts are tried first.
+_AWKWARD = (r"\s\s\d", r"\s\s|[^\x00-\x7f]", "(?s).")
+
+
+@models.rule(
+    "tokenizer/mismatch",
+    "error",
+    hint="Train with the model's own tokenizer: leave out --tokenizer, and change the trainer to match.",
+    failing=rows({"text": "Owls hunt."}, flags=f"{CHAT_MODEL} --tokenizer HuggingFaceTB/SmolLM2-135M"),
+    passing=rows({"text": "Owls hunt."}, flags="--model gpt2 --tokenizer distilbert/distilgpt2"),
+    needs="base model",
+)
+def mismatch(facts: ModelFacts) -> Iterator[Violation]:
+    """--tokenizer does not behave like the base model's own.
+
+    Ids are only row numbers in the model's embeddings, so with other ids it trains on nonsense and
+    nothing crashes. Names and files are not compared, only behaviour: ids, special tokens, the stop
+    token and the rendered template. A tokenizer that only adds to the model's gets a note, with the
+    number of embedding rows to add.
+    """
+    return differences(facts)
+
+
+@tokens.rule(
+    "tokenizer/id-out-of-range",
+    "error",
+    hint="Tokenize the data again with this model's tokenizer.",
+    failing=rows({"input_ids": [10, 128000, 2]}, flags=CHAT_MODEL),
+    passing=rows({"input_ids": [10, 49151, 2]}, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+)
+def id_out_of_range(batch: Batch) -> Iterator[Violation]:
+    """An id in use has no embedding row.
+
+    Training stops at that row with a bare IndexError, or with a device-side assert on a GPU. Stored
+    ids usually came from another tokenizer. Otherwise a token, often a new pad token, was added to the
+    tokenizer and not to the model.
+    """
+    model = batch.model
+    size = model.config.embedding_rows
+    if _prepared_otherwise(batch.context) == "tokenizer":
+        return  # One finding says so, and every row would only repeat it.
+    if not size or model.training is not model.base:
+        # tokenizer/mismatch says how many rows another tokenizer needs. That leaves ids that it lacks too.
+        size = max(size or 0, model.vocabulary_size) if batch.tokenized else 2**32
+    for index in batch.ids.sequences_where(batch.ids.flat >= size) if size < 2**32 else ():
+        row, side, encoded = batch.encoded[index]
+        at = int(np.argmax(encoded.every_id >= size))
+        id = int(encoded.every_id[at])
+        if isinstance(side, Tokenized):
+            yield Violation(f"Id {id:,} is past the model's {size:,} embedding rows", row, (side.key, at))
+        else:
+            token = quoted(model.reference.decode([id]))
+            message = f"{token} has id {id:,}, past the model's {size:,} embedding rows"
+            yield Violation(message, row, hint=_RESIZE)
+    for row, example in batch.tokenized:
+        labels = example.aligned.get("labels", [])
+        if (
+            max(labels, default=0) >= size > max(example.ids, default=0)
+            and row.tokens
+            and row.tokens.target is None
+        ):
+            yield Violation(f"A label is past the model's {size:,} embedding rows", row, ("labels",))
+
+
+@models.extend(id_out_of_range)
+def _pad_out_of_range(facts: ModelFacts) -> Iterator[Violation]:
+    model = facts.model
+    pad, size = model.tokenizer.special_tokens.get("pad_token"), model.config.embedding_rows
+    if model.training is model.base and size and (model.token_id(pad) or 0) >= size:
+        yield Violation(
+            f"The pad token {pad} is past the {size:,} embedding rows of {model.name}", hint=_RESIZE
+        )
+
+
+@tokens.rule(
+    "tokenizer/ids-mismatch",
+    "error",
+    hint="Tokenize the data again for this model, as `tokcheck prepare` does.",
+    failing=rows({"text": "Owls hunt.", "input_ids": [46, 86, 7278, 12601, 13]}, flags=CHAT_MODEL),
+    passing=rows({"text": "Hello world", "input_ids": [19556, 905]}, flags=CHAT_MODEL),
+    needs="model",
+    once="if every row",
+    follows=("tokenizer/id-out-of-range",),
+)
+def ids_mismatch(batch: Batch) -> Iterator[Violation]:
+    """Stored ids came from another tokenizer or template.
+
+    They are a cache that went stale, and nothing crashes. A prepared folder's manifest has fingerprints
+    of both, which must match. The row's own text or messages are also encoded again and compared.
+    Padding, a cut at the end, special tokens at either end, and a script's own wording around plain
+    text are fine. Ids with no text beside them are decoded and encoded again, in the first rows. A
+    tokenizer gives its own ids back, so many changes get a warning. That misses the foreign ids of some
+    tokenizers, such as T5's.
+    """
+    for row, example in () if _prepared_otherwise(batch.context) else batch.tokenized:
+        if problem := disagreement(example, batch.model):
+            yield Violation(problem[0], row, (example.key,), problem[1])
+
+
+def _prepared_otherwise(context: FileContext) -> Literal["tokenizer", "chat template"] | None:
+    stored = context.prepared and context.prepared.fingerprints
+    if not stored or not context.model or stored == (own := fingerprint_model(context.model)):
+        return None
+    return "tokenizer" if stored.tokenizer != own.tokenizer else "chat template"
+
+
+@files.extend(ids_mismatch)
+def _by_manifest(file: FileFacts) -> Iterator[Violation]:
+    prepared, model = file.context.prepared, file.context.model
+    if prepared and model and prepared.is_first and (other := _prepared_otherwise(file.context)):
+        yield Violation(
+            f"It was prepared for {prepared.model}, with another {other} than {model.name} has here",
+            hint=f"Prepare it again for this model, or train as it was prepared: {prepared.flags}",
+        )
+
+
+@models.extend(ids_mismatch)
+def _bare_ids(facts: ModelFacts) -> Iterator[Violation]:
+    bare = [each.ids for each in facts.sample if isinstance(each, Tokenized) and not each.originals]
+    is_vouched_for = facts.context.prepared and facts.context.prepared.fingerprints
+    if not is_vouched_for and (problem := foreign_reading(bare, facts.model)):
+        yield Violation(problem[0], excerpt=problem[1], severity="warning")
+
+
+@models.rule(
+    "tokenizer/loader-drift",
+    "info",
+    hint="Serve with the tokenizer that the trainer saves, and not with the repository's tokenizer.json.",
+    failing=prose("Steps:\n\n1. Boil the water.", _BASE_MODEL),
+    passing=prose("Steps: boil the water.", _BASE_MODEL),
+    needs="model",
+)
+def loader_drift(facts: ModelFacts) -> Iterator[Violation]:
+    """AutoTokenizer and the repository's tokenizer.json disagree on this data.
+
+    A tokenizer class may rebuild the pipeline and leave out one of the file's steps. Trainers use
+    AutoTokenizer, and so does tokcheck. A server that reads the file will give the model other ids.
+    The two are compared on up to 50,000 characters of the first rows, the most awkward first.
+    """
+    steps, engine = facts.model.tokenizer.file_steps, facts.model.reference
+    if steps is None or not isinstance(engine, ReferenceEngine):
+        return
+    budget, tried, texts = _DRIFT_CHARACTERS, set(), sample_texts(facts)
+    for text in (text for pattern in _AWKWARD for text in texts if linear_test(pattern)(text.encode())):
+        if text in tried:
+            continue
+        tried.add(text)
+        got, expected = (engine.encode_with_steps([text], each).flat for each in (None, steps))
+        if not np.array_equal(got, expected):
+            at = min(len(engine.decode(got[: common_length(got, expected)].tolist())), len(text))
+            message = (
+                f"AutoTokenizer makes {count(len(got), 'token')} of this text, and the tokenizer.json of "
+                f"{facts.model.training.reference.name} makes {len(expected):,}"
+            )
+            yield Violation(message, excerpt=excerpt_at(text, at, at + 3))
+            return
+        if (budget := budget - len(text)) < 0:
+            return
+
+
+@models.rule(
+    "tokenizer/pad-is-eos",
+    "warning",
+    hint="Pad with another token, or use DataCollatorForSeq2Seq, which masks by position.",
+    failing=prose("Owls hunt.", f"{CHAT_MODEL} --target transformers"),
+    passing=prose("Owls hunt.", f"{CHAT_MODEL} --target trl"),
+    needs="model",
+)
+def pad_is_eos(facts: ModelFacts) -> Iterator[Violation]:
+    """The pad token is a stop token, and the target masks padding by its id.
+
+    Every stop token then drops out of the loss, and the model never learns to stop. A tokenizer with
+    no pad token ends the same way, once the script sets pad_token = eos_token. TRL masks by position,
+    so under it this is harmless and is not reported.
+    """
+    model, target = facts.model, facts.context.target
+    pad = model.tokenizer.special_tokens.get("pad_token")
+    if (
+        target.masks_padding_by_id
+        and model.config.kind == "causal"
+        and (pad is None or pad in model.stop_tokens)
+    ):
+        has = f"pads with its stop token {pad}" if pad else "has no pad token, and EOS is the usual stand-in"
+        yield Violation(f"{model.training.reference.name} {has}, which {target.label} leaves out of the loss")
+
+
+@models.rule(
+    "tokenizer/stop-not-configured",
+    "warning",
+    hint="Add its id to eos_token_id in the generation config of the model that you save.",
+    failing=rows(GOOD_CHAT, flags=_BASE_MODEL, template=_CHATML),
+    passing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_CHATML),
+    needs="config",
+    assumes="template",
+)
+def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
+    """The template's end-of-turn token is not a stop id in the model's generation config.
+
+    The model learns to end its turn, and the server goes on generating. TRL repairs the config for
+    raw chat rows, but not for pre-rendered or tokenized ones, such as the output of `prepare`.
+    """
+    model = facts.model
+    marker = _end_of_turn(model)
+    if marker is None or model.config.kind != "causal" or not model.config.stop_ids:
+        return
+    id = model.token_id(marker)
+    is_used = any(
+        (isinstance(side, Conversation) and bool(model.templates))
+        or (
+            id in side.ids
+            if isinstance(side, Tokenized)
+            else any(marker in each.text for each in side.fields)
+        )
+        for example in facts.sample
+        for side in sides(example)
+    )
+    stops = f"{model.name} stops only at {listed(map(str, model.config.stop_ids))}"
+    if is_used and id is None:
+        hint = "Use the model's own template, or end turns with its EOS token."
+        yield Violation(f"Turns end with {marker}, which is not even a token of its own; {stops}", hint=hint)
+    elif is_used and id not in model.config.stop_ids:
+        yield Violation(f"Turns end with {marker}, which is id {id}, and {stops}")
+
+
+def _end_of_turn(model: Model) -> str | None:
+    if not model.templates:  # Its vocabulary may have chat tokens all the same, for pre-rendered rows to use.
+        return next((each.text for each in model.control_tokens if _ENDS_TURN.search(each.text)), None)
+    markers = model.chat_formats["default"].markers if "default" in model.chat_formats else None
+    return markers.end_markers[0] if markers and markers.closes_last_turn and markers.end_markers else None
+
+
+@all_files.rule(
+    "tokenizer/untrained-token",
+    "warning",
+    hint="Train the embeddings too (with LoRA, through modules_to_save), or start from the instruct model.",
+    failing=prose("<|im_start|>user\nPing?<|im_end|>", f"{_BASE_MODEL} {_UNTRAINED}"),
+    passing=prose("<|im_start|>user\nPing?<|im_end|>", f"{CHAT_MODEL} {_UNTRAINED}"),
+    needs="model",
+    opt_in=True,
+    gathers=("ids",),
+)
+def untrained_token(facts: DatasetFacts) -> Iterator[Violation]:
+    """A token in use has an embedding that was never trained.
+
+    It is usually a chat token on a base model. LoRA leaves its row as it is, so the model cannot tell
+    it from the reserved tokens, and writes one of those in place of a stop. A row counts as untrained
+    when it is zero, or points the same way as three others (centred cosine over 0.99). Silence does
+    not prove that a token is trained. This fetches the model's embedding tensors, and no other weights.
+    """
+    for each in facts.untrained:
+        yield Violation(f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}", cause=each.token)

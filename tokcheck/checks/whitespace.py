@@ -1,0 +1,335 @@
+"""whitespace/*: spaces and line ends in prose."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from tokcheck.analysis.prose.language import EnglishTest, has_english_word, is_cjk_context
+from tokcheck.analysis.prose.protected import MASK, without_quotations
+from tokcheck.analysis.prose.running import WHOLE, LineKind, TextLayout
+from tokcheck.analysis.prose.subjects import ODD_SPACES, SPACES
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.cleanup import Caution, in_prose, tidy
+from tokcheck.checks.support.samples import prose
+from tokcheck.checks.support.stages import examples
+from tokcheck.core.edit import Change
+from tokcheck.core.example import Example, Field
+from tokcheck.core.rule import Violation
+from tokcheck.core.screen import BLANK
+from tokcheck.core.wording import character_name, count
+
+_ODD_SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
+_NO_BREAK = "\u00a0\u2007\u2009\u200a\u202f"
+_SEPARATORS = {"\u2028": "\n", "\u2029": "\n\n"}
+_SPACE_RUN = re.compile(f"[{_ODD_SPACES}][ {_ODD_SPACES}]*+|[\u2028\u2029]")
+# Not beside the strokes of a drawing, nor in a row of numbers.
+_REPEATED = re.compile(r"  (?<=[^\s\\/|_^]  )(?!(?<=\d  ) *+\d) *+(?=[^\s\\/|_^])")
+_BULLET = re.compile(r"[ \t]*(?:[-*+•>]|\d{1,3}[.)])")
+_BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n){3,}+")
+_AFTER_TRAILING = re.compile(r"\n(?:(?<=[ \t]\n)|(?<=[ \t]\r\n))")
+_LEADING = re.compile(r"\n (?=[^\W\d_])")
+_STOPS = tuple(".?!…。？！؟।")
+_GAP = re.compile(f"[ {_ODD_SPACES}]{{2,}}+")
+_BLANK_TO_FILL = re.compile("  [.,?!)）]|[(（]  ")
+# Thai and its neighbours end a sentence with a wider space.
+_SPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+# JSON turns an unescaped \right or \neq into a line end and the rest of the word.
+_LOST_BACKSLASH = re.compile(r"\r(?:ight|ho\b|angle|m\b|ceil|floor|ef\b)|\n(?:eq|abla|otin)\b")
+_INDENTS = re.compile(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
+
+
+@examples.rule(
+    "whitespace/unusual-space",
+    "warning",
+    fix="safe",
+    hint="Use a plain space or newline.",
+    failing=prose("Owls hunt\u00a0at night."),
+    passing=prose("It is 10\u00a0km away."),
+    follows=("text/mojibake",),
+)
+def unusual_space(batch: Batch) -> Iterator[Violation]:
+    """Prose holds a no-break space or the like.
+
+    Unicode's other spaces and its line separators look like a plain space or newline, but split the
+    next word into rare tokens, and the model learns to write them.
+    These are left alone: a space inside a number or between a number and its unit, French spacing
+    around punctuation, and the ideographic space in CJK text. Where the space may be meant, as after
+    a short word in another language, the finding is an info and its fix is unsafe.
+    """
+    suspects = batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]")
+    return tidy(suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
+
+
+def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
+    text, gaps = layout.text, set(_clear_gaps(layout, changes))
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return _follows_stop(text, start)
+        if end - start > 1:
+            return (start, end, new) in gaps
+        if text[start - 1 : start] in ("", "\n"):
+            return text[start] in _NO_BREAK  # The wider ones indent a paragraph.
+        # Other languages tie a short word or an abbreviation to the next, and a dash to the word before.
+        before = text[max(0, start - 4) : start]
+        return layout.is_english or (before.isalpha() and text[end : end + 1].isalpha())
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _follows_stop(text: str, position: int) -> bool:
+    """Whether a sentence ends just before this place, whitespace aside."""
+    return text[max(0, position - 20) : position].rstrip().rstrip("\"'”’)").endswith(_STOPS)
+
+
+def _name_space(found: str) -> str:
+    return character_name(found.strip(" ")[0])
+
+
+def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Change]:
+    english = EnglishTest(text, example)
+    keep_wide = "\u3000" in text and is_cjk_context(field.text, example)
+    for run in _SPACE_RUN.finditer(text):
+        start, end = run.span()
+        while run[0] not in _SEPARATORS and text[start - 1 : start] == " ":
+            start -= 1
+        found = text[start:end]
+        before, after = text[max(0, start - 1) : start], text[end : end + 1]
+        is_cjk_spacing = keep_wide and "\u3000" in found
+        is_indentation = before in ("", "\n") and len(found) > 1
+        is_join = (field.joined_start and not before) or (field.joined_end and not after)
+        is_binding = len(found) == 1 and found in _NO_BREAK and _binds(text, start, english)
+        if not (is_cjk_spacing or is_indentation or is_join or is_binding):
+            yield start, end, _SEPARATORS.get(found, " ")
+
+
+def _binds(text: str, position: int, english: EnglishTest) -> bool:
+    """Whether typography asks for a space here that does not break."""
+    before, after = text[position - 1 : position], text[position + 1 : position + 2]
+    if before.isdigit() and (after.isalnum() or (after and after in "%‰°€$£¥₽′″")):
+        word = text[position + 1 : position + 12].split()[0]
+        return word == "in" or not (word.isalpha() and word.islower() and has_english_word(word))
+    if before and before in "€$£¥§№" and after.isdigit():
+        return True
+    if "\u1800" <= after <= "\u18af":  # In Mongolian it joins a suffix to its word.
+        return True
+    if before in ("«", "‹") or after in ("»", "›"):
+        return True
+    return after in (":", ";", "!", "?") and not english.holds_at(position, by_row=False)
+
+
+@examples.rule(
+    "whitespace/repeated",
+    "info",
+    fix="safe",
+    hint="Use one space, and at most two blank lines.",
+    failing=prose("Owls hunt  at night."),
+    passing=prose("Bird    Hunts\nOwl     night\nFalcon  day"),
+)
+def repeated(batch: Batch) -> Iterator[Violation]:
+    """A sentence holds a run of spaces, or there are three or more blank lines.
+
+    Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
+    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone. The fix is
+    unsafe where the gaps may be a layout, as in verse.
+    """
+
+    def describe(found: str) -> str:
+        return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
+
+    suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
+    return tidy(suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
+
+
+def _clear_gaps(layout: TextLayout, changes: list[Change]) -> list[Change]:
+    """Those that set sentences or paragraphs apart, and those that are a slip between two words."""
+    text = layout.text
+
+    @cache
+    def inner_gaps(line: int) -> list[int]:
+        """The width of each run of spaces inside the line's sentences."""
+        words = layout.lines[line].strip()
+        return [len(gap[0]) for gap in _GAP.finditer(words) if not _follows_stop(words, gap.start())]
+
+    @cache
+    def has_slips(line: int) -> bool:
+        widths = inner_gaps(line)
+        # Gaps on neighbouring lines may be columns, however badly they line up.
+        near = (at for at in (line - 2, line - 1, line + 1, line + 2) if at in layout.paragraph_at(line))
+        if not widths or any(map(inner_gaps, near)) or _BLANK_TO_FILL.search(layout.lines[line]):
+            return False
+        if layout.kinds[line] is LineKind.SENTENCE:
+            return min(widths) <= 3  # Where every gap is wide, they may be blanks to fill in.
+        return widths == [2] and (
+            layout.kinds[line] is LineKind.ITEM or _is_phrase(layout.lines[line].strip())
+        )
+
+    def is_clear(start: int, end: int, new: str) -> bool:
+        if new != " ":
+            return all(layout.kinds[at] in (*WHOLE, LineKind.BLOCK) for at in layout.lines_around(start, end))
+        if _is_between_signs(text, start, end):
+            return False
+        line = layout.line_at(start)
+        if _follows_stop(text, start):
+            return end - start <= 4 or layout.kinds[line] is LineKind.SENTENCE
+        # Many gaps before capitals may set cells apart, and so may one beside a figure outside a sentence.
+        is_cell = len(inner_gaps(line)) > 2 and not text[end : end + 1].islower()
+        is_figure = layout.kinds[line] is not LineKind.SENTENCE and any(
+            map(str.isdigit, text[start - 1 : end + 1])
+        )
+        return has_slips(line) and not (is_cell or is_figure or _SPACED_SCRIPT.match(text, start - 1))
+
+    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+
+
+def _is_between_signs(text: str, start: int, end: int) -> bool:
+    """Whether neither side of a gap is a word. Its width may then be part of a code, as in Morse."""
+    before, after = text[max(0, start - 20) : start].split()[-1:], text[end : end + 20].split()[:1]
+    return not any(map(str.isalnum, "".join(before + after)))
+
+
+def _is_phrase(words: str) -> bool:
+    """Whether a few words begin as a sentence does, and go on in lower case after their gap."""
+    return words[0].isupper() and words.partition("  ")[2][:1].islower()
+
+
+def _repeats(text: str, field: Field, example: Example) -> list[Change]:
+    # The spaces after a list's bullet set the indentation of the item.
+    runs = _REPEATED.finditer(without_quotations(text)) if _REPEATED.search(text) else ()
+    changes = [(*run.span(), " ") for run in runs if not _follows_bullet(text, run.start())]
+    for run in _BLANK_LINES.finditer(text, len(text) - len(text.lstrip()), len(text.rstrip())):
+        start, end = run.span()
+        if not text[start - 1] == text[end] == MASK:
+            changes.append((start, end, "\n\n"))
+    return sorted(changes)
+
+
+def _follows_bullet(text: str, position: int) -> bool:
+    return _BULLET.fullmatch(text[max(0, position - 12) : position].rpartition("\n")[2]) is not None
+
+
+@examples.rule(
+    "whitespace/edge",
+    "info",
+    fix="safe",
+    hint="Remove it.",
+    failing=prose(" Owls hunt at night. "),
+    passing=prose("Owls hunt  \nat night."),
+)
+def edge(batch: Batch) -> Iterator[Violation]:
+    """A prose field or line starts or ends with stray whitespace.
+
+    A leading space changes the first token of an answer, and a trailing one comes before its stop
+    token. These are left alone: where a prompt meets its completion, the end of a completion, the
+    edges of code, indentation, Markdown hard breaks, and one newline that ends a plain text.
+    """
+
+    def describe(found: str) -> str:
+        return "Stray line break" if "\n" in found else "Stray space"
+
+    suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
+    return tidy(suspects, _edges, describe, Caution(SPACES, _clear_edges))
+
+
+def _clear_edges(layout: TextLayout, changes: list[Change]) -> list[Change]:
+    text = layout.text
+
+    def is_clear(start: int, end: int) -> bool:
+        space, kind = text[start:end], layout.kinds[layout.line_at(end)]
+        if end == len(text) or text[end] in "\r\n":
+            return "\t" not in space or kind in (
+                LineKind.SENTENCE,
+                LineKind.BLANK,
+            )  # A tab may end an empty cell.
+        indent = len(space.rpartition("\n")[2].expandtabs())
+        if start:
+            return kind is LineKind.SENTENCE and layout.is_all_whole and not layout.may_be_code
+        if not indent or kind is LineKind.SENTENCE:
+            return True
+        # Words in lower case may be a line of code, or go on from the prompt.
+        is_title = not text[end].islower() or text[end:].strip().isalpha()
+        return indent == 1 and is_title and (layout.is_one_line or kind in WHOLE)
+
+    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
+
+
+def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
+    first, last = len(text) - len(text.lstrip(" \t\r\n")), len(text.rstrip(" \t\r\n"))
+    if first and not field.joined_start and text[first] != MASK:
+        # A first line that is indented like later ones keeps its indentation.
+        keep = len(text[:first].rpartition("\n")[2]) if _is_indented(text, first, last) else 0
+        if first > keep:
+            yield 0, first - keep, ""
+
+    changes = []
+    for newline in _AFTER_TRAILING.finditer(text, first, last):
+        start = end = newline.start() - (text[newline.start() - 1] == "\r")
+        while text[start - 1] in " \t":
+            start -= 1
+        is_hard_break = text.endswith("  ", start, end) and text[start - 1] != "\n"
+        next_text = text[end : end + 3].lstrip("\r\n")[:1]
+        if (
+            not is_hard_break
+            and text[start - 1] != MASK
+            and not (text[start - 1] == "\n" and next_text == MASK)
+            and not _LOST_BACKSLASH.match(text, end)
+        ):
+            changes.append((start, end, ""))
+    leading = [run.end() for run in _LEADING.finditer(text, first, last)]
+    # Lines that share a leading space, or that lie among indented ones, are laid out that way.
+    if len(leading) == 1 and not _INDENTS.search(text, first, last):
+        at = leading[0]
+        # Anywhere but between two sentences, the space indents code or says that a header goes on.
+        if _follows_stop(text, at) and not text[at].islower():
+            changes.append((at - 1, at, ""))
+    yield from sorted(changes)
+
+    ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
+    if last < len(text) and not field.joined_end and text[last - 1] != MASK and not ends_document:
+        yield last, len(text), ""
+
+
+def _is_indented(text: str, first: int, last: int) -> bool:
+    return text.find("\n ", first, last) >= 0 or text.find("\n\t", first, last) >= 0
+
+
+@examples.rule(
+    "whitespace/line-ending",
+    "info",
+    fix="safe",
+    hint="Use a line feed alone.",
+    failing=prose("Owls hunt.\r\nBats hunt."),
+    passing=prose("Owls hunt.\nBats hunt."),
+)
+def line_ending(batch: Batch) -> Iterator[Violation]:
+    """Prose holds a carriage return.
+
+    Windows line ends cost a token each, and the model learns to write them. This is about the text
+    inside a row: the file's own lines may end either way.
+    """
+    return tidy(
+        batch.text.matching("\r"),
+        _carriage_returns,
+        lambda found: "CRLF" if "\n" in found else "A bare CR",
+        Caution(SPACES, _clear_line_ends),
+    )
+
+
+def _clear_line_ends(layout: TextLayout, changes: list[Change]) -> list[Change]:
+    """All of them or none, so that a field is not left with two kinds."""
+    text = layout.text
+    # Inside a sentence, a bare CR may redraw a line or stand for a lost backslash.
+    are_ends = all(text[end - 1] == "\n" or _follows_stop(text, start) for start, end, _ in changes)
+    return changes if are_ends and layout.is_mostly_prose and in_prose(layout, changes) else []
+
+
+def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:
+    first = len(text) - len(text.lstrip()) if field.joined_start else 0
+    last = len(text.rstrip())
+    if not field.joined_end and text[last - 1] != MASK:
+        last = len(text)
+    for run in re.compile(r"\r++\n?").finditer(text, first, last):
+        start, end = run.span()
+        between_code = text[start - 1 : start] == MASK and text[end : end + 1] == MASK
+        if not between_code and not _LOST_BACKSLASH.match(text, start):
+            yield start, end, "\n" * (1 if "\n" in run[0] else len(run[0]))

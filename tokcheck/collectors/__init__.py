@@ -1,0 +1,1 @@
+"""Each module here collects one statistic from batches, and merges its parts."""

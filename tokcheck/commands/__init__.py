@@ -1,0 +1,1 @@
+"""Each module here is one command, which picks its collectors."""

@@ -1,0 +1,68 @@
+"""`lint`: one run, and for rows that need `prepare`, whether that would succeed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tokcheck.commands.outcome import Outcome
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import Configuration
+from tokcheck.core.wording import count
+from tokcheck.dataset.preconditions import check_preconditions
+from tokcheck.dataset.splits import divide_by_column, splits_of_files
+from tokcheck.engine.baseline import open_baseline
+from tokcheck.engine.inputs import NO_INPUTS, InMemoryInputs
+from tokcheck.engine.planning import planned
+from tokcheck.engine.run import Observer, Run, require_a_rule
+from tokcheck.io.column_types import MAX_COLUMNS
+
+
+def lint(
+    paths: Sequence[str],
+    configuration: Configuration,
+    observer: Observer,
+    given: InMemoryInputs = NO_INPUTS,
+    writes_baseline: bool = False,
+) -> Outcome:
+    with planned(paths, configuration, False, observer.resolving, given=given, command="lint") as (
+        plan,
+        uses,
+    ):
+        require_a_rule(plan)
+        run = Run(plan, uses, observer, baseline=open_baseline(plan.settings, writes_baseline))
+        outcome = linted(run)
+    if writes_baseline and run.total.sieve:
+        if outcome.absent:
+            raise TokcheckError(f"No baseline was written. {'. '.join(outcome.absent)}.")
+        run.total.sieve.write(outcome.stamps)
+    return outcome
+
+
+def linted(run: Run) -> Outcome:
+    """Give the run's outcome, with what stands in the way if its rows need `prepare`."""
+    outcome = run.outcome()
+    return replace(outcome, obstacle=_obstacle(run, outcome)) if outcome.needs_prepare else outcome
+
+
+def _obstacle(run: Run, outcome: Outcome) -> str | None:
+    """Say, as a sentence, why `prepare` would not simply write these rows. None when it would."""
+    try:
+        check_preconditions(run.plan)
+    except TokcheckError as error:
+        return str(error)
+    if (division := divide_by_column(run, splits_of_files(run.plan))) and division.refusal:
+        return f"It would write nothing, since {division.refusal}."
+    if outcome.total("error") or (outcome.accepted and outcome.accepted.errors):
+        return "It leaves out the rows that have errors, and writes nothing if they are many."
+    if unusable := sum(len(file.rows) - int(file.is_writable.sum()) for file in run.files):
+        return f"It would leave out {count(unusable, 'row')} that cannot be read or encoded."
+    if outcome.lengths and (over := outcome.lengths.over_limit) and run.reports("length/too-long"):
+        return f"It would leave out or cut {count(over, 'row')} over the limit."
+    if any(file.columns.ragged for file in run.files):
+        return f"It takes no more than {MAX_COLUMNS:,} distinct keys."
+    target = run.files[0].context.target
+    trained = [~file.is_held_out for file in run.files]
+    left = sum(int(each.sum()) for each in trained) or outcome.rows
+    left -= sum(bool(trained[file][row - 1]) for file, row in run.dropped)
+    if left < (least := target.limits.min_rows or 0):
+        return f"Without the duplicates there are {count(left, 'row')}, and {target.label} needs {least:,}."
+    return None

@@ -1,0 +1,207 @@
+"""What a run found, ready for any report."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.analysis.vocab.terms import Term
+from tokcheck.batch.context import FileContext
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.tally import Tally
+from tokcheck.collectors.token_samples import Portrait
+from tokcheck.core.finding import Finding, Severity, Skipped
+from tokcheck.core.rule import Place, Rule
+from tokcheck.core.settings.declared import RunSettings
+from tokcheck.dataset.hunks import Hunk
+from tokcheck.engine.baseline import Accepted
+from tokcheck.io.manifest import Ledger
+from tokcheck.io.stamps import Stamp
+from tokcheck.model.model import Model
+from tokcheck.targets.pricing.estimate import Estimate
+from tokcheck.targets.trainers.job import TrainingJob
+
+
+@dataclass(frozen=True)
+class Lengths:
+    p50: int
+    p90: int
+    p99: int
+    max: int
+    over_limit: int
+
+
+@dataclass(frozen=True)
+class SourceCounts:
+    """What `prepare` made of the rows of one source."""
+
+    path: str
+    rows_read: int
+    rows_kept: int
+    rows_rejected: int
+    # Those of the rejected that were copies.
+    duplicates: int
+
+    @property
+    def faulty(self) -> int:
+        return self.rows_rejected - self.duplicates
+
+
+@dataclass(frozen=True)
+class Written:
+    """What `prepare` did."""
+
+    # None when no dataset was written, and then `refusal` says why.
+    folder: Path | None
+    refusal: str | None
+    rejects: Path
+    ledger: Ledger
+    sources: list[SourceCounts]
+    splits: dict[str, int]
+    rejected_by_rule: Counter[str]
+    edits_by_rule: Counter[str]
+    method: str
+    format: str
+    columns: list[str]
+    # Those that are stored as JSON, because no one type holds their values.
+    irregular_columns: list[str]
+    # From JSON Lines, `datasets` would guess a type that changes a value, or would fail.
+    misleads_loader: bool
+    renamed_columns: dict[str, str]
+    # Of each row that was written.
+    lengths: NDArray[np.int32]
+    # A script holds the dataset and the rejects, and the folder is gone.
+    is_in_memory: bool = False
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """What `fix` did or, with --diff, would do."""
+
+    is_diff: bool
+    is_unsafe: bool
+    files: list[str]
+    rows_changed: int
+    rows_removed: int
+    edits_by_rule: Counter[str]
+    # None without a model.
+    tokens_saved: int | None
+    rejects: list[str]
+    # Why, for each path that could not be rewritten.
+    left: dict[str, str]
+    # Only with --diff. Each has its path, and its row unless it is about the whole file.
+    edits: list[tuple[str, Place | None, Hunk]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    settings: RunSettings
+    files: list[FileFacts]
+    held_out: list[FileFacts]
+    rules: dict[str, Rule[Any]]
+    # In file and row order, and capped for each rule. `counts` is exact.
+    findings: list[Finding]
+    counts: Counter[tuple[str, Severity]]
+    skipped: list[Skipped]
+    terms: list[Term]
+    # Of the data as it was read, and as `fix` or `prepare` leaves it. None without a model.
+    as_read: Tally | None
+    as_left: Tally | None
+    # Of the rows as they are left. None when none has tokens.
+    lengths: Lengths | None
+    cost: Estimate | None
+    passed_over: tuple[str, ...]
+    has_media: bool
+    written: Written | None = None
+    # With a baseline, the findings and counts are only the new ones.
+    accepted: Accepted | None = None
+    portraits: dict[Model, Portrait] = field(default_factory=dict)
+    training: TrainingJob | None = None
+    # With it, the rest describes the files as they are after the fixes.
+    fixed: Fixed | None = None
+    # Where rows need `prepare`: why that would not simply write them, as a sentence.
+    obstacle: str | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(len(file.rows) for file in self.files)
+
+    @property
+    def stamps(self) -> list[Stamp]:
+        """The files that were read, as they were when they were opened."""
+        return [each for file in self.files + self.held_out for each in file.source.stamps]
+
+    @property
+    def contexts(self) -> list[FileContext]:
+        """One for each distinct model, limit and loss in the run."""
+        with_model = (file.context for file in self.files if file.context.model)
+        return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
+
+    @property
+    def is_estimate(self) -> bool:
+        """Of its token counts."""
+        return any(file.context.is_estimate or file.context.uses_trainers_format for file in self.files)
+
+    @property
+    def max_length(self) -> int | None:
+        """The limit to give a trainer, so that it cuts no row."""
+        limits = [context.limit for context in self.contexts if context.limit]
+        return max([*limits, self.lengths.max]) if self.lengths else None
+
+    @property
+    def absent(self) -> list[str]:
+        """Why each path that could not be opened could not."""
+        problems = (file.source.problem for file in self.files + self.held_out)
+        return [problem.message for problem in problems if problem and problem.is_absent]
+
+    @property
+    def by_rule(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for (rule, _), number in sorted(self.counts.items()):
+            counts[rule] += number
+        return counts
+
+    def total(self, severity: Severity) -> int:
+        return sum(number for (_, each), number in self.counts.items() if each == severity)
+
+    @property
+    def needs_prepare(self) -> bool:
+        """Whether the trainer or service would refuse or misread some rows as they stand."""
+        return any(file.reshaped for file in self.files)
+
+    @property
+    def failing_skips(self) -> list[Skipped]:
+        """The checks that could not run, and without which the run does not pass."""
+        is_gate = self.settings.fail_on != "never"
+        return [each for each in self.skipped if self.settings.fail_on_skip or (each.fails_run and is_gate)]
+
+    @property
+    def failed(self) -> bool:
+        if self.absent:
+            return True
+        if self.written:
+            return self.written.folder is None
+        failing: dict[str, list[Severity]] = {
+            "error": ["error"],
+            "warning": ["error", "warning"],
+            "never": [],
+        }
+        return bool(self.failing_skips) or any(map(self.total, failing[self.settings.fail_on]))
+
+
+def percentile(ordered: NDArray[np.int32], percent: int) -> int:
+    """By nearest rank, so it is the length of a real row."""
+    return int(ordered[-(-len(ordered) * percent // 100) - 1])
+
+
+def lengths_of(files: list[FileFacts], written: Written | None) -> Lengths | None:
+    lengths = written.lengths if written else np.concatenate([file.rows["length"] for file in files])
+    lengths = np.sort(lengths[lengths >= 0])
+    if not len(lengths) or not any(file.context.model for file in files):
+        return None
+    p50, p90, p99 = (percentile(lengths, percent) for percent in (50, 90, 99))
+    over = sum(int((file.rows["length"] > file.context.limit).sum()) for file in files if file.context.limit)
+    return Lengths(p50, p90, p99, int(lengths[-1]), over)

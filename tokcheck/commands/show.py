@@ -1,0 +1,92 @@
+"""One row, taken through the same steps as any other, with all that was learnt of it."""
+
+from dataclasses import dataclass, replace
+
+from tokcheck.batch.context import FileContext
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import SEVERITIES, Finding
+from tokcheck.core.row import Row
+from tokcheck.core.settings.config import Configuration
+from tokcheck.core.wording import count, listed
+from tokcheck.engine.check import Examination
+from tokcheck.engine.findings import Quoted, finding_for
+from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.planning import planned
+from tokcheck.engine.run import Observer, Run
+from tokcheck.io.stamps import require_unchanged
+
+
+@dataclass(frozen=True)
+class Shown:
+    path: str
+    shape: str | None
+    context: FileContext
+    # Its number and line count from the start of the file.
+    row: Row
+    findings: list[Finding]
+    # Reports give lines, so the number may have been meant as one. Then this row would have been shown.
+    row_on_line: int | None
+
+
+def show(
+    paths: list[str], number: int, by_line: bool, configuration: Configuration, observer: Observer
+) -> Shown:
+    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+        job, *others = plan.checked
+        if others:
+            held = listed(each.source.path for each in plan.checked)
+            if len(paths) > 1:
+                raise TokcheckError(f"The config lists {held}: name one, as in {job.source.path}:{number}.")
+            raise TokcheckError(f"{paths[0]} holds {held}: name one of them, or choose with --split.")
+        row, on_line = _find(job, number, by_line)
+        examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
+        violations = (
+            pair for pair in examined.violations[row.number] if examined.is_reported(pair[0], row.number)
+        )
+        quoted = Quoted(row, job.context.model)
+        findings = [finding_for(rule, violation, job.source.path, quoted) for rule, violation in violations]
+        findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
+        require_unchanged(plan.stamps)
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    return Shown(job.source.path, job.converter.name, job.context, row, findings, on_line)
+
+
+def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:
+    """The row, and the number of another one that begins on the line of that number."""
+    source = job.source
+    rows_before = lines_before = 0
+    on_line = damage = None
+    for chunk in source.cut():
+        rows, lines = source.parse(chunk)
+        for row in rows:
+            row.number, row.line = row.number + rows_before, row.line and row.line + lines_before
+            if number == (row.line if by_line else row.number):
+                is_ambiguous = bool(on_line and on_line.line == number and not by_line)
+                return row, on_line.number if on_line and is_ambiguous else None
+            if by_line and on_line and row.line > number:
+                return on_line, None  # The line is inside a record that has several.
+            on_line = row if 0 < row.line <= number else on_line
+        rows_before, lines_before, damage = rows_before + len(rows), lines_before + lines, chunk.damage
+    if source.problem or damage:
+        raise TokcheckError(f"{source.path}: {source.problem.message if source.problem else damage}.")
+    if by_line:
+        raise TokcheckError(f"No row of {source.path} begins on line {number}.")
+    is_line = on_line and on_line.line == number
+    advice = f" Line {number} begins row {on_line.number}: add --line." if on_line and is_line else ""
+    raise TokcheckError(f"{source.path} has {count(rows_before, 'row')}.{advice}")
+
+
+def _dataset_findings(plan: Plan, observer: Observer) -> list[Finding]:
+    """These need every row, but no tokens."""
+
+    def narrowed(job: FileJob) -> FileJob:
+        rules = frozenset(id for id in job.reported if id.startswith("dataset/"))
+        gathers = job.gathers - {"words", "ids", "portrait"}
+        return replace(
+            job, context=replace(job.context, model=None), reported=rules, running=rules, gathers=gathers
+        )
+
+    files = tuple(map(narrowed, plan.files))
+    return (
+        Run(replace(plan, files=files, cap=0), [], observer).outcome().findings if files[0].reported else []
+    )

@@ -1,0 +1,1 @@
+"""These commands study, train and extend tokenizers."""

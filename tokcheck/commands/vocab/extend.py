@@ -1,0 +1,234 @@
+"""`vocab extend`"""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from tokcheck.analysis.vocab.corpus import Corpus, Sampling, Snippet, in_batches, texts_in, total_size
+from tokcheck.analysis.vocab.counting import count_tokens
+from tokcheck.analysis.vocab.counts import Counts, count_id
+from tokcheck.analysis.vocab.extension.damage import damage_to
+from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary, NewToken
+from tokcheck.analysis.vocab.extension.learning import add_commonest, add_terms, forms_to_add
+from tokcheck.analysis.vocab.glossary import read_glossary
+from tokcheck.analysis.vocab.terms import glossary_terms
+from tokcheck.commands.vocab.folder import (
+    TOKENIZER,
+    Addition,
+    Record,
+    added_earlier,
+    local_folders,
+    publish,
+    save_extended,
+)
+from tokcheck.commands.vocab.material import sampled
+from tokcheck.commands.vocab.reading import Reading, only_model, read_text, while_waiting
+from tokcheck.commands.vocab.refusals import (
+    own_vocabulary_size,
+    refuse_markers_in_text,
+    require_extensible,
+)
+from tokcheck.commands.vocab.resize import require_torch, save_resized
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import Configuration
+from tokcheck.engine.planning import planned
+from tokcheck.engine.run import Observer
+from tokcheck.io.writers.folder import staged
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.engines import ReferenceEngine
+
+_HELD_OUT = 0.2
+# Below this a saving does not repay the training of new embeddings. It is a judgement.
+WORTHWHILE = 0.05
+_CHECKED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ExtendOptions:
+    output: Path
+    overwrite: bool
+    megabytes: float | None
+    add: int | None
+    # Whether the glossary's terms are to be added, if there is one.
+    takes_glossary: bool
+    markers: tuple[str, ...]
+    resizes: bool
+
+
+class Saving(Struct, frozen=True):
+    passages: int
+    before: int
+    after: int
+    is_held_out: bool
+    is_flattered: bool
+
+    @property
+    def share(self) -> float:
+        return 1 - self.after / self.before if self.before else 0
+
+    @property
+    def is_worthwhile(self) -> bool | None:
+        """None for a saving that only the rows that it was learnt from have shown."""
+        # As it is printed, so that 5.0% is not called less than 5%.
+        return round(self.share, 3) >= WORTHWHILE and (None if self.is_flattered else True)
+
+
+class NamedTerm(Struct, frozen=True):
+    term: str
+    before: list[str]
+    after: list[str]
+    occurrences: int
+
+
+class Marker(Struct, frozen=True):
+    token: str
+    id: int
+    tokens_before: int
+    # In a row, by the patterns. None when they do not have it, and then one is assumed.
+    uses: int | None
+    tokens_saved: int
+
+
+@dataclass(frozen=True)
+class Extension:
+    reading: Reading
+    corpus: Corpus
+    options: ExtendOptions
+    model: Model
+    algorithm: str
+    additions: list[Addition]
+    size: int
+    # None when only markers were added.
+    saving: Saving | None
+    terms: list[NamedTerm]
+    markers: list[Marker]
+    unknown_share: float
+    embedding_rows: int | None
+
+
+def extend(
+    paths: Sequence[str], configuration: Configuration, observer: Observer, options: ExtendOptions
+) -> Extension:
+    if options.resizes:
+        require_torch()
+    with planned(paths, configuration, False, observer.resolving) as (plan, _):
+        model = only_model(plan)
+        terms = read_glossary(plan.files[0].context.settings.terms) if options.takes_glossary else ()
+        if "text/not-nfc" in plan.files[0].reported:  # As the text will be.
+            terms = tuple(dict.fromkeys(unicodedata.normalize("NFC", term) for term in terms))
+        if not (options.add or terms or options.markers):
+            raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
+        require_extensible(model, options.markers)
+        trained = own_vocabulary_size(model) if options.resizes else None
+        models = local_folders(model.name, model.training.reference.name)
+        with staged(options.output, plan.stamps, options.overwrite, TOKENIZER, models) as staging:
+            plan = sampled(plan, Sampling(), options.megabytes)
+            reading = read_text(plan, observer, "texts", glossary=terms + options.markers, cleaned=True)
+            mentions = reading.text.by_model[model].mentions
+            refuse_markers_in_text(options.markers, reading, model)
+            corpus = reading.text.sampler.corpus()
+            grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
+            vocabulary = grow(corpus.learning)
+            if not vocabulary.new and not options.markers:
+                whole = "Each term" if terms and not options.add else "Each word"
+                raise TokcheckError(
+                    f"There is nothing to add. {whole} is in as few tokens as {model.name} allows."
+                )
+            backend = vocabulary.backend()
+
+            loaded = save_extended(model.training.reference, backend, options.markers, staging)
+            new = [
+                *vocabulary.new.values(),
+                *(_marker_token(each, loaded, model) for each in options.markers),
+            ]
+            checked = texts_in(next(in_batches(corpus.learning, _CHECKED_BYTES)))
+            if damage := damage_to(model, ReferenceEngine(backend), loaded, new, checked):
+                raise TokcheckError(f"The tokenizer of {model.name} cannot be extended safely: {damage}.")
+
+            trial = corpus.holding_out(_HELD_OUT) if options.add else corpus
+            tried = backend if trial is corpus else grow(trial.learning).backend()
+            saving = _saving(model, tried, trial, options, observer) if vocabulary.new else None
+            observer.begin("Counting", total_size(corpus.learning))
+            counts = count_tokens(backend, corpus.learning, observer.advance)
+            additions = [_described(each, counts, loaded, model) for each in new]
+            base, size = model.training.reference.name, max(each.id for each in new) + 1
+            record = Record(
+                made_by="extend", base=base, size=size, new_tokens=added_earlier(base) + additions
+            )
+            resize = partial(
+                save_resized, model.base.reference, record.new_tokens, trained or 0, staging.draft
+            )
+            rows = while_waiting(observer, "Resizing", resize) if options.resizes else None
+            publish(record, staging)
+    before, after = (
+        glossary_terms(terms, mentions, each) for each in (model.reference, ReferenceEngine(backend))
+    )
+    return Extension(
+        reading=reading,
+        corpus=corpus,
+        options=options,
+        model=model,
+        algorithm=vocabulary.kind,
+        additions=additions,
+        size=size,
+        saving=saving,
+        terms=[
+            NamedTerm(old.term, old.pieces, new.pieces, old.occurrences)
+            for old, new in zip(before, after, strict=True)
+        ],
+        markers=[_marker(each, reading) for each in new if each.origin == "special"],
+        unknown_share=count_id(model.unknown_id, counts) / max(1, int(counts.sum())),
+        embedding_rows=rows,
+    )
+
+
+def _grown(
+    model: Model, forms: list[str], number: int | None, observer: Observer, passages: list[Snippet]
+) -> GrowingVocabulary:
+    vocabulary = GrowingVocabulary(model.tokenizer)
+    if forms:
+        add_terms(vocabulary, forms)
+    if number:
+        observer.begin("Learning", total_size(passages))
+        add_commonest(vocabulary, number, passages, observer.advance)
+    return vocabulary
+
+
+def _saving(model: Model, backend: Any, corpus: Corpus, options: ExtendOptions, observer: Observer) -> Saving:
+    passages = corpus.held_out or corpus.learning
+    observer.begin("Measuring", total_size(passages))
+    before = after = 0
+    for batch in in_batches(passages):
+        before += len(model.reference.encode(texts_in(batch), special=False).flat)
+        after += int(count_tokens(backend, batch, observer.advance).sum())
+    return Saving(
+        len(passages), before, after, bool(corpus.held_out), bool(options.add and not corpus.held_out)
+    )
+
+
+def _marker_token(marker: str, loaded: Any, model: Model) -> NewToken:
+    pieces = model.reference.encode([marker], special=False).flat.tolist()
+    return NewToken(loaded.convert_tokens_to_ids(marker), marker, pieces, "special")
+
+
+def _described(new: NewToken, counts: Counts, loaded: Any, model: Model) -> Addition:
+    decode = loaded.backend_tokenizer.decode
+    # After another token, since a decoder drops the space that begins a text.
+    before = model.reference.encode(["a"], special=False).flat.tolist()
+    text = new.token if new.origin == "special" else decode([*before, new.id]).removeprefix(decode(before))
+    occurrences = count_id(new.id, counts)
+    pieces = loaded.convert_ids_to_tokens(new.piece_ids)
+    return Addition(new.id, new.token, text, new.origin, pieces, new.piece_ids, occurrences)
+
+
+def _marker(new: NewToken, reading: Reading) -> Marker:
+    settings = reading.outcome.files[0].context.settings
+    patterns = settings.system, settings.prompt, settings.answer, settings.text
+    uses = sum(pattern.count(new.token) for pattern in patterns if pattern) or None
+    before = len(new.piece_ids)
+    return Marker(new.token, new.id, before, uses, (before - 1) * (uses or 1) * reading.text.rows)

@@ -1,0 +1,100 @@
+"""Run the pass for the rows' text alone."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from threading import Thread
+from typing import TypeVar
+
+from tokcheck.checks.support import stages
+from tokcheck.collectors.gathering import TextTotal
+from tokcheck.commands.outcome import Outcome
+from tokcheck.commands.stats import only_gathering, require_rows
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import fixes_for
+from tokcheck.core.rule import Gathered
+from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.run import Observer, Run
+from tokcheck.model.model import Model
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Reading:
+    run: Run
+    outcome: Outcome
+
+    @property
+    def text(self) -> TextTotal:
+        return self.run.total.text
+
+    @property
+    def tokens(self) -> int | None:
+        """As `lint` counts them, with the template. None when no row can be encoded."""
+        as_read = self.outcome.as_read
+        return as_read.tokens if as_read and as_read.rows else None
+
+    @property
+    def rows_left_out(self) -> int:
+        return self.outcome.rows - self.text.rows
+
+
+def read_text(
+    plan: Plan,
+    observer: Observer,
+    *gathers: Gathered,
+    glossary: tuple[str, ...] = (),
+    activity: str = "Reading",
+    cleaned: bool = False,
+) -> Reading:
+    """`cleaned` text has had the fixes that `prepare` would apply."""
+
+    def narrowed(job: FileJob) -> FileJob:
+        if job.is_held_out:
+            bare, like = replace(job, gathers=job.gathers.union(gathers)), plan.files[0]
+        else:
+            bare, like = replace(only_gathering(job, plan, *gathers), glossary=glossary), job
+        if not cleaned:
+            return bare
+        safe = {rule.id for rule in like.rules(stages.examples) if rule.fix == "safe" and not rule.needs}
+        fixing = safe & like.reported
+        rules = bare.running | fixing
+        return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False))
+
+    run = Run(replace(plan, files=tuple(map(narrowed, plan.files))), [], observer, activity)
+    reading = Reading(run, run.outcome())
+    require_rows(reading.outcome, reading.text.rows > 0, "No row has text.")
+    return reading
+
+
+def only_model(plan: Plan) -> Model:
+    """The one model of a command that needs a real tokenizer."""
+    contexts = [job.context for job in plan.checked]
+    if lacking := next((context for context in contexts if not context.model), None):
+        raise TokcheckError(f"This needs a tokenizer. {lacking.how_to_name_a_model}")
+    model, *others = dict.fromkeys(context.model for context in contexts if context.model)
+    if others:
+        raise TokcheckError(
+            "The files are configured for different models: name them apart, or give --model."
+        )
+    if model.training.hosted and not model.training.hosted.encoding:
+        raise TokcheckError(f"The tokenizer of {model.name} is not public, so its pieces are unknown.")
+    return model
+
+
+def while_waiting(observer: Observer, activity: str, work: Callable[[], Result]) -> Result:
+    """For a long call into a library. On a thread of its own, it holds up neither the bar nor Ctrl-C."""
+    future: Future[Result] = Future()
+
+    def finish() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    observer.begin(activity, None)
+    Thread(target=finish, daemon=True).start()
+    while not wait([future], timeout=0.1).done:
+        observer.advance(0)
+    return future.result()

@@ -1,0 +1,92 @@
+"""`vocab train`"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tokcheck.analysis.vocab.corpus import RARE, texts_in, total_size
+from tokcheck.analysis.vocab.counting import count_tokens
+from tokcheck.analysis.vocab.sizing import Architecture
+from tokcheck.analysis.vocab.training import Algorithm, SizeTooSmallError, special_tokens_for, train_tokenizer
+from tokcheck.analysis.vocab.zipf import zipf_fit
+from tokcheck.commands.vocab.folder import TOKENIZER, Record, publish, save_trained
+from tokcheck.commands.vocab.material import Material, read_material
+from tokcheck.commands.vocab.reading import while_waiting
+from tokcheck.commands.vocab.sweep import Sweep, SweepOptions, run_sweep
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import Configuration
+from tokcheck.core.settings.declared import without_model
+from tokcheck.engine.planning import planned
+from tokcheck.engine.run import Observer
+from tokcheck.io.writers.folder import staged
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    output: Path
+    overwrite: bool
+    domain: str | None
+    megabytes: float | None
+    algorithm: Algorithm
+    # None to take the sweep's.
+    size: int | None
+    markers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Trained:
+    material: Material
+    options: TrainOptions
+    sweep: Sweep | None
+    asked: int
+    size: int
+    special_tokens: list[str]
+    # On the text that it was trained on.
+    bytes_per_token: float
+    r2: float | None
+    rare_share: float
+
+
+def train(
+    paths: Sequence[str], configuration: Configuration, observer: Observer, options: TrainOptions
+) -> Trained:
+    roles = special_tokens_for(options.algorithm)
+    markers = tuple(marker for marker in options.markers if marker not in roles.values())
+    with (
+        planned(paths, configuration, False, observer.resolving, without_model) as (plan, _),
+        staged(options.output, plan.stamps, options.overwrite, TOKENIZER) as staging,
+    ):
+        material = read_material(
+            plan, observer, options.domain, options.megabytes, markers, options.algorithm == "unigram"
+        )
+        passages, sweep, asked = material.corpus.learning, None, options.size
+        if asked is None:
+            sweep = run_sweep(material, SweepOptions(None, Architecture.of(None, None, True)), observer)
+            if (asked := sweep.recommendation.size) is None:
+                raise TokcheckError(
+                    "The corpus is too small to tell which size suits it: give --size a number."
+                )
+        work = partial(
+            train_tokenizer, texts_in(passages), material.domain, options.algorithm, asked, markers
+        )
+        try:
+            backend = while_waiting(observer, "Training", work)
+        except SizeTooSmallError as error:
+            raise TokcheckError(f"--size {asked} is too small: {error}.") from None
+        backend = save_trained(backend, roles, markers, staging).backend_tokenizer
+        observer.begin("Counting", total_size(passages))
+        counts, size = count_tokens(backend, passages, observer.advance), backend.get_vocab_size()
+        publish(Record(made_by="train", base=None, size=size, new_tokens=[]), staging)
+    fit = zipf_fit(counts)
+    return Trained(
+        material=material,
+        options=options,
+        sweep=sweep,
+        asked=asked,
+        size=size,
+        special_tokens=[*roles.values(), *markers],
+        bytes_per_token=total_size(passages) / max(1, int(counts.sum())),
+        r2=fit.r2 if fit else None,
+        rare_share=1 - int((counts >= RARE).sum()) / size,
+    )

@@ -1,0 +1,30 @@
+"""Recognize a record's keys, however they are spelt."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+SYSTEM_KEYS = ("system", "system_prompt", "system_message", "system_instruction")
+_SPELLING = re.compile(r"[\s_\u200b-\u200f\u2060\ufeff-]+")
+
+
+@lru_cache(maxsize=4096)
+def spelling(key: str) -> str:
+    """Give a key in a form that is the same for "Input Text", "inputText" and " input_text"."""
+    return _SPELLING.sub("", key).casefold()
+
+
+def find_key(holder: dict[str, Any], name: str) -> str | None:
+    if name in holder:
+        return name
+    wanted = spelling(name)
+    return next((key for key in holder if spelling(key) == wanted), None)
+
+
+def is_turn(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.lower() in ("role", "from", "parts") for key in value)
+
+
+def is_turns(value: Any) -> bool:
+    """Tell whether the value is a list of turns, or one alone."""
+    return is_turn(value[0] if isinstance(value, list) and value else value)

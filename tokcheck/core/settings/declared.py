@@ -1,0 +1,284 @@
+"""Every setting, declared once: its type, its default and its option."""
+
+from fractions import Fraction
+from typing import Annotated, Any, Literal, get_args, get_type_hints
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from tokcheck.core.settings.option import Group, Option
+
+TrainOn = Literal["assistant", "last", "all"]
+TextUnit = Literal["line", "paragraph", "file"]
+OutputFormat = Literal["arrow", "parquet", "jsonl"]
+Usd = Annotated[float, Meta(ge=0, le=1e9)]
+# A number of rows or a share of them: 200, 5% or 0.05.
+Amount = Annotated[str, Meta(pattern=r"^(?:\d{1,18}|(?:\d{1,2}(?:\.\d+)?|100)%|0?\.\d+|1\.0+)\Z")]
+_Whole = Annotated[int, Meta(ge=0)]
+_Positive = Annotated[int, Meta(ge=1)]
+_Several = Annotated[int, Meta(ge=1, le=10**9)]
+_Names = tuple[str, ...]
+_Tables = dict[str, dict[str, Any]]
+
+_AN_AMOUNT = "a number of rows such as 200, or a share such as 5% or 0.05"
+# The settings that build rows from any columns.
+MAPPING = ("system", "prompt", "answer", "text")
+
+
+def rows_meant(amount: str, total: int) -> Fraction:
+    if amount.isdigit():
+        return Fraction(amount)
+    return Fraction(amount.removesuffix("%")) * total / (100 if amount.endswith("%") else 1)
+
+
+class RowIgnore(Struct, frozen=True):
+    first: int
+    last: int
+    names: tuple[str, ...]
+
+
+class RunSettings(Struct, frozen=True, kw_only=True):
+    """These settings hold for a whole run: its report, its output, its cost and its workers."""
+
+    format: Annotated[str, Option("Report", "NAME", "The report's format.", is_incidental=True)] = "text"
+    max_findings: Annotated[
+        _Whole | None, Option("Report", "N", "Findings listed for each rule; 0 for all.", is_incidental=True)
+    ] = None
+    fail_on: Annotated[
+        Literal["error", "warning", "never"], Option("Report", "", "What fails the run.", is_incidental=True)
+    ] = "error"
+    fail_on_skip: Annotated[bool, Option("Report", "", "Fail when any check could not run.")] = False
+    baseline: Annotated[
+        str | None,
+        Option("Report", "FILE", "Accept the findings that it records.", holds="path", is_incidental=True),
+    ] = None
+
+    output_format: Annotated[
+        OutputFormat | None, Option("Dataset", "", "Default: arrow, or the file that a hosted service takes.")
+    ] = None
+    columns: Annotated[
+        Literal["both", "text", "tokens"], Option("Dataset", "", "The cleaned text, its ids, or both.")
+    ] = "both"
+    test_size: Annotated[
+        Amount | None,
+        Option("Dataset", "N|SHARE", "Hold out rows for validation: 200 or 5%.", expected=_AN_AMOUNT),
+    ] = None
+    seed: Annotated[int, Option("Dataset", "N", "Chooses the test split.")] = 0
+    max_rejected: Annotated[
+        Amount | None,
+        Option(
+            "Dataset",
+            "N|SHARE",
+            "Write nothing if more are rejected. Default: 10% of any one source.",
+            expected=_AN_AMOUNT,
+        ),
+    ] = None
+
+    epochs: Annotated[
+        Annotated[float, Meta(gt=0, le=1e6)] | None,
+        Option(
+            "Cost", "N", "Default: the service's own, or 1.", expected="a number above 0, such as 1, 3 or 0.5"
+        ),
+    ] = None
+    method: Annotated[Literal["lora", "full"], Option("Cost", "", "How the model is tuned.")] = "lora"
+    price_per_million: Annotated[
+        Usd | None, Option("Cost", "USD", "Your price for a million training tokens.")
+    ] = None
+    budget: Annotated[Usd | None, Option("Cost", "USD", "Fail when the estimate is above this.")] = None
+    gpu: Annotated[str | None, Option("Cost", "NAME", "Train on your own GPUs, such as h100 or 4090.")] = None
+    gpus: Annotated[_Several, Option("Cost", "N", "How many of them.")] = 1
+    price_per_hour: Annotated[Usd | None, Option("Cost", "USD", "Price of one of them for an hour.")] = None
+    params: Annotated[
+        Annotated[float, Meta(ge=1e3, le=1e15)] | None,
+        Option(
+            "Cost",
+            "SIZE",
+            "The model's size, such as 8B. Default: from its files.",
+            expected="a number of parameters such as 135M, 8B or 8e9",
+        ),
+    ] = None
+    packing: Annotated[bool | None, Option("Cost", "", "Pack rows. Default: as the target does.")] = None
+    batch_size: Annotated[_Several, Option("Cost", "N", "Rows in a batch, for the padding.")] = 8
+    input_price: Annotated[Usd | None, Option("Cost", "USD", "For a million tokens of prompts served.")] = (
+        None
+    )
+    output_price: Annotated[Usd | None, Option("Cost", "USD", "For a million tokens of answers.")] = None
+    targets: Annotated[_Tables, Option("Cost", "", "Adds to rules/targets.", only_in="config")] = {}
+    gpu_types: Annotated[_Tables, Option("Cost", "", "Adds to rules/gpus.toml.", only_in="config")] = {}
+
+    jobs: Annotated[
+        _Positive | None,
+        Option("Work", "N", "Worker processes. Default: all cores.", "-j", is_incidental=True),
+    ] = None
+    engine: Annotated[
+        Literal["auto", "fast", "reference"], Option("Work", "", "All give the same ids.", is_incidental=True)
+    ] = "auto"
+    # A Ray cluster can run code in its driver.
+    executor: Annotated[
+        Literal["local", "ray"] | None,
+        Option("Work", "", "Default: local, or ray with --ray-address.", only_in="flags", is_incidental=True),
+    ] = None
+    ray_address: Annotated[
+        str | None,
+        Option(
+            "Work", "ADDRESS", "Default: the cluster that runs here.", only_in="flags", is_incidental=True
+        ),
+    ] = None
+
+    @property
+    def is_on_ray(self) -> bool:
+        return self.executor == "ray" or (self.executor is None and bool(self.ray_address))
+
+
+class FileSettings(Struct, frozen=True, kw_only=True):
+    """These settings say how one data file is read and checked."""
+
+    run: RunSettings = RunSettings()
+
+    model: Annotated[
+        str | None,
+        Option("Model", "NAME", "Base model: a Hub id, a folder, or a service's model.", "-m", holds="name"),
+    ] = None
+    revision: Annotated[str | None, Option("Model", "REV", "Branch, tag or commit of the model.")] = None
+    tokenizer: Annotated[
+        str | None,
+        Option("Model", "NAME", "The tokenizer that training will use, if not the model's.", holds="name"),
+    ] = None
+    chat_template: Annotated[
+        str | None, Option("Model", "FILE", "A Jinja template in place of the model's.", holds="path")
+    ] = None
+    max_length: Annotated[
+        _Positive | None, Option("Model", "N", "The trainer's limit in tokens. Default: the context window.")
+    ] = None
+    target: Annotated[
+        str | None, Option("Model", "NAME", "Where the data goes. Default: trl, or the model's service.")
+    ] = None
+    train_on: Annotated[TrainOn, Option("Model", "", "Which turns carry loss.")] = "assistant"
+    trust_remote_code: Annotated[
+        bool,
+        Option(
+            "Model", "", "Let the model's repository run its own code.", only_in="flags", is_incidental=True
+        ),
+    ] = False
+
+    paths: Annotated[
+        _Names,
+        Option("Input", "", "Read when none is named.", only_in="config", holds="paths", is_incidental=True),
+    ] = ()
+    discover: Annotated[
+        _Names,
+        Option(
+            "Input", "", "Folders searched for more.", only_in="config", holds="paths", is_incidental=True
+        ),
+    ] = ()
+    exclude: Annotated[
+        _Names,
+        Option("Input", "", "Left out of that search.", only_in="config", holds="paths", is_incidental=True),
+    ] = ()
+    system: Annotated[
+        str | None, Option("Input", "COLUMN", "The system prompt: a column, a pattern, or the text itself.")
+    ] = None
+    prompt: Annotated[
+        str | None, Option("Input", "COLUMN", "The prompt: a column, or a pattern such as 'Q: {question}'.")
+    ] = None
+    answer: Annotated[str | None, Option("Input", "COLUMN", "The answer: a column or a pattern.")] = None
+    text: Annotated[str | None, Option("Input", "COLUMN", "Plain text: a column or a pattern.")] = None
+    text_unit: Annotated[
+        TextUnit | None, Option("Input", "", "A row of a text file. Default: line; in Markdown, paragraph.")
+    ] = None
+    encoding: Annotated[
+        str | None, Option("Input", "NAME", "Of a text file, such as cp1252. Default: UTF-8.")
+    ] = None
+    split: Annotated[
+        str | None, Option("Input", "NAME", "One split of a dataset, or one sheet. Default: all.")
+    ] = None
+    merge_splits: Annotated[
+        bool, Option("Input", "", "Take data that is named test, validation or the like for training data.")
+    ] = False
+    subset: Annotated[str | None, Option("Input", "NAME", "The subset (config) of a Hub dataset.")] = None
+
+    eval: Annotated[
+        _Names,
+        Option("Rules", "PATH", "Held-out data, for leakage or to measure on; repeatable.", holds="paths"),
+    ] = ()
+    select: Annotated[
+        _Names, Option("Rules", "RULES", "Run only these ids or families, comma-separated.", holds="rules")
+    ] = ()
+    extend_select: Annotated[
+        _Names, Option("Rules", "RULES", "Run these too, such as content/personal-data.", holds="rules")
+    ] = ()
+    ignore: Annotated[_Names, Option("Rules", "RULES", "Leave out these.", holds="rules")] = ()
+    packs: Annotated[
+        _Names, Option("Rules", "", "Files of your own rules.", only_in="config", holds="paths")
+    ] = ()
+    # Filled from the overrides that name rows.
+    row_ignores: tuple[RowIgnore, ...] = ()
+
+    terms: Annotated[
+        str | _Names | None,
+        Option(
+            "Terms",
+            "FILE",
+            "A glossary, with a term on each line.",
+            holds="path",
+            expected="the path of a file, or a list of terms",
+        ),
+    ] = None
+    min_pieces: Annotated[_Positive, Option("Terms", "N", "The fewest pieces of a listed term.")] = 3
+    min_occurrences: Annotated[
+        _Positive | None, Option("Terms", "N", "The fewest occurrences. Default: 5; in under 100 rows, 2.")
+    ] = None
+    min_rows: Annotated[
+        _Positive | None, Option("Terms", "N", "The fewest rows. Default: 2; in under 100 rows, 1.")
+    ] = None
+
+    overlong: Annotated[
+        Literal["drop", "truncate", "split"] | None,
+        Option("Dataset", "", "For rows over the limit. Default: split plain text, drop the rest."),
+    ] = None
+    overlap: Annotated[_Whole, Option("Dataset", "N", "Tokens that pieces of split text share.")] = 0
+
+
+_GROUPS = get_args(Group)
+_DECLARED = get_type_hints(FileSettings, include_extras=True) | get_type_hints(
+    RunSettings, include_extras=True
+)
+del _DECLARED["run"]
+
+
+def _group(name: str) -> int:
+    options = (each for each in get_args(_DECLARED[name]) if isinstance(each, Option))
+    return _GROUPS.index(next((each.group for each in options), "Rules"))
+
+
+# In the order of --help and of the manifest.
+TYPES = {name: _DECLARED[name] for name in sorted(_DECLARED, key=_group)}
+OPTIONS = {name: each for name, kind in TYPES.items() for each in get_args(kind) if isinstance(each, Option)}
+# The settings that say how a path is read, and how its rows become examples.
+READING = tuple(name for name, each in OPTIONS.items() if each.group == "Input" and not each.only_in)
+
+
+def settings_from(values: dict[str, Any]) -> FileSettings:
+    """Sort values into those of the file and those of the run."""
+    of_run = {name: values[name] for name in RunSettings.__struct_fields__ if name in values}
+    return FileSettings(run=RunSettings(**of_run), **{name: values[name] for name in values.keys() - of_run})
+
+
+def flattened(settings: FileSettings) -> dict[str, Any]:
+    """Give the value of every setting by its name."""
+    values = asdict(settings) | asdict(settings.run)
+    return {name: values[name] for name in TYPES}
+
+
+def literal_choices(name: str) -> tuple[str, ...]:
+    """Those of a Literal, and otherwise none."""
+    kind = get_args(TYPES[name])[0]
+    literals = (each for each in (kind, *get_args(kind)) if getattr(each, "__origin__", None) is Literal)
+    return get_args(next(literals, None))
+
+
+def without_model(settings: FileSettings) -> FileSettings:
+    """For a command that brings its own tokenizers, so that a config's model and job do not apply."""
+    unset = dict.fromkeys(("model", "revision", "tokenizer", "chat_template", "target"))
+    run = replace(settings.run, budget=None, gpu=None, price_per_hour=None)
+    return replace(settings, **unset, eval=(), run=run)

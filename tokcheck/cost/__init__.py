@@ -1,1 +1,0 @@
-"""What training on a dataset would cost."""

@@ -1,0 +1,86 @@
+"""From the rows of a run to the job that is priced."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.batch.context import FileContext
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.model.loading.size import measured_size
+from tokcheck.model.loading.spec import Size
+from tokcheck.targets.pricing.estimate import Requests, Workload, token_range
+
+
+def build_workload(
+    files: list[FileFacts], lengths: NDArray[np.int32] | None = None, is_exact: bool = False
+) -> Workload | None:
+    """None when no row has tokens. `lengths` replace those of the files' rows.
+
+    The model's size comes from its config unless it has to be exact, which may take the network.
+    """
+    counted = [file for file in (training_files(files) if lengths is None else files) if file.context.model]
+    if not counted:
+        return None
+    if lengths is None:
+        lengths = np.concatenate([_cut(file.rows["length"], file.context) for file in counted])
+    else:
+        lengths = _cut(lengths, counted[0].context)
+    if not lengths.any():
+        return None
+    billed = sum(int(file.rows["billed"].sum(dtype=np.int64)) for file in counted)
+    context = counted[0].context
+    return Workload(
+        lengths=lengths,
+        shorter=np.concatenate(
+            [lengths[:0], *(_shorter(file) for file in counted if _method(file) == "DPO")]
+        ),
+        total=billed,
+        limit=context.limit,
+        method=_method(counted[0]),
+        is_estimate=context.is_estimate,
+        size=_size(context, is_exact or bool(context.settings.run.gpu)),
+        requests=_requests(counted),
+        count_range=context.count_range,
+    )
+
+
+def true_range(tokens: int, contexts: list[FileContext]) -> tuple[int, int]:
+    """The least and the most that a count may stand for. They differ only where it is an estimate."""
+    ends = [end for context in contexts for end in context.count_range] or [1]
+    return token_range(tokens, (min(ends), max(ends)))
+
+
+def training_files(files: list[FileFacts]) -> list[FileFacts]:
+    """Without the evaluation splits of a dataset, unless it has no others."""
+    return [file for file in files if not file.source.is_for_evaluation] or files
+
+
+def _method(file: FileFacts) -> str:
+    return file.converter.row_format.method if file.converter.row_format else "SFT"
+
+
+def _shorter(file: FileFacts) -> NDArray[np.int32]:
+    billed = file.rows[file.rows["billed"] > 0]
+    return _cut(billed["tokens"] - billed["length"], file.context)
+
+
+def _cut(lengths: NDArray[np.int32], context: FileContext) -> NDArray[np.int32]:
+    return lengths[lengths >= 0].clip(max=min(context.limit or 2**31, 2**31 - 1))
+
+
+def _size(context: FileContext, is_exact: bool) -> Size | None:
+    assert context.model is not None
+    if context.settings.run.params:
+        return Size(round(context.settings.run.params), 0, None, "--params")
+    return (
+        measured_size(context.model.base)
+        if is_exact and not context.model.hosted
+        else context.model.config.size
+    )
+
+
+def _requests(files: list[FileFacts]) -> Requests | None:
+    number, read, written = (
+        sum(int(file.measures[name].sum(dtype=np.int64)) for file in files)
+        for name in ("requests", "read", "written")
+    )
+    return Requests(read / number, written / number) if number else None

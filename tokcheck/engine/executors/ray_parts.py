@@ -1,0 +1,107 @@
+"""The pass on a cluster. A task takes a part of a file, reads it itself, and runs each of its chunks."""
+
+import math
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tokcheck.analysis.dedup.keys import NO_SIGNATURES, Hashes, KeysTotal
+from tokcheck.core.errors import TokcheckError
+from tokcheck.engine.executors import ray_tasks as tasks
+from tokcheck.engine.executors.ray_grouping import Kept, colliding
+from tokcheck.engine.merge import LateHashes
+from tokcheck.engine.plan import Plan
+from tokcheck.engine.process import ChunkResult, chunks_of, run_chunk
+from tokcheck.io.chunks import CHUNK_BYTES
+from tokcheck.io.readers.jsonl import JsonLines
+from tokcheck.io.remote import is_url
+from tokcheck.io.source import Source
+
+_LARGEST_PART = 32 << 20
+_PARTS_FOR_A_CORE = 4
+# Of a file that cannot be entered in the middle. Each task reads past all that comes before its part.
+_MOST_PARTS = 16
+
+
+class FileRange(NamedTuple):
+    """The chunks that begin in [start, end) of a file on disk."""
+
+    file: int
+    start: int
+    end: float
+
+
+def results_on_cluster(plan: Plan) -> Generator[ChunkResult | LateHashes, None, None]:
+    """Each chunk's result without its hashes, and then those of the hashes that the rules need."""
+    width, shipped = tasks.width_of(plan.settings), tasks.ship(plan)
+    parts, kept = list(_parts(plan, width)), []
+    rows: Counter[int] = Counter()
+    weights: Counter[int] = Counter()
+    ends: Counter[int] = Counter()
+    started = (tasks.submit(run_part, shipped, part, results=2) for part in parts)
+    with closing(tasks.in_order(started, width)) as finished:
+        for (file, _, _), (results, (hashes,)) in zip(parts, finished, strict=True):
+            rows_before = rows[file]
+            for result in results:
+                if result.chunk.start != ends[file]:
+                    raise _read_otherwise(plan.files[file].source)
+                ends[file] = result.chunk.end
+                weights[file] += result.chunk.weight
+                rows[file] += len(result.rows)
+                yield result
+            kept.append(Kept(hashes, file, rows_before, rows[file] - rows_before))
+    for file, job in enumerate(plan.files):
+        if not job.source.problem and weights[file] != job.source.stream.size:
+            raise _read_otherwise(job.source)
+    if any(job.compares_rows for job in plan.files):
+        yield from colliding([each for each in kept if each.rows], len(plan.checked), width)
+
+
+def _read_otherwise(source: Source) -> TokcheckError:
+    return TokcheckError(
+        f"Ray's nodes did not read the same from {source.path}: it changed, or a read failed."
+    )
+
+
+def _parts(plan: Plan, width: int) -> Iterator[FileRange]:
+    size = min(max(CHUNK_BYTES, plan.content_bytes // (_PARTS_FOR_A_CORE * width)), _LARGEST_PART)
+    for file, job in enumerate(plan.files):
+        source = job.source
+        count = max(1, source.content_bytes // size)
+        can_seek = isinstance(source.reader, JsonLines) and source.stream.seekable
+        count = count if can_seek else min(count, _MOST_PARTS)
+        starts = [source.stream.size * at // count for at in range(count)]
+        yield from (FileRange(file, int(start), end) for start, end in pairwise([*starts, math.inf]))
+
+
+def run_part(plan: Plan, part: FileRange) -> tuple[list[ChunkResult], Hashes]:
+    job, results, keys, signatures = plan.files[part.file], [], KeysTotal(), [NO_SIGNATURES]
+    _require_the_same(job.source)
+    passed = rows = 0
+    for chunk in chunks_of(job):
+        if passed >= part.start:
+            result = run_chunk(plan, part.file, chunk)
+            if result.hashes:
+                keys.add(result.hashes.keys, rows)
+                signatures.append(result.hashes.signatures)
+            result.hashes, rows = None, rows + len(result.rows)
+            results.append(result)
+        if (passed := passed + chunk.weight) >= part.end:
+            break
+    return results, Hashes(keys.keys(), np.concatenate(signatures))
+
+
+def _require_the_same(source: Source) -> None:
+    """Or a file that this node lacks would be reported as damaged."""
+    if source.problem or is_url(source.stream.file):
+        return
+    if sum(path.stat().st_size for path in map(Path, source.files) if path.is_file()) != source.stream.size:
+        raise TokcheckError(
+            f"A Ray node lacks {source.stream.file}, or has another file there: "
+            "put the data on storage that every node shares, or give its URL."
+        )

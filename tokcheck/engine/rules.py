@@ -1,0 +1,153 @@
+"""Every rule, and which of them a file's settings turn on."""
+
+import importlib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tokcheck.analysis.patterns import pack_rules
+from tokcheck.analysis.secrets import secrets_in_other_columns
+from tokcheck.batch.context import FileContext
+from tokcheck.checks.support import stages
+from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
+from tokcheck.core.finding import SETTING, UNCOUNTED_MEDIA
+from tokcheck.core.rule import Rule
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.shipped import shipped_folder
+
+# In the order in which they are listed. Each is a module in families/, a pack, or both.
+FAMILIES = (
+    "file",
+    "row",
+    "chat",
+    "tool",
+    "preference",
+    "text",
+    "whitespace",
+    "punctuation",
+    "template",
+    "token",
+    "length",
+    "tokenizer",
+    "labels",
+    "vocab",
+    "dataset",
+    "content",
+    "target",
+    "cost",
+)
+for _family in FAMILIES:
+    if (Path(__file__).parents[1] / "checks" / f"{_family}.py").exists():
+        importlib.import_module(f"tokcheck.checks.{_family}")
+for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
+    stages.examples.rules += pack_rules(str(_pack), is_shipped=True)
+_SECRET = next(rule for rule in stages.examples.rules if rule.id == "content/secret")
+stages.examples.extend(_SECRET)(secrets_in_other_columns)
+
+_STAGES: tuple[stages.Stage[Any], ...] = (
+    stages.examples,
+    stages.tokens,
+    stages.files,
+    stages.models,
+    stages.all_files,
+    stages.jobs,
+)
+_DECLARED = [rule for stage in _STAGES for rule in stage.rules]
+RULES: dict[str, Rule[Any]] = {
+    rule.id: rule for rule in sorted(_DECLARED, key=lambda rule: FAMILIES.index(rule.family))
+}
+
+NO_MODEL = "no model was named"
+NO_LIMIT = "the model's context window is unknown; give --max-length"
+OWN_FORMAT = "they need the trainer's own template"
+CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
+
+
+def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
+    """Those of the packs that a config names."""
+    return _team_rules(packs, tuple(map(_version_of, packs)))
+
+
+def _version_of(file: str) -> tuple[int, ...] | None:
+    try:
+        status = Path(file).stat()
+    except OSError:
+        return None  # Reading it gives the error.
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+@cache
+def _team_rules(packs: tuple[str, ...], versions: object) -> list[Rule[Any]]:
+    """`versions` only keys the cache, since a process may outlive an edit or change its folder."""
+    rules: dict[str, Rule[Any]] = {}
+    for pack in packs:
+        for rule in pack_rules(pack, is_shipped=False):
+            if rule.id in RULES or rule.id in rules:
+                raise TokcheckError(f'{pack}: the id "{rule.id}" is taken: choose another.')
+            rules[rule.id] = rule
+    return list(rules.values())
+
+
+def rules_with(packs: tuple[str, ...]) -> dict[str, Rule[Any]]:
+    return RULES | {rule.id: rule for rule in team_rules(packs)} if packs else RULES
+
+
+def selectable_names(rules: Mapping[str, Rule[Any]]) -> list[str]:
+    return list(dict.fromkeys([*rules, *(rule.family for rule in rules.values())]))
+
+
+def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
+    rules = rules_with(packs)
+    names = selectable_names(rules)
+    if name not in (*names, UNCOUNTED_MEDIA) and name.partition("/")[0] != SETTING:
+        short = {id.partition("/")[2]: id for id in rules}
+        suggestion = did_you_mean(short.get(name, name), names)
+        raise UnknownRuleError(f'unknown rule "{name}".{suggestion or " `tokcheck rules` lists them."}')
+
+
+def is_selected(rule: Rule[Any], settings: FileSettings) -> bool:
+    """An id outranks a family, and between equals `ignore` wins."""
+    ignored, selected = settings.ignore, settings.select + settings.extend_select
+    if rule.essential:
+        return rule.id not in ignored
+    for name in (rule.id,) if rule.opt_in else (rule.id, rule.family):
+        if name in ignored:
+            return False
+        if name in selected:
+            return True
+    return not settings.select and not rule.opt_in
+
+
+def applies(rule: Rule[Any], context: FileContext) -> bool:
+    conditions = {
+        None: True,
+        "with an upload": context.target.upload is not None,
+        "without an upload": context.target.upload is None,
+        "with a service": context.target.service is not None,
+        "with a budget": context.settings.run.budget is not None,
+    }
+    return conditions[rule.applies]
+
+
+def why_not_runnable(rule: Rule[Any], context: FileContext) -> str | None:
+    model, dataset = context.model, context.dataset
+    if context.uses_trainers_format and rule.assumes == "template":
+        return OWN_FORMAT
+    if dataset and dataset.splits_long_rows and rule.assumes == "cut":
+        return f"{dataset.trainer} splits these long rows, and does not cut them"
+    if rule.needs is None:
+        return None
+    if model is None:
+        return NO_MODEL
+    if model.hosted and rule.needs not in ("limit", "context window"):
+        return CLOSED_MODEL
+    if rule.needs == "limit" and context.limit is None:
+        return NO_LIMIT
+    if rule.needs == "context window" and context.settings.max_length and not model.config.context_window:
+        return "the model's context window is unknown"
+    if rule.needs == "config" and model.templates and not model.config.stop_ids:
+        return "the model has no config that names its stop tokens"
+    if rule.needs == "base model" and not context.settings.model:
+        return "there is no --model to compare --tokenizer with"
+    return None

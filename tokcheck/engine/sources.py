@@ -1,0 +1,142 @@
+"""Open what a run reads: the data that it checks, and the held-out data that it compares with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.settings.config import Configuration
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.settings.merging import run_settings
+from tokcheck.engine.inputs import InMemoryInputs
+from tokcheck.io.source import Source
+from tokcheck.io.sources.discovery import discover
+from tokcheck.io.sources.inputs import Inputs
+from tokcheck.io.sources.source_splits import with_splits
+from tokcheck.io.sources.unread import Unread
+from tokcheck.targets.catalogue import at_its_service
+from tokcheck.targets.trainers.job import TrainerDataset, TrainingJob
+from tokcheck.tasks.detection import recognizer_for
+
+Fed = tuple[Source, FileSettings, TrainerDataset | None]
+
+
+# The commands that open their paths in a way of their own.
+Command = Literal["lint", "fix"] | None
+
+
+@dataclass(frozen=True)
+class Opened:
+    checked: list[Fed]
+    held_out: list[Fed]
+    passed_over: tuple[str, ...]
+    unread: tuple[Unread, ...]
+
+
+def open_sources(
+    paths: Sequence[str],
+    configuration: Configuration,
+    adjust: Callable[[FileSettings], FileSettings],
+    given: InMemoryInputs,
+    scratch: Path,
+    preparing: bool,
+    command: Command,
+) -> Opened:
+    """Open the paths, or the data of a trainer's config. The result does not depend on their order."""
+    if given.training:
+        opened = _of_trainer(
+            paths,
+            configuration,
+            given.training,
+            partial(Inputs, recognize=recognizer_for, scratch=scratch, in_memory=given.sources),
+        )
+    else:
+        inputs = Inputs(
+            lambda path: adjust(configuration.settings_for(path)), recognizer_for, scratch, given.sources
+        )
+        # First, so that a held-out file in a folder that is being checked is not taken for training data.
+        evals = (each for path in paths for each in inputs.configured(_first_place(path)).eval)
+        held_out = inputs.open(list(dict.fromkeys(evals)), takes_split=False)
+        inputs.keeps_files_whole = command == "fix"
+        checked = inputs.open(paths)
+        if command == "lint" and configuration.lists_the_paths:
+            checked += discover(inputs, configuration.settings_for(Path("data")), checked)
+        if not preparing:  # In `prepare`, the target says where the rows go next.
+            checked = [
+                (source, adjust(at_its_service(source.prepared, settings)) if source.prepared else settings)
+                for source, settings in checked
+            ]
+        opened = Opened(
+            _in_splits(_as_one_run([(*each, None) for each in checked]), paths),
+            [(*each, None) for each in held_out],
+            (*inputs.passed_over,),
+            (*inputs.still_unread(),),
+        )
+    if not opened.checked and opened.held_out:
+        raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
+    problems = (source.problem for source, _, _ in opened.checked)
+    absent = [problem.message for problem in problems if problem and problem.is_absent]
+    if len(absent) == len(opened.checked):
+        raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
+    return opened
+
+
+def _first_place(path: str) -> Path:
+    """Give the place whose config holds for a path as a whole."""
+    return Path(path, "data") if Path(path).is_dir() else Path(path)
+
+
+def _as_one_run(fed: list[Fed]) -> list[Fed]:
+    run = run_settings({source.path: settings.run for source, settings, _ in fed}) if fed else None
+    merges = any(settings.merge_splits for _, settings, _ in fed)
+    return [
+        (source, msgspec.structs.replace(own, run=run, merge_splits=merges), dataset)
+        for source, own, dataset in fed
+    ]
+
+
+def _in_splits(fed: list[Fed], paths: Sequence[str]) -> list[Fed]:
+    sources = [source for source, _, _ in fed]
+    if any(settings.merge_splits for _, settings, _ in fed):
+        sources = [replace(source, split=None) for source in sources]
+    else:
+        sources = with_splits(sources, paths)
+    return [(source, settings, dataset) for source, (_, settings, dataset) in zip(sources, fed, strict=True)]
+
+
+def _of_trainer(
+    paths: Sequence[str],
+    configuration: Configuration,
+    job: TrainingJob,
+    inputs_with: Callable[[Callable[[Path], FileSettings]], Inputs],
+) -> Opened:
+    """Each entry is opened apart: a trainer reads a file as often as it is named, even to evaluate on it."""
+    passed_over: list[str] = []
+    unread: list[Unread] = []
+
+    def opened(datasets: Sequence[TrainerDataset]) -> list[Fed]:
+        found: list[Fed] = []
+        for dataset in datasets:
+            inputs = inputs_with(configuration.for_trainer(job.settings | dataset.settings).settings_for)
+            found += (
+                (*each, dataset) for each in inputs.open(dataset.paths, takes_split=not dataset.is_held_out)
+            )
+            passed_over.extend(inputs.passed_over)
+            unread.extend(inputs.still_unread())
+        return found
+
+    trained = [dataset for dataset in job.datasets if not dataset.is_held_out]
+    like = trained[0].for_other_files()
+    checked = opened([replace(like, paths=tuple(paths))] if paths else trained)
+    held_out = opened(
+        [dataset for dataset in job.datasets if dataset.is_held_out and "eval" not in configuration.explicit]
+    )
+    # The trainer never reads tokcheck's own held-out paths, so they need not suit it.
+    own = inputs_with(configuration.settings_for).open(checked[0][1].eval if checked else (), False)
+    known = {source.path for source, _, _ in held_out}
+    held_out += ((source, settings, None) for source, settings in own if source.path not in known)
+    return Opened(_as_one_run(checked), held_out, tuple(passed_over), tuple(unread))

@@ -1,0 +1,1 @@
+"""A row format turns a record's columns into an example."""

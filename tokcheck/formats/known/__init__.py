@@ -1,0 +1,1 @@
+"""Each module here declares row formats, and the catalogue finds them."""

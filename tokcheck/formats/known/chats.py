@@ -1,0 +1,101 @@
+"""Shapes that are lists of turns."""
+
+from typing import Any
+
+from tokcheck.core.example import ROLES, Conversation, Field
+from tokcheck.core.keys import is_turns
+from tokcheck.core.row import Cause, RowError
+from tokcheck.formats.row_format import RowFormat, View
+from tokcheck.formats.turns import CHAT_EXTRAS, Chat, is_list_of_objects
+
+
+def _build_turns(view: View) -> Conversation:
+    is_bare = len(view.keys) == 1 and view.keys["turns"] == "messages"
+    if (
+        is_bare
+        and not view.options.system
+        and not view.options.spelling
+        and (usual := _plain_messages(view.record["messages"]))
+    ):
+        return usual
+    chat = Chat(view)
+    turns = view.structure("turns", is_list_of_objects)
+    chat.add_turns([] if turns is None and view.options.has_cells else turns, view.path("turns"))
+    if not chat.messages:
+        view.errors.append(RowError(Cause.NO_ANSWER, "The conversation has no turns", view.path("turns")))
+    return chat.finish()
+
+
+def _plain_messages(messages: Any) -> Conversation | None:
+    """The short way, for the rows that most files are made of: roles and strings, and nothing else."""
+    if type(messages) is not list or not messages:
+        return None
+    fields, roles = [], []
+    for index, message in enumerate(messages):
+        if type(message) is not dict or len(message) != 2:
+            return None
+        role, content = message.get("role"), message.get("content")
+        if role not in ROLES or type(content) is not str:
+            return None
+        roles.append(role)
+        fields.append(Field(("messages", index, "content"), role, content))
+    return Conversation(fields, messages, tuple(roles), True)
+
+
+def _holds_turns(view: View) -> bool:
+    """A column named "dialogue" or "contents" can as well hold a transcript or an article."""
+    value = view.peek("turns", is_list_of_objects)
+    is_usual = view.keys["turns"].strip().lower() == "conversations"
+    return is_turns(value) or (is_usual and not isinstance(value, str))
+
+
+def add_side(chat: Chat, view: View, part: str, role: str) -> None:
+    """Add a column that holds turns, or just the text of one."""
+    value = view.structure(part, is_turns)
+    if isinstance(value, list | dict):
+        chat.add_turns(value, view.path(part))
+    else:
+        chat.add_text(role, view.passage(part))
+
+
+def _build_split(view: View) -> Conversation:
+    chat = Chat(view)
+    add_side(chat, view, "prompt", "user")
+    prompt_turns = len(chat.messages)
+    add_side(chat, view, "answer", "assistant")
+    return chat.finish(prompt_turns)
+
+
+def has_turns_for_prompt(view: View) -> bool:
+    return is_turns(view.peek("prompt", is_turns)) or is_turns(view.get("answer"))
+
+
+MESSAGES = RowFormat(
+    "messages",
+    {"turns": ("messages",)},
+    _build_turns,
+    "turns",
+    CHAT_EXTRAS,
+    native=True,
+    variants={"system": "system + messages"},
+)
+SHAREGPT = RowFormat(
+    "ShareGPT",
+    {"turns": ("conversations", "conversation", "dialog", "dialogue", "chat", "turns", "items")},
+    _build_turns,
+    "turns",
+    CHAT_EXTRAS,
+    accepts=_holds_turns,
+)
+GEMINI = RowFormat(
+    "Gemini", {"turns": ("contents",)}, _build_turns, "turns", CHAT_EXTRAS, accepts=_holds_turns
+)
+SPLIT_CHAT = RowFormat(
+    "conversational prompt/completion",
+    {"prompt": ("prompt",), "answer": ("completion", "response", "answer", "output")},
+    _build_split,
+    "completion",
+    CHAT_EXTRAS,
+    accepts=has_turns_for_prompt,
+    native=True,
+)

@@ -1,0 +1,68 @@
+"""Rows that are already ids."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.formats.errors import FormatError, wrong_type
+from tokcheck.formats.known.chats import MESSAGES, SPLIT_CHAT
+from tokcheck.formats.known.plain import COMPLETION, TEXT
+from tokcheck.formats.row_format import RowFormat, View
+
+_ALIGNED = ("labels", "attention_mask", "assistant_masks", "completion_mask")
+_INT32 = 2**31
+
+
+def _integers(view: View, part: str, lowest: int) -> list[int]:
+    values = view.structure(part)
+    if not isinstance(values, list):
+        raise wrong_type(view.path(part), values, "a list of integers")
+    if values and not (
+        set(map(type, values)) <= {int, bool} and lowest <= min(values) <= max(values) < _INT32
+    ):
+        at = next(
+            at for at, each in enumerate(values) if type(each) is not int or not lowest <= each < _INT32
+        )
+        raise wrong_type((*view.path(part), at), values[at], "a token id" if not lowest else "an integer")
+    return values
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list) or (isinstance(value, str) and value.startswith("["))
+
+
+def _build(view: View) -> Tokenized:
+    # One number under "labels" is a class, for a classifier.
+    aligned = {part: _integers(view, part, -_INT32) for part in _ALIGNED if _is_list(view.get(part))}
+    masks = [name for name in ("assistant_masks", "completion_mask") if name in aligned]
+    deciding = ("labels",) if "labels" in aligned else tuple(masks)
+    return Tokenized(
+        [], _integers(view, "ids", 0), aligned, deciding, tuple(_originals(view)), view.keys["ids"]
+    )
+
+
+def _originals(view: View) -> Iterator[Document | Completion | Conversation]:
+    filled = [key for key, value in view.record.items() if value is not None]
+    for row_format in (TEXT, COMPLETION, SPLIT_CHAT, MESSAGES) if len(filled) > len(view.keys) else ():
+        keys = row_format.bind(filled[:100])
+        other = View(dict(view.record), keys or {}, view.options, [])
+        if (
+            keys
+            and row_format.has_usual_names(keys)
+            and (row_format.accepts is None or row_format.accepts(other))
+        ):
+            # These columns are not trained on, so a fault in them is nothing to report.
+            with suppress(FormatError):
+                example = row_format.build(other)
+                assert isinstance(example, Document | Completion | Conversation)
+                yield example
+
+
+TOKENIZED = RowFormat(
+    "pre-tokenized",
+    {"ids": ("input_ids", "token_ids")},
+    _build,
+    "stored",
+    {part: (part,) for part in _ALIGNED},
+    native=True,
+)

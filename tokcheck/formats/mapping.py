@@ -1,0 +1,237 @@
+"""--system, --prompt, --answer and --text: examples built from whatever columns a file has."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tokcheck.core.errors import TokcheckError, nearest
+from tokcheck.core.example import Document, Example, Field
+from tokcheck.core.keys import find_key, is_turns
+from tokcheck.core.paths import FieldPath, format_path
+from tokcheck.core.row import Cause, RowError
+from tokcheck.core.settings.declared import MAPPING, FileSettings
+from tokcheck.core.wording import joining, listed, quoted
+from tokcheck.formats.errors import FormatError
+from tokcheck.formats.known.instructions import (
+    ANSWERS,
+    EXCHANGE_EXTRAS,
+    QUESTIONS,
+    exchange,
+    read_answer,
+    request,
+    texts,
+)
+from tokcheck.formats.row_format import Columns, Passage, Record, RowFormat, View
+from tokcheck.formats.turns import CHAT_EXTRAS, Chat
+from tokcheck.io.embedded import parse_structure
+
+_PATTERN_TOKEN = re.compile(r"\{\{|\}\}|\\[nt\\]|\{([^{}]+)\}|[{}]")
+_LITERALS = {"{{": "{", "}}": "}", "\\n": "\n", "\\t": "\t", "\\\\": "\\"}
+_STEP = re.compile(r"[^.\[\]]+")
+_HINT = "Name a column that the rows have. Reach inside one as in meta.turns[0].text."
+
+
+class _MissingError(FormatError):
+    def __init__(self, flag: str, name: str, holder: Any, path: FieldPath) -> None:
+        where = f" in {format_path(path)}" if path else ""
+        message = f"{flag} names {quoted(name)}, and there is none{where}"
+        parts = [each.strip() for each in re.split("[,+]", name)]
+        if isinstance(holder, dict) and len(parts) > 1 and all(find_key(holder, each) for each in parts):
+            message += f". To join columns, write {joining(flag, parts)}"
+        elif isinstance(holder, dict):
+            match = nearest(name, list(holder)[:200])
+            message += (
+                f'. Did you mean "{match}"?' if match else f"; the keys are {listed(map(quoted, holder))}"
+            )
+        super().__init__(RowError(Cause.UNKNOWN_SHAPE, message, hint=_HINT))
+
+
+@dataclass(frozen=True)
+class ColumnPattern:
+    """literals[0], the value of columns[0], literals[1], and so on."""
+
+    flag: str
+    literals: tuple[str, ...]
+    columns: tuple[str, ...]
+
+    @staticmethod
+    def parse(flag: str, written: str) -> "ColumnPattern":
+        if "{" not in written and "}" not in written:
+            return ColumnPattern(flag, ("", ""), (written,))
+        literals, columns, done = [""], [], 0
+        for token in _PATTERN_TOKEN.finditer(written):
+            literals[-1] += written[done : token.start()] + _LITERALS.get(token[0], "")
+            done = token.end()
+            if token[1]:
+                columns.append(token[1].strip())
+                literals.append("")
+            elif token[0] not in _LITERALS:
+                raise TokcheckError(
+                    f"{flag} has a lone {token[0]}: write {{column}}, or double a literal brace"
+                )
+        literals[-1] += written[done:]
+        return ColumnPattern(flag, tuple(literals), tuple(columns))
+
+    @property
+    def is_bare(self) -> bool:
+        return self.literals == ("", "")
+
+    def roots(self, record: Record) -> list[str]:
+        """The record's keys that it reads."""
+        keys = (find_key(record, name) or find_key(record, _steps(name)[0]) for name in self.columns)
+        return [key for key in keys if key is not None]
+
+    def locate(self, view: View, column: str) -> tuple[FieldPath, Any]:
+        # A column whose own name has a dot in it comes first.
+        steps = [column] if find_key(view.record, column) is not None else _steps(column)
+        path: FieldPath = ()
+        value: Any = view.record
+        for step in steps:
+            if len(path) == 1 and isinstance(value, str) and (parsed := parse_structure(value)):
+                value = view.record[str(path[0])] = parsed[0]
+            key: str | int | None = find_key(value, step) if isinstance(value, dict) else None
+            if (
+                isinstance(value, list)
+                and re.fullmatch(r"-?\d{1,9}", step)
+                and -len(value) <= int(step) < len(value)
+            ):
+                key = int(step) % len(value)
+            if key is None:
+                raise _MissingError(self.flag, step, value, path)
+            path, value = (*path, key), value[key]
+        return path, value
+
+    def passage(self, view: View) -> Passage:
+        text, parts = self.literals[0], []
+        for at, column in enumerate(self.columns):
+            path, value = self.locate(view, column)
+            if isinstance(value, int | float) or (not self.is_bare and isinstance(value, dict)):
+                written = json.dumps(value, ensure_ascii=False)
+                passage = Passage(written, [Field(path, "data" * isinstance(value, dict), written)])
+            else:
+                passage = texts(value, path)
+            after = self.literals[at + 1]
+            for part in passage.parts:  # With no space beside it, its own may be all that parts two words.
+                part.joined_start = bool(text[-1:].strip())
+                part.joined_end = bool(after[:1].strip()) or (not after and at + 1 < len(self.columns))
+            text += passage.text + after
+            parts += passage.parts
+        # The pattern's own words must not hide that the row has nothing to say.
+        return Passage(text if not self.columns or any(part.text.strip() for part in parts) else "", parts)
+
+    def turns(self, view: View) -> tuple[FieldPath, Any] | None:
+        """Where it names a list of turns and not text."""
+        if not self.is_bare:
+            return None
+        path, value = self.locate(view, self.columns[0])
+        if len(path) == 1 and view.options.has_cells and (parsed := parse_structure(str(value))):
+            value = parsed[0]
+            if is_turns(value):
+                view.record[str(path[0])] = value
+        return (path, value) if is_turns(value) else None
+
+
+def _steps(column: str) -> list[str]:
+    return _STEP.findall(column) or [column]
+
+
+@dataclass(frozen=True)
+class ColumnMapping:
+    system: ColumnPattern | None = None
+    prompt: ColumnPattern | None = None
+    answer: ColumnPattern | None = None
+    text: ColumnPattern | None = None
+    # --system names a column, and a row without it has no system prompt.
+    system_may_lack: bool = False
+
+    @staticmethod
+    def of(settings: FileSettings) -> "ColumnMapping":
+        written = {name: getattr(settings, name) for name in MAPPING}
+        if written["text"] and any(written[name] for name in ("system", "prompt", "answer")):
+            raise TokcheckError(
+                "--text builds a whole row, so it cannot go with --system, --prompt or --answer"
+            )
+        system, prompt, answer, text = (
+            ColumnPattern.parse(f"--{name}", each) if each else None for name, each in written.items()
+        )
+        return ColumnMapping(system, prompt, answer, text)
+
+    @property
+    def patterns(self) -> list[ColumnPattern]:
+        """Those that decide the shape. --system alone only adds to the shape that a file has."""
+        return [each for each in (self.prompt, self.answer, self.text) if each]
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for each in (self.system, *self.patterns) if each for column in each.columns]
+
+    def roots(self, record: Record) -> list[str]:
+        patterns = [self.system, *self.patterns] if self.system else self.patterns
+        return list(dict.fromkeys(key for pattern in patterns for key in pattern.roots(record)))
+
+    def settled(self, records: Iterable[Record]) -> "ColumnMapping":
+        """With --system told apart, by the file's first rows, into a column or the prompt itself."""
+        system = self.system
+        if not system or not system.is_bare:
+            return self
+        if any(map(system.roots, records)):
+            return replace(self, system_may_lack=True)
+        # One word that names no column is more likely a slip, and then each row says so.
+        is_prose = " " in system.columns[0].strip() or not system.columns[0].isascii()
+        return replace(self, system=ColumnPattern(system.flag, system.columns, ())) if is_prose else self
+
+    def system_prompt(self, view: View) -> Passage | None:
+        assert self.system is not None
+        if self.system_may_lack:
+            column = self.system.columns[0]
+            if not self.system.roots(view.record) or self.system.locate(view, column)[1] is None:
+                return None
+        passage = self.system.passage(view)
+        return passage if passage.text.strip() else None
+
+    @cached_property
+    def row_format(self) -> RowFormat | None:
+        if self.text:
+            return RowFormat("mapped text", {}, self._build_document, "text")
+        if not self.patterns:
+            return None
+        # The side that no flag names is looked for under the usual names.
+        optional: Columns = {part: names for part, names in CHAT_EXTRAS.items() if part != "system"}
+        if not self.prompt:
+            optional = {"prompt": ("instruction", *QUESTIONS), **EXCHANGE_EXTRAS}
+        elif not self.answer:
+            optional |= {"answer": ("answer", *ANSWERS)}
+        return RowFormat("mapped prompt/answer", {}, self._build_exchange, "exchange", optional)
+
+    def _build_document(self, view: View) -> Document:
+        assert self.text is not None
+        passage = self.text.passage(view)
+        return Document(passage.fields_as("text"), passage.text)
+
+    def _build_exchange(self, view: View) -> Example:
+        turns = self.prompt and self.prompt.turns(view)
+        has_answer = self.answer or "answer" in view.keys
+        if not (self.prompt or "prompt" in view.keys) or not (has_answer or turns):
+            given, lacking = ("--prompt", "--answer") if self.prompt else ("--answer", "--prompt")
+            message = f"{given} needs {lacking} too; the keys are {listed(map(quoted, view.record))}"
+            raise FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint=_HINT))
+        if not turns:
+            return exchange(
+                view, self.prompt.passage(view) if self.prompt else request(view), self._answer(view)
+            )
+        chat = Chat(view)
+        chat.add_turns(turns[1], turns[0])
+        if not has_answer:
+            return chat.finish()
+        prompt_turns = len(chat.messages)
+        if answering := self.answer and self.answer.turns(view):
+            chat.add_turns(answering[1], answering[0])
+        else:
+            chat.add_text("assistant", self._answer(view))
+        return chat.finish(prompt_turns)
+
+    def _answer(self, view: View) -> Passage:
+        return self.answer.passage(view) if self.answer else read_answer(view)

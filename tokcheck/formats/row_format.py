@@ -1,0 +1,187 @@
+"""What a shape is, and the view of a row that its builder gets."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tokcheck.core.edit import Replace
+from tokcheck.core.example import Example, Field
+from tokcheck.core.finding import excerpt_at
+from tokcheck.core.keys import spelling
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Cause, RowError
+from tokcheck.formats.errors import require_text
+from tokcheck.io.embedded import parse_structure
+
+Record = dict[str, Any]
+# For each part that a shape needs, the names that its column may have. The first is the usual one.
+Columns = dict[str, tuple[str, ...]]
+Loss = Literal["text", "completion", "turns", "exchange", "answers", "stored"]
+
+_TYPOGRAPHY = re.compile(r"""[\s\0-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff'"‘-‟]+""")
+
+
+class Passage(Struct, gc=False):
+    """Text for one turn, made of any number of a row's values."""
+
+    text: str
+    # Their roles are set by `fields_as`, but for those that are "data", which no fix may touch.
+    parts: list[Field]
+
+    @staticmethod
+    def of(path: FieldPath, text: str) -> "Passage":
+        return Passage(text, [Field(path, "", text)])
+
+    @staticmethod
+    def joined(passages: list["Passage"]) -> "Passage":
+        """With a blank line between. Blank ones are left out, unless all are."""
+        kept = [each for each in passages if each.text.strip()] or passages[:1]
+        return Passage(
+            "\n\n".join(each.text for each in kept), [part for each in kept for part in each.parts]
+        )
+
+    def fields_as(self, role: str) -> list[Field]:
+        return [
+            Field(
+                part.path,
+                "data" if part.role == "data" else role,
+                part.text,
+                part.joined_start,
+                part.joined_end,
+            )
+            for part in self.parts
+        ]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a trainer's config says that turns are written."""
+
+    role_key: str
+    content_key: str
+    # Each role as it is written, and its usual name.
+    roles: tuple[tuple[str, str], ...]
+    # The trainer turns a call's arguments from JSON text into an object.
+    parses_arguments: bool = False
+
+
+@dataclass(frozen=True)
+class FormatOptions:
+    """What shaping needs to know beyond the row."""
+
+    has_cells: bool = False
+    # A question and its answer become a conversation. Otherwise they become a prompt and a completion.
+    chat: bool = True
+    # Whether the two then share one sequence, and the tokens after which they need no newline.
+    joins: bool = True
+    special_tokens: tuple[str, ...] = ()
+    # The target takes nothing but conversations, so a prompt and its completion become one too.
+    only_chat: bool = False
+    # What --system makes of a row.
+    system: Callable[["View"], Passage | None] | None = None
+    spelling: Spelling | None = None
+
+
+class View(Struct, gc=False):
+    record: Record
+    # The row's own name for each part that it has.
+    keys: dict[str, str]
+    options: FormatOptions
+    # Those that do not prevent an example.
+    errors: list[RowError]
+    # Set when the example is not what a trainer would make of the row.
+    reshaped: bool = False
+
+    def path(self, part: str) -> FieldPath:
+        return (self.keys[part],)
+
+    def get(self, part: str) -> Any:
+        return self.record[self.keys[part]] if part in self.keys else None
+
+    def text(self, part: str) -> str:
+        return require_text(self.record, self.keys[part])
+
+    def passage(self, part: str) -> Passage:
+        return Passage.of(self.path(part), self.text(part))
+
+    def peek(self, part: str, fits: Callable[[Any], bool]) -> Any:
+        """The value, or the list or object that it holds as text if that `fits`."""
+        value = self.get(part)
+        parsed = parse_structure(value) if isinstance(value, str) else None
+        return parsed[0] if parsed and fits(parsed[0]) else value
+
+    def structure(self, part: str, fits: Callable[[Any], bool] = lambda value: True) -> Any:
+        """As `peek`, and the parsed value takes the place of its text, so that fixes can reach inside it."""
+        text = self.get(part)
+        if not isinstance(text, str):
+            return text
+        if self.options.has_cells and not text.strip():
+            return None
+        parsed = parse_structure(text)
+        if not parsed or not fits(parsed[0]):
+            return text
+        value, language = parsed
+        self.record[self.keys[part]] = value
+        if self.options.has_cells:
+            self.reshaped = True
+        else:
+            path = self.path(part)
+            message = f'"{path[0]}" is stored as a {language} string'
+            edits = (Replace(path, value, parsed_from=text),)
+            self.errors.append(RowError(Cause.STRINGIFIED, message, path, excerpt_at(text, 0, 1), edits))
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class RowFormat:
+    name: str
+    columns: Columns
+    # Raises ShapeError when there is no example to build.
+    build: Callable[[View], Example]
+    loss: Loss
+    # Further columns that reach the model.
+    optional: Columns = field(default_factory=dict)
+    # A test of the values, where the names alone do not tell.
+    accepts: Callable[[View], bool] | None = None
+    # TRL takes it, provided that each column has its usual name.
+    native: bool = False
+    method: Literal["SFT", "DPO", "KTO"] = "SFT"
+    # The name to report in place of its own when a file has this optional part.
+    variants: dict[str, str] = field(default_factory=dict)
+
+    def bind(self, keys: Iterable[str], partly: bool = False) -> dict[str, str] | None:
+        """The key for each part. None when a needed one has none, unless `partly`."""
+        free = list(keys)
+        spellings = [spelling(key) for key in free]
+        bound = {}
+        for part, names in (self.columns | self.optional).items():
+            at = next(filter(_is_found, (_find(name, free, spellings) for name in names)), None)
+            if at is not None:
+                bound[part] = free.pop(at)
+                spellings.pop(at)
+            elif part in self.columns and not partly:
+                return None
+        return bound
+
+    def has_usual_names(self, keys: dict[str, str]) -> bool:
+        return all(key == (self.columns | self.optional)[part][0] for part, key in keys.items())
+
+
+def wording(text: str) -> str:
+    """The same for two copies of a text, also after the fixes have tidied only one of them."""
+    return _TYPOGRAPHY.sub("", unicodedata.normalize("NFKC", html.unescape(text)))
+
+
+def _find(name: str, keys: list[str], spellings: list[str]) -> int | None:
+    if name in keys:
+        return keys.index(name)
+    return spellings.index(spelling(name)) if spelling(name) in spellings else None
+
+
+def _is_found(index: int | None) -> bool:
+    return index is not None

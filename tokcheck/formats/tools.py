@@ -1,0 +1,68 @@
+"""Tool definitions and calls, from each provider's spelling into the one that chat templates take."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tokcheck.core.example import ARGUMENT_KEYS, Field, unwrap_tool
+from tokcheck.core.paths import FieldPath
+from tokcheck.formats.errors import require_text, wrong_type
+from tokcheck.io.embedded import as_object
+
+_SCHEMA_KEYS = ("input_schema", "inputSchema", "parametersJsonSchema")
+
+
+def data_field(path: FieldPath, value: Any) -> Field:
+    try:
+        return Field(path, "data", msgspec.json.encode(value).decode())
+    except UnicodeEncodeError:  # A lone surrogate, which the parser has already noted.
+        return Field(path, "data", json.dumps(value))
+
+
+def require_objects(value: Any, path: FieldPath) -> list[dict[str, Any]]:
+    """A list of objects, or null for none."""
+    if value is not None and not isinstance(value, list):
+        raise wrong_type(path, value, "a list")
+    for index, item in enumerate(value or ()):
+        if not isinstance(item, dict):
+            raise wrong_type((*path, index), item, "an object")
+    return value or []
+
+
+def tool_call(call: Any, path: FieldPath) -> dict[str, Any]:
+    """Its arguments become an object, which is what most templates want."""
+    if not isinstance(call, dict):
+        raise wrong_type(path, call, "a tool call")
+    function = unwrap_tool(call)
+    arguments: Any = next((function[key] for key in ARGUMENT_KEYS if function.get(key) is not None), {})
+    call_id = call.get("id") or call.get("toolUseId")
+    shaped = {
+        "type": "function",
+        "function": {"name": require_text(function, "name", path), "arguments": as_object(arguments)},
+    }
+    return {"id": call_id, **shaped} if call_id else shaped
+
+
+def definitions(tools: list[dict[str, Any]], wrap_bare: bool, path: FieldPath) -> Iterator[dict[str, Any]]:
+    """`wrap_bare` is for the shapes that list a function without the {"type": "function"} around it."""
+    for index, tool in enumerate(tools):
+        declared = tool.get("functionDeclarations") or tool.get("function_declarations")
+        if declared:
+            yield from map(_wrapped, require_objects(declared, (*path, index)))
+        elif isinstance(tool.get("toolSpec"), dict):
+            yield _wrapped(tool["toolSpec"])
+        elif "name" in tool and "function" not in tool and (wrap_bare or "input_schema" in tool):
+            yield _wrapped(tool)
+        else:
+            yield tool
+
+
+def _wrapped(function: dict[str, Any]) -> dict[str, Any]:
+    renamed = {}
+    for key, value in function.items():
+        if key == "inputSchema" and isinstance(value, dict):
+            value = value.get("json", value)
+        renamed["parameters" if key in _SCHEMA_KEYS else key] = value
+    return {"type": "function", "function": renamed}

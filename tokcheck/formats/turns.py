@@ -1,0 +1,261 @@
+"""Gather a row's turns, however it spells them, into the messages that a chat template takes."""
+
+from functools import lru_cache
+from typing import Any
+
+from tokcheck.core.example import REASONING_KEYS, ROLES, Conversation, Field, Message, Origin, calls_tool
+from tokcheck.core.keys import SYSTEM_KEYS, find_key, is_turn
+from tokcheck.core.paths import FieldPath
+from tokcheck.formats.errors import require_text, wrong_type
+from tokcheck.formats.parts import read_parts
+from tokcheck.formats.row_format import Columns, Passage, View
+from tokcheck.formats.tools import data_field, definitions, require_objects, tool_call
+from tokcheck.io.embedded import parse_embedded, parse_structure
+
+SYSTEM: Columns = {"system": SYSTEM_KEYS}
+# What any conversation may have beside its turns.
+CHAT_EXTRAS: Columns = {
+    **SYSTEM,
+    "tools": ("tools", "tool_config"),
+    "functions": ("functions",),
+    "template_kwargs": ("chat_template_kwargs",),
+}
+
+_ROLE_KEYS = ("role", "from", "author", "speaker")
+_CONTENT_KEYS = ("content", "value", "parts", "text")
+_ALIASES = {
+    **dict.fromkeys(("human", "prompter"), "user"),
+    **dict.fromkeys(("gpt", "chatgpt", "ai", "bot", "chatbot", "model", "bing", "bard"), "assistant"),
+    **dict.fromkeys(("function", "function_response", "tool_response", "observation", "ipython"), "tool"),
+    # ShareGPT gives a call a turn of its own.
+    **dict.fromkeys(("function_call", "tool_call"), "call"),
+}
+
+
+def is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+@lru_cache(maxsize=256)
+def canonical_role(role: str) -> str:
+    name = role.strip().lower().replace("-", "_")
+    return name if name in ROLES else _ALIASES.get(name, role)
+
+
+class Chat:
+    """A conversation in the making. It begins with the row's system prompt, if there is one."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self.messages: list[Message] = []
+        self.roles: list[str] = []
+        self._origins: list[Origin] = []
+        self._fields: list[Field] = []
+        self._misspelt = False
+        self._is_sharegpt = self._has_old_calls = False
+        if system := system_prompt(view):
+            self.add_text("system", system)
+        self._own_turns_from = len(self.messages)
+
+    def add_text(self, role: str, passage: Passage) -> None:
+        path = passage.parts[0].path if passage.parts else ()
+        self._append({"role": role, "content": passage.text}, role, Origin(path, path, path))
+        self._fields += passage.fields_as(role)
+        self._view.reshaped = True
+
+    def add_turns(self, turns: Any, path: FieldPath) -> None:
+        if is_turn(turns) and path != ("messages",):
+            self._view.reshaped = True
+            self._add_turn(turns, path)
+            return
+        if not isinstance(turns, list):
+            raise wrong_type(path, turns, "a list of messages")
+        if path[-1] == "conversations" and set(map(type, turns)) == {str}:  # LIMA's turns have no roles.
+            for index, text in enumerate(turns):
+                self.add_text(("user", "assistant")[index % 2], Passage.of((*path, index), text))
+            return
+        for index, turn in enumerate(turns):
+            self._add_turn(turn, (*path, index))
+
+    def finish(self, prompt_turns: int | None = None) -> Conversation:
+        view = self._view
+        plain = all(len(each) == 2 and type(each.get("content")) is str for each in self.messages)
+        conversation = Conversation(self._fields, self.messages, tuple(self.roles), plain, self._misspelt)
+        conversation.origins, conversation.prompt_turns = self._origins, prompt_turns
+        for part in ("tools", "functions"):
+            if part in view.keys:
+                self.add_tools(conversation, _stored_tools(view, part), view.path(part))
+        kwargs = view.structure("template_kwargs")
+        if kwargs is not None and not isinstance(kwargs, dict):
+            raise wrong_type(view.path("template_kwargs"), kwargs, "an object")
+        conversation.template_kwargs = kwargs or None
+        return conversation
+
+    def add_tools(self, conversation: Conversation, stored: Any, path: FieldPath) -> None:
+        if listed := require_objects(stored, path):
+            is_old = path[0] == self._view.keys.get("functions")
+            tools = list(definitions(listed, is_old or self._is_sharegpt, path))
+            self._view.reshaped |= is_old or tools != listed
+            conversation.tools = [*(conversation.tools or ()), *tools]
+            conversation.fields.append(data_field(path, listed))
+
+    def _append(self, message: Message, role: str, origin: Origin) -> None:
+        self.messages.append(message)
+        self.roles.append(role)
+        self._origins.append(origin)
+
+    def _add_turn(self, turn: Any, path: FieldPath) -> None:
+        if type(turn) is not dict:
+            raise wrong_type(path, turn, "a message object")
+        role_key, content_key = _key_of(turn, _ROLE_KEYS), _key_of(turn, _CONTENT_KEYS)
+        spelling = self._view.options.spelling
+        if spelling and spelling.role_key in turn:
+            role_key = spelling.role_key
+            content_key = spelling.content_key if spelling.content_key in turn else content_key
+        # Gemini lets a single turn go without a role.
+        is_unsigned = content_key == "parts" and turn.get(role_key) is None
+        written = "user" if is_unsigned else require_text(turn, role_key, path)
+        mapped = dict(spelling.roles).get(written) if spelling else None
+        role = canonical_role(mapped or written)
+        origin = Origin(path, (*path, content_key), (*path, role_key))
+
+        message = turn
+        self._is_sharegpt |= role_key.lower() == "from"
+        if (role_key, content_key) != ("role", "content") or (
+            role != written and (mapped or self._role_is_usual(role))
+        ):
+            rest = {key: value for key, value in turn.items() if key not in (role_key, content_key, "role")}
+            message = {"role": role, "content": turn.get(content_key)} | {
+                key: value for key, value in rest.items() if value is not None
+            }
+            self._view.reshaped = True
+        if role == "call":
+            self._add_calls(require_text(turn, content_key, path), origin)
+            return
+        self._misspelt |= message["role"] not in ROLES
+        follows_column = role == "system" and self._own_turns_from == len(self.messages) == 1
+        if follows_column and (
+            self._view.options.system or self.messages[0]["content"] == message.get("content")
+        ):
+            self._drop_system_column()
+        if shaped := self._with_content(message, turn, role, origin):
+            self._append(shaped, role, origin)
+
+    def _role_is_usual(self, role: str) -> bool:
+        """Whether the shape itself has other names for its roles, so that one of them is no mistake."""
+        in_messages = self._view.keys.get("turns", "messages").strip().lower() == "messages"
+        return not in_messages or role == "call" or (role == "tool" and self._has_old_calls)
+
+    def _drop_system_column(self) -> None:
+        """The turns have a system prompt of their own, which it repeats or only stands in for."""
+        for gathered in (self.messages, self.roles, self._origins, self._fields):
+            gathered.clear()
+        self._own_turns_from = 0
+
+    def _with_content(self, message: Message, turn: Message, role: str, origin: Origin) -> Message | None:
+        """None when the turn was only a wrapper around tool results."""
+        path, content = origin.turn, message.get("content")
+        for key in REASONING_KEYS:
+            if message.get(key) is not None:
+                self._fields.append(Field((*path, key), role, require_text(message, key, path)))
+
+        if isinstance(content, list):
+            parts = read_parts(content, role, origin.content)
+            self._fields += parts.fields or [Field(origin.content, "data", "")]
+            for result, source in parts.results:
+                self._append(result, "tool", source)
+            message = {**message, "content": parts.joined}
+            message |= {"reasoning_content": "\n\n".join(parts.reasoning)} if parts.reasoning else {}
+            message |= {"tool_calls": parts.calls} if parts.calls else {}
+            self._view.reshaped |= message["content"] != content or bool(parts.calls or parts.reasoning)
+            if parts.results and not parts.content and not parts.calls:
+                return None
+        elif content is not None or not calls_tool(message):
+            self._fields.append(
+                Field(origin.content, role, require_text(turn, str(origin.content[-1]), path))
+            )
+
+        if calls := require_objects(turn.get("tool_calls"), (*path, "tool_calls")):
+            self._fields.append(data_field((*path, "tool_calls"), calls))
+            if (spelling := self._view.options.spelling) and spelling.parses_arguments:
+                message = {**message, "tool_calls": list(map(_with_parsed_arguments, calls))}
+        if old_call := turn.get("function_call"):
+            self._fields.append(data_field((*path, "function_call"), old_call))
+            message = {key: value for key, value in message.items() if key != "function_call"}
+            message["tool_calls"] = [*calls, tool_call(old_call, (*path, "function_call"))]
+            self._has_old_calls = self._view.reshaped = True
+        return message
+
+    def _add_calls(self, text: str, origin: Origin) -> None:
+        thought, end_of_thought, written = text.rpartition("</think>")
+        parsed = parse_structure(written.strip().removeprefix("<tool_call>").removesuffix("</tool_call>"))
+        if not parsed or not parsed[0]:
+            raise wrong_type(origin.content, text, "a tool call in JSON")
+        calls = [
+            tool_call(each, origin.content) for each in (parsed[0] if type(parsed[0]) is list else parsed[:1])
+        ]
+        self._fields.append(Field(origin.content, "data", text))
+        self._has_old_calls = True
+        if (
+            self.roles[-1:] == ["assistant"]
+            and not thought
+            and self._origins[-1].turn[:-1] == origin.turn[:-1]
+        ):
+            # Text and the calls that follow it are one answer.
+            last = self.messages[-1]
+            self.messages[-1] = {**last, "tool_calls": [*(last.get("tool_calls") or ()), *calls]}
+        else:
+            message = {"role": "assistant", "content": thought + end_of_thought, "tool_calls": calls}
+            self._append(message, "assistant", origin)
+
+
+def _with_parsed_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function")
+    if not isinstance(function, dict) or not isinstance(text := function.get("arguments"), str):
+        return call
+    return {**call, "function": {**function, "arguments": parse_embedded(text, fallback=text)}}
+
+
+def _key_of(turn: Message, names: tuple[str, ...]) -> str:
+    """The first of these that the turn fills in, or else the usual one."""
+    for name in names:
+        if turn.get(name) is not None:
+            return name
+    present = [key for name in names if (key := find_key(turn, name))]
+    return next((key for key in present if turn[key] is not None), present[0] if present else names[0])
+
+
+def system_prompt(view: View) -> Passage | None:
+    if view.options.system:
+        return view.options.system(view)
+    value = view.get("system")
+    if value is None:
+        return None
+    path = view.path("system")
+    if view.options.has_cells:
+        value = view.structure("system", _holds_parts)
+    if isinstance(value, dict) and _holds_parts(value):
+        path, value = (*path, "parts"), value["parts"]
+    if isinstance(value, list):
+        parts = read_parts(value, "system", path)
+        if isinstance(parts.joined, str):
+            return Passage(parts.joined, parts.fields) if parts.joined.strip() else None
+    if value is not None and not isinstance(value, str):
+        raise wrong_type(path, value, "text")
+    return Passage.of(path, value) if value and value.strip() else None
+
+
+def _holds_parts(value: Any) -> bool:
+    parts = value.get("parts") if isinstance(value, dict) else value
+    return isinstance(parts, list) and is_list_of_objects(parts) and "text" in parts[0]
+
+
+def _stored_tools(view: View, part: str) -> Any:
+    tools = view.get(part)
+    if isinstance(tools, str):
+        # TRL takes tools as a JSON string too, which spares them Arrow's typing.
+        parsed = parse_embedded(tools) if tools.strip() else []
+        tools = view.structure(part) if parsed is None and tools.strip() != "null" else parsed
+    # Bedrock wraps its list. Under the same name Gemini has only a setting.
+    is_config = isinstance(tools, dict) and ("tools" in tools or view.keys[part].lower().endswith("config"))
+    return tools.get("tools") if is_config else tools

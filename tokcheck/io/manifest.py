@@ -1,0 +1,146 @@
+"""tokcheck.json, which says what a prepared folder holds, and whether it still does."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from tokcheck.core.errors import os_cause
+from tokcheck.core.layout import MANIFEST, REJECTS
+from tokcheck.io.remote import open_binary
+
+VERSION = 1
+
+Stored = TypeVar("Stored")
+
+
+class Input(Struct, kw_only=True):
+    path: str
+    sha256: str
+    rows: int
+    # Those that differ from the run's.
+    settings: dict[str, Any]
+
+
+class Fingerprints(Struct, frozen=True):
+    tokenizer: str
+    template: str | None
+
+
+class Ledger(Struct, kw_only=True):
+    """rows_read = rows_kept + rows_rejected, and rows_written = rows_kept - rows_split + parts."""
+
+    rows_read: int = 0
+    rows_kept: int = 0
+    rows_rejected: int = 0
+    rows_truncated: int = 0
+    rows_split: int = 0
+    # What the split rows became, and what of them had to be left out.
+    parts: int = 0
+    parts_rejected: int = 0
+    rows_written: int = 0
+
+
+class Manifest(Struct, kw_only=True):
+    version: int = VERSION
+    tokcheck: str
+    model: str | None
+    # Of the model and of the tokenizer, by Hub id. A folder has none.
+    commits: dict[str, str] = {}
+    max_length: int | None
+    fingerprints: Fingerprints | None
+    format: str
+    # The rows in each. A dataset that is not divided has only "train".
+    splits: dict[str, int]
+    ledger: Ledger
+    edits_by_rule: dict[str, int]
+    rejected_by_rule: dict[str, int]
+    # Of the inputs as they were read, and then of the rows that were written.
+    input_tokens: int | None = None
+    tokens: int | None
+    supervised_tokens: int | None
+    tokens_are_estimates: bool
+    cost: dict[str, Any] | None
+    settings: dict[str, Any]
+    inputs: list[Input]
+    # The SHA-256 of each file that was written, by its path in the folder.
+    files: dict[str, str]
+
+
+class _Header(Struct):
+    """The part of a manifest that every version has."""
+
+    version: int
+    tokcheck: str
+
+
+class ManifestError(Exception):
+    """The message says why it cannot be used, as a clause."""
+
+
+def read_record(file: Path, kind: type[Stored], version: int) -> Stored:
+    """A file in which tokcheck describes a folder that it wrote. `version` is the latest that is known."""
+    try:
+        content = file.read_bytes()
+        header = msgspec.json.decode(content, type=_Header)
+        if header.version > version:
+            raise ManifestError(f"tokcheck {header.tokcheck} wrote it, in a later format: upgrade tokcheck")
+        return msgspec.json.decode(content, type=kind)
+    except OSError as error:
+        raise ManifestError(os_cause(error)) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ManifestError(f"it is damaged ({error})") from None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    manifest = read_record(folder / MANIFEST, Manifest, VERSION)
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in manifest.files):
+        raise ManifestError("it lists a file outside its folder")
+    return manifest
+
+
+def is_written_by_prepare(file: Path) -> bool:
+    """Whether the manifest beside it lists it as data."""
+    try:
+        return file.name != REJECTS and file.name in read_manifest(file.parent).files
+    except ManifestError:
+        return False
+
+
+def hash_files(*files: Path | str) -> str:
+    """Of their contents, one after another."""
+    digest = hashlib.sha256()
+    for file in files:
+        with open_binary(str(file)) as opened:
+            while block := opened.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
+
+
+def files_in(folder: Path) -> list[str]:
+    """Without what `datasets` and macOS leave beside the data."""
+    paths = (path for path in folder.rglob("*") if not path.is_dir())
+    kept = (path for path in paths if not path.match("cache-*.arrow") and path.name != ".DS_Store")
+    return sorted(path.relative_to(folder).as_posix() for path in kept)
+
+
+def changes_in(folder: Path, manifest: Manifest) -> Iterator[str]:
+    for name, written in manifest.files.items():
+        if name == REJECTS:
+            continue  # No trainer reads it, and it is there to be worked through.
+        try:
+            if hash_files(folder / name) != written:
+                yield f"{name} has changed since it was prepared"
+        except OSError as error:
+            yield f"{name} cannot be read: {os_cause(error)}"
+    # An Arrow dataset lists its shards. The other formats are loaded by a pattern.
+    for name in files_in(folder) if manifest.format != "arrow" else ():
+        if (
+            name not in manifest.files
+            and name.endswith(manifest.format)
+            and name.startswith(tuple(manifest.splits))
+        ):
+            yield f"{name} was added after the folder was prepared"

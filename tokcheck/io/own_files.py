@@ -1,0 +1,66 @@
+"""Recognize the files that tokcheck wrote by how they begin, since they may have any name."""
+
+import re
+from pathlib import Path
+
+from tokcheck.io.remote import open_binary
+
+_RULE = rb"(?:error|warning|info) [a-z][\w-]*/[a-z][\w-]*"
+_REPORT_OPENINGS = (
+    rb'\{\s*"version": \d+,\s*"model": (?:null|\{\s*"name"[^}]*\}),\s*"summary": \{\s*"rows"',  # JSON
+    rb'(?s:\{\s*"\$schema": "\S*/sarif-.{0,200}"name": "tokcheck")',
+    rb'\[\s*\{\s*"description": "[\w-]+/[\w-]+: .*",\s*"check_name"',  # GitLab
+    rb"## tokcheck: (?:passed|failed)",  # Markdown
+    _RULE + rb"(?: \([\d,]+\))?(?:: \S|(?:, first)? at \S)|Rows {6}[\d,]+ in |Config {4}\S",  # Text
+    rb"(?s:<!doctype html>.{0,2000}<title>tokcheck: )",
+    rb'<\?xml [^>]*>\s*<testsuites name="tokcheck"',
+    rb"::(?:error|warning|notice) (?:file=.*,title=[\w-]+/[\w-]+|title=tokcheck)::",  # GitHub
+)
+_REPORT = b"|".join(_REPORT_OPENINGS)
+_BASELINE = rb'(?:<{7}.*\s*)?\{\s*"tokcheck_baseline"'
+_REJECTS = rb'\{"source_path":".*,"reasons":\['
+_PER_ROW_COLUMNS = ("path", "row", "line", "tokens", "supervised_tokens", "length")
+
+
+def is_report(file: Path | str) -> bool:
+    """Tell whether a file is a report of `lint`, in any format. Like the others here, it raises OSError."""
+    return re.match(_REPORT, _opening(file)) is not None
+
+
+def is_baseline(file: Path | str) -> bool:
+    """Tell whether a file is a baseline, even one that a merge conflict has broken."""
+    return re.match(_BASELINE, _opening(file)) is not None
+
+
+def is_rejects(file: Path | str) -> bool:
+    """Tell whether a file lists the rows that `prepare` or `fix` left out."""
+    return re.match(_REJECTS, _opening(file)) is not None
+
+
+def is_per_row_table(file: Path | str) -> bool:
+    """Tell whether a file is what `stats --per-row` writes."""
+    return _has_per_row_columns(file, _opening(file))
+
+
+def _has_per_row_columns(file: Path | str, opening: bytes) -> bool:
+    if not opening.startswith(b"PAR1"):
+        return opening.replace(b'"', b"").startswith(",".join(_PER_ROW_COLUMNS).encode())
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with open_binary(str(file)) as opened:
+            return tuple(parquet.read_schema(opened).names[: len(_PER_ROW_COLUMNS)]) == _PER_ROW_COLUMNS
+    except ArrowException:
+        return False
+
+
+def is_own_output(file: str) -> bool:
+    """Tell whether a file that lies beside the data is tokcheck's, and so no data itself."""
+    opening = _opening(file)
+    is_known = any(re.match(each, opening) for each in (_REPORT, _BASELINE, _REJECTS))
+    return is_known or _has_per_row_columns(file, opening)
+
+
+def _opening(file: Path | str) -> bytes:
+    with open_binary(str(file)) as opened:
+        return opened.read(8192).removeprefix(b"\xef\xbb\xbf").lstrip()

@@ -1,0 +1,59 @@
+"""What a folder's manifest tells a later run about its rows."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokcheck.core.layout import MANIFEST
+from tokcheck.core.settings.declared import MAPPING, FileSettings
+from tokcheck.io.manifest import Fingerprints, ManifestError, changes_in, read_manifest
+
+_OF_THE_IDS = ("model", "revision", "tokenizer", "chat_template")
+
+
+@dataclass(frozen=True)
+class PreparedFolder:
+    """What is known of a source because `prepare` wrote it."""
+
+    # What is no longer as it was written, each as a sentence.
+    changes: tuple[str, ...]
+    model: str | None = None
+    fingerprints: Fingerprints | None = None
+    target: str | None = None
+    # The values of MAPPING that its rows were built by, for each input.
+    mappings: tuple[tuple[str | None, ...], ...] = ()
+    # The flags that chose its tokenizer and template.
+    flags: str = ""
+    # A folder can hold several sources, and only the first speaks for it.
+    is_first: bool = True
+
+    @staticmethod
+    def of(folder: Path) -> "PreparedFolder":
+        try:
+            manifest = read_manifest(folder)
+        except ManifestError as error:
+            return PreparedFolder((f"{MANIFEST} cannot be used: {error}",))
+        settings = manifest.settings
+        layers = (settings | each.settings for each in manifest.inputs)
+        named = {name.replace("_", "-"): str(settings[name]) for name in _OF_THE_IDS if settings.get(name)}
+        return PreparedFolder(
+            changes=tuple(changes_in(folder, manifest)),
+            model=manifest.model,
+            fingerprints=manifest.fingerprints,
+            target=settings.get("target"),
+            mappings=tuple(tuple(layer.get(name) or None for name in MAPPING) for layer in layers),
+            flags=" ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items()),
+        )
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(each for mapping in self.mappings for each in mapping if isinstance(each, str))
+        )
+
+    def unmapped(self, settings: FileSettings) -> FileSettings:
+        """A config's mapping is for the source, and its rows here have been through it already."""
+        is_done = tuple(getattr(settings, name) or None for name in MAPPING) in self.mappings
+        return replace(settings, **dict.fromkeys(MAPPING)) if is_done else settings

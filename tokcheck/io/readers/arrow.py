@@ -1,0 +1,161 @@
+"""Parquet, Arrow files, and the shards of a dataset that `datasets` saved. Imported only when one is met."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from tokcheck.core.errors import first_line
+from tokcheck.core.keys import spelling
+from tokcheck.core.row import Row
+from tokcheck.io import chunks
+from tokcheck.io.chunks import MAX_ROW_BYTES, TOO_LARGE, Meter, Piece
+from tokcheck.io.compression import DamagedError
+from tokcheck.io.readers.arrow_values import json_pieces
+from tokcheck.io.readers.json_records import parse_pieces
+from tokcheck.io.remote import open_binary
+from tokcheck.io.source import Reader
+from tokcheck.io.stream import Stream
+
+# Parquet records the size of its pages as encoded, and a dictionary can make the rows far larger.
+_MAX_BATCH_ROWS = 256
+_FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
+
+
+@dataclass(frozen=True)
+class Batches(Reader):
+    """The parent cuts batches to size, and workers turn them into records."""
+
+    # Of these columns, a class is read as its name and not its number.
+    mapped: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def for_mapped(self, columns: Sequence[str]) -> Reader:
+        return replace(self, mapped=tuple(columns))
+
+    def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        try:
+            for batch in self.batches(stream, meter):
+                batch.validate(full=True)  # Arrow trusts its offsets, so a corrupt one could crash it.
+                yield from _slices(_without_dictionaries(_with_class_names(batch, self.mapped)))
+        except _FAILURES as error:
+            cause = f"the {self.format.title()} data is cut off or corrupt ({first_line(error)})"
+            raise DamagedError(cause) from None
+
+    def rows(self, pieces: Sequence[Piece]) -> list[Row]:
+        records: list[Piece] = []
+        for piece in pieces:
+            records += (
+                [piece] if piece.error else json_pieces(pa.ipc.open_stream(piece.raw).read_next_batch())
+            )
+        return parse_pieces(records)
+
+
+@dataclass(frozen=True)
+class Parquet(Batches):
+    format = "parquet"
+    compresses_itself = True
+
+    def describe(self) -> str:
+        return "Parquet"
+
+    def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with open_binary(stream.file) as opened:
+            file = pq.ParquetFile(
+                opened, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+            total, done = file.metadata.num_rows, 0
+            for index in range(file.num_row_groups):
+                group = file.metadata.row_group(index)
+                rows = chunks.CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
+                size = min(max(1, rows), _MAX_BATCH_ROWS)
+                for batch in file.iter_batches(size, [index], use_threads=False):
+                    done += batch.num_rows
+                    meter.done = stream.size * done // max(total, done, 1)
+                    yield batch
+        if done != total:
+            raise DamagedError(f"the Parquet footer promises {total:,} rows")
+
+
+@dataclass(frozen=True)
+class Arrow(Batches):
+    shards: tuple[str, ...]
+
+    format = "arrow"
+
+    def describe(self) -> str:
+        return "Arrow"
+
+    def files(self, stream: Stream) -> tuple[str, ...]:
+        return self.shards
+
+    def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        passed = 0
+        for shard in self.shards:
+            if not Path(shard).is_file():
+                raise DamagedError(f"the shard {Path(shard).name} is missing")
+            with pa.memory_map(os.fsencode(shard)) as file:
+                if file.read_at(6, 0) == b"ARROW1":
+                    reader = pa.ipc.open_file(file, options=options)
+                    for index in range(reader.num_record_batches):
+                        meter.done = passed + file.size() * index // reader.num_record_batches
+                        yield reader.get_batch(index)
+                else:
+                    end = 0
+                    for batch in pa.ipc.open_stream(file, options=options):
+                        end = file.tell()
+                        meter.done = passed + end
+                        yield batch
+                    # pyarrow takes a stream that stops between two batches for whole.
+                    if end == file.size() or file.tell() != file.size():
+                        raise DamagedError("the Arrow data is cut off or corrupt (no end marker at its end)")
+                passed += file.size()
+
+
+def stored_features(schema: Any) -> dict[str, Any]:
+    try:
+        return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
+    except (KeyError, ValueError, TypeError):
+        return {}  # `datasets` did not write it.
+
+
+def _with_class_names(batch: Any, mapped: Sequence[str]) -> Any:
+    features = stored_features(batch.schema) if mapped else {}
+    for at, name in enumerate(batch.schema.names):
+        feature, column = features.get(name), batch.column(at)
+        names = isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
+        if names and spelling(name) in map(spelling, mapped):
+            by_number = dict(enumerate(names))  # -1 stands for no class, and becomes null.
+            batch = batch.set_column(at, name, pa.array(map(by_number.get, column.to_pylist()), pa.string()))
+    return batch
+
+
+def _without_dictionaries(batch: Any) -> Any:
+    """Or each slice would carry the whole dictionary."""
+    columns = [
+        each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in batch.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
+
+
+def _slices(batch: Any) -> Iterator[Piece]:
+    rows = batch.num_rows
+    if rows > 1 and batch.nbytes > chunks.CHUNK_BYTES:
+        yield from _slices(batch.slice(0, rows // 2))
+        yield from _slices(batch.slice(rows // 2))
+    elif batch.nbytes > MAX_ROW_BYTES:
+        yield Piece(0, b"", error=TOO_LARGE)
+    elif rows:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        yield Piece(0, sink.getvalue().to_pybytes())

@@ -1,0 +1,191 @@
+"""Tell from the head of a file whether it is JSON, and where its rows are."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from tokcheck.core.keys import SYSTEM_KEYS, is_turn
+from tokcheck.io.readers.json_cursor import scan
+from tokcheck.io.readers.json_document import MEMBER_KEY, JsonDocument
+from tokcheck.io.readers.jsonl import JsonLines
+from tokcheck.io.source import Reader, Recognizer
+from tokcheck.io.sources.split_names import split_name
+
+_SEPARATORS = re.compile(r"[\s,]*")
+_ARRAY = re.compile(r'\[\s*(?:\[?\s*\{\s*["\'}]|\]\s*\Z)')
+_OBJECT = re.compile(r"""\{\s*(?:["'][^\n]{0,200}["']\s*:|\})""")
+_PREAMBLE = re.compile(r"\A(?:(?://|/\*|#|```)[^\n]*\s*)+")
+_SHARED = (*SYSTEM_KEYS, "instruction", "context")
+_LOOKED_AT = 20
+_MAX_NESTING = 3
+
+
+def json_reader(head: bytes, named_json: bool, known: Recognizer) -> Reader | None:
+    """None when the content is not JSON. Under a name that says JSON, less evidence is enough."""
+    text = head.decode(errors="replace").lstrip(" \t\r\n")
+    if named_json:
+        text = _PREAMBLE.sub("", text, 1) or text
+    lines = [line for line in map(str.strip, text[: 1 << 16].split("\n")[:1000]) if line]
+    has_lines = "\n" in text.rstrip()
+    is_array = _ARRAY.match(text) or (named_json and text.startswith("["))
+    if not is_array and not _OBJECT.match(text) and not (named_json and text.startswith("{")):
+        # A first line that is not JSON must not decide for the rest.
+        objects = sum(_OBJECT.match(line) is not None for line in lines)
+        return JsonLines() if objects > (0 if named_json else len(lines) / 2) else None
+
+    if has_lines and _fills_its_line(text):
+        return JsonLines()
+    value, end = _outline(text, 0, _MAX_NESTING + 2)
+    if has_lines and end is None and _mostly_whole_lines(text, is_array=bool(is_array)):
+        return JsonLines()
+    if is_array:
+        return JsonDocument("array", has_lines, elements=_usual_type(value))
+    is_alone = end is None or not text[end:].strip()
+    found = _find_rows(value, known, has_lines, ())
+    if found := found or (_guess_rows(value, known, has_lines) if is_alone else None):
+        return found
+    is_one_line = is_alone and not has_lines and (end is not None or '}{"' not in text)
+    return JsonLines() if is_one_line else JsonDocument("objects", has_lines)
+
+
+def _fills_its_line(text: str) -> bool:
+    """Whether the first line is one whole value."""
+    line = text[: text.index("\n")].rstrip()
+    try:
+        return scan(line)[1] == len(line)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _mostly_whole_lines(text: str, is_array: bool) -> bool:
+    """Whether it is JSON Lines with a broken first row. Between the rows of a document there are commas."""
+    lines = [line.rstrip() for line in text.split("\n", 1000)[:1000] if line.strip()]
+    if is_array and not lines[0].endswith("]"):
+        return False
+    if lines[0] in ("{", "["):
+        return False
+    whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
+    return 2 * whole >= len(lines) - 1 or all(line.startswith("{") for line in lines)
+
+
+def _outline(text: str, at: int, depth: int) -> tuple[Any, int | None]:
+    """The value at `at` and its end; or, when it is broken or outruns the text, its start and None."""
+    try:
+        return scan(text, at)
+    except (ValueError, RecursionError):
+        opener = text[at : at + 1]
+    if not depth or opener not in ("[", "{"):
+        return None, None
+    members: dict[Any, Any] = {}
+    end: int | None = at + 1
+    while end is not None:
+        at = _SEPARATORS.match(text, end).end()  # type: ignore[union-attr]
+        key = MEMBER_KEY.match(text, at)
+        if opener == "{" and not key:
+            break
+        value, end = _outline(text, key.end() if key and opener == "{" else at, depth - 1)
+        if value is not None or end is not None:
+            members[scan(key[1])[0] if key and opener == "{" else len(members)] = value
+    return (members if opener == "{" else list(members.values())), None
+
+
+def _find_rows(
+    holder: Any, known: Recognizer, has_lines: bool, under: tuple[str, ...]
+) -> JsonDocument | None:
+    """Where rows of a known shape are, unless `holder` is itself one."""
+    if not isinstance(holder, dict) or not holder:
+        return None
+    if known.is_example(holder):
+        # A wrapper may describe itself under "text".
+        inner = [key for key, rows in _lists_of_rows(holder).items() if len(known.match_columns(rows[0])) > 1]
+        is_wrapper = (
+            inner
+            and len(known.match_columns(holder)) == 1
+            and isinstance(holder[known.match_columns(holder)[0]], str)
+        )
+        return _wrapped(holder, inner, known, has_lines, under) if is_wrapper else None
+    if isinstance(holder.get("columns"), list) and _usual_type(holder.get("data")) is list:
+        names = tuple(map(str, holder["columns"]))  # pandas' orient="split".
+        return JsonDocument("wrapped", has_lines, under, ("data",), elements=list, names=names)
+    if not under and _is_columns(holder, known):
+        return JsonDocument("columns", has_lines=False)
+    # A faulty row is still a row, unless what looks like its column is a list of rows.
+    columns = known.match_columns(holder)
+    lists = {
+        key: rows
+        for key, rows in _lists_of_rows(holder).items()
+        if not columns or (key in columns and "content" not in rows[0])
+    }
+    if any(known.is_example(row) for rows in lists.values() for row in rows):
+        # A list whose rows have the right columns and fail is data too, and must not go unreported.
+        return _wrapped(
+            holder,
+            [key for key, rows in lists.items() if any(map(known.match_columns, rows))],
+            known,
+            has_lines,
+            under,
+        )
+    if columns:
+        return None
+    if _mostly_objects(holder) and any(map(known.is_example, _first_objects(holder.values()))):
+        return JsonDocument("keyed", has_lines, under)
+    for key in list(holder)[:_LOOKED_AT] if len(under) < _MAX_NESTING - 1 else ():
+        if found := _find_rows(holder[key], known, has_lines, (*under, key)):
+            return found
+    return None
+
+
+def _guess_rows(holder: Any, known: Recognizer, has_lines: bool) -> JsonDocument | None:
+    """The same for rows of no known shape, so that the finding lists their keys and not the wrapper's."""
+    if not isinstance(holder, dict) or known.match_columns(holder):
+        return None
+    objects = _first_objects(holder.values())
+    if len(objects) > 1 and _mostly_objects(holder) and objects[0].keys() & objects[-1].keys():
+        return JsonDocument("keyed", has_lines)
+    lists = _lists_of_rows(holder)
+    longest = max(lists, key=lambda key: len(holder[key]), default=None)
+    return None if longest is None else _wrapped(holder, [longest], known, has_lines, ())
+
+
+def _wrapped(
+    holder: dict[str, Any], fitting: list[str], known: Recognizer, has_lines: bool, under: tuple[str, ...]
+) -> JsonDocument:
+    lists = [key for key in _lists_of_rows(holder) if key in fitting or split_name(key)]
+    first = _first_objects(holder[fitting[0]])[0]
+    columns = tuple(known.match_columns(first) or first)[:_LOOKED_AT]
+    ignored = frozenset(_lists_of_rows(holder).keys() - lists)
+    shared = tuple(
+        (key, value) for key, value in holder.items() if key.lower() in _SHARED and isinstance(value, str)
+    )
+    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns, shared)
+
+
+def _lists_of_rows(holder: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    lists = {key: _first_objects(value) for key, value in holder.items() if isinstance(value, list)}
+    return {key: rows for key, rows in lists.items() if rows and not any(map(is_turn, rows))}
+
+
+def _usual_type(values: Any) -> type:
+    kinds = Counter(map(type, values[:_LOOKED_AT])) if isinstance(values, list) else None
+    return kinds.most_common(1)[0][0] if kinds and dict not in kinds else dict
+
+
+def _first_objects(values: Any) -> list[dict[str, Any]]:
+    return [value for value, _ in zip(values, range(_LOOKED_AT), strict=False) if isinstance(value, dict)]
+
+
+def _mostly_objects(holder: dict[str, Any]) -> bool:
+    return 3 * sum(isinstance(value, dict) for value in holder.values()) >= 2 * len(holder)
+
+
+def _is_columns(holder: dict[str, Any], known: Recognizer) -> bool:
+    """As pandas' to_json writes by default, or Dataset.to_dict gives."""
+    columns = list(holder.values())
+    if all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in columns):
+        return not any(isinstance(cell, dict) and known.is_example(cell) for cell in columns[0].values())
+    if all(isinstance(column, dict) and column for column in columns) and len(set(map(tuple, columns))) == 1:
+        first = {key: next(iter(column.values())) for key, column in holder.items()}
+        return known.is_example(first) and not known.match_columns(columns[0])
+    if not all(isinstance(column, list) and column and len(column) == len(columns[0]) for column in columns):
+        return False
+    return known.is_example({key: column[0] for key, column in holder.items()})

@@ -1,0 +1,54 @@
+"""JSON Lines. Workers read a plain file by byte range."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tokcheck.core.errors import TokcheckError, os_cause
+from tokcheck.core.row import Row
+from tokcheck.io import chunks
+from tokcheck.io.chunks import Chunk, Meter, Piece
+from tokcheck.io.readers.json_records import parse_lines
+from tokcheck.io.remote import open_binary
+from tokcheck.io.source import Reader
+from tokcheck.io.stream import LINE_LIMIT, Stream, whole_lines
+
+
+@dataclass(frozen=True)
+class JsonLines(Reader):
+    format = "jsonl"
+
+    def describe(self) -> str:
+        return "JSON Lines"
+
+    def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
+        return (Piece(0, lines) for lines in whole_lines(stream.blocks(meter)))
+
+    def cut(self, stream: Stream) -> Iterator[Chunk]:
+        if not stream.seekable:
+            yield from super().cut(stream)
+            return
+        for start in range(0, stream.size, chunks.CHUNK_BYTES):
+            end = min(start + chunks.CHUNK_BYTES, stream.size)
+            yield Chunk(start, end, end - start)
+
+    def parse(self, stream: Stream, chunk: Chunk) -> tuple[list[Row], int]:
+        return parse_lines(read_chunk(stream, chunk))
+
+
+def read_chunk(stream: Stream, chunk: Chunk) -> bytes:
+    if chunk.pieces is not None:
+        return b"".join([piece.raw for piece in chunk.pieces])
+    try:
+        with open_binary(stream.file) as file:
+            if chunk.start == 0:
+                file.seek(stream.encoding.mark_length)
+            else:
+                # A line that began earlier belongs to an earlier chunk.
+                file.seek(chunk.start - 1)
+                file.readline(chunk.end - chunk.start + 1)
+            data = file.read(max(0, chunk.end - file.tell()))
+            if data and not data.endswith(b"\n"):
+                data += file.readline(LINE_LIMIT)
+    except OSError as error:
+        raise TokcheckError(f"Cannot read {stream.file}: {os_cause(error)}.") from None
+    return data

@@ -1,0 +1,1 @@
+"""These modules turn the paths and objects that a user names into sources."""

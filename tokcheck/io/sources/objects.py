@@ -1,0 +1,146 @@
+"""Sources for what a script holds in memory. Each is copied to a file, so that it is read as any other."""
+
+import dataclasses
+import datetime
+import json
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+from uuid import UUID
+
+from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.io.readers.records import Records
+from tokcheck.io.source import Reader, Source
+from tokcheck.io.stream import Stream
+
+_BATCH_ROWS = 1000
+
+
+def object_sources(data: object, name: str, scratch: Path, must_keep: bool) -> list[Source]:
+    """With `must_keep` the rows will be written again, so a value that cannot be copied is an error."""
+    if not isinstance(data, Mapping):
+        return [_copied(data, name, None, scratch, must_keep)]
+    if not data or not all(_is(each, "datasets", "Dataset", "IterableDataset") for each in data.values()):
+        raise TokcheckError(
+            "A dict is read only as splits, each a Dataset. Give rows as a list of dicts, "
+            "or columns through `Dataset.from_dict`."
+        )
+    return [_copied(each, f"{name}[{split}]", str(split), scratch, must_keep) for split, each in data.items()]
+
+
+def _is(data: object, module: str, *classes: str) -> bool:
+    """Without importing it: a script that holds one has done so."""
+    return module in sys.modules and isinstance(
+        data, tuple(getattr(sys.modules[module], name) for name in classes)
+    )
+
+
+def _copied(data: Any, name: str, split: str | None, scratch: Path, must_keep: bool) -> Source:
+    reader: Reader = Records()
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+        if (tables := _tables_of(data)) is None:
+            copy.writelines(_lines(_records_of(data), name, must_keep))
+        else:
+            from tokcheck.io.readers.arrow import Arrow
+
+            _write_arrow(tables, copy.file)
+            reader = Arrow((copy.name,)) if copy.tell() else reader
+        return Source(name, Stream(copy.name, copy.tell()), reader, split, is_in_memory=True)
+
+
+def _tables_of(data: Any) -> Any:
+    """Of what is Arrow already, which keeps its types and features that way."""
+    # A transform changes what a trainer sees, and Arrow's own view would bypass it.
+    if _is(data, "datasets", "Dataset") and data.format["type"] != "custom":
+        tables = data.with_format("arrow").iter(_BATCH_ROWS)
+        return (table.cast(data.features.arrow_schema) for table in tables)
+    if _is(data, "pyarrow", "Table", "RecordBatch"):
+        return [data]
+    if _is(data, "pyarrow", "RecordBatchReader"):
+        return iter(data)
+    # Arrow would fill in the keys that one object lacks and another has, and refuses mixed types.
+    if _is(data, "pandas", "DataFrame") and not any(kind == "object" for kind in data.dtypes):
+        import pyarrow as pa
+
+        return [pa.Table.from_pandas(_with_text_names(data), preserve_index=False).replace_schema_metadata()]
+    return None
+
+
+def _write_arrow(tables: Iterable[Any], file: IO[bytes]) -> None:
+    import pyarrow as pa
+
+    writer = None
+    for table in tables:
+        writer = writer or pa.ipc.new_stream(file, table.schema)
+        writer.write(table)
+    if writer:
+        writer.close()
+
+
+def _with_text_names(frame: Any) -> Any:
+    if not frame.columns.is_unique:
+        raise TokcheckError(
+            f'The DataFrame has two columns named "{frame.columns[frame.columns.duplicated()][0]}".'
+        )
+    return frame.rename(columns=str)
+
+
+def _records_of(data: Any) -> Any:
+    if _is(data, "pandas", "DataFrame"):
+        frame = _with_text_names(data)
+        return (
+            dict(zip(frame.columns, row, strict=True)) for row in frame.itertuples(index=False, name=None)
+        )
+    if _is(data, "polars", "DataFrame"):
+        return iter(data.iter_rows(named=True))
+    if isinstance(data, Iterable) or _is(data, "datasets", "Dataset"):
+        return iter(data)
+    raise TokcheckError(
+        f"Cannot read data of type {type(data).__name__}: give paths, a Dataset, a table or a list of dicts."
+    )
+
+
+def _lines(records: Iterable[Any], name: str, must_keep: bool) -> Iterator[bytes]:
+    def plain(value: Any) -> Any:
+        try:
+            return _plain(value)
+        except TypeError:
+            if must_keep:
+                raise
+            # Where it is trained on, this is reported as an object in place of text.
+            return {"python": type(value).__name__}
+
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
+    for number, record in enumerate(records, 1):
+        if _is(record, "datasets", "Dataset", "IterableDataset") or _is(record, "pandas", "DataFrame"):
+            raise TokcheckError(f"{name} is a list of tables: join them, or give them as a DatasetDict.")
+        try:
+            try:
+                line = encode(record)
+            except ValueError:
+                # NaN is how tables say that a value is missing.
+                line = encode(json.loads(json.dumps(record, default=plain), parse_constant=lambda _: None))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise TokcheckError(f"{name} row {number} cannot be read: {first_line(error)}.") from None
+        yield line.encode(errors="backslashreplace") + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    if "pandas" in sys.modules and (value is sys.modules["pandas"].NA or value is sys.modules["pandas"].NaT):
+        return None
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, Decimal | UUID | Path | datetime.timedelta):
+        return str(value)
+    if hasattr(value, "tolist"):  # The arrays and numbers of NumPy and torch.
+        return value.tolist()
+    raise TypeError(
+        f"it holds a {type(value).__name__}, which only a Dataset or an Arrow table can carry along"
+    )

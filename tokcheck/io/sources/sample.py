@@ -1,0 +1,28 @@
+"""Look at the start of a file before the pass begins."""
+
+from tokcheck.core.row import Row
+from tokcheck.io.source import Recognizer, Source
+
+SAMPLE_ROWS = 1000
+# Bounds the time and memory spent on a file of huge or unreadable rows.
+_MAX_BYTES = 32 << 20
+
+
+def first_rows(source: Source) -> list[Row]:
+    """The first readable rows. Their numbers are not rebased, so they must not be reported."""
+    rows: list[Row] = []
+    for chunk in source.cut():
+        rows += (row for row in source.parse(chunk)[0] if row.record is not None)
+        if len(rows) >= SAMPLE_ROWS or chunk.end >= _MAX_BYTES:
+            break
+    return rows[:SAMPLE_ROWS]
+
+
+def is_lone_object(source: Source, known: Recognizer) -> bool:
+    """Whether the file is just one small, valid object of no known shape."""
+    chunk = next(source.cut(), None)
+    if chunk is None or chunk.damage or chunk.weight < source.stream.size:
+        return False
+    rows, _ = source.parse(chunk)
+    record = rows[0].record if len(rows) == 1 else None
+    return record is not None and not known.match_columns(record)

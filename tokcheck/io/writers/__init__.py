@@ -1,0 +1,1 @@
+"""These modules write files and folders whole or not at all."""

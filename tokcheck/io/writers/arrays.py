@@ -1,0 +1,98 @@
+"""Arrow arrays that give every value back as it was read.
+
+They are built from buffers, because `pyarrow.array` imports pandas, which takes half a second.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tokcheck.io.column_types import Column
+from tokcheck.io.loader_numbers import loader_safe_literal
+
+# Templates print these objects, so their key order and number types matter. A struct keeps neither.
+_VERBATIM = ("tools", "tool_calls", "function_call", "chat_template_kwargs")
+_SCALARS = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
+
+
+def arrow_type(name: str, column: Column) -> Any:
+    """A native type where one holds every value. Otherwise JSON, which `datasets` decodes on access."""
+    kinds = set(column.types)
+    if not kinds:
+        return pa.null()
+    if kinds == {"integer", "float"} and column.largest_integer <= 2**53:
+        return pa.float64()
+    if len(kinds) > 1 or column.ragged or column.largest_integer >= 2**63:
+        return pa.json_()
+    kind = kinds.pop()
+    if kind == "list":
+        return pa.list_(arrow_type(name, column.items or Column()))
+    if kind == "object":
+        if name in _VERBATIM or any("\0" in key for key in column.keys):
+            return pa.json_()
+        return pa.struct([(key, arrow_type(key, child)) for key, child in column.keys.items()])
+    return _SCALARS[kind]
+
+
+def build_array(values: Sequence[Any], kind: Any) -> Any:
+    if pa.types.is_null(kind):
+        return pa.nulls(len(values))
+    if kind == pa.json_():
+        texts = [None if value is None else msgspec.json.encode(_spell_floats(value)) for value in values]
+        return pa.ExtensionArray.from_storage(kind, _strings(texts))
+    if pa.types.is_string(kind):
+        return _strings([None if value is None else value.encode() for value in values])
+
+    buffers = [_validity(values)]
+    children = None
+    if pa.types.is_list(kind):
+        buffers.append(_offsets(values))
+        children = [build_array(list(chain.from_iterable(filter(None, values))), kind.value_type)]
+    elif pa.types.is_struct(kind):
+        children = [build_array([value and value[each.name] for value in values], each.type) for each in kind]
+    elif pa.types.is_boolean(kind):
+        buffers.append(_bits([bool(value) for value in values]))
+    else:
+        numbers = [0 if value is None else value for value in values]
+        buffers.append(pa.py_buffer(np.array(numbers, np.int64 if kind == pa.int64() else np.float64)))
+    return pa.Array.from_buffers(kind, len(values), buffers, children=children)
+
+
+def id_lists(rows: Sequence[bytes | None]) -> Any:
+    """From each row's int32 values as bytes."""
+    flat = b"".join(filter(None, rows))
+    values = pa.Array.from_buffers(pa.int32(), len(flat) // 4, [None, pa.py_buffer(flat)])
+    buffers = [_validity(rows), _offsets(rows, item_size=4)]
+    return pa.Array.from_buffers(pa.list_(pa.int32()), len(rows), buffers, children=[values])
+
+
+def _strings(values: Sequence[bytes | None]) -> Any:
+    buffers = [_validity(values), _offsets(values), pa.py_buffer(b"".join(filter(None, values)))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+
+
+def _offsets(values: Sequence[Any], item_size: int = 1) -> Any:
+    return pa.py_buffer(np.cumsum([0, *(len(value or ()) // item_size for value in values)], dtype=np.int32))
+
+
+def _validity(values: Sequence[Any]) -> Any:
+    present = [value is not None for value in values]
+    return None if all(present) else _bits(present)
+
+
+def _bits(flags: list[bool]) -> Any:
+    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
+
+
+def _spell_floats(value: Any) -> Any:
+    if type(value) is float:
+        return msgspec.Raw(loader_safe_literal(value))
+    if type(value) is list:
+        return [_spell_floats(item) for item in value]
+    if type(value) is dict:
+        return {key: _spell_floats(item) for key, item in value.items()}
+    return value

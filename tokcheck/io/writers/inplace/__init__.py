@@ -1,0 +1,1 @@
+"""These modules patch a source file, so that only its edits change."""

@@ -1,0 +1,51 @@
+"""Describe a tokenizer or a model that a script holds, as it is now. It is never cached: it may change."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokcheck.core.errors import TokcheckError, first_line
+from tokcheck.model.loading.config import read_config
+from tokcheck.model.loading.resolve import can_reach, describe_tokenizer, load_config, model_kind
+from tokcheck.model.loading.spec import ConfigSpec, ModelSpec, Reference
+
+# transformers gives a tokenizer that has no limit one of 1e30.
+_IMPLAUSIBLE = 10**9
+
+
+def is_tokenizer(value: object) -> bool:
+    from transformers import PreTrainedTokenizerBase
+
+    return isinstance(value, PreTrainedTokenizerBase)
+
+
+def config_of_model(model: Any, tokenizer: Any) -> ConfigSpec:
+    """Its own config knows of resized embeddings, which the files that it came from do not."""
+    config, generation = model.config.to_dict(), getattr(model, "generation_config", None)
+    stops = (
+        {"eos_token_id": generation.eos_token_id}
+        if generation and generation.eos_token_id is not None
+        else {}
+    )
+    return read_config(config, stops, model_kind(config, tokenizer))
+
+
+def config_behind(tokenizer: Any) -> ConfigSpec:
+    """Of the model that it was loaded from, if that can be told and read."""
+    reference, config = Reference(str(tokenizer.name_or_path)), ConfigSpec(model_kind({}, tokenizer))
+    if reference.name and (Path(reference.name).is_dir() or not reference.name.startswith((".", "/"))):
+        with suppress(OSError, ValueError):  # The checks that need it are then listed as skipped.
+            config = load_config(reference, tokenizer, offline=not can_reach(reference))
+    window = tokenizer.model_max_length if 0 < tokenizer.model_max_length < _IMPLAUSIBLE else None
+    return replace(config, context_window=config.context_window or window)
+
+
+def live_spec(tokenizer: Any, name: str, config: ConfigSpec) -> tuple[ModelSpec, Any]:
+    """With the tokenizer itself, where the description cannot stand in for it."""
+    try:
+        described = describe_tokenizer(tokenizer)
+    except Exception as error:  # A subclass of the script's can raise anything.
+        raise TokcheckError(f"The tokenizer {name} fails on a test text: {first_line(error)}.") from error
+    return ModelSpec(Reference(name), described, config), tokenizer if described.backend is None else None

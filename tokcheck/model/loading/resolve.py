@@ -1,0 +1,212 @@
+"""Resolve a model through transformers. Only a cold run, or an unusual tokenizer, comes here."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.model.loading.config import read_config
+from tokcheck.model.loading.failures import explain_failure
+from tokcheck.model.loading.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
+from tokcheck.model.tokenizers import metaspace
+from tokcheck.model.tokenizers.engines import STEPS, ReferenceEngine, load_backend
+from tokcheck.model.tokenizers.probes import probe_strings
+from tokcheck.model.tokenizers.wordwise import is_wordwise
+
+# A class that overrides one of these does something that its backend alone does not.
+_BEHAVIOUR = ("__call__", "_encode_plus", "apply_chat_template", "_switch_to_input_mode")
+
+
+def resolve(reference: Reference) -> ModelSpec:
+    offline = not can_reach(reference)
+    tokenizer = load_tokenizer(reference, offline)
+    try:
+        facts = load_config(reference, tokenizer, offline)
+        described = describe_tokenizer(tokenizer)
+        steps = _file_steps(described, _read_json(reference, "tokenizer.json", offline))
+        return ModelSpec(reference, msgspec.structs.replace(described, file_steps=steps), facts)
+    except Exception as error:
+        raise explain_failure(reference, error) from None
+
+
+def load_config(reference: Reference, tokenizer: Any, offline: bool) -> ConfigSpec:
+    config = _read_json(reference, "config.json", offline)
+    generation = _read_json(reference, "generation_config.json", offline) if config else {}
+    return read_config(config, generation, model_kind(config, tokenizer))
+
+
+def can_reach(reference: Reference) -> bool:
+    """One request. With no network, transformers would retry for most of a minute before it said so."""
+    if Path(reference.name).is_dir():
+        return True
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(reference.name, "config.json", revision=reference.revision))
+    except (errors.HfHubHTTPError, errors.HFValidationError):
+        return True  # The Hub answered, or was never asked. Loading will name the trouble.
+    except Exception:  # Which transport errors there are depends on the Hub client's version.
+        return False
+    return True
+
+
+def load_tokenizer(reference: Reference, offline: bool) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tokenizer = AutoTokenizer.from_pretrained(
+                reference.name,
+                revision=reference.revision,
+                trust_remote_code=reference.trust_remote_code,
+                local_files_only=offline,
+            )
+    except Exception as error:
+        raise explain_failure(reference, error) from None
+    # Given a config and no tokenizer files, transformers builds a tokenizer that knows nothing.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise TokcheckError(f"{reference.name} has no tokenizer files; save the tokenizer there too.")
+    return tokenizer
+
+
+def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
+    templates = tokenizer.chat_template or {}
+    added = sorted(tokenizer.added_tokens_decoder.items())
+    special = set(tokenizer.all_special_tokens)
+    spec = TokenizerSpec(
+        backend=None,
+        split_special_tokens=bool(tokenizer.split_special_tokens),
+        sanitizes=bool(getattr(tokenizer, "sanitize_control_tokens", False)),
+        special_tokens={
+            name: token for name, token in tokenizer.special_tokens_map.items() if isinstance(token, str)
+        },
+        added_tokens=[
+            AddedToken(id, each.content, each.special or each.content in special) for id, each in added
+        ],
+        templates={"default": templates} if isinstance(templates, str) else dict(templates),
+    )
+    if spec.sanitizes or not _is_plain_backend(tokenizer):
+        return spec
+
+    try:
+        serialized = tokenizer.backend_tokenizer.to_str()
+    except Exception:  # tokenizers raises a bare Exception for a component written in Python.
+        return spec
+    pipeline = json.loads(serialized)
+    # A call that truncated or padded before the tokenizer was saved leaves its settings behind.
+    pipeline["truncation"] = pipeline["padding"] = None
+    merges = pipeline["model"].get("merges", [])
+    if all(isinstance(pair, list) and " " not in "".join(pair) for pair in merges) and merges:
+        pipeline["model"]["merges"] = [" ".join(pair) for pair in merges]  # The older form loads faster.
+    prepend_scheme = metaspace.prepend_scheme(pipeline)
+    reproduced = msgspec.structs.replace(
+        spec,
+        backend=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
+        unigram=pipeline["model"]["type"] == "Unigram",
+        byte_lengths=_byte_lengths(pipeline, is_llama_style=bool(prepend_scheme)),
+        prepend_scheme=prepend_scheme,
+        is_wordwise=is_wordwise(pipeline, tokenizer.backend_tokenizer.normalizer),
+        composes_accents=pipeline["normalizer"] == {"type": "NFC"},
+        missing_bytes=_missing_bytes(pipeline),
+    )
+    return reproduced if _reproduces(reproduced, tokenizer) else spec
+
+
+def _is_plain_backend(tokenizer: Any) -> bool:
+    from transformers import TokenizersBackend
+
+    return isinstance(tokenizer, TokenizersBackend) and all(
+        getattr(type(tokenizer), name, None) is getattr(TokenizersBackend, name, None) for name in _BEHAVIOUR
+    )
+
+
+def _reproduces(spec: TokenizerSpec, tokenizer: Any) -> bool:
+    backend = load_backend(spec)
+    probes = probe_strings(token.text for token in spec.added_tokens)
+    return all(
+        [each.ids for each in backend.encode_batch_fast(probes, add_special_tokens=special)]
+        == tokenizer(probes, add_special_tokens=special)["input_ids"]
+        for special in (False, True)
+    )
+
+
+def _byte_lengths(pipeline: dict[str, Any], is_llama_style: bool) -> bytes | None:
+    """Defined when the tokens of a text are its bytes, in order."""
+    pre_tokenizer = pipeline["pre_tokenizer"] or {}
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
+    byte_level = [step for step in steps if step.get("type") == "ByteLevel"]
+    model = pipeline["model"]
+    if is_llama_style:
+        lengths = {id: metaspace.byte_length(token) for token, id in model["vocab"].items()}
+    elif (
+        model["type"] != "BPE"
+        or not byte_level
+        or byte_level[0]["add_prefix_space"]
+        or pipeline["normalizer"] not in (None, {"type": "NFC"}, {"type": "Sequence", "normalizers": []})
+    ):
+        return None
+    else:  # A byte-level vocabulary spells each byte as one character.
+        lengths = {id: len(token) for token, id in model["vocab"].items()}
+    lengths |= {token["id"]: len(token["content"].encode()) for token in pipeline["added_tokens"]}
+    table = np.zeros(max(lengths) + 1, np.uint16)
+    table[list(lengths)] = list(lengths.values())
+    return table.tobytes()
+
+
+def _missing_bytes(pipeline: dict[str, Any]) -> bytes:
+    if pipeline["model"]["type"] != "BPE":
+        return b""
+    # Printable bytes stand for themselves, and the others take the characters from U+0100 on.
+    hidden = [*range(33), *range(127, 161), 173]
+    spelt = (chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in range(256))
+    return bytes(byte for byte, token in enumerate(spelt) if token not in pipeline["model"]["vocab"])
+
+
+def _file_steps(spec: TokenizerSpec, file: dict[str, Any]) -> str | None:
+    if spec.backend is None or not file:
+        return None
+    steps = {name: file.get(name) for name in STEPS}
+    empty = json.dumps({"version": "1.0", **steps, "model": {"type": "BPE", "vocab": {}, "merges": []}})
+    engine, probes = (
+        ReferenceEngine(load_backend(spec)),
+        probe_strings(token.text for token in spec.added_tokens),
+    )
+    ours, theirs = engine.encode(probes, special=True), engine.encode_with_steps(probes, empty)
+    return None if np.array_equal(ours.flat, theirs.flat) else empty
+
+
+def _read_json(reference: Reference, name: str, offline: bool) -> dict[str, Any]:
+    from transformers.utils import cached_file
+
+    file = cached_file(
+        reference.name,
+        name,
+        revision=reference.revision,
+        local_files_only=offline,
+        _raise_exceptions_for_missing_entries=False,
+        # Offline, a file that the tokenizer did not need may never have been fetched.
+        _raise_exceptions_for_connection_errors=not offline,
+    )
+    document: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
+    return document
+
+
+def model_kind(config: dict[str, Any], tokenizer: Any) -> Kind:
+    """transformers' own tables of model kinds cannot be imported without torch."""
+    from transformers import CONFIG_MAPPING
+
+    model_type = config.get("model_type")
+    config_class = CONFIG_MAPPING[model_type] if model_type in CONFIG_MAPPING else None  # noqa: SIM401
+    if config.get("is_encoder_decoder", getattr(config_class, "is_encoder_decoder", False)) is True:
+        return "encoder-decoder"
+    architectures = " ".join(config.get("architectures") or ())
+    if config.get("is_decoder") or "CausalLM" in architectures or "LMHeadModel" in architectures:
+        return "causal"
+    tokens = tokenizer.special_tokens_map
+    return (
+        "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
+    )

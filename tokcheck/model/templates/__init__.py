@@ -1,0 +1,1 @@
+"""These modules render a conversation into text and loss spans."""

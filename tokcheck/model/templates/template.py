@@ -1,0 +1,119 @@
+"""Render chat templates as `apply_chat_template` does, without importing transformers."""
+
+import datetime
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+
+from tokcheck.core.errors import first_line
+from tokcheck.core.example import REASONING_KEYS, Message
+from tokcheck.model.templates.allowance import Allowance, OverLimitError
+from tokcheck.model.templates.analysis import only_copies_content
+from tokcheck.model.templates.sandbox import Sandbox
+
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+# The variable that holds the two strings to put around each generation block, when they are wanted.
+BLOCK_MARKS = "tokcheck_block_marks"
+
+
+class RenderError(Exception):
+    """The template raised on a conversation."""
+
+
+class RenderLimitError(RenderError):
+    """The template was stopped, since it passed a limit."""
+
+
+class _GenerationBlocks(Extension):
+    tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        # A call block has its own variable scope, as these blocks have in transformers.
+        call = self.call_method("_emit", [nodes.Name(BLOCK_MARKS, "load")])
+        return nodes.CallBlock(call, [], [], body).set_lineno(line)
+
+    def _emit(self, marks: tuple[str, str] | None, caller: Callable[[], str]) -> str:
+        return caller().join(marks) if marks else caller()
+
+
+class Template:
+    def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
+        """Raises jinja2.TemplateSyntaxError. `now` is the one date that the whole run sees."""
+        self.has_generation_blocks = has_generation_blocks(source)
+        self._allowance = Allowance(len(source))
+        environment = Sandbox(
+            self._allowance,
+            {"tojson": _to_json},
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"],
+        )
+        environment.globals.update(
+            raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format)
+        )
+        tree = environment.parse(source)
+        self.only_copies_content = only_copies_content(tree)
+        self._template = environment.from_string(environment.metered(tree))
+        self._variables: dict[str, Any] = {
+            **environment.globals,
+            **special_tokens,
+            "tools": None,
+            "documents": None,
+            "add_generation_prompt": False,
+        }
+
+    def render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
+        """`messages` must have been through `normalize`, or be plain."""
+        # Template.render copies its globals for each call, which costs more than a short template does.
+        template = self._template
+        visible = {**self._variables, **variables, "messages": messages}
+        context = Context(template.environment, visible, template.name, template.blocks)
+        self._allowance.begin(messages, variables)
+        try:
+            return self._allowance.finish("".join(template.root_render_func(context)))
+        except OverLimitError as error:
+            raise RenderLimitError(error) from None
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise RenderError(first_line(error)) from None
+
+
+def has_generation_blocks(source: str) -> bool:
+    return bool(_GENERATION_TAG.search(source))
+
+
+def normalize(messages: list[Message]) -> list[Message]:
+    """What transformers does first: drop null keys, and offer reasoning under each name templates use."""
+    normalized = []
+    for message in messages:
+        present = {key: value for key, value in message.items() if value is not None}
+        name = next((key for key in REASONING_KEYS if key in present), None)
+        if name:
+            present = {"thinking": present[name]} | present | {"reasoning_content": present[name]}
+        normalized.append(present)
+    return normalized
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: Any = None,
+    separators: Any = None,
+    sort_keys: bool = False,
+) -> str:
+    # Jinja's own filter sorts keys and escapes HTML. Templates are written for this one.
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )

@@ -1,0 +1,138 @@
+"""Learn how a template opens and closes an assistant turn, by rendering small conversations."""
+
+import os.path
+import re
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from tokcheck.core.example import Message
+from tokcheck.model.templates.template import RenderError
+
+# Takes the messages, and whether to add the generation prompt.
+Render = Callable[[list[Message], bool], str]
+
+# What control markers look like: <|im_end|>, <turn|>, </s>, [/INST].
+TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
+_UNIT = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
+_THINK_TAG = re.compile(r"</?think")
+
+_ASKED, _ANSWERED, _NEXT, _LAST = "ProbeOne", "ProbeTwo", "ProbeThree", "ProbeFour"
+
+
+class TurnMarkers(Struct, frozen=True):
+    # What introduces an assistant turn. Empty where the user's closing serves, as [/INST] does.
+    header: str
+    # The markers that can end one, the usual one first. Empty in a template of plain text.
+    end_markers: tuple[str, ...]
+    # False where the next turn's header serves as the end marker, so the last turn has none.
+    closes_last_turn: bool
+    # The text between an answer and the next turn's content, for a template with no end markers.
+    joints: tuple[str, ...]
+    # The generation prompt goes on past the header, as with a pre-filled <think>.
+    prefills: bool
+
+
+def agreement(expected: str, text: str, start: int = 0) -> int:
+    """How much of `expected` is found in `text` at `start`, never stopping inside a marker or a word."""
+    if text.startswith(expected, start):
+        return len(expected)
+    length = len(os.path.commonprefix([expected, text[start : start + len(expected)]]))
+    units = _UNIT.finditer(expected, max(0, length - 200))
+    return next(unit.start() for unit in units if unit.end() > length)
+
+
+def learn_markers(render: Render) -> TurnMarkers | None:
+    """None when the template cannot render, or loses, an ordinary conversation."""
+    # A template for a vision model may read only lists of parts.
+    for as_parts in (False, True):
+        try:
+            return _Prober(render, as_parts).markers()
+        except (RenderError, _LostError):
+            continue
+    return None
+
+
+class _LostError(Exception):
+    """A probe's content is not in the rendered text."""
+
+
+def _between(text: str, first: str, second: str | None = None) -> str:
+    _, found, rest = text.rpartition(first)
+    if not found or (second and second not in rest):
+        raise _LostError
+    return rest.partition(second)[0] if second else rest
+
+
+class _Prober:
+    def __init__(self, render: Render, as_parts: bool) -> None:
+        self._render = render
+        self._as_parts = as_parts
+        self._asked = self._turn("user", _ASKED)
+        self._answered = self._turn("assistant", _ANSWERED)
+
+    def _turn(self, role: str, text: str, **more: Any) -> Message:
+        return {"role": role, "content": [{"type": "text", "text": text}] if self._as_parts else text, **more}
+
+    def markers(self) -> TurnMarkers:
+        turns = [self._asked, self._answered, self._turn("user", _NEXT), self._turn("assistant", _LAST)]
+        text = self._render(turns, False)
+        joint, tail = _between(text, _ANSWERED, _NEXT), _between(text, _LAST)
+        closes = bool(TAG.search(tail))
+        markers = _end_markers(joint, tail)
+        joints = [joint]
+        for probe in (self._before_system, self._before_result):
+            try:
+                other, own = probe()
+            except (RenderError, _LostError):
+                continue  # Then no row can have such a turn here either.
+            joints.append(other[len(own) :] if not closes else other)
+            if markers and not any(marker in other for marker in markers):
+                markers += TAG.findall(own)[-1:] if closes else TAG.findall(joints[-1])[:1]
+
+        opening = _between(text, _ASKED, _ANSWERED)
+        prompted = _between(self._render([self._asked], True), _ASKED)
+        unprompted = _between(self._render([self._asked], False), _ASKED)
+        shared = agreement(prompted, opening)
+        if prompted != unprompted:
+            header = prompted[agreement(unprompted, prompted) : shared]
+        else:
+            # Either the header is always written, or the template knows no generation prompt.
+            header = opening[shared:]
+            if not header.strip() and markers and markers[0] in opening:
+                header = opening.rpartition(markers[0])[2]
+        header = _THINK_TAG.split(header)[0].lstrip()
+        return TurnMarkers(
+            header, tuple(dict.fromkeys(markers)), closes, tuple(joints), shared < len(prompted)
+        )
+
+    def _before_system(self) -> tuple[str, str]:
+        """What follows an answer up to a system turn's content, and what follows it when it is last."""
+        turns = [self._asked, self._answered]
+        followed = self._render([*turns, self._turn("system", _NEXT)], False)
+        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+
+    def _before_result(self) -> tuple[str, str]:
+        """The same for a tool call and its result."""
+        try:
+            return self._around_call({"key": _ANSWERED})
+        except RenderError:
+            return self._around_call(f'{{"key": "{_ANSWERED}"}}')
+
+    def _around_call(self, arguments: Any) -> tuple[str, str]:
+        call = {"id": "call00001", "type": "function", "function": {"name": "probe", "arguments": arguments}}
+        turns = [self._asked, self._turn("assistant", "", tool_calls=[call])]
+        result = self._turn("tool", _NEXT, tool_call_id=call["id"], name="probe")
+        followed = self._render([*turns, result], False)
+        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+
+
+def _end_markers(joint: str, tail: str) -> list[str]:
+    """From what follows an answer in the middle of a conversation, and at its end."""
+    closing = joint[: agreement(joint, tail)]
+    tags = TAG.findall(closing)
+    if tags:
+        # Words after the last answer mean that the template has gone on to open another turn.
+        return [tags[0] if TAG.sub("", tail).strip() else tags[-1]]
+    return TAG.findall(joint)[:1] + TAG.findall(tail)[:1]

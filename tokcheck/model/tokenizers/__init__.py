@@ -1,0 +1,1 @@
+"""These modules turn text into the ids that AutoTokenizer gives."""

@@ -1,1 +1,0 @@
-"""The one pass over the data, its mergeable results, and where it runs."""

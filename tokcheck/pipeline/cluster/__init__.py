@@ -1,1 +1,0 @@
-"""Run on a Ray cluster. Imported only under --executor ray."""

@@ -1,1 +1,0 @@
-"""The formats that hold rows, a file for each."""

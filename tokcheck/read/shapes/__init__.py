@@ -1,1 +1,0 @@
-"""The row shapes that tokcheck reads, and how a row becomes an example."""

@@ -1,0 +1,92 @@
+"""Choose a run's target from those that rules/targets and the config describe."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.shipped import overridden, read_shipped, shipped_targets
+from tokcheck.core.targets import Offer, Target
+from tokcheck.io.prepared import PreparedFolder
+
+_DEFAULT = "trl"
+
+
+def all_targets(settings: FileSettings) -> Iterator[Target]:
+    """Each with the model that the settings name, if it offers that."""
+    return (_load(name, settings) for name in _names(settings))
+
+
+def target_for(settings: FileSettings) -> Target:
+    """With no --target, a model that only a service has implies that service."""
+    name, names = (settings.target or implied_service(settings) or _DEFAULT).lower(), _names(settings)
+    if name not in names:
+        meant = next((each.name for each in all_targets(settings) if name in each.known_as), name)
+        raise TokcheckError(
+            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(meant, names)}'
+        )
+    target = _load(name, settings)
+    if target.service and target.is_closed and settings.model and not target.model:
+        models = target.service.models
+        raise TokcheckError(
+            f'{target.label} has no model "{settings.model}": choose from {", ".join(models)}.'
+            + (
+                did_you_mean(settings.model, models)
+                or " A Hub id names its owner too." * (not settings.target)
+            )
+        )
+    return target
+
+
+def implied_service(settings: FileSettings) -> str | None:
+    model = (settings.model or "/").lower()
+    if "/" in model or Path(settings.model or "").exists():
+        return None
+    return next(
+        (
+            each.name
+            for each in all_targets(settings)
+            if each.service and model.startswith(each.service.makes)
+        ),
+        None,
+    )
+
+
+def at_its_service(prepared: PreparedFolder, settings: FileSettings) -> FileSettings:
+    """Check a prepared upload for the service that it was written for, unless another is named.
+
+    A model that can be downloaded is never taken from here: the gate compares it with the job's.
+    """
+    if prepared.target not in shipped_targets() or settings.target not in (None, prepared.target):
+        return settings
+    target = target_for(FileSettings(target=prepared.target))
+    if target.is_closed and settings.model in (None, prepared.model):
+        return replace(settings, target=prepared.target, model=prepared.model)
+    if target.upload and not target.is_closed and not implied_service(settings):
+        return replace(settings, target=prepared.target)
+    return settings
+
+
+def _names(settings: FileSettings) -> list[str]:
+    return sorted({*shipped_targets(), *settings.run.targets})
+
+
+def _load(name: str, settings: FileSettings) -> Target:
+    shipped = read_shipped(f"targets/{name}.toml") if name in shipped_targets() else {"label": name}
+    target = overridden(shipped, settings.run.targets.get(name, {}), Target, f"targets.{name}")
+    offers = target.service.models if target.service else {}
+    for model, offer in offers.items():
+        if offer.upload and target.service and offer.upload not in target.service.uploads:
+            raise TokcheckError(f'The config gives {model} the upload "{offer.upload}", which {name} lacks.')
+    return replace(target, name=name, model=_offered(settings.model, offers) if settings.model else None)
+
+
+def _offered(model: str, offers: dict[str, Offer]) -> str | None:
+    # OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID, and it can be tuned further.
+    name = (model.split(":")[1] if model.startswith("ft:") else Path(model).name).lower()
+    exact = (key for key in offers if key.lower() in (name, model.lower()))
+    aliased = (key for key, offer in offers.items() if any(fnmatchcase(name, each) for each in offer.aliases))
+    return next(exact, None) or next(aliased, None)

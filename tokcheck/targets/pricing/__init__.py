@@ -1,0 +1,1 @@
+"""These modules estimate what a job costs."""

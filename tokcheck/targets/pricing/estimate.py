@@ -1,0 +1,123 @@
+"""What a job is, and what is said of its cost."""
+
+import datetime
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokcheck.core.settings.declared import RunSettings
+from tokcheck.core.shipped import Cited, today
+from tokcheck.core.targets import Inference
+from tokcheck.model.loading.spec import Size
+
+_OLD_DAYS = 90
+METHODS = {"lora": "LoRA", "full": "full tuning"}
+GIVE_A_PRICE = "give --price-per-million"
+
+
+@dataclass(frozen=True)
+class Requests:
+    """Each answer in the data stands for one, with all that comes before it as its prompt."""
+
+    prompt_tokens: float
+    answer_tokens: float
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One epoch of training."""
+
+    # Of each row, cut at the limit. Of a pair, its longer side.
+    lengths: NDArray[np.int32]
+    # The other side of each pair, cut too.
+    shorter: NDArray[np.int32]
+    # With both sides of a pair, and both of an encoder-decoder model.
+    total: int
+    limit: int | None
+    # SFT, DPO or KTO.
+    method: str
+    is_estimate: bool
+    size: Size | None
+    requests: Requests | None = None
+    # What the true number of tokens may be, as multiples of the number that was counted.
+    count_range: tuple[float, float] = (1, 1)
+
+    def tokens(self, cut_at: int | None = None) -> int:
+        sides = (self.lengths, self.shorter) if cut_at else ()
+        return self.total - sum(int((each.astype(np.int64) - (cut_at or 0)).clip(0).sum()) for each in sides)
+
+    @property
+    def is_pairs(self) -> bool:
+        return self.method == "DPO"
+
+
+class Estimate(Struct, kw_only=True):
+    """docs/cost.md describes each field."""
+
+    target: str
+    label: str
+    billed_tokens: int
+    billed_tokens_low: int
+    billed_tokens_high: int
+    tokens_are_estimates: bool
+    epochs: float
+    price_per_million: float | None = None
+    usd: float | None = None
+    usd_low: float | None = None
+    usd_high: float | None = None
+    inference_usd_per_thousand: float | None = None
+    gpu: str | None = None
+    gpus: int | None = None
+    price_per_hour_low: float | None = None
+    price_per_hour_high: float | None = None
+    hours_low: float | None = None
+    hours_high: float | None = None
+    fits_in_memory: bool | None = None
+    as_of: datetime.date | None = None
+    # The main one in a few words, for the summary. None when the user gave the price.
+    assumption: str | None = None
+    assumptions: list[str]
+
+
+def token_range(tokens: int, count_range: tuple[float, float]) -> tuple[int, int]:
+    low, high = count_range
+    return math.floor(tokens * low), math.ceil(tokens * high)
+
+
+def standing(figures: Cited, ends: datetime.date | None = None) -> str:
+    """How far a figure can be trusted, in a few words."""
+    words = ["second-hand"] * figures.second_hand
+    words.append("undated, read " * figures.undated + str(figures.as_of or figures.source))
+    if ends and ends < today():
+        words[-1] = f"old, superseded on {ends}"
+    elif figures.as_of and (days := (today() - figures.as_of).days) > _OLD_DAYS:
+        words.append(f"{days // 30} months old")
+    return ", ".join(words)
+
+
+def cited(figures: Cited, ends: datetime.date | None = None) -> str:
+    return f"{standing(figures, ends)}: {figures.source}" if figures.as_of else f"from {figures.source}"
+
+
+def rate(usd: float) -> str:
+    return f"${usd:,.2f}" if round(usd, 2) == usd else f"${usd:g}"
+
+
+def add_inference(estimate: Estimate, work: Workload, known: Inference | None, settings: RunSettings) -> None:
+    given = settings.input_price, settings.output_price
+    listed = (known.input * known.surcharge, known.output * known.surcharge) if known else (None, None)
+    reading, writing = (other if own is None else own for own, other in zip(given, listed, strict=True))
+    if not work.requests or reading is None or writing is None:
+        return
+    prompt, answer = work.requests.prompt_tokens, work.requests.answer_tokens
+    estimate.inference_usd_per_thousand = round((prompt * reading + answer * writing) / 1000, 6)
+    origin = cited(known) if known and None in given else "as given"
+    estimate.assumptions.append(
+        f"a request reads {prompt:,.0f} tokens at {rate(round(reading, 6))} and writes {answer:,.0f} "
+        f"at {rate(round(writing, 6))} per million ({origin})"
+    )
+    if known and known.hosting_per_hour:
+        estimate.assumptions.append(f"hosting the tuned model adds {rate(known.hosting_per_hour)} an hour")

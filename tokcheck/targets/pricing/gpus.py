@@ -1,0 +1,154 @@
+"""Hours and money on your own GPUs, from arithmetic and published runs. docs/cost.md gives the method."""
+
+import re
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from tokcheck.core.errors import TokcheckError, did_you_mean
+from tokcheck.core.settings.declared import RunSettings, Usd
+from tokcheck.core.shipped import Cited, overridden, read_shipped
+from tokcheck.core.wording import magnitude
+from tokcheck.model.loading.spec import Size
+from tokcheck.targets.pricing.batches import padded_sum
+from tokcheck.targets.pricing.estimate import METHODS, Estimate, Workload, add_inference, cited, standing
+
+# The share of its peak that a GPU reaches on the tokens in a batch, padding included.
+_BEST_USE, _WORST_USE = 0.70, 0.30
+# The published run without packing reached this on its real tokens.
+_WORST_UNPACKED_USE = 0.12
+_FLOPS_PER_PARAMETER = {"lora": 4, "full": 6}
+# Weights in bf16; or weights, gradients and AdamW's state in mixed precision.
+_BYTES_PER_PARAMETER = {"lora": 2, "full": 18}
+# The smallest model among the published runs has 3 billion.
+_SMALL_MODEL = 1e9
+_NOISE_IN_NAME = re.compile(r"nvidia|geforce|rtx|sxm\d?|80 ?gb|[ _-]")
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Speed(Cited, frozen=True):
+    tflops: Positive
+    memory_gb: Positive
+
+
+class Rent(Cited, frozen=True):
+    low: Usd
+    high: Usd | None = None
+
+
+class Gpu(Struct, frozen=True, forbid_unknown_fields=True):
+    speed: Speed
+    label: str = ""
+    price: Rent | None = None
+
+
+def known_gpus(settings: RunSettings) -> dict[str, Gpu]:
+    shipped, own = read_shipped("gpus.toml"), settings.gpu_types
+    return {
+        name: overridden(shipped.get(name, {}), own.get(name, {}), Gpu, f"gpu-types.{name}")
+        for name in shipped | own
+    }
+
+
+def chosen_gpu(settings: RunSettings) -> str | None:
+    known = list(known_gpus(settings))
+    if settings.gpu is None:
+        if settings.price_per_hour is not None:
+            raise TokcheckError(f"--price-per-hour needs --gpu: choose from {', '.join(known)}.")
+        return None
+    by_spelling = {_NOISE_IN_NAME.sub("", name.lower()): name for name in reversed(known)}
+    name = (
+        settings.gpu
+        if settings.gpu in known
+        else by_spelling.get(_NOISE_IN_NAME.sub("", settings.gpu.lower()))
+    )
+    if name is None:
+        raise TokcheckError(
+            f'Unknown GPU "{settings.gpu}": choose from {", ".join(known)}, or add one under [gpu-types] '
+            f"in the config.{did_you_mean(settings.gpu, known)}"
+        )
+    return name
+
+
+def gpu_estimate(
+    name: str, gpu: Gpu, work: Workload, size: Size, settings: RunSettings, rent: Rent | None
+) -> Estimate:
+    epochs, gpus = settings.epochs or 1, settings.gpus
+    real = work.tokens()
+    lengths = work.lengths.astype(np.float64)
+    batched = (
+        real
+        if settings.packing
+        else real * padded_sum(work.lengths, settings.batch_size) / float(lengths.sum())
+    )
+    # DPO also runs each pair through the reference model, forward only.
+    per_parameter = _FLOPS_PER_PARAMETER[settings.method] + 2 * work.is_pairs
+    attention = 12 * _attention_width(size) * float(lengths @ lengths / lengths.sum())
+    per_token = per_parameter * (size.parameters - size.idle) + attention
+    peak_hours_per_token = epochs * per_token / (gpu.speed.tflops * 1e12) / 3600
+    slowest = max(batched / _WORST_USE, 0 if settings.packing else real / _WORST_UNPACKED_USE)
+    least, most = peak_hours_per_token * batched / _BEST_USE, peak_hours_per_token * slowest
+
+    needed = _BYTES_PER_PARAMETER[settings.method] * size.parameters / 1e9
+    billed = round(real * epochs)
+    estimate = Estimate(
+        target="gpu",
+        label=f"{gpus} × {gpu.label or name}" if gpus > 1 else gpu.label or name,
+        billed_tokens=billed,
+        billed_tokens_low=billed,
+        billed_tokens_high=billed,
+        tokens_are_estimates=False,
+        epochs=epochs,
+        gpu=name,
+        gpus=gpus,
+        hours_low=least / gpus,
+        hours_high=most / gpus,
+        fits_in_memory=needed < gpus * gpu.speed.memory_gb,
+        assumptions=_method(size, settings, per_parameter, batched / real),
+    )
+    if work.limit and (work.lengths >= work.limit).any():
+        estimate.assumptions.append(f"rows are cut at {work.limit:,} tokens")
+    estimate.assumptions += ["peak speed and memory are second-hand figures"] * gpu.speed.second_hand
+    if not estimate.fits_in_memory:
+        estimate.assumptions.append(
+            "it will not fit in memory without quantizing, offloading or more --gpus: "
+            f"{METHODS[settings.method]} needs {needed:,.0f} GB before activations"
+        )
+    if rent:
+        low, high = rent.low, max(rent.low, rent.high or 0)
+        estimate.price_per_hour_low, estimate.price_per_hour_high, estimate.as_of = low, high, rent.as_of
+        estimate.usd_low, estimate.usd_high = round(least * low, 6), round(most * high, 6)
+        estimate.usd = estimate.usd_high
+    price = f"price per hour ({cited(rent)})" if rent else "no price is known: give --price-per-hour"
+    estimate.assumptions.append(price)
+    packing = "packed" if settings.packing else "padded"
+    verdict = [] if estimate.fits_in_memory else ["it will not fit in memory"]
+    rented = f"price {standing(rent)}" if rent and rent.as_of else "" if rent else price
+    estimate.assumption = ", ".join(
+        filter(None, (estimate.label, METHODS[settings.method], packing, rented, *verdict))
+    )
+    add_inference(estimate, work, None, settings)
+    return estimate
+
+
+def _attention_width(size: Size) -> float:
+    """Layers times width. Where they are not known, models have about 12·L·d² parameters and d = 128·L."""
+    return size.attention_width or float((128 * size.parameters / 12) ** (2 / 3) / 128)
+
+
+def _method(size: Size, settings: RunSettings, per_parameter: int, growth: float) -> list[str]:
+    active = f", {magnitude(size.parameters - size.idle)} of them active," if size.idle else ""
+    worst = _WORST_USE if settings.packing else _WORST_UNPACKED_USE
+    padding = f"padding batches of {settings.batch_size} adds {growth - 1:.0%} tokens; --packing avoids it"
+    return [
+        f"{METHODS[settings.method]} of {magnitude(size.parameters)} parameters{active} by {size.source}: "
+        f"{per_parameter} FLOPs for each and token, and attention at these lengths",
+        f"{worst:.0%} to {_BEST_USE:.0%} of peak speed, as in published runs; this project measured none",
+        "rows are packed" if settings.packing else padding,
+        *["one epoch: give --epochs"] * (not settings.epochs),
+        *["a model this small rarely keeps a GPU busy, so expect the slow end or worse"]
+        * (size.parameters < _SMALL_MODEL),
+        "start-up, evaluation and saving take extra time",
+    ]

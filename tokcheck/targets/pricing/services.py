@@ -1,0 +1,141 @@
+"""The bill of a hosted service, by its own rules."""
+
+from collections.abc import Iterator
+
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.shipped import today
+from tokcheck.core.targets import Billing, EpochRule, Offer, Service, Target, Training
+from tokcheck.core.wording import count, listed
+from tokcheck.targets.pricing.estimate import (
+    GIVE_A_PRICE,
+    METHODS,
+    Estimate,
+    Workload,
+    add_inference,
+    cited,
+    rate,
+    standing,
+    token_range,
+)
+
+
+def service_estimate(target: Target, work: Workload, settings: FileSettings) -> Estimate:
+    service = target.service
+    assert service is not None
+    name = target.model or _size_tier(service, work)
+    offer = service.models[name] if name else Offer()
+    epochs = settings.run.epochs or default_epochs(service.billing, len(work.lengths))
+    tokens, how = _tokens_of_epoch(target, service.billing, work, settings)
+    billed = round(tokens * epochs)
+    low, high = token_range(billed, work.count_range)
+    estimate = Estimate(
+        target=target.name,
+        label=f"{target.label} ({name})" if name else target.label,
+        billed_tokens=billed,
+        billed_tokens_low=low,
+        billed_tokens_high=high,
+        tokens_are_estimates=work.is_estimate,
+        epochs=epochs,
+        assumptions=[],
+    )
+    if service.uploads and (work.method == "KTO" or (work.is_pairs and not offer.takes_pairs)):
+        estimate.assumptions.append(
+            f"it is not known to take {work.method} rows, so this only prices their tokens"
+        )
+    _set_price(estimate, service, offer, work, settings)
+    estimate.assumptions += (*how, *_terms(target, service, epochs, settings), *offer.notes, *service.notes)
+    if name and not target.model:
+        unsized = "the model's size is unknown, so the smallest is assumed: give --params"
+        estimate.assumptions.append(
+            "priced by size; check that the service offers this model" if work.size else unsized
+        )
+    add_inference(estimate, work, offer.inference, settings.run)
+    return estimate
+
+
+def default_epochs(billing: Billing, rows: int) -> int:
+    rule = billing.epochs
+    if not isinstance(rule, EpochRule):
+        return rule or 1
+    if rows * rule.usual < rule.fewest_examples:
+        return min(rule.most, rule.fewest_examples // max(rows, 1))
+    return max(1, rule.most_examples // rows) if rows * rule.usual > rule.most_examples else rule.usual
+
+
+def _size_tier(service: Service, work: Workload) -> str | None:
+    tiers = sorted(
+        (offer.max_parameters, name) for name, offer in service.models.items() if offer.max_parameters
+    )
+    return next((name for most, name in tiers if not work.size or work.size.parameters <= most), None)
+
+
+def _tokens_of_epoch(
+    target: Target, billing: Billing, work: Workload, settings: FileSettings
+) -> tuple[int, list[str]]:
+    if billing.pads_without_packing and settings.run.packing is False and work.limit:
+        return len(work.lengths) * work.limit, [
+            f"without packing, every row is billed at {work.limit:,} tokens"
+        ]
+    cut_at = min(filter(None, (target.token_limit(settings.max_length), work.limit)), default=None)
+    how = [f"rows are cut at {cut_at:,} tokens"] if cut_at and (work.lengths >= cut_at).any() else []
+    if work.is_estimate:
+        low, high = work.count_range
+        how.append(f"the service counts {low:g} to {high:g} times the tokens that were estimated")
+    if billing.message_tokens:
+        how.append(
+            f"a message adds {billing.message_tokens} tokens and its role, and a row {billing.example_tokens}"
+        )
+    return work.tokens(cut_at), how + [
+        "both answers of a pair are billed, each with the prompt"
+    ] * work.is_pairs
+
+
+def _listed_price(training: Training, method: str, is_pairs: bool) -> float | None:
+    own = getattr(training, f"{method}_dpo" if is_pairs else method)
+    return next(
+        (each for each in (own, None if is_pairs else training.sft, training.any) if each is not None), None
+    )
+
+
+def _set_price(
+    estimate: Estimate, service: Service, offer: Offer, work: Workload, settings: FileSettings
+) -> None:
+    price, training = settings.run.price_per_million, offer.training
+    kind = ", ".join([METHODS[settings.run.method]] * service.open_models + ["DPO"] * work.is_pairs)
+    if price is not None:
+        estimate.assumptions.append(f"{rate(price)} per million, as given")
+    elif training and (price := _listed_price(training, settings.run.method, work.is_pairs)) is not None:
+        estimate.as_of = training.as_of
+        estimate.assumption = ", ".join(
+            filter(None, (estimate.label, kind, standing(training, training.ends)))
+        )
+        for_kind = f" for {kind}" if kind else ""
+        estimate.assumptions.append(f"{rate(price)} per million{for_kind} ({cited(training, training.ends)})")
+    else:
+        estimate.assumption = f"no confirmed price is known for {estimate.label}{f', {kind}' if kind else ''}"
+        priced = [name for name, each in service.models.items() if each.training]
+        others = f" (there are prices for {listed(priced, 20)})" if priced and not training else ""
+        estimate.assumptions.append(f"no confirmed price is known: {GIVE_A_PRICE}{others}")
+        return
+    low, high = (tokens * price / 1e6 for tokens in (estimate.billed_tokens_low, estimate.billed_tokens_high))
+    if service.minimum and low < service.minimum.usd:
+        charge = f"the minimum charge of {rate(service.minimum.usd)}"
+        estimate.assumptions.append(f"{charge} applies, in place of ${low:,.2f} ({cited(service.minimum)})")
+        estimate.assumption = ", ".join(filter(None, (estimate.assumption, charge)))
+        low, high = service.minimum.usd, max(high, service.minimum.usd)
+    estimate.price_per_million = price
+    estimate.usd_low = round(low, 6)
+    estimate.usd = estimate.usd_high = round(high, 6)
+
+
+def _terms(target: Target, service: Service, epochs: float, settings: FileSettings) -> Iterator[str]:
+    if not settings.run.epochs and service.billing.epochs:
+        yield f"{count(int(epochs), 'epoch')}, the default for this job"
+    elif not settings.run.epochs:
+        yield "one epoch, since the service's default is not known: give --epochs"
+    if service.billing.caveat:
+        yield service.billing.caveat
+    yield from target.doubts
+    for what, end in target.ends:
+        if end.on <= today():
+            yield f"fine-tuning ended for {what} on {end.on}{' (second-hand)' * end.second_hand}"

@@ -1,0 +1,1 @@
+"""These modules write and check the files that hosted services take."""

@@ -1,0 +1,1 @@
+"""A task owns the encoding, truncation and output columns of its examples."""

@@ -1,0 +1,268 @@
+"""Settle a file's shape by majority, and give each row its example."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+
+from tokcheck.core.errors import nearest
+from tokcheck.core.row import Cause, Row, RowError
+from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.wording import count, listed, quoted
+from tokcheck.formats.catalogue import ROW_FORMATS
+from tokcheck.formats.competitors import competitors, second_columns
+from tokcheck.formats.errors import FormatError
+from tokcheck.formats.known.instructions import ADDITIONS
+from tokcheck.formats.known.plain import COMPLETION
+from tokcheck.formats.layout import TrainerColumns, format_for
+from tokcheck.formats.likely import likely_flags
+from tokcheck.formats.mapping import ColumnMapping
+from tokcheck.formats.row_format import FormatOptions, Record, RowFormat, View
+
+_USUAL_NAMES = sorted({names[0] for row_format in ROW_FORMATS for names in row_format.columns.values()})
+_EVERY_NAME = {
+    name
+    for row_format in ROW_FORMATS
+    for names in (row_format.columns | row_format.optional).values()
+    for name in names
+}
+# More keys than this are data, and not columns.
+_MAX_KEYS = 2000
+_HEADLESS_HINT = "Add a header such as question,answer, or map columns by position: --prompt 1 --answer 2."
+
+
+@lru_cache(maxsize=4096)
+def _bind(row_format: RowFormat, keys: tuple[str, ...]) -> tuple[dict[str, str], bool] | None:
+    """The key for each part, and whether a trainer would find the parts under those keys."""
+    bound = row_format.bind(keys)
+    return None if bound is None else (bound, row_format.native and row_format.has_usual_names(bound))
+
+
+def _filled(record: Record) -> tuple[str, ...]:
+    # Null counts as absent, because exports of merged datasets fill every missing column with it.
+    if None not in record.values():
+        return tuple(record)[:_MAX_KEYS]
+    return tuple([key for key, value in record.items() if value is not None][:_MAX_KEYS])
+
+
+def _view(
+    row_format: RowFormat, record: Record, keys: tuple[str, ...], options: FormatOptions
+) -> View | None:
+    """None unless the row has this shape."""
+    if (bound := _bind(row_format, keys)) is None:
+        return None
+    view = View(record, bound[0], options, [], not bound[1])
+    return view if row_format.accepts is None or row_format.accepts(view) else None
+
+
+def _first_fit(record: Record, options: FormatOptions) -> tuple[RowFormat, View] | None:
+    keys = _filled(record)
+    return next(
+        (
+            (row_format, view)
+            for row_format in ROW_FORMATS
+            if (view := _view(row_format, record, keys, options))
+        ),
+        None,
+    )
+
+
+@dataclass(frozen=True)
+class FormatRecognizer:
+    """It tells readers which records are rows: those of a known format, or with the mapped columns."""
+
+    mapping: ColumnMapping
+
+    @property
+    def mapped_columns(self) -> Sequence[str]:
+        return self.mapping.columns
+
+    @property
+    def maps_by_position(self) -> bool:
+        columns = [column for pattern in self.mapping.patterns for column in pattern.columns]
+        return bool(columns) and all(map(str.isdigit, columns))
+
+    def match_columns(self, names: Iterable[str]) -> list[str]:
+        first = tuple(islice(names, _MAX_KEYS))
+        if self.mapping.patterns and not self.maps_by_position:
+            return self.mapping.roots(dict.fromkeys(first))
+        bound = next(filter(None, (_bind(row_format, first) for row_format in ROW_FORMATS)), None)
+        return list(bound[0].values()) if bound else []
+
+    def is_example(self, record: Record) -> bool:
+        row = Row(1, 1, b"", dict(record))
+        Converter(replace(self.mapping, system=None), FormatOptions()).convert_rows([row])
+        return row.example is not None
+
+
+def recognizer_for(settings: FileSettings) -> FormatRecognizer:
+    return FormatRecognizer(ColumnMapping.of(settings))
+
+
+@dataclass(frozen=True)
+class Converter:
+    """How the rows of one file become examples."""
+
+    mapping: ColumnMapping
+    options: FormatOptions
+    # The place of the file's shape in SHAPES, since a shape itself cannot be sent to a worker.
+    index: int | None = None
+    # The file's own names for the parts that most of its rows have, and the shape's name given those.
+    columns: tuple[str, ...] = ()
+    name: str | None = None
+    has_usual_names: bool = True
+    is_headless: bool = False
+    layout: TrainerColumns | None = None
+    # Columns that the mapping leaves out, although they would otherwise have been part of the prompt.
+    left_out: tuple[str, ...] = ()
+
+    @staticmethod
+    def settle(
+        records: Sequence[Record],
+        mapping: ColumnMapping,
+        options: FormatOptions,
+        is_headless: bool,
+        layout: TrainerColumns | None = None,
+    ) -> "Converter":
+        mapping = mapping.settled(records)
+        options = replace(options, system=mapping.system_prompt if mapping.system else None)
+        unsettled = Converter(mapping, options, is_headless=is_headless)
+        if row_format := mapping.row_format:
+            bound = (_bind(row_format, _filled(record)) for record in records[:1])
+            columns = [key for record in records[:1] for key in mapping.roots(record)]
+            columns += (key for each in bound if each for key in each[0].values())
+            unmapped = _first_fit(records[0], options) if records and mapping.prompt else None
+            extras = map(unmapped[1].keys.get, ADDITIONS) if unmapped else ()
+            return replace(
+                unsettled,
+                columns=tuple(dict.fromkeys(columns)),
+                name=row_format.name,
+                has_usual_names=False,
+                left_out=tuple(key for key in extras if key and key not in columns),
+            )
+
+        # Rows that lack a trainer's columns are read as usual, and a rule says that it would fail on them.
+        if layout and 2 * sum(map(layout.fits, records)) > len(records):
+            columns = [name for _, name in layout.parts if any(name in record for record in records)]
+            options = replace(options, spelling=layout.spelling, only_chat=True)
+            return Converter(
+                mapping, options, None, tuple(columns), format_for(layout).name, False, layout=layout
+            )
+
+        fits = list(filter(None, (_first_fit(record, options) for record in records)))
+        if not fits:
+            return unsettled
+        votes = Counter(row_format for row_format, _ in fits)
+        row_format = max(ROW_FORMATS, key=lambda each: votes[each])
+        parts = Counter(item for each, view in fits if each is row_format for item in view.keys.items())
+        usual = dict(item for item, times in parts.items() if 2 * times > votes[row_format])
+        name = next((name for part, name in row_format.variants.items() if part in usual), row_format.name)
+        columns = list(dict.fromkeys(key for _, key in parts))
+        return Converter(
+            mapping,
+            options,
+            ROW_FORMATS.index(row_format),
+            tuple(columns),
+            name,
+            row_format.has_usual_names(usual),
+        )
+
+    @property
+    def row_format(self) -> RowFormat | None:
+        if self.layout:
+            return format_for(self.layout)
+        return self.mapping.row_format or (None if self.index is None else ROW_FORMATS[self.index])
+
+    def convert_rows(self, rows: Iterable[Row]) -> None:
+        """Give each parsed row its example, or the faults that prevent one."""
+        expected, is_mapped = self.row_format, bool(self.mapping.patterns)
+        for row in rows:
+            row.example = row.tokens = None
+            if row.record is None:
+                continue
+            if row.parse_errors and self._lacks_a_value(row):
+                continue
+            errors: list[RowError] = []
+            try:
+                row_format, view = self._choose(row.record, expected)
+                errors = view.errors
+                row.example = row_format.build(view)
+            except FormatError as error:
+                errors.append(error.error)
+            else:
+                # A cell that was parsed in an earlier round of fixes no longer shows it.
+                if view.reshaped or row.consumed is not None:
+                    row.consumed = () if is_mapped else tuple(view.keys.values())
+            row.errors = (*row.parse_errors, *errors)
+
+    def _lacks_a_value(self, row: Row) -> bool:
+        """A formula with no saved value is a fault only in a column that is trained on."""
+        trained = {*self.columns, *self.mapping.roots(row.record or {})}
+        row.errors = row.parse_errors = tuple(
+            error
+            for error in row.parse_errors
+            if error.cause is not Cause.UNSAVED_FORMULA or error.path[0] in trained
+        )
+        return row.has(Cause.UNSAVED_FORMULA)
+
+    def _choose(self, record: Record, expected: RowFormat | None) -> tuple[RowFormat, View]:
+        keys = _filled(record)
+        if expected and (view := _view(expected, record, keys, self.options)):
+            if (len(keys) > len(view.keys) or "system" in view.keys) and not self.layout:
+                view.errors += self._competitors(view, keys, expected)
+            return expected, view
+        if found := _first_fit(record, self.options):
+            if expected:
+                message = f'A "{found[0].name}" row in a file of "{expected.name}" rows'
+                found[1].errors.append(RowError(Cause.OTHER_SHAPE, message))
+            return found
+        # Nothing fits whole. A shape whose columns are there, if only as null, can say what is wrong.
+        keys = tuple(record)[:_MAX_KEYS]
+        for row_format in filter(None, (expected, *ROW_FORMATS)):
+            bound = _bind(row_format, keys)
+            if bound and (row_format is expected or _view(row_format, record, keys, self.options)):
+                return row_format, View(record, bound[0], self.options, [], not bound[1])
+        raise FormatError(self._lacking(record, expected))
+
+    def _competitors(self, view: View, keys: tuple[str, ...], row_format: RowFormat) -> list[RowError]:
+        mapping = self.mapping
+        if not (mapping.prompt or mapping.answer or mapping.text):
+            return competitors(view, keys, row_format)
+        # The flags have settled their own parts, and the columns that they name are not left out.
+        if not second_columns(view, keys, row_format):
+            return []
+        named = mapping.roots(view.record)
+        return second_columns(view, tuple([key for key in keys if key not in named]), row_format)
+
+    def _lacking(self, record: Record, expected: RowFormat | None) -> RowError:
+        keys = listed(map(quoted, record))
+        row_format = expected or COMPLETION
+        bound = row_format.bind(list(record)[:_MAX_KEYS], partly=True) or {}
+        usual = row_format.bind(self.columns, partly=True) or {}
+        missing = [
+            usual.get(part, names[0]) for part, names in row_format.columns.items() if part not in bound
+        ]
+        if expected and missing and self.options.has_cells and missing[0] not in record:
+            message = f"The row ends after {count(len(record), 'cell')}, before {quoted(missing[0])}"
+            return RowError(Cause.BAD_CSV, message)
+        if "prompt" in bound and "answer" in row_format.columns.keys() - bound.keys():
+            message = f"A {quoted(bound['prompt'])} with no {quoted(missing[0])}; the keys are {keys}"
+            return RowError(Cause.NO_ANSWER, message)
+        if expected and missing and record:
+            message = f"The row has {keys}, and not {quoted(missing[0])} as the others do"
+            return RowError(Cause.UNKNOWN_SHAPE, message, hint="Add it, or remove the row.")
+        if self.is_headless:
+            return RowError(
+                Cause.UNKNOWN_SHAPE, "The table has no header to name its columns", hint=_HEADLESS_HINT
+            )
+        if not record:
+            return RowError(Cause.UNKNOWN_SHAPE, "The row has no keys")
+        message = f"No known shape has the keys {keys}"
+        for key in list(record)[:50]:
+            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in _EVERY_NAME:
+                return RowError(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
+        flags = likely_flags(list(record)[:50])
+        return RowError(
+            Cause.UNKNOWN_SHAPE, message, hint=flags and f"Say which columns to train on, as in {flags}."
+        )

@@ -1,1 +1,0 @@
-"""All that is written: prepared datasets, rejects, fixed files, tokenizers and tables."""
