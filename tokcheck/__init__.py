@@ -6,13 +6,14 @@ The names in `__all__` are the Python interface. Every submodule is private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tokcheck.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from tokcheck.api.calls import Prepared, lint, prepare
     from tokcheck.api.report import FindingsError, Report, Summary
     from tokcheck.core.errors import TokcheckError
     from tokcheck.core.finding import Excerpt, Finding, Skipped
 
-__version__ = "0.1.0"
 __all__ = [
     "Excerpt",
     "Finding",

@@ -1,10 +1,8 @@
-"""Rules that are only patterns and a scope, declared in TOML. docs/packs.md describes the format."""
+"""Read a pack of patterns, and match them against text. docs/packs.md describes the format."""
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -13,13 +11,8 @@ import re2
 from msgspec import Meta, Struct
 
 from tokcheck.analysis.prose.protected import without_code
-from tokcheck.batch.rows import Batch, rare
-from tokcheck.checks.support.samples import CHAT_MODEL
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.finding import SEVERITIES, Severity, excerpt_at
-from tokcheck.core.paths import FieldPath
-from tokcheck.core.row import Row
-from tokcheck.core.rule import Rule, Sample, Violation
+from tokcheck.core.finding import Severity
 from tokcheck.core.screen import QUIET, linear_test, utf8
 from tokcheck.model.model import Model
 
@@ -28,7 +21,6 @@ Examples = Annotated[list[str], Meta(min_length=1)]
 
 _SHOWN_OF_MASKED = 4
 _CHOICES = {"roles": Role, "severity": Severity}
-_SPEAKERS = {"prompt": "user", "completion": "assistant"}
 # What stands right before a key in a log, an address or Markdown, and would hide where its word begins.
 _GLUED_ON = re.compile(r"(?:\x1b|\\u001[bB])\[[\d;]{0,30}m|%(?:20|22|27|3[ADad])|\\[nrt]|(?<![\w-])_{1,3}")
 _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
@@ -87,38 +79,7 @@ def read_pack(file: str) -> Pack:
         raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
 
 
-def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
-    """A pattern that does not compile, or an example that does not hold, is an error.
-
-    The tests verify the shipped packs, which spares every run the time.
-    """
-    for index, rule in enumerate(read_pack(file).rules):
-        if not is_shipped and (error := _fault_in(rule)):
-            raise TokcheckError(f"{file}: rules[{index}].{error}.")
-        is_rare = is_shipped and not rule.opt_in and not _is_anchored(rule)
-        if is_rare:
-            rare(screen_for(rule))
-        yield Rule(
-            rule.id,
-            rule.severity,
-            rule.summary,
-            rule.explanation.strip(),
-            rule.hint,
-            _sample(rule, rule.failing[0]),
-            _sample(rule, rule.passing[0]),
-            partial(_check, rule, is_rare),
-            needs="model" if rule.unless_model_has else None,
-            once="if every row" if rule.unless_model_has else None,
-            opt_in=rule.opt_in,
-        )
-
-
-def _sample(rule: PackRule, text: str) -> Sample:
-    flags = [CHAT_MODEL] * rule.unless_model_has + [f"--extend-select {rule.id}"] * rule.opt_in
-    return Sample(json.dumps({"text": text}, ensure_ascii=False), " ".join(flags))
-
-
-def _fault_in(rule: PackRule) -> str | None:
+def find_mistake(rule: PackRule) -> str | None:
     for index, pattern in enumerate(rule.patterns):
         for key, regex in (
             ("regex", pattern.regex),
@@ -139,41 +100,10 @@ def _fault_in(rule: PackRule) -> str | None:
     return None
 
 
-def _check(rule: PackRule, is_rare: bool, batch: Batch) -> Iterator[Violation]:
-    reported = 0
-    for row, field in (batch.rare_text if is_rare else batch.text).matching(
-        screen_for(rule), each=_is_anchored(rule)
-    ):
-        if (rule.roles and not {field.role, _SPEAKERS.get(field.role)} & {*rule.roles}) or (
-            rule.unless_model_has and row.number == reported
-        ):
-            continue
-        found = list(matches(rule, field.text, batch.context.model, is_json=field.role == "data"))
-        if found:
-            reported = row.number
-            yield violation_for(rule, found, row, field.path, field.text)
-
-
-def violation_for(
-    rule: PackRule, found: list[tuple[PackPattern, int, int]], row: Row, path: FieldPath, text: str
-) -> Violation:
-    """Report the first of a text's most severe matches."""
-    pattern, start, end = min(
-        found, key=lambda each: (SEVERITIES.index(each[0].severity or rule.severity), each[1])
-    )
-    shown = masked(text, found) if rule.mask else text
-    return Violation(pattern.name, row, path, excerpt_at(shown, start, end), severity=pattern.severity)
-
-
 def screen_for(rule: PackRule) -> str:
     """Without word boundaries, since in JSON a word may follow the n of an escaped newline."""
     either = "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
     return re.sub(r"\\.", lambda escape: "(?:)" if escape[0] == r"\b" else escape[0], either)
-
-
-def _is_anchored(rule: PackRule) -> bool:
-    """Then it cannot be looked for in many fields joined together."""
-    return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", screen_for(rule)) is not None
 
 
 def matches(
@@ -204,7 +134,7 @@ def _model_has(model: Model, marker: str, pattern: PackPattern) -> bool:
     if model.token_id(marker) is not None or any(marker in source for source in model.templates.values()):
         return True
     # A template may put a marker together, as in '<|' + role + '|>'.
-    all_markers = (chat.markers for chat in model.chat_formats.values())
+    all_markers = (chat.markers for chat in model.renderers.values())
     if any(marker in markers.header + "".join(markers.joints) for markers in all_markers if markers):
         return True
     return not model.templates and model.token_id(pattern.native_to) is not None

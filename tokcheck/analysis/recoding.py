@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tokcheck.core.edit import Replace
-from tokcheck.core.example import Conversation, Message, calls_tool, sides, unwrap_tool
+from tokcheck.core.example import Conversation, Message, calls_tool, unwrap_tool
 from tokcheck.core.paths import FieldPath, strings_in, value_at
 from tokcheck.core.row import Row
 from tokcheck.io.embedded import as_object
@@ -23,8 +23,7 @@ def recoding_edits(row: Row, model: Model) -> list[Replace]:
     """None unless each change can be made where the row keeps its calls."""
     assert row.example is not None
     edits: list[Replace] = []
-    for side in sides(row.example):
-        assert isinstance(side, Conversation)
+    for side in row.example.find(Conversation):
         for index, recoded in enumerate(renderable_form(side, model) or ()):
             turn = side.origin(index).turn
             for key in ("content", "tool_calls"):
@@ -72,7 +71,7 @@ def renderable_form(conversation: Conversation, model: Model) -> list[Message] |
             messages = [step(message) for message in messages]
         candidate = msgspec.structs.replace(conversation, messages=messages)
         try:
-            text = model.chat_format(candidate).render(candidate)
+            text = model.renderer(candidate).render(candidate)
         except RenderError:
             continue
         if all(_is_intact(message, text) for message in messages):

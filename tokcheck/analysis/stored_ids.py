@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.core.example import Conversation, Example, Tokenized
 from tokcheck.core.finding import Excerpt, excerpt_at
 from tokcheck.core.screen import without_surrogates
-from tokcheck.model.encode import common_length
+from tokcheck.model.loss import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.templates.template import RenderError
 from tokcheck.model.tokenizers.collisions import spelling_out, unused_controls
@@ -53,7 +53,7 @@ def foreign_reading(sequences: list[list[int]], model: Model) -> Problem | None:
     return (message, excerpt_at(text, 0, len(text))) if share > _FOREIGN_SHARE else None
 
 
-def _compare(ids: list[int], original: Document | Completion | Conversation, model: Model) -> Problem | None:
+def _compare(ids: list[int], original: Example, model: Model) -> Problem | None:
     engine = model.reference
     decoded = engine.decode(ids)
     # A tokenizer that cuts a text still closes it with its special tokens.
@@ -64,12 +64,11 @@ def _compare(ids: list[int], original: Document | Completion | Conversation, mod
             decoded, 0, len(decoded)
         )
     # A template that writes the date gives other ids on another day.
-    if not isinstance(original, Conversation) or any(
-        "strftime_now" in each for each in model.templates.values()
-    ):
+    chats = original.find(Conversation)
+    if not chats or any("strftime_now" in each for each in model.templates.values()):
         return None
     try:
-        text = model.chat_format(original).render(original) if model.templates else ""
+        text = model.renderer(chats[0]).render(chats[0]) if model.templates else ""
     except RenderError:
         return None  # The row may have been made for another template, but this one cannot show that.
     stored = np.array(ids, np.uint32)
@@ -87,7 +86,7 @@ def _compare(ids: list[int], original: Document | Completion | Conversation, mod
     return message, excerpt_at(engine.decode(stored.tolist()), at, at + 20)
 
 
-def _says(decoded: str, original: Document | Completion | Conversation, model: Model) -> bool:
+def _says(decoded: str, original: Example, model: Model) -> bool:
     """Whether the opening of the row's text is in what its ids decode to, or they were cut before it."""
     texts = [
         field.text for field in original.fields if field.role not in ("data", "system") and field.text.strip()
@@ -103,7 +102,7 @@ def _says(decoded: str, original: Document | Completion | Conversation, model: M
     return expected in found or is_cut_early
 
 
-def _is_preamble(found: str, original: Document | Completion | Conversation) -> bool:
+def _is_preamble(found: str, original: Example) -> bool:
     system = next((_letters(field.text) for field in original.fields if field.role == "system"), "")
     return len(system) > _OPENING and system[:_OPENING] in found
 

@@ -16,9 +16,9 @@ from tokcheck.commands import prepare as preparing
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
 from tokcheck.core.quiet import libraries_quiet
-from tokcheck.engine.run import Observer
+from tokcheck.engine.observer import Observer
 from tokcheck.report.progress import SilentObserver, TerminalObserver
-from tokcheck.targets.catalogue import target_for
+from tokcheck.targets.catalogue import export_for, target_for
 
 if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
@@ -91,7 +91,8 @@ def prepare(
         from datasets import load_from_disk
 
         call = parse_call(data, settings | {"output_format": "arrow"}, scratch, must_keep=True)
-        if (target := target_for(call.configuration.settings_for(Path(call.paths[0])))).upload:
+        own = call.configuration.settings_for(Path(call.paths[0]))
+        if not export_for(target := target_for(own), own).is_dataset:
             raise TokcheckError(
                 f"{target.label} takes a file, and not a Dataset: `tokcheck prepare` writes it."
             )

@@ -1,4 +1,4 @@
-"""How one file is to be checked: its settings, target and model."""
+"""A file's context holds the settings, target and model by which it is checked."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +7,16 @@ from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.targets import Target
 from tokcheck.io.prepared import PreparedFolder
 from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.engines import Engine
+from tokcheck.targets.catalogue import export_for
+from tokcheck.targets.export import Export
 from tokcheck.targets.trainers.job import TrainerDataset
+from tokcheck.tasks.catalogue import find_task
+from tokcheck.tasks.task import Encoder
 
 
 @dataclass(frozen=True)
 class FileContext:
-    """How one file is to be checked."""
-
     settings: FileSettings
     target: Target
     model: Model | None
@@ -27,10 +30,25 @@ class FileContext:
     # `prepare` prints, or has printed, a max_length for these rows that cuts none of them.
     has_printed_limit: bool = False
 
+    # Tokens come from the fast engine, where the tokenizer has one.
+    fast: bool = False
+    # The patterns that `Batch.matching` screens for in one pass.
+    rare_patterns: tuple[str, ...] = ()
+
+    @cached_property
+    def export(self) -> Export:
+        return export_for(self.target, self.settings, self.is_rewritten, self.is_raw)
+
     @property
-    def is_upload(self) -> bool:
-        """The file is to be judged as the one that a service gets."""
-        return self.target.upload is not None and not self.is_rewritten and not self.is_raw
+    def engine(self) -> Engine:
+        assert self.model is not None
+        return self.model.engine(self.fast)
+
+    @property
+    def encoder(self) -> Encoder:
+        assert self.model is not None
+        ends = self.target.appends_eos
+        return Encoder(self.model, self.engine, find_task, self.settings.train_on, ends, ends)
 
     @cached_property
     def ceiling(self) -> int | None:
@@ -48,7 +66,7 @@ class FileContext:
 
     @property
     def is_estimate(self) -> bool:
-        """Of its token counts."""
+        """Tell whether its token counts are only estimates."""
         return bool(self.model and self.model.hosted and not self.model.hosted.encoding)
 
     @property
@@ -64,21 +82,6 @@ class FileContext:
         return self.dataset.format == "own" or (
             self.dataset.format == "own if none" and not self.model.tokenizer.templates
         )
-
-    @cached_property
-    def uploads_ids(self) -> bool:
-        return (
-            self.is_rewritten
-            and self.target.upload is not None
-            and self.settings.run.output_format == "parquet"
-        )
-
-    @property
-    def writes_ids(self) -> bool:
-        """Of the rows that have one sequence. Otherwise a trainer or a service tokenizes the text."""
-        if self.target.upload:
-            return self.uploads_ids
-        return self.is_rewritten and self.settings.run.columns != "text"
 
     @property
     def how_to_name_a_model(self) -> str:

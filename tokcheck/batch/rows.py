@@ -1,25 +1,21 @@
 """What the rules of rows look at: the rows of one chunk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.batch.context import FileContext
-from tokcheck.core.example import Conversation, Preference, Side, Tokenized, sides
+from tokcheck.core.example import Conversation, Example, Field, Preference, Tokenized
 from tokcheck.core.row import Cause, Ids, Row, Tokens
 from tokcheck.core.rule import Violation
 from tokcheck.core.screen import Screen
 from tokcheck.model.model import Model
 
-_RARE: list[str] = []
-
-
-def rare(pattern: str) -> str:
-    """Declare, on import, an RE2 pattern that few fields match, so that `Batch.rare_text` holds those."""
-    _RARE.append(pattern)
-    return pattern
+Kind = TypeVar("Kind", bound=Example)
+Result = TypeVar("Result")
 
 
 class JoinedIds:
@@ -44,12 +40,20 @@ class Batch:
     def __init__(self, rows: list[Row], context: FileContext) -> None:
         self.rows = rows
         self.context = context
+        self._memo: dict[tuple[object, ...], Any] = {}
 
     @property
     def model(self) -> Model:
         """For rules that declare that they need one."""
         assert self.context.model is not None
         return self.context.model
+
+    def memo(self, function: Callable[..., Result], *texts: str) -> Result:
+        """Call a function of these texts once, however many rules ask."""
+        key = function, *texts
+        if key not in self._memo:
+            self._memo[key] = function(*texts)
+        return cast(Result, self._memo[key])
 
     def errors(self, cause: Cause) -> Iterator[Violation]:
         for row in [row for row in self.rows if row.errors]:
@@ -61,39 +65,38 @@ class Batch:
                     violation.severity = "error" if error.breaks_trl and self.context.dataset else None
                     yield violation
 
+    def examples(self, kind: type[Kind]) -> list[tuple[Row, Kind]]:
+        """List the examples and sides of one kind, for a rule that is about that kind alone."""
+        return [(row, each) for row in self.rows if row.example for each in row.example.find(kind)]
+
     @cached_property
     def conversations(self) -> list[tuple[Row, Conversation]]:
-        """A preference pair gives two."""
-        found = []
-        for row in self.rows:
-            example = row.example
-            if isinstance(example, Conversation):
-                found.append((row, example))
-            elif isinstance(example, Preference):
-                found += ((row, side) for side in sides(example) if isinstance(side, Conversation))
-        return found
+        return self.examples(Conversation)
 
     @cached_property
     def tokenized(self) -> list[tuple[Row, Tokenized]]:
-        return [(row, row.example) for row in self.rows if isinstance(row.example, Tokenized)]
+        return self.examples(Tokenized) if Tokenized in self._kinds else []
 
     @cached_property
     def pairs(self) -> list[tuple[Row, Preference]]:
-        return [(row, row.example) for row in self.rows if isinstance(row.example, Preference)]
+        return self.examples(Preference) if Preference in self._kinds else []
 
     @cached_property
-    def encoded(self) -> list[tuple[Row, Side, Tokens]]:
-        """Each sequence that has tokens. Not for rules that run before encoding."""
-        found: list[tuple[Row, Side, Tokens]] = []
-        for row in self.rows:
-            example, tokens = row.example, row.tokens
-            if isinstance(example, Preference):
-                found += (
-                    (row, *each) for each in zip(sides(example), tokens.both if tokens else (), strict=False)
-                )
-            elif example and tokens:
-                found.append((row, example, tokens))
-        return found
+    def _kinds(self) -> set[type]:
+        return {type(row.example) for row in self.rows}
+
+    @cached_property
+    def encoded(self) -> list[tuple[Row, Example, Tokens]]:
+        """List each side that has tokens. Rules that run before encoding must not use it."""
+        return [
+            (row, side, tokens)
+            for row in self.rows
+            if row.example
+            for side, tokens in zip(row.example.sides, row.sequences, strict=False)
+        ]
+
+    def encoded_as(self, kind: type[Kind]) -> list[tuple[Row, Kind, Tokens]]:
+        return [(row, side, tokens) for row, side, tokens in self.encoded if isinstance(side, kind)]
 
     @cached_property
     def ids(self) -> "JoinedIds":
@@ -123,10 +126,13 @@ class Batch:
         rows = [row for row in self.rows if row.example for _ in row.example.fields]
         return Screen(rows, [field for row in self.rows if row.example for field in row.example.fields])
 
+    def matching(self, pattern: str) -> Iterator[tuple[Row, Field]]:
+        """Yield each field that an RE2 pattern matches. It is quicker for a rule's `rare` pattern."""
+        return (self._rare_text if pattern in self.context.rare_patterns else self.text).matching(pattern)
+
     @cached_property
-    def rare_text(self) -> Screen:
-        """The fields that match any `rare` pattern. A pass for all of them is as quick as a pass for one."""
-        found = list(self.text.matching("|".join(f"(?:{each})" for each in _RARE)))
+    def _rare_text(self) -> Screen:
+        found = list(self.text.matching("|".join(f"(?:{each})" for each in self.context.rare_patterns)))
         return Screen([row for row, _ in found], [field for _, field in found])
 
     @cached_property

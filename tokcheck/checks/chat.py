@@ -4,20 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 
 from tokcheck.analysis.prose.protected import without_code
-from tokcheck.batch.rows import Batch, rare
+from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.edit import Remove, Replace
 from tokcheck.core.errors import did_you_mean
-from tokcheck.core.example import (
-    ANSWER_ROLES,
-    ROLES,
-    SYSTEM_ROLES,
-    Completion,
-    Conversation,
-    is_weighted_out,
-    sides,
-)
+from tokcheck.core.example import ANSWER_ROLES, ROLES, SYSTEM_ROLES, Completion, Conversation, is_weighted_out
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
@@ -26,7 +18,7 @@ from tokcheck.core.wording import count, quoted
 
 Roles = tuple[str, ...]
 
-_THINK_SCREEN = rare("think>")
+_THINK_SCREEN = "think>"
 _THINK_TAG = re.compile("</?think>")
 _IMAGE_PLACEHOLDER = re.compile(r"<image>|<\|image\|>|<\|image_pad\|>|<start_of_image>|<IMG_CONTEXT>")
 
@@ -216,6 +208,7 @@ def _without_last_requests(conversation: Conversation) -> list[Remove]:
     hint="Add the missing tag. An answer that ends while still thinking was probably cut off.",
     failing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13. No.")),
     passing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13.</think>No.")),
+    rare=_THINK_SCREEN,
 )
 def unbalanced_think(batch: Batch) -> Iterator[Violation]:
     """The <think> tags in an answer do not pair up.
@@ -223,7 +216,7 @@ def unbalanced_think(batch: Batch) -> Iterator[Violation]:
     Templates split the answer at these tags, and the model learns never to stop thinking. Tags
     inside code do not count.
     """
-    for row, field in batch.rare_text.matching(_THINK_SCREEN):
+    for row, field in batch.matching(_THINK_SCREEN):
         if field.role not in ANSWER_ROLES:
             continue
         assert row.example is not None
@@ -231,7 +224,7 @@ def unbalanced_think(batch: Batch) -> Iterator[Violation]:
         if field.role == "assistant" and (field.joined_start or field.joined_end):
             # A pair may span the parts of a turn.
             text = "".join(each.text for each in row.example.fields if each.path[:-2] == field.path[:-2])
-        elif isinstance(side := sides(row.example)[0], Completion) and side.prompt.rstrip().endswith(
+        elif isinstance(side := row.example.sides[0], Completion) and side.prompt.rstrip().endswith(
             "<think>"
         ):
             text, skip = f"<think>{text}", len("<think>")  # The prompt opened the block.

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.analysis.dedup.keys import Keys
+from tokcheck.analysis.dedup.questions import BOILERPLATE
 from tokcheck.analysis.dedup.similarity import Positions, first_alike, positions
 from tokcheck.checks.support.facts import DatasetFacts, FileFacts
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import all_files
+from tokcheck.collectors.hashes import RowHashes
 from tokcheck.core.finding import Severity
 from tokcheck.core.rule import Violation
 from tokcheck.core.wording import place_in_run
 
 _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds by day."
-# A question that this many rows of one set share is boilerplate, such as "Summarize the text above".
-BOILERPLATE = 5
 
 
 def _pointing_back(
@@ -39,7 +39,7 @@ def _pointing_back(
     failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Owls hunt.", "id": 2}),
     passing=rows({"text": "Owls hunt."}, {"text": "owls hunt."}),
     drops_row=True,
-    gathers=("digests",),
+    collectors=(RowHashes(),),
 )
 def duplicate(facts: DatasetFacts) -> Iterator[Violation]:
     """A row has the same trained content as an earlier one.
@@ -60,7 +60,8 @@ def _kept_copies(facts: DatasetFacts) -> Positions:
     own, originals = positions(len(facts.originals)), facts.originals
     is_held_out = facts.is_held_out
     alike = np.union1d(np.flatnonzero(originals != own), originals[originals != own])
-    is_selected = [facts.selects(duplicate.id, facts.place_of_key(at)) for at in alike.tolist()]
+    places = map(facts.place_of_key, alike.tolist())
+    is_selected = [facts.files[at.file].job.reports(duplicate, at.row) for at in places]
     compared = alike[is_held_out[alike] | np.array(is_selected, bool)]
     compared = compared[np.argsort(~is_held_out[compared], kind="stable")]
     _, firsts, groups = np.unique(originals[compared], return_index=True, return_inverse=True)
@@ -77,7 +78,7 @@ def _kept_copies(facts: DatasetFacts) -> Positions:
         chat(f"system: {_OWLS}", "user: Who hunts?", "assistant: Owls."),
         chat(f"system: {_OWLS}", "user: Where do they sleep?", "assistant: In sheds."),
     ),
-    gathers=("digests", "signature"),
+    collectors=(RowHashes(signatures=True),),
 )
 def near_duplicate(facts: DatasetFacts) -> Iterator[Violation]:
     """A row is nearly the same as an earlier one.
@@ -96,7 +97,7 @@ def near_duplicate(facts: DatasetFacts) -> Iterator[Violation]:
     hint="If only one of them is right, remove the other.",
     failing=rows(GOOD_CHAT, chat("user: Ping?", "assistant: No.")),
     passing=rows(GOOD_CHAT, chat("system: Refuse.", "user: Ping?", "assistant: No.")),
-    gathers=("digests",),
+    collectors=(RowHashes(),),
 )
 def conflicting_answers(facts: DatasetFacts) -> Iterator[Violation]:
     """A row has the same prompt as an earlier one, and another answer.
@@ -118,7 +119,7 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Violation]:
     failing=replace(rows(GOOD_CHAT), held_out='{"question": "ping?"}'),
     passing=replace(rows(GOOD_CHAT), held_out='{"question": "Pong?"}'),
     drops_row=True,
-    gathers=("digests", "question"),
+    collectors=(RowHashes(questions=True),),
 )
 def leakage(facts: DatasetFacts) -> Iterator[Violation]:
     """A row, or its prompt, is also in the held-out data that --eval names.

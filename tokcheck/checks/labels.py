@@ -9,7 +9,7 @@ from tokcheck.checks.support.samples import chat, rows
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.example import Tokenized, is_weighted_out
 from tokcheck.core.rule import Violation
-from tokcheck.model.encode import IGNORED, stored_loss
+from tokcheck.model.loss import IGNORED, stored_loss
 
 
 @examples.rule(

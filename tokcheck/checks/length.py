@@ -1,14 +1,17 @@
 """length/*: what the limit cuts."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.batch.checked import CheckedBatch, PerRow
 from tokcheck.batch.context import FileContext
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.facts import FileFacts, ModelFacts
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import files, models, tokens
-from tokcheck.core.example import Completion, Conversation, Document, path_of, sides
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Row, Tokens
@@ -22,6 +25,17 @@ _SHOWN_TOKENS = 16
 _COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
 _SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
 _LONG_ANSWER = chat("user: Count to 300.", f"assistant: {', '.join(map(str, range(1, 301)))}.")
+
+
+class AnswersLost(PerRow):
+    """Mark the rows that the trainer's default limit leaves with no answer."""
+
+    dtype = np.dtype(bool)
+
+    def collect(self, checked: CheckedBatch) -> NDArray[Any]:
+        lost = np.zeros(len(checked.rows), bool)
+        lost[[row.number - 1 for row, _ in _answers_lost_by_default(checked.batch)]] = True
+        return lost
 
 
 def _limited(limit: int) -> str:
@@ -135,6 +149,7 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
     passing=rows(_LONG_ANSWER, flags=_limited(2048)),
     needs="model",
     assumes="cut",
+    collectors=(AnswersLost(),),
 )
 def trainer_default(file: FileFacts) -> Iterator[Violation]:
     """No limit was given, and the trainer's own default would cut rows.
@@ -159,7 +174,7 @@ def trainer_default(file: FileFacts) -> Iterator[Violation]:
         return
     # A row that is over the context window too already has a finding.
     cut = (lengths > default) & (lengths <= (context.limit or lengths.max(initial=0)))
-    cut &= ~file.rows["loses_answers"]
+    cut &= ~file.total(AnswersLost).array
     if cut.any():
         first = int(cut.argmax())
         place = place_in_file(first + 1, file.rows["line"][first])
@@ -173,7 +188,7 @@ def trainer_default(file: FileFacts) -> Iterator[Violation]:
 @tokens.extend(trainer_default)
 def _answer_lost_by_default(batch: Batch) -> Iterator[Violation]:
     label, default = batch.context.target.label, _default_limit(batch.context)
-    for row, start in answers_lost_by_default(batch):
+    for row, start in _answers_lost_by_default(batch):
         assert row.tokens is not None
         assert default is not None
         yield Violation(
@@ -184,7 +199,7 @@ def _answer_lost_by_default(batch: Batch) -> Iterator[Violation]:
         )
 
 
-def answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
+def _answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
     """Yield each row that the trainer's default limit leaves with no answer, and where its answer starts."""
     context, default = batch.context, _default_limit(batch.context)
     if not default or context.has_printed_limit:
@@ -258,12 +273,6 @@ def _violation(message: str, row: Row, encoded: Tokens, batch: Batch) -> Violati
 def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
     """The first answer that the limit reaches."""
     assert row.example is not None
-    example = sides(row.example)[encoded.side]
-    if isinstance(example, Completion):
-        is_input = encoded.target is not None and len(encoded.target) <= limit
-        return path_of(example, "prompt" if is_input else "completion")
-    if not isinstance(example, Conversation):
-        return path_of(example, "text") if isinstance(example, Document) else ()
-    answers = example.answer_turns()
-    cut = sum(end > limit for _, end in encoded.answers or ())
-    return example.origin(answers[-cut]).content if 0 < cut <= len(answers) else example.path
+    side = next(side for side, each in zip(row.example.sides, row.sequences, strict=True) if each is encoded)
+    cuts_input = encoded.target is not None and len(encoded.target) <= limit
+    return side.cut_path(sum(end > limit for _, end in encoded.answers or ()), cuts_input)

@@ -1,16 +1,18 @@
 """preference/*: pairs of a chosen and a rejected answer."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from tokcheck.batch.checked import CheckedBatch, Collector
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.facts import FileFacts
 from tokcheck.checks.support.samples import rows
 from tokcheck.checks.support.stages import examples, files, tokens
 from tokcheck.core.example import MESSAGE_KEYS, Completion, Conversation, Preference
 from tokcheck.core.finding import excerpt_at
-from tokcheck.core.rule import Violation
+from tokcheck.core.rule import Place, Violation
 from tokcheck.formats.transcripts import has_answer_mark
 
 _ENOUGH_PAIRS = 10
@@ -21,27 +23,35 @@ def _pair(chosen: str, rejected: str, prompt: str = "Sky:") -> dict[str, str]:
     return {"prompt": prompt, "chosen": chosen, "rejected": rejected}
 
 
-def _answer(side: Completion | Conversation) -> str:
-    if isinstance(side, Completion):
-        return side.completion
-    turns = side.messages[side.prompt_turns :]
-    return "".join(f"{each.get('content') or ''}{each.get('tool_calls') or ''}" for each in turns)
+def _answers(pair: Preference) -> list[str]:
+    """Give the chosen answer and the rejected one."""
+    return [side.completion for side in pair.find(Completion)] + [
+        "".join(f"{each.get('content') or ''}{each.get('tool_calls') or ''}" for each in turns)
+        for turns in (side.messages[side.prompt_turns :] for side in pair.find(Conversation))
+    ]
 
 
 def _is_same(pair: Preference) -> bool:
-    one, other = pair.chosen, pair.rejected
-    if isinstance(one, Conversation) and isinstance(other, Conversation):
-        return _trained(one) == _trained(other)
-    return _answer(one) == _answer(other)
+    one, other = list(map(_trained, pair.find(Conversation))) or _answers(pair)
+    return one == other
 
 
 def _trained(side: Conversation) -> list[list[object]]:
     return [list(map(message.get, MESSAGE_KEYS)) for message in side.messages]
 
 
-def longer_answer(pair: Preference) -> int:
-    """1 for the chosen one, -1 for the rejected one, and 0 for neither."""
-    return int(np.sign(len(_answer(pair.chosen)) - len(_answer(pair.rejected))))
+class LongerAnswers(Collector[Counter[int], Counter[int]]):
+    """Count the pairs by their longer answer: 1 for the chosen one, -1 for the rejected one, or 0."""
+
+    def start(self) -> Counter[int]:
+        return Counter()
+
+    def collect(self, checked: CheckedBatch) -> Counter[int]:
+        answers = (_answers(pair) for _, pair in checked.batch.pairs)
+        return Counter(int(np.sign(len(chosen) - len(rejected))) for chosen, rejected in answers)
+
+    def merge(self, total: Counter[int], part: Counter[int], before: Place) -> Counter[int]:
+        return total + part
 
 
 @examples.rule(
@@ -67,7 +77,7 @@ def _identical_tokens(batch: Batch) -> Iterator[Violation]:
     for row, pair in batch.pairs:
         if not row.tokens or row.tokens.target is not None or _is_same(pair):
             continue
-        one, other = (each.ids for each in row.tokens.both)
+        one, other = (each.ids for each in row.sequences)
         answer_begins = row.tokens.answers[0][0] if row.tokens.answers else 0
         if np.array_equal(one, other):
             yield Violation("The two answers render to the same tokens", row)
@@ -93,15 +103,16 @@ def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
     before their last turns. With one, answers that repeat it train on the prompt as well.
     """
     for row, pair in batch.pairs:
-        one, other = pair.chosen, pair.rejected
-        if isinstance(one, Completion) and isinstance(other, Completion):
+        if texts := pair.find(Completion):
+            one, other = texts
             if problem := _wrong_split(one, other) if pair.implicit else _repeats(one, other):
                 at = len(one.prompt)
                 yield Violation(problem, row, (), excerpt_at(one.prompt + one.completion, at, at + 1))
-        elif isinstance(one, Conversation) and pair.implicit:
+        elif pair.implicit:
+            chosen = pair.find(Conversation)[0]
             if isinstance((row.record or {}).get("prompt"), str | list):
                 yield Violation('Both answers repeat the turns of "prompt"', row, ("prompt",))
-            elif "user" in one.roles[one.prompt_turns :]:
+            elif "user" in chosen.roles[chosen.prompt_turns :]:
                 yield Violation("The two conversations part before their last answers", row)
 
 
@@ -127,6 +138,7 @@ def _repeats(one: Completion, other: Completion) -> str | None:
     passing=rows(
         *(_pair(" blue", " red" if n % 2 else " a deep red", f"Sky {n}:") for n in range(_ENOUGH_PAIRS))
     ),
+    collectors=(LongerAnswers(),),
 )
 def length_bias(file: FileFacts) -> Iterator[Violation]:
     """The longer answer wins in most pairs.
@@ -134,7 +146,8 @@ def length_bias(file: FileFacts) -> Iterator[Violation]:
     The model can then learn length in place of quality. This fires when at least two thirds of ten
     or more pairs of unequal length go to the longer answer, counted in characters.
     """
-    unequal, longer = np.count_nonzero(file.rows["longer"]), int((file.rows["longer"] > 0).sum())
+    pairs = file.total(LongerAnswers)
+    unequal, longer = pairs[1] + pairs[-1], pairs[1]
     if unequal >= _ENOUGH_PAIRS and longer >= _MOST * unequal:
         yield Violation(
             f"The chosen answer is the longer in {longer:,} of {unequal:,} pairs ({longer / unequal:.0%})"

@@ -74,7 +74,11 @@ def quotes(batch: Batch) -> Iterator[Violation]:
     The fix is safe only in English whose marks open and close as English ones do.
     """
     return tidy(
-        batch.non_ascii_text.matching("[‘’“”]"), _curly_quotes, character_name, Caution(QUOTES, _clear_quotes)
+        batch,
+        batch.non_ascii_text.matching("[‘’“”]"),
+        _curly_quotes,
+        character_name,
+        Caution(QUOTES, _clear_quotes),
     )
 
 
@@ -151,6 +155,7 @@ def variant(batch: Batch) -> Iterator[Violation]:
     form that the tokenizer knows better. En and em dashes, minus signs and primes are left alone.
     """
     return tidy(
+        batch,
         batch.non_ascii_text.matching(f"[{_VARIANTS}]"),
         _variants,
         character_name,
@@ -191,7 +196,7 @@ def spacing(batch: Batch) -> Iterator[Violation]:
     unsafe in text that has the space before most of its marks, whose words something may count.
     """
     suspects = batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]")
-    return tidy(suspects, _spaces_before_marks, _describe_space, Caution(MARKS, _clear_spaces))
+    return tidy(batch, suspects, _spaces_before_marks, _describe_space, Caution(MARKS, _clear_spaces))
 
 
 def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tokcheck.batch.rows import Batch, rare
+from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, prose, rows
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.example import (
@@ -12,19 +12,16 @@ from tokcheck.core.example import (
     Conversation,
     Document,
     Message,
-    Side,
     calls_tool,
     is_weighted_out,
-    path_of,
-    sides,
 )
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Violation
 from tokcheck.formats.transcripts import ends_with_answer_mark
 
-_THINK_END = rare("</think>")
-_PLACEHOLDER = rare(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|ERROR!)|TBD|TODO")
+_THINK_END = "</think>"
+_PLACEHOLDER = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NULL!|NUM!|SPILL!|ERROR!)|TBD|TODO"
 
 
 @examples.rule(
@@ -136,6 +133,7 @@ def stringified(batch: Batch) -> Iterator[Violation]:
     hint="Write the answer, or remove the row.",
     failing=rows(chat("user: Ping?", "assistant:  ")),
     passing=rows(chat("user: Any side effects?", "assistant: None")),
+    rare=_THINK_END,
 )
 def empty_answer(batch: Batch) -> Iterator[Violation]:
     """The text to be learned is empty or blank.
@@ -145,20 +143,21 @@ def empty_answer(batch: Batch) -> Iterator[Violation]:
     """
     for row, path in _blanks(batch, "assistant"):
         yield Violation(
-            "The text is blank" if isinstance(row.example, Document) else "The answer is blank", row, path
+            "The text is blank" if row.example and row.example.find(Document) else "The answer is blank",
+            row,
+            path,
         )
     for row, pair in batch.pairs:
-        for side in sides(pair) if pair.implicit else ():
+        for side in pair.find(Completion) if pair.implicit else ():
             # Its one field holds the prompt too, so the field itself is not blank.
-            if isinstance(side, Completion) and side.fields[0].text.strip() and _is_unanswered(side):
-                yield Violation("The answer is blank", row, path_of(side, "completion"))
-    for row in {row.number: row for row, _ in batch.rare_text.matching(_THINK_END)}.values():
+            if side.fields[0].text.strip() and _is_unanswered(side):
+                yield Violation("The answer is blank", row, side.last_path("completion"))
+    for row in {row.number: row for row, _ in batch.matching(_THINK_END)}.values():
         assert row.example is not None
-        for side in sides(row.example):
-            if isinstance(side, Conversation) and _only_thinks(side.messages[-1], side.roles[-1]):
-                yield Violation(
-                    "No answer follows the reasoning", row, side.origin(len(side.roles) - 1).content
-                )
+        for turns in row.example.find(Conversation):
+            if _only_thinks(turns.messages[-1], turns.roles[-1]):
+                last = turns.origin(len(turns.roles) - 1)
+                yield Violation("No answer follows the reasoning", row, last.content)
 
 
 def _is_unanswered(side: Completion) -> bool:
@@ -194,13 +193,14 @@ def empty_prompt(batch: Batch) -> Iterator[Violation]:
     hint="Write the answer, or remove the row.",
     failing=rows(chat("user: What does it cost?", "assistant: #N/A")),
     passing=rows(chat("user: What does it cost?", "assistant: The sheet shows #N/A.")),
+    rare=_PLACEHOLDER,
 )
 def placeholder(batch: Batch) -> Iterator[Violation]:
     """An answer is only a spreadsheet's error value, or a note that it is yet to be written.
 
     A lookup that failed leaves #N/A or #REF! in its cell, and the model would learn to answer so.
     """
-    for row, field in batch.rare_text.matching(_PLACEHOLDER):
+    for row, field in batch.matching(_PLACEHOLDER):
         text = field.text.strip()
         if field.role in ANSWER_ROLES and re.fullmatch(_PLACEHOLDER, text):
             yield Violation(f'The answer is "{text}"', row, field.path)
@@ -209,20 +209,16 @@ def placeholder(batch: Batch) -> Iterator[Violation]:
 def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:
     for row in batch.rows_with_blank_text:
         assert row.example is not None
-        for side in sides(row.example):
-            yield from ((row, path) for path in _blank_paths(side, speaker))
-
-
-def _blank_paths(example: Side, speaker: str) -> Iterator[FieldPath]:
-    if isinstance(example, Document) and speaker == "assistant" and not example.text.strip():
-        yield path_of(example, "text")
-    elif isinstance(example, Completion):
-        role, text = ("prompt", example.prompt) if speaker == "user" else ("completion", example.completion)
-        if not text.strip():
-            yield path_of(example, role)
-    elif isinstance(example, Conversation):
-        for index, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
-            content = message.get("content")
-            is_blank = isinstance(content, str) and not content.strip()
-            if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
-                yield example.origin(index).content
+        for document in row.example.find(Document):
+            if speaker == "assistant" and not document.text.strip():
+                yield row, document.last_path("text")
+        for side in row.example.find(Completion):
+            role, text = ("prompt", side.prompt) if speaker == "user" else ("completion", side.completion)
+            if not text.strip():
+                yield row, side.last_path(role)
+        for turns in row.example.find(Conversation):
+            for index, (role, message) in enumerate(zip(turns.roles, turns.messages, strict=True)):
+                content = message.get("content")
+                is_blank = isinstance(content, str) and not content.strip()
+                if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
+                    yield row, turns.origin(index).content

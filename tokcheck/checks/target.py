@@ -7,12 +7,13 @@ from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.facts import FileFacts, JobFacts
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import examples, files, jobs
-from tokcheck.core.example import Example, Tokenized
+from tokcheck.collectors.traits import Traits
+from tokcheck.core.example import Example, Record
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Violation
 from tokcheck.core.shipped import today
 from tokcheck.core.wording import count, listed, quoted
-from tokcheck.targets.services.refusal import Record, Refusal, UnsupportedError
+from tokcheck.targets.services.refusal import Refusal, UnsupportedError
 from tokcheck.targets.services.uploads import find_refusals, upload_row
 from tokcheck.targets.trainers.job import Misreading
 from tokcheck.targets.trainers.loading import file_misreadings
@@ -45,8 +46,12 @@ def needs_prepare(file: FileFacts) -> Iterator[Violation]:
         file_misreadings(dataset, file.source, file.columns.keys) if dataset and len(file.rows) else ()
     ):
         yield _misread(each)
-    if file.reshaped:
-        which = "these rows" if file.reshaped == len(file.rows) else count(file.reshaped, "row")
+    if file.total(Traits).unready:
+        which = (
+            "these rows"
+            if file.total(Traits).unready == len(file.rows)
+            else count(file.total(Traits).unready, "row")
+        )
         yield Violation(
             f"{file.context.target.label} would refuse or misread {which} ({file.converter.name})"
         )
@@ -84,7 +89,7 @@ def unsupported(batch: Batch) -> Iterator[Violation]:
     leave the matter open, this is a warning.
     """
     context = batch.context
-    for row in batch.rows if not context.uploads_ids else ():
+    for row in batch.rows if not context.export.writes_ids else ():
         if (
             row.example
             and row.record is not None
@@ -95,7 +100,7 @@ def unsupported(batch: Batch) -> Iterator[Violation]:
 
 def _refusal_of(row: Row, record: Record, example: Example, context: FileContext) -> Violation | None:
     target = context.target
-    if isinstance(example, Tokenized) and _takes_parquet(context) and context.is_upload:
+    if example.stored_ids is not None and _takes_parquet(context) and context.export.judges_source:
         extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
         beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
         return _refused(row, beside, context, "Remove them.") if extra else None
@@ -103,7 +108,7 @@ def _refusal_of(row: Row, record: Record, example: Example, context: FileContext
         written = upload_row(row, target, context.settings.train_on)
     except UnsupportedError as error:
         return _refused(row, error.refusal, context, None)
-    refusals = find_refusals(record if context.is_upload else written, example, target, written)
+    refusals = find_refusals(record if context.export.judges_source else written, example, target, written)
     if (refusal := max(refusals, key=lambda each: each.is_sure, default=None)) is None:
         return None
     is_lasting = refusal in find_refusals(written, example, target, written)
@@ -130,7 +135,7 @@ def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
     context, source, shape = file.context, file.source, file.converter.row_format
     label, upload = context.target.label, context.target.upload
     assert upload is not None
-    if context.is_upload and not source.problem and not source.is_in_memory:
+    if context.export.judges_source and not source.problem and not source.is_in_memory:
         wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(context) else "jsonl"
         if source.reader.format != wanted or source.stream.compression:
             packed = f"compressed with {source.stream.compression}"

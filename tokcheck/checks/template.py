@@ -11,7 +11,7 @@ from tokcheck.analysis.tool_templates import advice_on_tools
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import tokens
-from tokcheck.core.example import SYSTEM_ROLES, Conversation, calls_tool, sides, unwrap_tool
+from tokcheck.core.example import SYSTEM_ROLES, Conversation, calls_tool, unwrap_tool
 from tokcheck.core.finding import Excerpt, excerpt_at
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Violation
@@ -87,8 +87,7 @@ def render_error(batch: Batch) -> Iterator[Violation]:
             continue
         assert isinstance(violation.at, Row)
         assert violation.at.example is not None
-        conversation = sides(violation.at.example)[0]
-        assert isinstance(conversation, Conversation)
+        conversation = violation.at.example.find(Conversation)[0]
         if edits := recoding_edits(violation.at, batch.model):
             violation.edits = edits
         elif any(map(calls_tool, conversation.messages)):
@@ -119,10 +118,10 @@ def drops_content(batch: Batch) -> Iterator[Violation]:
     for any template. Many templates drop the reasoning of earlier turns on purpose, which is only a
     note. A schema that is also written into a turn is fine.
     """
-    for row, side, encoded in batch.encoded:
-        if encoded.has_every_turn or not isinstance(side, Conversation):
+    for row, side, encoded in batch.encoded_as(Conversation):
+        if encoded.has_every_turn:
             continue
-        pieces = dropped_pieces(batch.model.chat_format(side), side, encoded.text)
+        pieces = dropped_pieces(batch.model.renderer(side), side, encoded.text)
         lost = {what: piece for piece in reversed(pieces) if (what := _describe(piece, pieces, side))}
         for what, piece in reversed(lost.items()):
             is_tool = piece.kind in ("tool", "schema")
@@ -184,9 +183,7 @@ def mangles_content(batch: Batch) -> Iterator[Violation]:
     tool arguments are an object or a string. The fix applies when the other encoding renders rightly.
     """
     indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
-    for row, side, encoded in batch.encoded:
-        if not isinstance(side, Conversation):
-            continue
+    for row, side, encoded in batch.encoded_as(Conversation):
         if side.plain and encoded.has_every_turn and row.number not in indented:
             continue
         for index, message in enumerate(side.messages):
@@ -219,7 +216,7 @@ def _rewritten(conversation: Conversation, index: int, text: str, model: Model) 
         return None
     if (body := content.strip()) in text or _ACTED_ON.search(without_code(body)):
         return None
-    pieces = dropped_pieces(model.chat_format(conversation), conversation, text)
+    pieces = dropped_pieces(model.renderer(conversation), conversation, text)
     if ContentPiece("content", index) in pieces or ContentPiece("reasoning", index) in pieces:
         return None
     kept = bisect_left(range(len(body)), True, key=lambda end: body[: end + 1] not in text)
@@ -270,7 +267,7 @@ def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
         [], [{"role": role, "content": f"\ue000{role}\ue001"} for role in roles], roles, True
     )
     try:
-        opening, found, _ = model.chat_format(probe).render(probe).partition("\ue000user")
+        opening, found, _ = model.renderer(probe).render(probe).partition("\ue000user")
     except RenderError:
         return None
     pieces = TAG.split(opening.replace("\ue000system\ue001", "<>"))
@@ -278,7 +275,7 @@ def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
     text = "\n".join(filter(None, lines))
     if not found or len(_WORD.findall(text)) < _HEADER_WORDS:
         return None
-    markers = model.chat_format(probe).markers
+    markers = model.renderer(probe).markers
     # Where it takes a turn of its own, that turn's markers are part of the cost.
     marker = markers.end_markers[0] if markers and markers.end_markers and not has_system else None
     turn = re.match(rf"(?s).*{re.escape(marker)}\s*", opening) if marker else None

@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from tokcheck.analysis.prose.doubts import has_offsets, other_cells
 from tokcheck.analysis.prose.language import has_right_to_left
 from tokcheck.analysis.prose.mojibake import SUSPECT, mojibake_runs
 from tokcheck.analysis.prose.protected import MASK, prose_only
 from tokcheck.analysis.prose.running import TextLayout
 from tokcheck.analysis.prose.subjects import ACCENTS, CHARACTERS
-from tokcheck.batch.rows import Batch, rare
-from tokcheck.checks.support.cleanup import PROSE_ROLES, Caution, has_offsets, in_prose, tidy
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.cleanup import PROSE_ROLES, Caution, in_prose, tidy
 from tokcheck.checks.support.samples import chat, prose, rows
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.edit import Change, Splice
@@ -38,7 +39,7 @@ _LIKELY_ESCAPED = (
     r"|\bC:(?:\\[\w.-]{1,40}){0,8}[\n\r][a-z]\w*\\"
 )
 _BROKEN_ESCAPE = re.compile(f"({_SURELY_ESCAPED})|{_LIKELY_ESCAPED}")
-_ESCAPE_SCREEN = rare(f"{_SURELY_ESCAPED}|{_LIKELY_ESCAPED}".replace(r"\b", ""))
+_ESCAPE_SCREEN = f"{_SURELY_ESCAPED}|{_LIKELY_ESCAPED}".replace(r"\b", "")
 _MATHS = re.compile(r"\$|\\[a-zA-Z(\[]|\d \t|[_^]\{")
 _INVISIBLE = "\u00ad\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\U000e0000-\U000e007f"
 _INVISIBLE_RUN = re.compile(f"[{_INVISIBLE}]+")
@@ -48,7 +49,7 @@ _MAY_SHOW = re.compile("[\u00ad\u202e\u2061-\u2064]")
 _DECOMPOSED = re.compile(
     "[^\x01\u0300-\u036f][\u0300-\u036f\u3099\u309a]++|[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"
 )
-_ENTITY = rare(r"&(?:[a-zA-Z]{2,8}|#\d{2,6}|#x[0-9a-fA-F]{2,5});")
+_ENTITY = r"&(?:[a-zA-Z]{2,8}|#\d{2,6}|#x[0-9a-fA-F]{2,5});"
 _ABOUT_MARKUP = re.compile(r"(?i)\b(?:html|xml|entit(?:y|ies)|escap\w+)\b")
 # Not α, β, κ, μ, ν or ρ, which science writes beside Latin letters.
 _LOOK_ALIKES = "аеорсухіјѕԁАВЕКМНОРСТХІЈЅοΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
@@ -90,7 +91,7 @@ def lone_surrogate(batch: Batch) -> Iterator[Violation]:
 
 
 def _may_move_text(row: Row) -> bool:
-    return row.example is not None and not has_offsets(row.record, row.example)
+    return row.example is not None and not has_offsets(other_cells(row.record, row.example))
 
 
 def _broken_escapes(text: str) -> Iterator[re.Match[str]]:
@@ -114,6 +115,7 @@ def _restored(wreck: str) -> str:
     hint="Restore the backslash, and double it when writing JSON by hand.",
     failing=Sample(r'{"text": "Half is $\frac{1}{2}$."}'),
     passing=Sample(r'{"text": "Half is $\\frac{1}{2}$."}'),
+    rare=_ESCAPE_SCREEN,
 )
 def broken_escape(batch: Batch) -> Iterator[Violation]:
     """A LaTeX command or a Windows path has lost its backslash.
@@ -121,7 +123,7 @@ def broken_escape(batch: Batch) -> Iterator[Violation]:
     JSON and Python read the start of \\frac, \\times or \\beta as a control character, and the model
     learns the wreck. Restoring it is unsafe, because it is a guess.
     """
-    for row, field in batch.rare_text.matching(_ESCAPE_SCREEN):
+    for row, field in batch.matching(_ESCAPE_SCREEN):
         if field.role != "data" and (wrecks := list(_broken_escapes(field.text))):
             message = f"This was probably {_restored(wrecks[0][0])[-40:]}"
             violation = Violation(message, row, field.path, excerpt_at(field.text, *wrecks[0].span()))
@@ -149,6 +151,7 @@ def mojibake(batch: Batch) -> Iterator[Violation]:
         return f"{quoted(found)} should be {quoted(''.join(each[2] for each in mojibake_runs(found)) or '?')}"
 
     return tidy(
+        batch,
         batch.non_ascii_text.matching(SUSPECT),
         lambda text, field, example: mojibake_runs(text),
         describe,
@@ -205,6 +208,7 @@ def invisible_character(batch: Batch) -> Iterator[Violation]:
     Removing a soft hyphen is unsafe, because it may stand for a real one.
     """
     return tidy(
+        batch,
         batch.non_ascii_text.matching(f"[{_INVISIBLE}]"),
         _invisibles,
         lambda found: character_name(found[0]),
@@ -258,6 +262,7 @@ def replacement_character(batch: Batch) -> Iterator[Violation]:
         return ((*run.span(), "") for run in re.finditer("\ufffd+", text))
 
     return tidy(
+        batch,
         batch.non_ascii_text.matching("\ufffd"),
         find,
         lambda found: "A lost character",
@@ -288,7 +293,11 @@ def not_nfc(batch: Batch) -> Iterator[Violation]:
 
     suspects = batch.non_ascii_text.matching("[\u0300-\u036f\u3099\u309a\u1161-\u1175]")
     return tidy(
-        suspects, find, lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed", Caution(ACCENTS)
+        batch,
+        suspects,
+        find,
+        lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed",
+        Caution(ACCENTS),
     )
 
 
@@ -299,6 +308,7 @@ def not_nfc(batch: Batch) -> Iterator[Violation]:
     hint="Write the character itself.",
     failing=prose("Owls &amp; bats hunt at night."),
     passing=prose("In HTML, write &amp; for an ampersand."),
+    rare=_ENTITY,
 )
 def html_entity(batch: Batch) -> Iterator[Violation]:
     """Prose holds an HTML entity.
@@ -317,7 +327,7 @@ def html_entity(batch: Batch) -> Iterator[Violation]:
     def describe(found: str) -> str:
         return f"{found} stands for {quoted(html.unescape(found))}"
 
-    return tidy(batch.rare_text.matching(_ENTITY), find, describe)
+    return tidy(batch, batch.matching(_ENTITY), find, describe)
 
 
 @examples.rule(
@@ -345,7 +355,7 @@ def mixed_script(batch: Batch) -> Iterator[Violation]:
         return f"{quoted(found)} has {character_name(next(each for each in found if not each.isascii()))}"
 
     suspects = batch.non_ascii_text.matching(f"[A-Za-z][{_LOOK_ALIKES}]|[{_LOOK_ALIKES}][A-Za-z]")
-    return tidy(suspects, find, describe, fixes=False, is_damage=True)
+    return tidy(batch, suspects, find, describe, fixes=False, is_damage=True)
 
 
 @examples.rule(

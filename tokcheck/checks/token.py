@@ -6,31 +6,22 @@ from collections.abc import Iterator
 import numpy as np
 import re2
 
-from tokcheck.analysis.alphabet import lost_characters, unknown_characters
-from tokcheck.analysis.control_tokens import (
+from tokcheck.analysis.patterns import screen_for
+from tokcheck.batch.rows import Batch
+from tokcheck.checks.support.alphabet import lost_characters, unknown_characters
+from tokcheck.checks.support.control_tokens import (
     KNOWN_STOPS,
     family_stops,
     is_meant,
-    is_tokenized_by_prepare,
     is_written_by_a_pattern,
     spare_stop,
     stray_markers,
     well_known,
 )
-from tokcheck.analysis.patterns import screen_for
-from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, prose, rows
 from tokcheck.checks.support.stages import examples, tokens
 from tokcheck.core.edit import Splice
-from tokcheck.core.example import (
-    Completion,
-    Conversation,
-    Field,
-    Side,
-    Tokenized,
-    path_of,
-    sides,
-)
+from tokcheck.core.example import Completion, Example, Field
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Violation
@@ -92,8 +83,8 @@ def special_in_content(batch: Batch) -> Iterator[Violation]:
             yield violation
         elif found := _first_control(text, own, model, row.tokens):
             violation = _control_violation(row, field, *found, model)
-            is_mendable = found[1] in unused_controls(model) and is_tokenized_by_prepare(example)
-            if is_mendable and not batch.context.writes_ids and not batch.context.target.upload:
+            is_mendable = found[1] in unused_controls(model) and not example.judges_answers
+            if is_mendable and batch.context.export.is_dataset and not batch.context.export.writes_ids:
                 violation.hint = _KEEP_AS_TEXT
             yield violation
 
@@ -106,7 +97,7 @@ def _control_violation(row: Row, field: Field, start: int, token: str, model: Mo
 @examples.extend(special_in_content)
 def _with_no_model(batch: Batch) -> Iterator[Violation]:
     """Only a warning, since to a model of another family the marker is plain text."""
-    for row, field in () if batch.context.model else batch.rare_text.matching(screen_for(well_known())):
+    for row, field in () if batch.context.model else batch.matching(screen_for(well_known())):
         assert row.example is not None
         for token, start in stray_markers(field, row.example):
             if not is_written_by_a_pattern(token, batch.context):
@@ -184,7 +175,7 @@ def doubled_special(batch: Batch) -> Iterator[Violation]:
             if model.reference.decode(joined.flat[first + 1 : second].tolist()).strip():
                 continue
             if (
-                isinstance(side, Tokenized)
+                side.stored_ids is not None
                 and at > 1
                 and not any(start <= at < end for start, end in encoded.loss or ())
             ):
@@ -196,9 +187,9 @@ def doubled_special(batch: Batch) -> Iterator[Violation]:
         yield violation
 
 
-def _doubled(row: Row, side: Side, token: str, at_start: bool, model: Model) -> Violation:
+def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) -> Violation:
     violation = Violation(f"{token} comes twice {'at the start' if at_start else 'running'}", row)
-    if isinstance(side, Conversation | Tokenized) or not side.fields:
+    if side.is_chat or not side.fields:
         violation.hint = "Check the template, or the script that made the ids."
         return violation
     field = side.fields[0 if at_start else -1]
@@ -245,7 +236,7 @@ def missing_stop(batch: Batch) -> Iterator[Violation]:
     for row, side, encoded in batch.encoded:
         answers = encoded.answers or []
         # Stored labels do not say where one answer ends and the next begins.
-        for start, end in answers[-1:] if isinstance(side, Tokenized) else answers:
+        for start, end in answers[-1:] if side.stored_ids is not None else answers:
             if (
                 end > start
                 and encoded.ids[end - 1] not in stop_ids
@@ -257,7 +248,7 @@ def missing_stop(batch: Batch) -> Iterator[Violation]:
 
 def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
     """By the text, since a marker may be several tokens, and have whitespace after it."""
-    all_markers = [chat.markers for chat in model.chat_formats.values() if chat.markers]
+    all_markers = [chat.markers for chat in model.renderers.values() if chat.markers]
     markers = (*model.stop_tokens, *(marker for each in all_markers for marker in each.end_markers))
     if model.tokenizer.split_special_tokens:  # Its pieces spell the marker, and stop nothing.
         markers = tuple(marker for marker in markers if model.token_id(marker) is None)
@@ -268,10 +259,10 @@ def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
     return any(tail.rstrip().rstrip("<|[").endswith(markers) for tail in tails)
 
 
-def _unstopped(row: Row, side: Side, batch: Batch) -> Violation:
-    if isinstance(side, Conversation):
+def _unstopped(row: Row, side: Example, batch: Batch) -> Violation:
+    if side.is_chat:
         return Violation("The template trains no stop token after an answer", row, cause="template")
-    if not isinstance(side, Completion):
+    if not side.fields:
         hint = "Tokenize the answers with their stop token, and leave its label in."
         return Violation(
             "The last token that carries loss is not a stop token", row, hint=hint, cause="stored"
@@ -307,12 +298,8 @@ def boundary_merge(batch: Batch) -> Iterator[Violation]:
     The fix moves a trailing space to the completion, which leaves the training ids as they were. When
     a newline merges with the indentation of code, nothing can be moved, and this is only a note.
     """
-    for row, side, encoded in batch.encoded:
-        if (
-            not isinstance(side, Completion)
-            or not encoded.answers
-            or encoded.answers[0][0] >= encoded.prompt_length
-        ):
+    for row, side, encoded in batch.encoded_as(Completion):
+        if not encoded.answers or encoded.answers[0][0] >= encoded.prompt_length:
             continue
         at = encoded.answers[0][0]
         merged = batch.model.reference.decode(encoded.ids[at : at + 1].tolist())
@@ -320,7 +307,7 @@ def boundary_merge(batch: Batch) -> Iterator[Violation]:
         violation = Violation(
             f"The end of the prompt merges with the completion, into {quoted(merged)}",
             row,
-            path_of(side, "prompt"),
+            side.last_path("prompt"),
             excerpt,
         )
         if side.prompt.endswith("\n") and _INDENTED.match(side.completion):
@@ -335,10 +322,8 @@ def _moved_spaces(row: Row, spaces: int) -> list[Splice]:
     prompts = [field for field in row.example.fields if field.role == "prompt"]
     answers = [field for field in row.example.fields if field.role == "completion"]
     # Where tokcheck joins the two, it would put a newline in place of the space.
-    is_glued = all(
-        isinstance(side, Completion) and [side.prompt] == [each.text for each in prompts]
-        for side in sides(row.example)
-    )
+    sides = row.example.find(Completion)
+    is_glued = all([side.prompt] == [each.text for each in prompts] for side in sides)
     if (
         not is_glued
         or not prompts[0].text.strip()

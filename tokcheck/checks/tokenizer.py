@@ -13,13 +13,15 @@ from tokcheck.checks.support.facts import DatasetFacts, FileFacts, ModelFacts
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, prose, rows
 from tokcheck.checks.support.stages import all_files, files, models, tokens
 from tokcheck.checks.support.tokenizer_comparison import differences, sample_texts
-from tokcheck.core.example import Conversation, Tokenized, sides
+from tokcheck.collectors.token_samples import UsedIds
+from tokcheck.core.example import Tokenized
 from tokcheck.core.finding import excerpt_at
-from tokcheck.core.rule import Violation
+from tokcheck.core.rule import CannotCheckError, Violation
 from tokcheck.core.screen import linear_test
 from tokcheck.core.wording import count, listed, quoted
-from tokcheck.model.encode import common_length
 from tokcheck.model.fingerprints import fingerprint_model
+from tokcheck.model.loading.embeddings import WeightsError, untrained_tokens
+from tokcheck.model.loss import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.engines import ReferenceEngine
 
@@ -80,8 +82,10 @@ def id_out_of_range(batch: Batch) -> Iterator[Violation]:
         row, side, encoded = batch.encoded[index]
         at = int(np.argmax(encoded.every_id >= size))
         id = int(encoded.every_id[at])
-        if isinstance(side, Tokenized):
-            yield Violation(f"Id {id:,} is past the model's {size:,} embedding rows", row, (side.key, at))
+        if stored := side.find(Tokenized):
+            yield Violation(
+                f"Id {id:,} is past the model's {size:,} embedding rows", row, (stored[0].key, at)
+            )
         else:
             token = quoted(model.reference.decode([id]))
             message = f"{token} has id {id:,}, past the model's {size:,} embedding rows"
@@ -150,7 +154,7 @@ def _by_manifest(file: FileFacts) -> Iterator[Violation]:
 
 @models.extend(ids_mismatch)
 def _bare_ids(facts: ModelFacts) -> Iterator[Violation]:
-    bare = [each.ids for each in facts.sample if isinstance(each, Tokenized) and not each.originals]
+    bare = [each.ids for example in facts.sample for each in example.find(Tokenized) if not each.originals]
     is_vouched_for = facts.context.prepared and facts.context.prepared.fingerprints
     if not is_vouched_for and (problem := foreign_reading(bare, facts.model)):
         yield Violation(problem[0], excerpt=problem[1], severity="warning")
@@ -239,14 +243,11 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
         return
     id = model.token_id(marker)
     is_used = any(
-        (isinstance(side, Conversation) and bool(model.templates))
-        or (
-            id in side.ids
-            if isinstance(side, Tokenized)
-            else any(marker in each.text for each in side.fields)
-        )
+        (side.is_chat and bool(model.templates))
+        or id in (side.stored_ids or ())
+        or any(marker in each.text for each in side.fields)
         for example in facts.sample
-        for side in sides(example)
+        for side in example.sides
     )
     stops = f"{model.name} stops only at {listed(map(str, model.config.stop_ids))}"
     if is_used and id is None:
@@ -259,7 +260,7 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
 def _end_of_turn(model: Model) -> str | None:
     if not model.templates:  # Its vocabulary may have chat tokens all the same, for pre-rendered rows to use.
         return next((each.text for each in model.control_tokens if _ENDS_TURN.search(each.text)), None)
-    markers = model.chat_formats["default"].markers if "default" in model.chat_formats else None
+    markers = model.renderers["default"].markers if "default" in model.renderers else None
     return markers.end_markers[0] if markers and markers.closes_last_turn and markers.end_markers else None
 
 
@@ -271,7 +272,7 @@ def _end_of_turn(model: Model) -> str | None:
     passing=prose("<|im_start|>user\nPing?<|im_end|>", f"{CHAT_MODEL} {_UNTRAINED}"),
     needs="model",
     opt_in=True,
-    gathers=("ids",),
+    collectors=(UsedIds(),),
 )
 def untrained_token(facts: DatasetFacts) -> Iterator[Violation]:
     """A token in use has an embedding that was never trained.
@@ -281,5 +282,13 @@ def untrained_token(facts: DatasetFacts) -> Iterator[Violation]:
     when it is zero, or points the same way as three others (centred cosine over 0.99). Silence does
     not prove that a token is trained. This fetches the model's embedding tensors, and no other weights.
     """
-    for each in facts.untrained:
-        yield Violation(f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}", cause=each.token)
+    unread = []
+    for model, file in facts.by_model(untrained_token.id).items():
+        try:
+            for each in untrained_tokens(model, np.array(sorted(file.total(UsedIds)), np.intp)):
+                message = f"{quoted(each.token)} (id {each.id}) is untrained in {each.model}"
+                yield Violation(message, cause=each.token)
+        except WeightsError as error:
+            unread.append(str(error))
+    if unread:
+        raise CannotCheckError(*unread)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tokcheck.analysis.density import character_kind
 from tokcheck.analysis.vocab.english import measure_fragmentation
 from tokcheck.checks.support.facts import DatasetFacts
 from tokcheck.checks.support.samples import CHAT_MODEL, prose, rows
 from tokcheck.checks.support.stages import all_files
+from tokcheck.collectors.density import Densities, character_kind
+from tokcheck.collectors.words import Words
 from tokcheck.core.rule import Sample, Violation
 from tokcheck.core.wording import listed
 
@@ -34,7 +35,7 @@ def _beside_prose(text: str) -> Sample:
     failing=rows({"text": "Xylotrim treats migraine. Take Xylotrim with food."}, flags=CHAT_MODEL),
     passing=rows({"text": "Water treats thirst. Take water with food."}, flags=CHAT_MODEL),
     needs="model",
-    gathers=("words",),
+    collectors=(Words(),),
 )
 def fragmented_term(facts: DatasetFacts) -> Iterator[Violation]:
     """A recurring term splits into many pieces.
@@ -59,7 +60,7 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Violation]:
     failing=prose(_SURGERY, CHAT_MODEL),
     passing=prose("Those with operations, medication or treatment were followed.", CHAT_MODEL),
     needs="model",
-    gathers=("words",),
+    collectors=(Words(),),
 )
 def fragmented_corpus(facts: DatasetFacts) -> Iterator[Violation]:
     """Long words split at twice this tokenizer's rate on ordinary English.
@@ -69,11 +70,11 @@ def fragmented_corpus(facts: DatasetFacts) -> Iterator[Violation]:
     three or more pieces. It must be over twice the ordinary by more than chance, and come from at least
     15 distinct words. Only English data is judged.
     """
-    for words in facts.words:
-        found = measure_fragmentation(words.tally, words.model, words.engine, only_if_high=True)
+    for model, file in facts.by_model(fragmented_corpus.id).items():
+        found = measure_fragmentation(file.total(Words), model, file.context.engine, only_if_high=True)
         if found and found.is_high:
             yield Violation(
-                f"{found.share:.1%} of the words are long ones that {words.model.training.reference.name} "
+                f"{found.share:.1%} of the words are long ones that {model.training.reference.name} "
                 f"splits into three or more pieces, against {found.ordinary_share:.1%} in ordinary English; "
                 f"the commonest are {listed(found.examples)}"
             )
@@ -86,7 +87,7 @@ def fragmented_corpus(facts: DatasetFacts) -> Iterator[Violation]:
     failing=_beside_prose("Seen: 🦉🦇🦊🦡🦔🦌🐿🦫🦦🦨🦝🦃🦆🦢🦩🦚"),
     passing=_beside_prose("Seen in the woods last night: one owl 🦉, a few bats and a fox."),
     needs="model",
-    gathers=("density",),
+    collectors=(Densities(),),
 )
 def inefficient_text(facts: DatasetFacts) -> Iterator[Violation]:
     """A row's symbols, code or script cost several times the dataset's usual tokens per character.
@@ -95,7 +96,8 @@ def inefficient_text(facts: DatasetFacts) -> Iterator[Violation]:
     takes far more of the context window and the bill than its size suggests. The row must have three
     times the median row's tokens per character, and 25 tokens more than it would at the median.
     """
-    densities, tokens, dearest = map(facts.column, ("density", "tokens", "dearest"))
+    tokens, own = np.concatenate([file.rows["tokens"] for file in facts.files]), facts.per_row(Densities)
+    densities, dearest = own["density"], own["dearest"]
     models = [file.context.model for file in facts.files]
     sizes = [len(file.rows) for file in facts.files]
     for model in dict.fromkeys(models):

@@ -57,7 +57,7 @@ def unusual_space(batch: Batch) -> Iterator[Violation]:
     a short word in another language, the finding is an info and its fix is unsafe.
     """
     suspects = batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]")
-    return tidy(suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
+    return tidy(batch, suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
 
 
 def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -138,7 +138,7 @@ def repeated(batch: Batch) -> Iterator[Violation]:
         return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
 
     suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
-    return tidy(suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
+    return tidy(batch, suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
 
 
 def _clear_gaps(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -228,7 +228,7 @@ def edge(batch: Batch) -> Iterator[Violation]:
         return "Stray line break" if "\n" in found else "Stray space"
 
     suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
-    return tidy(suspects, _edges, describe, Caution(SPACES, _clear_edges))
+    return tidy(batch, suspects, _edges, describe, Caution(SPACES, _clear_edges))
 
 
 def _clear_edges(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -308,6 +308,7 @@ def line_ending(batch: Batch) -> Iterator[Violation]:
     inside a row: the file's own lines may end either way.
     """
     return tidy(
+        batch,
         batch.text.matching("\r"),
         _carriage_returns,
         lambda found: "CRLF" if "\n" in found else "A bare CR",

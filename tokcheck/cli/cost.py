@@ -21,10 +21,10 @@ def cost(paths: Paths = None, **flags: Any) -> None:
     from tokcheck.cli.shared import configure, print_report
 
     paths, configuration = configure(paths, flags)
-    from tokcheck.commands import stats as counting
+    from tokcheck.commands import cost as run
     from tokcheck.report.cost import cost_json, cost_lines
     from tokcheck.report.progress import TerminalObserver
 
     with TerminalObserver() as observer:
-        costs = counting.cost(paths, configuration, observer)
+        costs = run.cost(paths, configuration, observer)
     print_report(costs, costs.outcome.settings, cost_lines, cost_json)

@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from tokcheck import __version__
 from tokcheck.cli.command import Command
 from tokcheck.cli.compare import compare
 from tokcheck.cli.cost import cost
@@ -29,6 +28,7 @@ from tokcheck.cli.vocab import extend, sweep, train
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.process import ENDING_SIGNALS, tune_memory
 from tokcheck.core.quiet import quieten_libraries
+from tokcheck.core.version import __version__
 
 _COMMANDS = {
     each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)

@@ -1,4 +1,4 @@
-"""What the HTML report shows of the tokens themselves: a few rows, and how often each id occurs."""
+"""The HTML report shows a few rows token by token, and how often each id occurs."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from tokcheck.analysis.secrets import Mask
 from tokcheck.analysis.vocab.counts import Counts, added
+from tokcheck.batch.checked import CheckedBatch, Collector
 from tokcheck.core.row import Row, Tokens
 from tokcheck.core.rule import Place
-from tokcheck.engine.check import Examination
 
 _FIRST_OF_A_FILE = 2
 _FIRST_OF_ALL = 6
@@ -18,59 +18,74 @@ _MOST_IDS = 1 << 21
 @dataclass(frozen=True)
 class SampleRow:
     place: Place
-    tokens: Tokens
+    sequences: tuple[Tokens, ...]
     mask: Mask
+
+    @property
+    def length(self) -> int:
+        return max(each.length for each in self.sequences)
 
 
 @dataclass
-class Portrait:
-    """Of a chunk, or of all the files that one model is for."""
-
+class Samples:
     id_counts: Counts = field(default_factory=lambda: np.zeros(0, np.int64))
     first: list[SampleRow] = field(default_factory=list)
     longest: SampleRow | None = None
     # The first that has tokens and an error.
     faulty: SampleRow | None = None
 
-    def add(self, later: "Portrait", before: Place) -> None:
+
+class TokenSamples(Collector[Samples, Samples]):
+    scope = "model"
+
+    def start(self) -> Samples:
+        return Samples()
+
+    def collect(self, checked: CheckedBatch) -> Samples:
+        encoded = [row for row in checked.rows if row.tokens]
+        if not encoded:
+            return Samples()
+
+        def has_error(row: Row) -> bool:
+            return any(rule.severity_for(each) == "error" for rule, each in checked.reported(row.number))
+
+        def sample(row: Row) -> SampleRow:
+            return SampleRow(Place(row.number, row.line), row.sequences, Mask(row, checked.batch.model))
+
+        ids = checked.batch.ids.flat
+        return Samples(
+            np.bincount(ids[ids < _MOST_IDS]),  # A stored id can be any number, and each takes a slot.
+            list(map(sample, encoded[:_FIRST_OF_A_FILE])),
+            sample(max(encoded, key=lambda row: row.tokens.length if row.tokens else 0)),
+            next(map(sample, filter(has_error, encoded)), None),
+        )
+
+    def merge(self, total: Samples, part: Samples, before: Place) -> Samples:
         def rebased(row: SampleRow) -> SampleRow:
-            at = row.place
-            return replace(
-                row, place=Place(before.row + at.row, at.line and before.line + at.line, before.file)
-            )
+            return replace(row, place=row.place.after(before))
 
-        self.id_counts = added(self.id_counts, later.id_counts)
-        of_file = sum(row.place.file == before.file for row in self.first)
-        self.first += map(
-            rebased, later.first[: min(_FIRST_OF_A_FILE - of_file, _FIRST_OF_ALL - len(self.first))]
+        total.id_counts = added(total.id_counts, part.id_counts)
+        of_file = sum(row.place.file == before.file for row in total.first)
+        total.first += map(
+            rebased, part.first[: min(_FIRST_OF_A_FILE - of_file, _FIRST_OF_ALL - len(total.first))]
         )
-        if later.longest and not (self.longest and self.longest.tokens.length >= later.longest.tokens.length):
-            self.longest = rebased(later.longest)
-        if later.faulty and not self.faulty:
-            self.faulty = rebased(later.faulty)
+        if part.longest and not (total.longest and total.longest.length >= part.longest.length):
+            total.longest = rebased(part.longest)
+        if part.faulty and not total.faulty:
+            total.faulty = rebased(part.faulty)
+        return total
 
 
-def portrait_of(examined: Examination) -> Portrait:
-    batch = examined.batch
-    encoded = [(row, row.tokens) for row in batch.rows if row.tokens]
-    if not encoded:
-        return Portrait()
+class UsedIds(Collector[set[int], set[int]]):
+    """Collect the ids that occur at all."""
 
-    def has_error(row: Row) -> bool:
-        violations = examined.violations.get(row.number, ())
-        return any(
-            rule.severity_for(violation) == "error" and examined.is_reported(rule, row.number)
-            for rule, violation in violations
-        )
+    scope = "model"
 
-    def sample(row: Row, tokens: Tokens) -> SampleRow:
-        return SampleRow(Place(row.number, row.line), tokens, Mask(row, batch.model))
+    def start(self) -> set[int]:
+        return set()
 
-    # A stored id can be any number, and counts have a slot for each.
-    ids = batch.ids.flat
-    return Portrait(
-        np.bincount(ids[ids < _MOST_IDS]),
-        [sample(*each) for each in encoded[:_FIRST_OF_A_FILE]],
-        sample(*max(encoded, key=lambda each: each[1].length)),
-        next((sample(row, tokens) for row, tokens in encoded if has_error(row)), None),
-    )
+    def collect(self, checked: CheckedBatch) -> set[int]:
+        return set(np.unique(checked.batch.ids.flat).tolist())
+
+    def merge(self, total: set[int], part: set[int], before: Place) -> set[int]:
+        return total | part

@@ -8,17 +8,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from tokcheck.collectors.counts import AsRead
 from tokcheck.commands.lint import linted
 from tokcheck.commands.outcome import Fixed, Outcome
+from tokcheck.commands.shared import for_the_report, require_a_rule, tally_as_read
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Safety
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.wording import listed
+from tokcheck.dataset.revise import SpillRevisions, can_hold
 from tokcheck.dataset.rewrite import CannotRewriteError, Rewrite
 from tokcheck.engine.baseline import Baseline, open_baseline
-from tokcheck.engine.plan import Plan, Uses
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.plan import Plan
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer, Run, require_a_rule
+from tokcheck.engine.run import RunResult, run_plan
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.io.source import Source
 from tokcheck.io.stamps import require_unchanged
 from tokcheck.io.writers.inplace.patches import USE_PREPARE, why_not_in_place
@@ -32,10 +37,10 @@ def fix(
     is_diff: bool,
 ) -> Outcome:
     with ExitStack() as drafts:
-        with planned(paths, configuration, False, observer.resolving, command="fix") as (plan, uses):
+        with planned(paths, configuration, observer, OpenOptions(keeps_files_whole=True)) as plan:
             require_a_rule(plan)
             left = _left_alone(plan, configuration.writable_roots(paths))
-            outcome, rewrites = _draft(plan, uses, observer, fixes, is_diff, left, drafts)
+            outcome, rewrites = _draft(for_the_report(plan), observer, fixes, is_diff, left, drafts)
         if not is_diff:
             for rewrite in rewrites:
                 rewrite.require_no_writer()
@@ -47,7 +52,6 @@ def fix(
 
 def _draft(
     plan: Plan,
-    uses: Uses,
     observer: Observer,
     fixes: frozenset[Safety],
     is_diff: bool,
@@ -59,23 +63,22 @@ def _draft(
     fixable = [
         at for at, job in enumerate(plan.checked) if not job.source.problem and job.source.path not in left
     ]
-    files = list(plan.files)
-    for at in fixable:
-        files[at] = replace(
-            files[at], writes="diff" if is_diff else "source", fixes=fixes, keeps_contents=True
-        )
     try:
-        spool = Path(drafts.enter_context(tempfile.TemporaryDirectory(prefix="tokcheck-")))
-        run = Run(replace(plan, files=tuple(files), spool=spool), uses, observer, baseline=baseline)
+        spill = SpillRevisions(
+            Path(drafts.enter_context(tempfile.TemporaryDirectory(prefix="tokcheck-"))), is_diff
+        )
+        files = list(plan.files)
+        for at in fixable:
+            files[at] = replace(files[at], fixes=fixes, can_hold=can_hold).collecting(spill, AsRead())
+        run = run_plan(replace(plan, files=tuple(files)), observer, baseline)
     except OSError as error:
         raise TokcheckError(f"Cannot write to {tempfile.gettempdir()}: {os_cause(error)}.") from None
-
-    as_read = run.as_read
-    rewrites = {at: drafts.enter_context(Rewrite(run, at)) for at in fixable}
+    as_read = tally_as_read(run)
+    rewrites = {at: drafts.enter_context(Rewrite(run, at, is_diff)) for at in fixable}
     if rewrites := {at: each for at, each in rewrites.items() if each.is_wanted}:
-        observer.begin("Writing", sum(len(run.total.files[at].spools) for at in rewrites))
+        observer.begin("Writing", sum(len(each.revised.spills) for each in rewrites.values()))
         rewrites = {at: each for at, each in rewrites.items() if _drafted(each, observer, left)}
-        run = _lint_drafts(plan, uses, observer, baseline, rewrites, left)
+        run = _lint_drafts(plan, observer, baseline, rewrites, left)
     require_unchanged(plan.stamps)  # The last run may have read only drafts.
     outcome, drafted = linted(run), list(rewrites.values())
     saved = as_read.tokens - outcome.as_left.tokens if as_read and outcome.as_left else None
@@ -118,16 +121,15 @@ def _why_outside(source: Source, roots: list[Path]) -> str | None:
 
 def _lint_drafts(
     plan: Plan,
-    uses: Uses,
     observer: Observer,
     baseline: Baseline | None,
     rewrites: dict[int, Rewrite],
     left: dict[str, str],
-) -> Run:
+) -> RunResult:
     """A draft that reads back otherwise than it was meant to moves from `rewrites` to `left`."""
     while True:
         files = tuple(rewrites[at].job(job) if at in rewrites else job for at, job in enumerate(plan.files))
-        run = Run(replace(plan, files=files), uses, observer, baseline=baseline)
+        run = run_plan(replace(plan, files=files), observer, baseline)
         misread = {at: row for at, rewrite in rewrites.items() if (row := rewrite.first_misread_row(run))}
         if not misread:
             return run

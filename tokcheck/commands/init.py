@@ -9,18 +9,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tokcheck.commands.stats import NoRowsError, stats
+from tokcheck.batch.job import FileJob
+from tokcheck.commands.shared import NoRowsError
+from tokcheck.commands.stats import stats
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import FileSettings, without_model
-from tokcheck.engine.plan import FileJob
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.io.remote import is_url
 from tokcheck.io.sources.discovery import discover, ignored_by_git, looks_like_data
 from tokcheck.io.sources.inputs import Inputs
 from tokcheck.io.sources.sample import first_rows
-from tokcheck.targets.catalogue import target_for
+from tokcheck.targets.catalogue import export_for, target_for
 from tokcheck.targets.pricing.limits import Advice
 from tokcheck.tasks.detection import recognizer_for
 
@@ -58,7 +60,7 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
     settings = configuration.settings_for(Path("data"))
     if "-" in named:
         raise TokcheckError("A config cannot list standard input: name a file.")
-    with planned(named or ["."], configuration, False, observer.resolving, _bare(settings)) as (plan, _):
+    with planned(named or ["."], configuration, observer, OpenOptions(_bare(settings))) as plan:
         if absent := [job.source.problem for job in plan.files if job.source.problem and named]:
             raise TokcheckError(f"{absent[0].message}.")
         ignored = set() if named else ignored_by_git(Path())
@@ -84,7 +86,7 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
         [] if any(file.is_unmapped for file in trained) else [file.path for file in trained if file.shape]
     )
     # A service has a limit of its own, and a lower one would only reject rows that it takes.
-    if settings.model and countable and not target_for(settings).upload:
+    if settings.model and countable and export_for(target_for(settings), settings).is_dataset:
         try:
             advice = stats(countable, configuration, observer, None).advice
         except NoRowsError as error:

@@ -4,58 +4,67 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tokcheck.commands.outcome import Outcome
+from tokcheck.commands.shared import for_the_report, outcome_as_read, require_a_rule
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.wording import count
+from tokcheck.dataset.index import index_rows
 from tokcheck.dataset.preconditions import check_preconditions
-from tokcheck.dataset.splits import divide_by_column, splits_of_files
-from tokcheck.engine.baseline import open_baseline
+from tokcheck.dataset.splits import divide_by_column, file_splits
+from tokcheck.engine.baseline import BASELINE, open_baseline
 from tokcheck.engine.inputs import NO_INPUTS, InMemoryInputs
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer, Run, require_a_rule
+from tokcheck.engine.run import RunResult, run_plan
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.io.column_types import MAX_COLUMNS
+from tokcheck.io.writers.single import write_file
 
 
 def lint(
     paths: Sequence[str],
     configuration: Configuration,
     observer: Observer,
-    given: InMemoryInputs = NO_INPUTS,
+    inputs: InMemoryInputs = NO_INPUTS,
     writes_baseline: bool = False,
 ) -> Outcome:
-    with planned(paths, configuration, False, observer.resolving, given=given, command="lint") as (
-        plan,
-        uses,
-    ):
+    with planned(paths, configuration, observer, OpenOptions(discovers=True), inputs) as plan:
         require_a_rule(plan)
-        run = Run(plan, uses, observer, baseline=open_baseline(plan.settings, writes_baseline))
+        run = run_plan(for_the_report(plan), observer, open_baseline(plan.settings, writes_baseline))
         outcome = linted(run)
-    if writes_baseline and run.total.sieve:
+    if writes_baseline and run.baseline:
         if outcome.absent:
             raise TokcheckError(f"No baseline was written. {'. '.join(outcome.absent)}.")
-        run.total.sieve.write(outcome.stamps)
+        document = run.baseline.document().encode()
+        write_file(run.baseline.file, BASELINE, lambda file: file.write(document), outcome.stamps)
     return outcome
 
 
-def linted(run: Run) -> Outcome:
+def linted(run: RunResult) -> Outcome:
     """Give the run's outcome, with what stands in the way if its rows need `prepare`."""
-    outcome = run.outcome()
+    outcome = outcome_as_read(run)
     return replace(outcome, obstacle=_obstacle(run, outcome)) if outcome.needs_prepare else outcome
 
 
-def _obstacle(run: Run, outcome: Outcome) -> str | None:
+def _obstacle(run: RunResult, outcome: Outcome) -> str | None:
     """Say, as a sentence, why `prepare` would not simply write these rows. None when it would."""
     try:
         check_preconditions(run.plan)
     except TokcheckError as error:
         return str(error)
-    if (division := divide_by_column(run, splits_of_files(run.plan))) and division.refusal:
+    if (
+        division := divide_by_column(index_rows(run.files, file_splits(run.plan)), run.plan.settings)
+    ) and division.refusal:
         return f"It would write nothing, since {division.refusal}."
     if outcome.total("error") or (outcome.accepted and outcome.accepted.errors):
         return "It leaves out the rows that have errors, and writes nothing if they are many."
     if unusable := sum(len(file.rows) - int(file.is_writable.sum()) for file in run.files):
         return f"It would leave out {count(unusable, 'row')} that cannot be read or encoded."
-    if outcome.lengths and (over := outcome.lengths.over_limit) and run.reports("length/too-long"):
+    if (
+        outcome.lengths
+        and (over := outcome.lengths.over_limit)
+        and any("length/too-long" in job.reported for job in run.plan.checked)
+    ):
         return f"It would leave out or cut {count(over, 'row')} over the limit."
     if any(file.columns.ragged for file in run.files):
         return f"It takes no more than {MAX_COLUMNS:,} distinct keys."

@@ -1,7 +1,7 @@
 """What a run found, ready for any report."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from tokcheck.analysis.vocab.terms import Term
 from tokcheck.batch.context import FileContext
+from tokcheck.batch.tally import Tally
 from tokcheck.checks.support.facts import FileFacts
-from tokcheck.collectors.tally import Tally
-from tokcheck.collectors.token_samples import Portrait
+from tokcheck.collectors.token_samples import Samples, TokenSamples
+from tokcheck.collectors.traits import Traits
 from tokcheck.core.finding import Finding, Severity, Skipped
 from tokcheck.core.rule import Place, Rule
 from tokcheck.core.settings.declared import RunSettings
@@ -114,11 +115,9 @@ class Outcome:
     lengths: Lengths | None
     cost: Estimate | None
     passed_over: tuple[str, ...]
-    has_media: bool
     written: Written | None = None
     # With a baseline, the findings and counts are only the new ones.
     accepted: Accepted | None = None
-    portraits: dict[Model, Portrait] = field(default_factory=dict)
     training: TrainingJob | None = None
     # With it, the rest describes the files as they are after the fixes.
     fixed: Fixed | None = None
@@ -128,6 +127,15 @@ class Outcome:
     @property
     def rows(self) -> int:
         return sum(len(file.rows) for file in self.files)
+
+    @property
+    def has_media(self) -> bool:
+        return any(file.total(Traits).has_media for file in self.files + self.held_out)
+
+    @property
+    def token_samples(self) -> dict[Model, Samples]:
+        sampled = (file for file in self.files if TokenSamples in file.totals)
+        return {file.context.model: file.total(TokenSamples) for file in sampled if file.context.model}
 
     @property
     def stamps(self) -> list[Stamp]:
@@ -142,7 +150,7 @@ class Outcome:
 
     @property
     def is_estimate(self) -> bool:
-        """Of its token counts."""
+        """Tell whether its token counts are only estimates."""
         return any(file.context.is_estimate or file.context.uses_trainers_format for file in self.files)
 
     @property
@@ -170,7 +178,7 @@ class Outcome:
     @property
     def needs_prepare(self) -> bool:
         """Whether the trainer or service would refuse or misread some rows as they stand."""
-        return any(file.reshaped for file in self.files)
+        return any(file.total(Traits).unready for file in self.files)
 
     @property
     def failing_skips(self) -> list[Skipped]:
@@ -197,7 +205,7 @@ def percentile(ordered: NDArray[np.int32], percent: int) -> int:
     return int(ordered[-(-len(ordered) * percent // 100) - 1])
 
 
-def lengths_of(files: list[FileFacts], written: Written | None) -> Lengths | None:
+def summarize_lengths(files: list[FileFacts], written: Written | None) -> Lengths | None:
     lengths = written.lengths if written else np.concatenate([file.rows["length"] for file in files])
     lengths = np.sort(lengths[lengths >= 0])
     if not len(lengths) or not any(file.context.model for file in files):

@@ -1,25 +1,35 @@
-"""`prepare`: the same run, with its parked rows then written out as a dataset and its rejects."""
+"""`prepare` spills each chunk's cleaned rows, decides on an index of them, and writes a dataset."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tokcheck.collectors.counts import AsRead
+from tokcheck.collectors.hashes import RowHashes
+from tokcheck.collectors.traits import Traits
+from tokcheck.commands.manifest import build_manifest
 from tokcheck.commands.outcome import Outcome, SourceCounts, Written
+from tokcheck.commands.shared import build_outcome, check_job, for_the_report
 from tokcheck.core.finding import Safety
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import rows_meant
-from tokcheck.core.wording import count, listed
-from tokcheck.dataset.ledger import Sorted, Writing
+from tokcheck.core.wording import count, listed, storable
+from tokcheck.dataset.holdout import Links
+from tokcheck.dataset.index import index_rows
+from tokcheck.dataset.keep import decide_rows
+from tokcheck.dataset.parts import SpillParts
+from tokcheck.dataset.passthrough import join_types
 from tokcheck.dataset.preconditions import check_preconditions
-from tokcheck.dataset.provenance import Provenance, manifest_of
-from tokcheck.dataset.shards import write_lots
-from tokcheck.dataset.splits import Division, divide
-from tokcheck.engine.findings import storable
+from tokcheck.dataset.shards import ShardOutput, WriteStats, write_shards
+from tokcheck.dataset.splits import Division, divide, file_splits
+from tokcheck.dataset.writer import Schema, assemble
 from tokcheck.engine.inputs import NO_INPUTS, InMemoryInputs
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.plan import Plan
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer, Run
+from tokcheck.engine.run import RunResult, run_plan
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.io.column_types import Column, is_regular
 from tokcheck.io.manifest import Ledger, hash_files
 from tokcheck.io.sources.split_names import is_held_out
@@ -37,55 +47,43 @@ def prepare(
     output: Path,
     fixes: frozenset[Safety],
     overwrite: bool,
-    given: InMemoryInputs = NO_INPUTS,
+    inputs: InMemoryInputs = NO_INPUTS,
 ) -> Outcome:
-    with planned(paths, configuration, True, observer.resolving, given=given) as (plan, uses):
+    with planned(paths, configuration, observer, OpenOptions(rewrites=True), inputs) as plan:
         check_preconditions(plan)
-        settings = plan.files[0].context.settings
+        settings, format = plan.context.settings, plan.context.export.format
         if settings.overlap and settings.overlong in ("drop", "truncate"):
             observer.notice(f"--overlap does nothing with --overlong {settings.overlong}.")
-        if output.suffix == f".{plan.output_format}" != ".arrow":
+        if output.suffix == f".{format}" != ".arrow":
             observer.notice(f"--output names a folder, so the files will be inside {output}.")
         with staged(output, plan.stamps, overwrite) as staging:
-            files = tuple(
-                job if job.is_held_out else replace(job, writes="dataset", fixes=fixes) for job in plan.files
+            plan = plan.changing(
+                lambda job: job if job.is_held_out else replace(job, fixes=fixes, steps=(decide_rows,))
             )
-            return _write(
-                Run(replace(plan, files=files, spool=staging.scratch), uses, observer), staging, observer
-            )
+            plan = for_the_report(plan).collecting(SpillParts(staging.scratch), AsRead())
+            if plan.settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
+                plan = plan.collecting(Links(), RowHashes(signatures=True))
+            return _write(run_plan(plan, observer), staging, observer)
 
 
-def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
-    # `lint` does without pyarrow.
-    from tokcheck.dataset.passthrough import Carried
-    from tokcheck.dataset.writer import Schema, assemble
-
-    run.forget_dropped_rows()
-    plan = run.plan
-    columns = Column()
-    for total in run.total.files[: len(run.files)]:
-        columns.merge(total.columns, 0, 0)
-    carried = Carried(run.files, [total.columns.keys for total in run.total.files[: len(run.files)]])
-    schema = Schema(columns, _token_columns(run), plan.files[0].context.target.upload, carried)
-    if retyped := listed([*carried.lost, *(carried.beyond_json if plan.output_format == "jsonl" else ())]):
-        observer.notice(
-            f"These columns are written as JSON would hold them, and lose their types: {retyped}."
-        )
-    division = divide(run, observer)
-    refusal = _refusal_of_run(run) or division.refusal
-    writing = Writing(None if refusal else schema, plan.output_format, staging.scratch)
-    rows = write_lots(run, division, writing, staging.draft / REJECTS, observer)
+def _write(run: RunResult, staging: Staging, observer: Observer) -> Outcome:
+    plan, format, columns = run.plan, run.plan.context.export.format, Column()
+    for file in run.files:
+        columns.merge(file.columns, 0, 0)
+    schema = _schema(run, columns, observer)
+    division = divide(index_rows(run.files, file_splits(plan)).without(run.dropped), run, observer)
+    index, refusal = division.index, _refusal_of_run(run) or division.refusal
+    output = ShardOutput(None if refusal else schema, format, index.split_names, staging.scratch)
+    rows = write_shards(run, index, output, staging.draft / REJECTS, observer)
     sources = _source_counts(run, rows)
     refusal = refusal or _refusal_of_rows(rows.ledger, sources, plan, division)
-    files = {} if refusal else assemble(staging.draft, rows.shards, plan.output_format, division.is_divided)
+    hashes = {} if refusal else assemble(staging.draft, rows.shards, format, len(index.split_names) > 1)
 
+    files = index.as_written(run.files)
     lengths = rows.lengths_in(split for split in rows.splits if not is_held_out(split))
-    sizes = [
-        (name, (staging.draft / name).stat().st_size) for name in files if name.endswith(plan.output_format)
-    ]
-    errors = run.check_job(len(lengths), rows.ledger.rows_written, sizes, lengths)
-    refusal = refusal or "; ".join(errors) or None
-
+    sizes = [(name, (staging.draft / name).stat().st_size) for name in hashes if name.endswith(format)]
+    job = check_job(run, files, len(lengths), rows.ledger.rows_written, sizes, lengths)
+    refusal = refusal or "; ".join(job.errors) or None
     written = Written(
         folder=None if refusal else staging.output,
         refusal=refusal,
@@ -96,35 +94,41 @@ def _write(run: Run, staging: Staging, observer: Observer) -> Outcome:
         rejected_by_rule=rows.rejected_by_rule,
         edits_by_rule=rows.edits_by_rule,
         method=plan.method,
-        format=plan.output_format,
+        format=format,
         columns=schema.names,
         irregular_columns=schema.irregular,
         misleads_loader=bool(schema.irregular) or not is_regular(columns),
         renamed_columns=schema.renamed,
         lengths=rows.lengths_in(rows.splits),
     )
-    outcome = run.outcome(written)
+    outcome = build_outcome(run, files, job, written)
     if not refusal:
-        files[REJECTS] = hash_files(staging.draft / REJECTS)
-        staging.publish(manifest_of(outcome, plan, Provenance.of(plan), files))
+        staging.publish(
+            build_manifest(outcome, plan, hashes | {REJECTS: hash_files(staging.draft / REJECTS)})
+        )
     return outcome
 
 
-def _token_columns(run: Run) -> list[str]:
-    context = run.plan.files[0].context
-    if context.target.upload or not context.model:
-        return ["input_ids", "labels"] * context.uploads_ids
-    if run.plan.method == "DPO" or run.plan.settings.columns == "text":
-        return ["length"]
-    return ["input_ids", *["labels"] * any(each.has_labels for each in run.total.files), "length"]
+def _schema(run: RunResult, columns: Column, observer: Observer) -> Schema:
+    context = run.plan.context
+    copied, lost = join_types([(file.columns.keys, file.total(SpillParts).passthrough) for file in run.files])
+    if context.export.format == "jsonl":
+        lost += (name for name, kind in copied.items() if kind.is_beyond_json)
+    if lost:
+        observer.notice(
+            f"These columns are written as JSON would hold them, and lose their types: {listed(lost)}."
+        )
+    has_labels = any(file.total(Traits).has_labels for file in run.files)
+    token_columns = context.export.token_columns(run.plan.method, has_labels) if context.model else []
+    return Schema(columns, token_columns, copied, context.export)
 
 
-def _refusal_of_run(run: Run) -> str | None:
+def _refusal_of_run(run: RunResult) -> str | None:
     if any(job.source.problem and job.source.problem.is_absent for job in run.plan.files):
         return "a path cannot be read"
     if run.general_errors:
         return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
-    skipped = run.skipped()
+    skipped = run.skipped
     if unchecked := [each for each in skipped if each.fails_run]:
         names = ",".join(dict.fromkeys(each.rule for each in unchecked))
         return f"{unchecked[0].reason}. To go on without that check, add --ignore {names}"
@@ -133,7 +137,7 @@ def _refusal_of_run(run: Run) -> str | None:
     return None
 
 
-def _source_counts(run: Run, rows: Sorted) -> list[SourceCounts]:
+def _source_counts(run: RunResult, rows: WriteStats) -> list[SourceCounts]:
     return [
         SourceCounts(
             storable(file.source.path),

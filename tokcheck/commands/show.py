@@ -3,16 +3,21 @@
 from dataclasses import dataclass, replace
 
 from tokcheck.batch.context import FileContext
+from tokcheck.batch.job import FileJob
+from tokcheck.collectors.hashes import RowHashes
+from tokcheck.commands.shared import outcome_as_read
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import SEVERITIES, Finding
 from tokcheck.core.row import Row
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.wording import count, listed
-from tokcheck.engine.check import Examination
+from tokcheck.engine.check import check_rows
 from tokcheck.engine.findings import Quoted, finding_for
-from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.plan import BASE_COLLECTORS, Plan
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer, Run
+from tokcheck.engine.run import run_plan
+from tokcheck.io.chunks import Chunk
 from tokcheck.io.stamps import require_unchanged
 
 
@@ -31,7 +36,7 @@ class Shown:
 def show(
     paths: list[str], number: int, by_line: bool, configuration: Configuration, observer: Observer
 ) -> Shown:
-    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+    with planned(paths, configuration, observer) as plan:
         job, *others = plan.checked
         if others:
             held = listed(each.source.path for each in plan.checked)
@@ -39,10 +44,8 @@ def show(
                 raise TokcheckError(f"The config lists {held}: name one, as in {job.source.path}:{number}.")
             raise TokcheckError(f"{paths[0]} holds {held}: name one of them, or choose with --split.")
         row, on_line = _find(job, number, by_line)
-        examined = Examination([row], job, replace(plan, fast=False), rows_before=0)
-        violations = (
-            pair for pair in examined.violations[row.number] if examined.is_reported(pair[0], row.number)
-        )
+        exact = replace(job, context=replace(job.context, fast=False))
+        violations = check_rows([row], exact, 0, Chunk(0, 0, 0, rows_before=0)).reported(row.number)
         quoted = Quoted(row, job.context.model)
         findings = [finding_for(rule, violation, job.source.path, quoted) for rule, violation in violations]
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
@@ -81,12 +84,11 @@ def _dataset_findings(plan: Plan, observer: Observer) -> list[Finding]:
 
     def narrowed(job: FileJob) -> FileJob:
         rules = frozenset(id for id in job.reported if id.startswith("dataset/"))
-        gathers = job.gathers - {"words", "ids", "portrait"}
+        hashes = (each for each in job.collectors if isinstance(each, RowHashes))
+        context = replace(job.context, model=None)
         return replace(
-            job, context=replace(job.context, model=None), reported=rules, running=rules, gathers=gathers
+            job, context=context, reported=rules, running=rules, collectors=(*BASE_COLLECTORS, *hashes)
         )
 
-    files = tuple(map(narrowed, plan.files))
-    return (
-        Run(replace(plan, files=files, cap=0), [], observer).outcome().findings if files[0].reported else []
-    )
+    plan = replace(plan.changing(narrowed), models=(), cap=0)
+    return outcome_as_read(run_plan(plan, observer)).findings if plan.files[0].reported else []

@@ -1,33 +1,73 @@
-"""`stats` and `cost`: the same run, measuring each row, with only the checks that can stop one."""
+"""`stats` measures each row, with only the checks that can stop one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from tokcheck.commands.outcome import Outcome
+import numpy as np
+from numpy.typing import NDArray
+
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.measures import ROLE_NAMES, Measures, template_tokens
+from tokcheck.commands.outcome import Outcome, percentile
+from tokcheck.commands.shared import only_collecting, outcome_as_read, require_rows
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.rule import Gathered
 from tokcheck.core.settings.config import Configuration
-from tokcheck.core.wording import place_in_run
+from tokcheck.core.wording import storable
 from tokcheck.dataset.per_row import check_destination, write_per_row
-from tokcheck.dataset.statistics import Statistics, summarize
-from tokcheck.dataset.workload import build_workload
-from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer, Run
-from tokcheck.targets.pricing.estimate import Estimate, Workload
-from tokcheck.targets.pricing.options import all_estimates
+from tokcheck.engine.run import run_plan
+from tokcheck.targets.pricing.limits import Advice, Extents, advise
 
-
-class NoRowsError(TokcheckError):
-    pass
+_LONGEST_SHOWN = 5
+_BARS = 12
+_PERCENTS = (25, 50, 75, 90, 95, 99)
 
 
 @dataclass(frozen=True)
-class Costs:
+class Bar:
+    """Both ends belong to it."""
+
+    low: int
+    high: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class LongRow:
+    path: str
+    row: int
+    line: int | None
+    length: int
+
+
+@dataclass(frozen=True)
+class FileShare:
+    path: str
+    rows: int
+    tokens: int
+    supervised_tokens: int
+    # None when no row of it was counted.
+    p50: int | None
+    max: int | None
+
+
+@dataclass(frozen=True)
+class Statistics:
     outcome: Outcome
-    work: Workload
-    estimates: list[Estimate]
+    by_role: dict[str, int]
+    template_tokens: int
+    words: int
+    tokens_per_word: float | None
+    lengths: dict[str, float]
+    histogram: list[Bar]
+    longest: list[LongRow]
+    files: list[FileShare]
+    advice: Advice
 
 
 def stats(
@@ -35,53 +75,91 @@ def stats(
 ) -> Statistics:
     if per_row:
         check_destination(per_row)
-    outcome = _count(paths, configuration, observer)
+    outcome = measure_rows(paths, configuration, observer)
     if per_row:
         write_per_row(per_row, outcome.files)
     return summarize(outcome)
 
 
-def cost(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Costs:
-    outcome = _count(paths, configuration, observer)
-    if len({each.model for each in outcome.contexts}) > 1:
-        raise TokcheckError(
-            "The files are configured for different models: price them apart, or give --model."
-        )
-    context, work = outcome.contexts[0], build_workload(outcome.files, is_exact=True)
-    assert work is not None
-    return Costs(outcome, work, all_estimates(context.target, work, context.settings))
-
-
-def _count(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
-    with planned(paths, configuration, preparing=False, on_cold=observer.resolving) as (plan, _):
+def measure_rows(paths: Sequence[str], configuration: Configuration, observer: Observer) -> Outcome:
+    with planned(paths, configuration, observer) as plan:
         for job in plan.checked:
             if not job.context.model:
                 raise TokcheckError(
                     f"Tokens cannot be counted without a model. {job.context.how_to_name_a_model}"
                 )
-        jobs = tuple(only_gathering(job, plan, "measures") for job in plan.checked)
-        outcome = Run(replace(plan, files=jobs), [], observer).outcome()
+        jobs = tuple(only_collecting(job, plan, Measures()) for job in plan.checked)
+        outcome = outcome_as_read(run_plan(replace(plan, files=jobs, models=()), observer))
     require_rows(outcome, bool(outcome.as_read and outcome.as_read.tokens), "No row could be counted.")
     return outcome
 
 
-def require_rows(outcome: Outcome, has_rows: bool, otherwise: str) -> None:
-    """For a command that lists no findings. With no row to work on, the first error says why."""
-    if outcome.absent:
-        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
-    if not has_rows:
-        errors = (each for each in outcome.findings if each.severity == "error")
-        reasons = (
-            f" {place_in_run(each.path or '', each.row, each.line)}: {each.message}. {each.hint}"
-            for each in errors
-        )
-        raise NoRowsError(otherwise + next(reasons, ""))
+def summarize(outcome: Outcome) -> Statistics:
+    files, settings = outcome.files, outcome.settings
+    is_counted = np.concatenate([file.rows["length"] >= 0 for file in files])
 
+    def column(name: str) -> NDArray[Any]:
+        parts = [
+            file.rows[name] if name in ("length", "tokens") else file.total(Measures).array[name]
+            for file in files
+        ]
+        return np.concatenate(parts).compress(is_counted)
 
-def only_gathering(job: FileJob, plan: Plan, *gathers: Gathered) -> FileJob:
-    rules = plan.rules
-    stoppers = (
-        id for id in job.running if (rules[id].blocking or rules[id].essential) and not rules[id].applies
+    by_role = {name: total for name in ROLE_NAMES if (total := int(column(name).sum(dtype=np.int64)))}
+    in_words = sum(total for name, total in by_role.items() if name not in ("tools", "stored"))
+    words, ordered = int(column("words").sum(dtype=np.int64)), np.sort(column("length"))
+    extents = Extents(*map(column, ("length", "answer_start", "answer_end", "tokens")))
+    return Statistics(
+        outcome=outcome,
+        by_role=by_role,
+        template_tokens=sum(
+            int(template_tokens(file.rows, file.total(Measures).array).sum(dtype=np.int64)) for file in files
+        ),
+        words=words,
+        tokens_per_word=round(in_words / words, 3) if words else None,
+        lengths={
+            "min": int(ordered[0]),
+            **{f"p{percent}": percentile(ordered, percent) for percent in _PERCENTS},
+            "max": int(ordered[-1]),
+            "mean": round(float(ordered.mean()), 1),
+        },
+        histogram=histogram(ordered, _BARS),
+        longest=sorted((row for file in files for row in _longest(file)), key=lambda row: -row.length)[
+            :_LONGEST_SHOWN
+        ],
+        files=list(map(_share, files)),
+        advice=advise(
+            extents, outcome.contexts[0].ceiling, files[0].context.settings.max_length, settings.batch_size
+        ),
     )
-    running = frozenset((*stoppers, "file/empty"))
-    return replace(job, reported=running, running=running, gathers=frozenset(gathers), glossary=())
+
+
+def histogram(ordered: NDArray[np.int32], most_bars: int) -> list[Bar]:
+    least, most = int(ordered[0]), int(ordered[-1])
+    if most > 8 * max(percentile(ordered, 50), 8):  # Even bars would put nearly every row in the first.
+        edges = [2**power for power in range(max(least - 1, 1).bit_length() - 1, (most - 1).bit_length() + 1)]
+        edges[0] = min(edges[0], least - 1)
+    else:
+        width = 2 ** math.ceil(math.log2(max(1, (most - least + 1) / most_bars)))
+        edges = list(range((least - 1) // width * width, most + width, width))
+    counts = np.diff(np.searchsorted(ordered, edges, "right")).tolist()
+    return [
+        Bar(max(0, low + 1), high, rows) for (low, high), rows in zip(pairwise(edges), counts, strict=True)
+    ]
+
+
+def _longest(file: FileFacts) -> list[LongRow]:
+    lengths, path = file.rows["length"], storable(file.source.path)
+    order = np.argsort(-lengths, kind="stable")[:_LONGEST_SHOWN].tolist()
+    return [
+        LongRow(path, at + 1, int(file.rows["line"][at]) or None, int(lengths[at]))
+        for at in order
+        if lengths[at] >= 0
+    ]
+
+
+def _share(file: FileFacts) -> FileShare:
+    lengths = np.sort(file.rows["length"][file.rows["length"] >= 0])
+    tokens, supervised = (int(file.rows[name].sum(dtype=np.int64)) for name in ("tokens", "supervised"))
+    median, longest = (percentile(lengths, percent) if len(lengths) else None for percent in (50, 100))
+    return FileShare(storable(file.source.path), len(file.rows), tokens, supervised, median, longest)

@@ -1,6 +1,5 @@
 """Fixes as data, and how they are applied to a record."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -51,11 +50,12 @@ class Applied(Struct, frozen=True, gc=False):
 Round = list[Applied]
 
 
-def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> Round:
-    """Apply (rule id, edit) pairs in place.
+def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> tuple[dict[str, Any], Round]:
+    """Give a copy of the record with these (rule id, edit) pairs applied, and those that were.
 
     Edits that collide are left out. The caller checks the record again, which finds them again.
     """
+    record = _copied(record)
     replacements, removals = [], []
     splices: dict[FieldPath, list[tuple[str, Splice]]] = defaultdict(list)
     for rule, edit in edits:
@@ -67,10 +67,10 @@ def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> Ro
             removals.append((rule, edit))
     # One kind at a time, since a value that is replaced may hold what the others were measured on.
     if replacements:
-        return _replace(record, replacements)
+        return record, _replace(record, replacements)
     if removals:
-        return _remove(record, removals)
-    return [applied for path, pending in splices.items() for applied in _splice(record, path, pending)]
+        return record, _remove(record, removals)
+    return record, [each for path, pending in splices.items() for each in _splice(record, path, pending)]
 
 
 def changed(text: str, changes: Iterable[Change]) -> str:
@@ -82,13 +82,20 @@ def changed(text: str, changes: Iterable[Change]) -> str:
     return "".join([*pieces, text[done:]])
 
 
+def _copied(value: Any) -> Any:
+    # Several times faster than copy.deepcopy, which need not be told that JSON has no cycles.
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value
+
+
 def _replace(record: dict[str, Any], replacements: list[tuple[str, Replace]]) -> Round:
     applied: dict[FieldPath, Applied] = {}
     for rule, edit in sorted(replacements, key=lambda pair: len(pair[1].path)):
         if not any(edit.path[: depth + 1] in applied for depth in range(len(edit.path))):
             holder, key = value_at(record, edit.path[:-1]), edit.path[-1]
             applied[edit.path] = Applied(rule, edit, edit.parsed_from or holder.get(key))
-            holder[key] = copy.deepcopy(edit.value)  # Later rounds must not reach into this one's edit.
+            holder[key] = edit.value
     return list(applied.values())
 
 

@@ -1,13 +1,16 @@
-"""The typed examples that every input shape becomes."""
+"""A row format turns each record into an example. A task may declare further kinds of its own."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokcheck.core.paths import FieldPath
 
 Message = dict[str, Any]
+Record = dict[str, Any]
+Kind = TypeVar("Kind", bound="Example")
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 # The roles of a Field that instruct the model, and those that it learns to write.
@@ -39,10 +42,6 @@ class Field(Struct, gc=False):
     # Whitespace at a joined end separates this text from its neighbour, so it has meaning.
     joined_start: bool = False
     joined_end: bool = False
-    # The text with all but its prose masked, or "" when it has none. The first rule that needs it sets it.
-    prose: str | None = None
-    # Whether its exchange is about its own typography. The first rule that needs it sets it.
-    is_lesson: bool | None = None
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -54,21 +53,103 @@ class Origin(Struct, frozen=True, gc=False):
     role: FieldPath
 
 
-class Document(Struct, gc=False):
+class Example(Struct, gc=False):
+    """An example is what one row trains on. These defaults suit any kind, which overrides what it must."""
+
     fields: list[Field]
+
+    # What a service's list of `shapes` calls rows of this kind.
+    form: ClassVar[str] = ""
+    # A chat template renders it.
+    is_chat: ClassVar[bool] = False
+    # It says how good its answers are. Trainers of such rows tokenize the text themselves.
+    judges_answers: ClassVar[bool] = False
+
+    @property
+    def sides(self) -> tuple["Example", ...]:
+        """Give an example for each sequence that the model sees."""
+        return (self,)
+
+    def map_sides(self, change: Callable[[Any], Any]) -> Self:
+        """Give a copy in which `change` has replaced each side."""
+        changed: Self = change(self)
+        return changed
+
+    def find(self, kind: type[Kind]) -> list[Kind]:
+        """List the parts of this kind, for code that is about that kind alone: itself, or its sides."""
+        return [self] if isinstance(self, kind) else [side for side in self.sides if isinstance(side, kind)]
+
+    def content(self) -> object:
+        """Give all that bears on training, as plain values. Copies of a row have equal content."""
+        return [(field.role, field.text) for field in self.fields]
+
+    def exchange(self) -> tuple[object, object] | None:
+        """Divide the content before its last answer, or give None if answers to one prompt may differ."""
+        return None
+
+    def texts(self, is_joined: bool = True) -> Iterator[tuple[str, str]]:
+        """Yield each text with its role. `is_joined` says that prompt and answer share a sequence."""
+        return ((field.role, field.text) for field in self.fields)
+
+    def requests(self) -> list[str]:
+        """List what the user says. Outside a conversation it may be in some template's markup."""
+        return ["".join(field.text for field in self.fields if field.role not in ANSWER_ROLES)]
+
+    def last_path(self, role: str) -> FieldPath:
+        """Say where the last text of this role came from."""
+        return next((field.path for field in reversed(self.fields) if field.role == role), ())
+
+    def cut_path(self, answers_cut: int, cuts_input: bool) -> FieldPath:
+        """Say which field a cut at the limit reaches first."""
+        return self.last_path("text")
+
+    @property
+    def stored_ids(self) -> list[int] | None:
+        """Give the ids of a row that is tokenized already."""
+        return None
+
+
+class Document(Example):
     text: str
 
+    form = "text"
 
-class Completion(Struct, gc=False):
-    fields: list[Field]
+    def content(self) -> object:
+        return self.text
+
+    def texts(self, is_joined: bool = True) -> Iterator[tuple[str, str]]:
+        yield "text", self.text
+
+    def requests(self) -> list[str]:
+        return [self.text]
+
+
+class Completion(Example):
     prompt: str
     completion: str
-    # KTO's verdict on the answer.
-    desirable: bool | None = None
+
+    form = "completion"
+
+    def content(self) -> object:
+        return self.prompt, self.completion
+
+    def exchange(self) -> tuple[object, object] | None:
+        return (self.prompt, self.completion) if self.prompt.strip() else None
+
+    def texts(self, is_joined: bool = True) -> Iterator[tuple[str, str]]:
+        # A space that ends the prompt is part of the completion's first token.
+        prompt = self.prompt.rstrip(" ") if is_joined else self.prompt
+        yield "prompt", prompt
+        yield "completion", self.prompt[len(prompt) :] + self.completion
+
+    def requests(self) -> list[str]:
+        return ["".join(field.text for field in self.fields if field.role == "prompt") or self.prompt]
+
+    def cut_path(self, answers_cut: int, cuts_input: bool) -> FieldPath:
+        return self.last_path("prompt" if cuts_input else "completion")
 
 
-class Conversation(Struct, gc=False):
-    fields: list[Field]
+class Conversation(Example):
     # As the template receives them: text-only parts are joined, and roles keep the row's spelling.
     messages: list[Message]
     # With aliases such as "gpt" resolved, so that one misspelling is not blamed by every rule.
@@ -83,7 +164,9 @@ class Conversation(Struct, gc=False):
     origins: list[Origin] | None = None
     # Where the row sets a prompt apart from its answer: the turns of the prompt, which carry no loss.
     prompt_turns: int | None = None
-    desirable: bool | None = None
+
+    form = "messages"
+    is_chat = True
 
     @property
     def path(self) -> FieldPath:
@@ -109,43 +192,108 @@ class Conversation(Struct, gc=False):
             if isinstance(message.get("content"), list):
                 yield from (part for part in message["content"] if not is_text_part(part))
 
+    def content(self) -> tuple[object, object]:
+        """Give all but the last turn, and that turn. Call ids and the order of keys do not count."""
+        if self.plain:
+            turns: list[object] = [message["content"] for message in self.messages]
+        else:
+            pairs = ((message.get("content") or "", _beside_content(message)) for message in self.messages)
+            turns = [(content, rest) if rest else content for content, rest in pairs]
+        return (self.roles, turns[:-1], self.tools, self.template_kwargs), turns[-1:]
 
-class Preference(Struct, gc=False):
-    """The prompt with each of two answers."""
+    def exchange(self) -> tuple[object, object] | None:
+        return self.content() if len(self.roles) > 1 else None
 
-    # Those of a shared prompt stand here once.
-    fields: list[Field]
+    def texts(self, is_joined: bool = True) -> Iterator[tuple[str, str]]:
+        for role, message in zip(self.roles, self.messages, strict=True):
+            texts = (*map(message.get, REASONING_KEYS), *content_texts(message))
+            yield from ((role, text) for text in texts if text)
+
+    def requests(self) -> list[str]:
+        turns = zip(self.roles, self.messages, strict=True)
+        return [str(message.get("content")) for role, message in turns if role == "user"]
+
+    def cut_path(self, answers_cut: int, cuts_input: bool) -> FieldPath:
+        answers = self.answer_turns()
+        return self.origin(answers[-answers_cut]).content if 0 < answers_cut <= len(answers) else self.path
+
+
+class Preference(Example):
+    """A prompt has two answers, of which one is the better. `fields` has those of a shared prompt once."""
+
     chosen: Completion | Conversation
     rejected: Completion | Conversation
     # The prompt is whatever the two answers begin with, so a change to one of them could move it.
     implicit: bool = False
 
+    form = "preference"
+    judges_answers = True
 
-class Tokenized(Struct, gc=False):
-    fields: list[Field]
+    @property
+    def sides(self) -> tuple[Example, ...]:
+        return self.chosen, self.rejected
+
+    def map_sides(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, chosen=change(self.chosen), rejected=change(self.rejected))
+
+    def content(self) -> object:
+        return self.chosen.content(), self.rejected.content()
+
+
+class Judged(Example):
+    """A prompt has one answer, with KTO's verdict on it."""
+
+    answer: Completion | Conversation
+    is_desirable: bool
+
+    form = "KTO"
+    judges_answers = True
+
+    @property
+    def sides(self) -> tuple[Example, ...]:
+        return (self.answer,)
+
+    def map_sides(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, answer=change(self.answer))
+
+    def content(self) -> object:
+        return self.answer.content(), self.is_desirable
+
+
+class Tokenized(Example):
     ids: list[int]
     # The stored columns that run beside the ids, by their usual names.
     aligned: dict[str, list[int]]
     # Those of them that decide the loss. With none, every token carries loss.
     loss_from: tuple[str, ...] = ()
     # What the row's other columns say that the ids were made from.
-    originals: tuple[Document | Completion | Conversation, ...] = ()
+    originals: tuple[Example, ...] = ()
     # The row's own name for the column of ids.
     key: str = "input_ids"
 
+    form = "ids"
 
-Side = Document | Completion | Conversation | Tokenized
-Example = Side | Preference
+    def content(self) -> object:
+        return self.ids, [self.aligned[name] for name in self.loss_from]
+
+    @property
+    def stored_ids(self) -> list[int]:
+        return self.ids
 
 
-def sides(example: Example) -> tuple[Side, ...]:
-    """The sequences that the model sees of an example."""
-    return (example.chosen, example.rejected) if isinstance(example, Preference) else (example,)
+def _beside_content(message: Message) -> Message:
+    rest = {key: message[key] for key in MESSAGE_KEYS[2:] if message.get(key) not in (None, [])}
+    if rest.get("weight") == 1:
+        del rest["weight"]
+    if "tool_calls" in rest:
+        rest["tool_calls"] = list(map(unwrap_tool, rest["tool_calls"]))
+    return rest
 
 
-def path_of(example: Document | Completion, role: str) -> FieldPath:
-    """Where the last text of this role came from."""
-    return next((field.path for field in reversed(example.fields) if field.role == role), ())
+def content_texts(message: Message) -> list[str]:
+    """List the texts of a message's content, which is a string or a list of parts."""
+    content = message.get("content") or ""
+    return [content] if isinstance(content, str) else [part["text"] for part in content if is_text_part(part)]
 
 
 def is_message_extra(path: FieldPath) -> bool:

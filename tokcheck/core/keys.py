@@ -1,6 +1,7 @@
 """Recognize a record's keys, however they are spelt."""
 
 import re
+from collections.abc import Container
 from functools import lru_cache
 from typing import Any
 
@@ -28,3 +29,10 @@ def is_turn(value: Any) -> bool:
 def is_turns(value: Any) -> bool:
     """Tell whether the value is a list of turns, or one alone."""
     return is_turn(value[0] if isinstance(value, list) and value else value)
+
+
+def free_name(key: str, taken: Container[str]) -> str:
+    """Give a column a name that is not taken."""
+    while key in taken:
+        key = f"original_{key}"
+    return key

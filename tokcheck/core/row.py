@@ -56,7 +56,7 @@ class RowError(Struct, frozen=True):
 
 
 class Tokens(Struct, gc=False):
-    """A row as the trainer sees it, before any cut. Spans are half-open ranges of `ids`."""
+    """One sequence as the trainer sees it, before any cut. Spans are half-open ranges of `ids`."""
 
     ids: Ids
     # What carries loss. None when the model takes no labels for this row, or the spans are unknown.
@@ -72,21 +72,20 @@ class Tokens(Struct, gc=False):
     prompt_length: int = 0
     # Labels that the row stores, which need not be its ids.
     labels: list[int] | None = None
-    # Of a preference pair these are the tokens of the longer side. Then which side that is, and the other's.
-    side: int = 0
-    shorter: "Tokens | None" = None
+    # Where a row has several sequences, such as "chosen".
+    name: str = ""
     # Control tokens that the template never uses were encoded as text.
     is_spelt_out: bool = False
 
     @property
-    def both(self) -> "tuple[Tokens, Tokens]":
-        """Of a pair, the chosen side first."""
-        assert self.shorter is not None
-        return (self.shorter, self) if self.side else (self, self.shorter)
-
-    @property
     def every_id(self) -> Ids:
         return self.ids if self.target is None else np.concatenate([self.ids, self.target])
+
+    @property
+    def supervised(self) -> int:
+        """Count the tokens that carry loss."""
+        in_spans = sum([end - start for start, end in self.loss or ()])
+        return in_spans if self.target is None else in_spans + len(self.target)
 
     @property
     def length(self) -> int:
@@ -94,7 +93,17 @@ class Tokens(Struct, gc=False):
         return len(self.ids) if self.target is None else max(len(self.ids), len(self.target))
 
 
+class Reason(Struct):
+    """The rejects file gives these for a row that was left out."""
+
+    rule: str
+    message: str
+    field: str | None = None
+
+
 class Row(Struct, gc=False):
+    """The reader, the converter and the encoder each fill in their own fields, in that order."""
+
     # Both count from 1 within the chunk, and the merge rebases them. A format with no lines gives line 0.
     number: int
     line: int
@@ -104,11 +113,19 @@ class Row(Struct, gc=False):
     # The parse faults, then those of later steps. A fixed row starts again from the parse faults.
     errors: tuple[RowError, ...] = ()
     example: Example | None = None
+    # One for each side of the example, and the longest of them, which is held to the limit.
+    sequences: tuple[Tokens, ...] = ()
     tokens: Tokens | None = None
     # The columns that `prepare` replaces with the example's own. None when the row can stand as it is.
     consumed: tuple[str, ...] | None = None
     # The key of its list, in a JSON file whose lists are read as one.
     list_key: str | None = None
+    # The record as it was parsed, once a later step has put a changed copy in `record`.
+    parsed: dict[str, Any] | None = None
+
+    def revise(self, record: dict[str, Any]) -> None:
+        """Go on with a changed copy of the record. No step changes a record in place."""
+        self.parsed, self.record = self.parsed or self.record, record
 
     def has(self, cause: Cause) -> bool:
         return any(error.cause is cause for error in self.errors)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -13,25 +13,13 @@ from tokcheck.core.row import Row
 
 Subject = TypeVar("Subject")
 Needs = Literal["model", "limit", "context window", "base model", "config"]
-# What the pass gathers only when some rule needs it.
-Gathered = Literal[
-    "digests",
-    "question",
-    "signature",
-    "words",
-    "density",
-    "ids",
-    "measures",
-    "term rows",
-    "usage",
-    "units",
-    "texts",
-    "identity",
-    "portrait",
-]
 Applies = Literal["with an upload", "without an upload", "with a service", "with a budget"]
 Assumes = Literal["template", "cut"]
 Once = Literal["always", "if every row"]
+
+
+class CannotCheckError(Exception):
+    """A check raises this when it could not finish. Each argument is a reason, and the run does not pass."""
 
 
 class Place(Struct, frozen=True, order=True):
@@ -42,6 +30,10 @@ class Place(Struct, frozen=True, order=True):
     line: int
     # Its file's position in the run, for rules that see several.
     file: int = 0
+
+    def after(self, before: "Place") -> "Place":
+        """Move a place in a chunk past the rows and lines that come before that chunk."""
+        return Place(before.row + self.row, self.line and before.line + self.line, before.file)
 
 
 class Violation(Struct):
@@ -106,6 +98,8 @@ class Rule(Generic[Subject]):
     failing: Sample
     passing: Sample
     check: Callable[[Subject], Iterable[Violation]]
+    # The Stage at which it runs.
+    stage: object
     fix: Safety | None = None
     # What must be known for the check to run. Without it the rule is listed as skipped.
     needs: Needs | None = None
@@ -129,7 +123,10 @@ class Rule(Generic[Subject]):
     essential: bool = False
     # It runs only when it is selected by its id.
     opt_in: bool = False
-    gathers: tuple[Gathered, ...] = ()
+    # The collectors whose totals it reads.
+    collectors: tuple[Any, ...] = ()
+    # An RE2 pattern that it looks for, and that few fields match. One pass screens for all of these.
+    rare: str | None = None
 
     def severity_for(self, violation: Violation) -> Severity:
         return violation.severity or self.severity

@@ -66,3 +66,8 @@ def place_in_file(row: int | None, line: int | None) -> str:
 
 def place_in_run(path: str, row: int | None, line: int | None) -> str:
     return f"{path}:{line}" if line else f"{path} row {row}" if row else path
+
+
+def storable(text: str) -> str:
+    """Escape lone surrogates, which a path, key or value can hold and no output format can."""
+    return text.encode("utf-8", "backslashreplace").decode()

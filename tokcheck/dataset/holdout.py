@@ -3,18 +3,19 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest as _digest
 
 from tokcheck.analysis.dedup.digests import digests, media_columns
-from tokcheck.analysis.dedup.questions import MIN_TURN, user_turns, user_words
+from tokcheck.analysis.dedup.questions import BOILERPLATE, MIN_TURN, user_turns, user_words
 from tokcheck.analysis.dedup.similarity import joined
-from tokcheck.checks.dataset import BOILERPLATE
-from tokcheck.core.example import ANSWER_ROLES, Conversation, sides
+from tokcheck.batch.checked import CheckedBatch, Collector, GrowingArray
+from tokcheck.core.example import ANSWER_ROLES, Conversation
 from tokcheck.core.row import Row
+from tokcheck.core.rule import Place
 from tokcheck.core.screen import utf8
 from tokcheck.core.settings.declared import rows_meant
 from tokcheck.model.model import Model
@@ -47,26 +48,32 @@ class HeldOut(NamedTuple):
     templated: int
 
 
-def links_of(rows: list[Row], parts: list[Row], model: Model | None) -> NDArray[np.void]:
-    """`row` counts from 0."""
-    prompts = {row.number: next(_keys(row, model))[0] for row in rows}
-    links: list[tuple[int, int, int]] = []
-    for part in parts:
-        (prompt, _), *others = _keys(part, model)
-        links += (
-            (part.number - 1, key, kind)
-            for key, kind in ((prompts[part.number], _PROMPT), (prompt, _QUESTION), *others)
-        )
-    links += ((row.number - 1, *each) for row in rows for each in _twin_keys(row, model))
-    return np.array(links, LINKS)
+class Links(Collector[NDArray[Any], GrowingArray]):
+    """Collect the hashes that bind rows to one split. `row` counts from 0."""
+
+    def start(self) -> GrowingArray:
+        return GrowingArray(LINKS)
+
+    def collect(self, checked: CheckedBatch) -> NDArray[Any]:
+        model = checked.job.context.model
+        prompts = {row.number: next(_keys(row, model))[0] for row in checked.kept}
+        links: list[tuple[int, int, int]] = []
+        for part in checked.parts:
+            (prompt, _), *others = _keys(part, model)
+            own = (prompts[part.number], _PROMPT), (prompt, _QUESTION), *others
+            links += ((part.number - 1, *each) for each in own)
+        links += ((row.number - 1, *each) for row in checked.kept for each in _twin_keys(row, model))
+        return np.array(links, LINKS)
+
+    def merge(self, total: GrowingArray, part: NDArray[Any], before: Place) -> GrowingArray:
+        return total.extend(part, row=before.row)
 
 
 def _keys(row: Row, model: Model | None) -> Iterator[tuple[int, int]]:
     assert row.example is not None
     said, media = user_words(row, model)
-    side, system = sides(row.example)[0], b""
-    if isinstance(side, Conversation) and side.roles[0] != "user":
-        system = utf8(str(side.messages[0].get("content")))
+    chats = row.example.find(Conversation)[:1]
+    system = b"".join(utf8(str(chat.messages[0].get("content"))) for chat in chats if chat.roles[0] != "user")
     yield _digest(system + b"\0" + b"".join(said) + media if any(said) else digests(row)), _PROMPT
     for text in {b"".join(said), said[0]} if any(said) else ():
         yield _digest(text + media), _QUESTION

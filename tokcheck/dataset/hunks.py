@@ -9,7 +9,7 @@ from msgspec import Struct
 from tokcheck.analysis.secrets import secrets_masked
 from tokcheck.core.edit import Applied, Replace, Round, Splice
 from tokcheck.core.paths import FieldPath, format_path
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import storable
 
 _CONTEXT = 30
 _LONGEST = 200

@@ -1,112 +1,108 @@
-"""A worker's share of `prepare`: decide what each row of a chunk becomes, and park it."""
+"""Decide, in a worker, what `prepare` makes of each row: itself, its shortened parts, or a reject."""
 
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import replace
 
+from msgspec import structs
+
+from tokcheck.analysis.dedup.digests import has_media
+from tokcheck.analysis.prose.doubts import has_offsets, other_cells
+from tokcheck.batch.checked import CheckedBatch, Violations
 from tokcheck.batch.context import FileContext
 from tokcheck.core.paths import format_path
-from tokcheck.core.row import Cause, Row
-from tokcheck.dataset.spill import Part, Reason, SpooledRow, write_spool
-from tokcheck.engine.check import Examination
-from tokcheck.engine.findings import reason_for, storable
-from tokcheck.engine.plan import FileJob, Plan
-from tokcheck.io.column_types import Column, survey
+from tokcheck.core.row import Cause, Reason, Row
+from tokcheck.core.rule import Violation
+from tokcheck.core.wording import storable
+from tokcheck.engine.findings import reason_for
 from tokcheck.targets.services.refusal import UnsupportedError
-from tokcheck.targets.services.uploads import upload_row
-from tokcheck.tasks.columns import cleaned_columns, text_columns
-from tokcheck.tasks.truncation import CannotFitError, Fitted, fit
+from tokcheck.tasks.catalogue import find_task
+from tokcheck.tasks.task import CannotFitError, Ruler
 
 
-class Parked(NamedTuple):
-    # The rows that no reason rejects, and what they become: themselves, or their shortened parts.
-    kept: list[Row]
-    parts: list[Row]
-    columns: Column
-
-
-def park(path: Path, examined: Examination, usable: list[Row], job: FileJob, plan: Plan) -> Parked:
-    """A row that is made to fit loses its findings about length."""
-    # A row without its tokens or its loss cannot be written.
-    whole = {
-        row.number for row in usable if not job.context.model or (row.tokens and not row.has(Cause.NO_SPANS))
-    }
-    # Nor can a row be written that its service has no form for.
-    violations = ((number, *pair) for number, pairs in examined.violations.items() for pair in pairs)
-    whole -= {
-        number
-        for number, rule, violation in violations
-        if rule.applies == "with an upload" and not violation.severity
-    }
-    kept, parts, spooled = [], [], []
-    for row in examined.batch.rows:
-        parked = SpooledRow(row.line, row.raw, _reasons(examined, row.number, row.number in whole))
-        spooled.append(parked)
-        if not parked.reasons:
-            own = [row]
-            parked.parts = [_part(row, None, job.context)]
-        elif fitted := _fitted(row, parked, examined, job, plan):
-            own = fitted.parts
-        else:
+def decide_rows(checked: CheckedBatch) -> CheckedBatch:
+    """Give the batch with its output. A row that is made to fit loses its findings about length."""
+    context, violations = checked.job.context, dict(checked.violations)
+    whole = _writable(checked)
+    kept, parts, output, rejects, shortened = [], [], [], {}, {}
+    for row in checked.rows:
+        found, own = violations.get(row.number, []), [row]
+        reasons = _reasons(checked, row.number, found, row.number in whole) if found else []
+        assert reasons or row.number in whole, "a blocking rule explains every row that stops"
+        others = [(rule, each) for rule, each in found if not each.is_about_limit]
+        try:
+            if reasons:
+                is_only_long = row.tokens and not any(reason_for(*pair) in reasons for pair in others)
+                if not is_only_long or not (fitted := _fit(row, context)):
+                    rejects[row.number] = reasons
+                    continue
+                how, own, reasons = fitted
+            output += [
+                context.export.columns(row, part) if context.export.writes_text else {} for part in own
+            ]
+        except (CannotFitError, UnsupportedError) as error:
+            why = (
+                f"the service {error.refusal.message}" if isinstance(error, UnsupportedError) else str(error)
+            )
+            violations[row.number] = found = [(rule, _with_cause(each, why)) for rule, each in found]
+            rejects[row.number] = _reasons(checked, row.number, found, is_whole=True)
+            if not rejects[row.number]:
+                raise
             continue
-        if row.number in examined.rounds:
-            parked.fixes = examined.rules_applied(row.number)
+        if own[0] is not row:
+            violations[row.number], shortened[row.number], rejects[row.number] = others, how, reasons
         kept.append(row)
         parts += own
-    write_spool(path, spooled)
-    return Parked(kept, parts, survey([part.columns for each in spooled for part in each.parts], parts))
-
-
-def _part(row: Row, shortened: Row | None, context: FileContext) -> Part:
-    """Raises UnsupportedError."""
-    own = shortened or row
-    if context.settings.run.columns == "tokens" or context.uploads_ids:
-        return Part.of({}, own.tokens)
-    if context.target.upload:
-        return Part(
-            upload_row(own, context.target, context.settings.train_on), own.tokens.length if own.tokens else 0
-        )
-    return Part.of(
-        cleaned_columns(row) | text_columns(own) if shortened else cleaned_columns(row), own.tokens
+    return replace(
+        checked,
+        violations=violations,
+        kept=kept,
+        parts=parts,
+        output=output,
+        rejects=rejects,
+        shortened=shortened,
     )
 
 
-def _reasons(examined: Examination, number: int, is_whole: bool) -> list[Reason]:
+def _writable(checked: CheckedBatch) -> set[int]:
+    """Give the rows that have their tokens and their loss, and that the target has a form for."""
+    has_model = checked.job.context.model is not None
+    whole = {
+        row.number for row in checked.kept if not has_model or (row.tokens and not row.has(Cause.NO_SPANS))
+    }
+    found = ((number, *pair) for number, pairs in checked.violations.items() for pair in pairs)
+    return whole - {
+        number for number, rule, each in found if rule.applies == "with an upload" and not each.severity
+    }
+
+
+def _reasons(checked: CheckedBatch, number: int, found: Violations, is_whole: bool) -> list[Reason]:
     """An ignored rule rejects no row, unless the row cannot be written at all."""
-    reasons = [
+    return [
         reason_for(rule, violation)
-        for rule, violation in examined.violations.get(number, ())
+        for rule, violation in found
         if (rule.severity_for(violation) == "error" or violation.is_about_limit)
-        and (examined.is_reported(rule, number) or not is_whole)
+        and (checked.is_reported(rule, number) or not is_whole)
     ]
-    assert reasons or is_whole, "a blocking rule explains every row that stops"
-    return reasons
 
 
-def _fitted(row: Row, parked: SpooledRow, examined: Examination, job: FileJob, plan: Plan) -> Fitted | None:
-    model = job.context.model
-    others = [
-        (rule, violation)
-        for rule, violation in examined.violations[row.number]
-        if not violation.is_about_limit
-    ]
-    if not model or not row.tokens or any(reason_for(*pair) in parked.reasons for pair in others):
+def _fit(row: Row, context: FileContext) -> tuple[str, list[Row], list[Reason]] | None:
+    """Say how a row is shortened, into which parts, and what they leave out. None if it is to be dropped."""
+    example = row.example
+    assert example is not None
+    assert context.limit is not None
+    ruler = Ruler(row, context.encoder, context.limit, context.settings)
+    task = find_task(type(example), ruler.encoder.model.config.kind)
+    if (how := context.settings.overlong or task.overlong) == "drop":
         return None
-    try:
-        fitted = fit(row, job.context, model.engine(plan.fast))
-        parked.parts = [_part(row, each, job.context) for each in fitted.parts] if fitted else []
-    except (CannotFitError, UnsupportedError) as error:
-        why = error if isinstance(error, CannotFitError) else f"the service {error.refusal.message}"
-        for _, violation in examined.violations[row.number]:
-            if violation.is_about_limit:
-                violation.message, violation.hint = (
-                    f"{violation.message}; {why}",
-                    "Shorten the row, or raise the limit.",
-                )
-        parked.reasons = _reasons(examined, row.number, is_whole=True)
-        return None
-    if fitted:
-        examined.violations[row.number], parked.shortened = others, fitted.how
-        parked.reasons = [
-            Reason("length/too-long", why, storable(format_path(path))) for path, why in fitted.left_out
-        ]
-    return fitted
+    if has_media(row) or has_offsets(other_cells(row.record, example)):
+        raise CannotFitError("a cut would leave its media or offsets pointing at nothing")
+    fitted = (task.split if how == "split" else task.truncate)(example, ruler)
+    left_out = [Reason("length/too-long", why, storable(format_path(path))) for path, why in fitted.left_out]
+    return how, list(map(ruler.encoded, fitted.parts)), left_out
+
+
+def _with_cause(violation: Violation, why: str) -> Violation:
+    if not violation.is_about_limit:
+        return violation
+    return structs.replace(
+        violation, message=f"{violation.message}; {why}", hint="Shorten the row, or raise the limit."
+    )

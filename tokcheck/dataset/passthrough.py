@@ -1,19 +1,15 @@
-"""Copy the columns of an Arrow or Parquet source that no fix can touch, with their own types.
-
-Rows pass through the checks as JSON, so these are taken from the source again, as it has them.
-"""
+"""The columns of an Arrow or Parquet source that no fix can touch are copied, with their own types."""
 
 import re
-from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from tokcheck.checks.support.facts import FileFacts
-from tokcheck.dataset.spill import Rows
-from tokcheck.io.chunks import Meter
-from tokcheck.io.readers.arrow import Batches, stored_features
+from tokcheck.batch.checked import CheckedBatch
+from tokcheck.io.readers.arrow import Batches, read_piece
 
 _MAY_BE_TEXT = re.compile(r"string|binary|json")
 # JSON gives these back as they were.
@@ -28,87 +24,53 @@ class ColumnType(NamedTuple):
     type: Any
     feature: Any
 
-
-class Carried:
-    """The columns that are copied, and a reader of their values."""
-
-    def __init__(self, files: Sequence[FileFacts], names: Sequence[Collection[str]]) -> None:
-        """`names` are the columns that each file's rows are written with."""
-        self._sources = [file.source for file in files]
-        self._offers = [_offered(file, own) for file, own in zip(files, names, strict=True)]
-        self.columns: dict[str, ColumnType] = {}
-        # Those that the files give types which cannot be joined, and whose values go through JSON.
-        self.lost: list[str] = []
-        for name in dict.fromkeys(name for offer in self._offers for name in offer):
-            kinds = [offer.get(name) for offer, own in zip(self._offers, names, strict=True) if name in own]
-            if kind := _joined(kinds):
-                self.columns[name] = kind
-            elif any(each and each.type not in _PLAIN for each in kinds):
-                self.lost.append(name)
-        self._file = -1
-        self._batches: Iterator[Any] = iter(())
-        self._held: deque[Any] = deque()
-        self._start = self._end = 0
-
     @property
-    def beyond_json(self) -> list[str]:
-        """The columns whose type JSON Lines cannot keep."""
-        return [name for name, kind in self.columns.items() if kind.type not in _PLAIN]
-
-    def take(self, rows: Rows) -> dict[str, Any]:
-        """Give an array for each column. It is quickest when chunks are asked for in order."""
-        present = [name for name in self.columns if name in self._offers[rows.file]]
-        copies = self._copies(rows, present) if present else {}
-        return {
-            name: copies[name].cast(kind.type) if name in copies else pa.nulls(len(rows.numbers), kind.type)
-            for name, kind in self.columns.items()
-        }
-
-    def _copies(self, rows: Rows, names: list[str]) -> dict[str, Any]:
-        if rows.file != self._file or rows.rows_before < self._start:
-            source = self._sources[rows.file]
-            assert isinstance(source.reader, Batches)
-            self._file, self._batches = rows.file, source.reader.batches(source.stream, Meter())
-            self._held, self._start, self._end = deque(), 0, 0
-        while self._end < rows.numbers[-1]:
-            self._held.append(next(self._batches).select(names))
-            self._end += self._held[-1].num_rows
-            while self._held and self._start + self._held[0].num_rows <= rows.rows_before:
-                self._start += self._held.popleft().num_rows
-        table = pa.Table.from_batches(self._held)
-        # Slices, since `take` is not implemented for every type.
-        pieces = [table.slice(start - 1 - self._start, length) for start, length in _runs(rows.numbers)]
-        taken = pa.concat_tables(pieces)
-        return {name: pa.concat_arrays(taken[name].chunks) for name in names}
+    def is_beyond_json(self) -> bool:
+        return self.type not in _PLAIN
 
 
-def _runs(numbers: list[int]) -> list[list[int]]:
-    """Group numbers into runs that count up by one, each as its start and length."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and sum(runs[-1]) == number:
-            runs[-1][1] += 1
-        else:
-            runs.append([number, 1])
-    return runs
-
-
-def _offered(file: FileFacts, written: Collection[str]) -> dict[str, ColumnType]:
-    reader, shape = file.source.reader, file.converter.row_format
-    if not isinstance(reader, Batches) or file.damage or not len(file.rows):
+def copy_columns(checked: CheckedBatch) -> dict[str, tuple[Any, ColumnType]]:
+    """Take each such column's values for the batch's parts, from the chunk as it was read."""
+    converter, pieces = checked.job.converter, checked.chunk.pieces or ()
+    readable = [piece for piece in pieces if not piece.error]
+    if not isinstance(checked.job.source.reader, Batches) or not readable:
         return {}
-    schema = next(reader.batches(file.source.stream, Meter())).schema
-    used = {*file.converter.columns, *((shape and shape.bind(schema.names, partly=True)) or {}).values()}
-    features = stored_features(schema)
-    return {
-        each.name: ColumnType(_loadable(each.type), features.get(each.name))
-        for each in schema
-        if each.name in written
-        and each.name not in _OWN
-        and schema.names.count(each.name) == 1
-        and not (each.name in used and _MAY_BE_TEXT.search(str(each.type)))
-        and _loadable(each.type) is not None
-    }
+    batches = list(map(read_piece, readable))
+    schema, sizes = batches[0].schema, (batch.num_rows for batch in batches)
+    bound = converter.row_format and converter.row_format.bind(schema.names, partly=True)
+    used = {*converter.columns, *(bound or {}).values()}
+    # A piece with an error is one row, which is in no batch.
+    is_held = np.concatenate([[False] if piece.error else [True] * next(sizes) for piece in pieces])
+    at = (np.cumsum(is_held) - 1)[[part.number - 1 for part in checked.parts]]
+    copies = {}
+    for each in schema:
+        is_text = each.name in _OWN or (each.name in used and _MAY_BE_TEXT.search(str(each.type)))
+        if not is_text and schema.names.count(each.name) == 1 and (kind := _loadable(each.type)) is not None:
+            values = take_values(pa.chunked_array([batch[each.name] for batch in batches]), at).cast(kind)
+            copies[each.name] = values, ColumnType(kind, readable[0].value.get(each.name))
+    return copies
+
+
+def take_values(column: Any, positions: NDArray[Any]) -> Any:
+    whole = column.combine_chunks()
+    try:
+        return whole.take(positions)
+    except pa.ArrowNotImplementedError:  # Views of strings, for one.
+        return pa.concat_arrays([whole[:0], *(whole.slice(at, 1) for at in positions.tolist())])
+
+
+def join_types(
+    files: Sequence[tuple[Collection[str], dict[str, ColumnType]]],
+) -> tuple[dict[str, ColumnType], list[str]]:
+    """Take each file's written and copied columns. Give a type for each copy, and those that lose theirs."""
+    joined, lost = {}, []
+    for name in dict.fromkeys(name for written, copied in files for name in copied if name in written):
+        kinds = [copied.get(name) for written, copied in files if name in written]
+        if kind := _joined(kinds):
+            joined[name] = kind
+        elif any(each and each.is_beyond_json for each in kinds):
+            lost.append(name)
+    return joined, lost
 
 
 def _loadable(kind: Any) -> Any:

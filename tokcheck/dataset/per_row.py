@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tokcheck.checks.support.facts import ROLE_NAMES, FileFacts, template_tokens
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.measures import ROLE_NAMES, Measures, template_tokens
 from tokcheck.core.errors import TokcheckError
 from tokcheck.io.own_files import is_per_row_table
 from tokcheck.io.writers.inplace.formulas import FORMULA_STARTS
@@ -37,14 +38,14 @@ def write_per_row(output: Path, files: list[FileFacts]) -> None:
 def _table(file: FileFacts) -> Any:
     import pyarrow as pa
 
-    rows = file.rows
+    rows, measures = file.rows, file.total(Measures).array
     counts = {
         "tokens": rows["tokens"],
         "supervised_tokens": rows["supervised"],
         "length": rows["length"],
-        **{f"{name}_tokens": file.measures[name] for name in ROLE_NAMES},
-        "template_tokens": template_tokens(file),
-        "words": file.measures["words"],
+        **{f"{name}_tokens": measures[name] for name in ROLE_NAMES},
+        "template_tokens": template_tokens(rows, measures),
+        "words": measures["words"],
     }
     path = file.source.path.encode(errors="backslashreplace").decode()
     if path[0].isspace() or unicodedata.normalize("NFKC", path).startswith(FORMULA_STARTS):

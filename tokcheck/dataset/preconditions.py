@@ -4,14 +4,14 @@ import shlex
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import listed
-from tokcheck.dataset.splits import MERGE_ADVICE, splits_of_files
+from tokcheck.dataset.splits import MERGE_ADVICE, file_splits
 from tokcheck.engine.plan import Plan
 
 
 def check_preconditions(plan: Plan) -> None:
     _check_one_dataset(plan)
     _check_splits(plan)
-    _check_output(plan)
+    plan.context.export.check(plan.method, plan.context.model is not None)
     _check_cuts(plan)
 
 
@@ -34,32 +34,11 @@ def _check_splits(plan: Plan) -> None:
             f"{listed(doubtful, 3)} may be held-out data, which must not be trained on. "
             f"--eval {shlex.quote(doubtful[0])} holds it out, and {MERGE_ADVICE}."
         )
-    if plan.settings.test_size and len(splits := dict.fromkeys(splits_of_files(plan))) > 1:
+    if plan.settings.test_size and len(splits := dict.fromkeys(file_splits(plan))) > 1:
         raise TokcheckError(
             f"The data has the splits {listed(splits)}. To divide one anew, name it alone or with --split; "
             "to divide all of it, add --merge-splits."
         )
-
-
-def _check_output(plan: Plan) -> None:
-    settings = plan.settings
-    target = plan.files[0].context.target
-    if target.service and len(target.service.uploads) > 1 and not target.model:
-        advice = plan.files[0].context.how_to_name_a_model
-        raise TokcheckError(f"The form of {target.label}'s rows depends on the model. {advice}")
-    formats = ["jsonl", *["parquet"] * ("parquet" in target.upload.takes)] if target.upload else None
-    if formats and (
-        plan.output_format not in formats or (settings.columns, plan.output_format) == ("tokens", "jsonl")
-    ):
-        ids = ", or token ids with --output-format parquet" * (len(formats) > 1)
-        raise TokcheckError(
-            f"{target.label} takes text as JSON Lines{ids}: leave out --output-format and --columns."
-        )
-    only_ids = settings.columns == "tokens" or plan.files[0].context.uploads_ids
-    if only_ids and plan.method != "SFT":
-        raise TokcheckError(f"For {plan.method}, {target.label} takes only text, and not token ids.")
-    if only_ids and not plan.files[0].context.model:
-        raise TokcheckError("Token ids need a model to tokenize with: add --model.")
 
 
 def _check_cuts(plan: Plan) -> None:

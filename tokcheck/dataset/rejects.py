@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 
 from tokcheck.analysis.secrets import Mask, row_without_secrets
-from tokcheck.core.row import Row
+from tokcheck.core.row import Reason, Row
 from tokcheck.core.rule import Place
-from tokcheck.dataset.spill import Reason
 
 
 def reject_line(

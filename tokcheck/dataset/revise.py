@@ -1,21 +1,25 @@
-"""A worker's share of `fix`: turn the edits of a chunk's rows into patches for the file, and park them."""
+"""In a worker of `fix`, turn the edits of a chunk's rows into patches for the file, and spill them."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import xxhash
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from tokcheck.batch.checked import CheckedBatch, Collector, PerRow
 from tokcheck.core.edit import Edit
 from tokcheck.core.row import Cause, Row
+from tokcheck.core.rule import Place
 from tokcheck.dataset.hunks import Hunk, make_hunks
-from tokcheck.dataset.spill import write_spool
-from tokcheck.engine.check import Examination
-from tokcheck.engine.plan import FileJob
+from tokcheck.dataset.spill import Spill, new_spill
 from tokcheck.io.chunks import Chunk
-from tokcheck.io.writers.inplace.patches import Patch, UnwritableError, editor_for, source_piece
+from tokcheck.io.source import Source
+from tokcheck.io.writers.inplace.patches import Editor, Patch, UnwritableError, editor_for, source_piece
 
 
 class Revision(msgspec.Struct, array_like=True, gc=False):
@@ -30,48 +34,73 @@ class Revision(msgspec.Struct, array_like=True, gc=False):
     hunks: list[Hunk]
 
 
-class Reviser:
-    def __init__(self, job: FileJob, chunk: Chunk) -> None:
-        editor = editor_for(job.source.reader)
-        assert editor is not None
-        self._job, self._chunk, self._editor = job, chunk, editor
+class Contents(PerRow):
+    """Hash all that was read of each row, to prove that a new file reads as it was meant to."""
 
-    def can_hold(self, row: Row, edit: Edit) -> bool:
-        piece, around = source_piece(row, self._chunk, self._editor), (self._chunk.pieces or ())
-        neighbours = [*around[max(0, row.number - 2) : row.number - 1], *around[row.number : row.number + 1]]
-        return _is_sound(row) and self._editor.can_hold(piece, edit, neighbours)
+    dtype = np.dtype(np.uint64)
 
-    def park(self, path: Path, examined: Examination) -> list[Row]:
-        """The chunk's rows as the new file should read them."""
-        job, rows = self._job, list(examined.batch.rows)
-        originals = self._originals(examined)
-        revisions = []
-        for row in rows if "unsafe" in job.fixes else [rows[number - 1] for number in originals]:
-            if not _is_sound(row):
+    def collect(self, checked: CheckedBatch) -> NDArray[Any]:
+        return _hash_contents(checked.rows)
+
+
+@dataclass
+class Revised:
+    spills: list[Spill] = field(default_factory=list)
+    # The hashes of the rows as the new file should read them, for each chunk.
+    contents: list[NDArray[np.uint64]] = field(default_factory=list)
+    has_edits: bool = False
+
+
+@dataclass(frozen=True)
+class SpillRevisions(Collector[Revised, Revised]):
+    folder: Path = Path()
+    with_hunks: bool = False
+
+    def start(self) -> Revised:
+        return Revised()
+
+    def collect(self, checked: CheckedBatch) -> Revised:
+        job, rows, revisions = checked.job, list(checked.rows), []
+        editor = _editor(job.source)
+        for row in checked.rows:
+            rounds = checked.edits.get(row.number, [])
+            if not _is_sound(row) or not (rounds or "unsafe" in job.fixes):
                 continue
-            piece, rounds = source_piece(row, self._chunk, self._editor), examined.rounds.get(row.number, [])
+            piece = source_piece(row, checked.chunk, editor)
             try:
-                patches = self._editor.patches(piece, rounds)
+                patches = editor.patches(piece, rounds)
             except UnwritableError:
-                row, rounds = originals[row.number], []
-                rows[row.number - 1], patches = row, self._editor.patches(piece, rounds)
-            fixes = examined.rules_applied(row.number) if rounds else []
-            hunks = list(make_hunks(rounds)) if job.writes == "diff" else []
+                rounds, patches = [], editor.patches(piece, [])
+                rows[row.number - 1] = unfixed = replace(row, record=row.parsed)
+                job.converter.convert_rows([unfixed])
+            fixes = checked.rules_applied(row.number) if rounds else []
+            hunks = list(make_hunks(rounds)) if self.with_hunks else []
             revisions.append(Revision(row.number, row.line, row.raw, patches, fixes, hunks))
-        write_spool(path, revisions)
-        return rows
+        return Revised(
+            [new_spill(self.folder, checked, revisions)], [_hash_contents(rows)], bool(checked.edits)
+        )
 
-    def _originals(self, examined: Examination) -> dict[int, Row]:
-        """The edited rows as they were, in order."""
-        if not examined.rounds:
-            return {}
-        rows = [row for row in self._job.source.parse(self._chunk)[0] if row.number in examined.rounds]
-        self._job.converter.convert_rows(rows)
-        return {row.number: row for row in rows}
+    def merge(self, total: Revised, part: Revised, before: Place) -> Revised:
+        total.spills += (each._replace(before=before) for each in part.spills)
+        total.contents += part.contents
+        total.has_edits |= part.has_edits
+        return total
 
 
-def contents_of(rows: list[Row]) -> NDArray[np.uint64]:
-    """A hash of all that was read of each row, to prove that a new file reads as it was meant to."""
+def can_hold(source: Source, chunk: Chunk, row: Row, edit: Edit) -> bool:
+    """Tell whether the row's place in its file has room for an edit."""
+    editor, around = _editor(source), chunk.pieces or ()
+    neighbours = [*around[max(0, row.number - 2) : row.number - 1], *around[row.number : row.number + 1]]
+    return _is_sound(row) and editor.can_hold(source_piece(row, chunk, editor), edit, neighbours)
+
+
+def _editor(source: Source) -> Editor[Any]:
+    editor = editor_for(source.reader)
+    assert editor is not None
+    return editor
+
+
+def _hash_contents(rows: list[Row]) -> NDArray[np.uint64]:
     return np.array([xxhash.xxh3_64_intdigest(_content(row)) for row in rows], np.uint64)
 
 

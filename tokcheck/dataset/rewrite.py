@@ -1,27 +1,27 @@
-"""One file's way through `fix`: from its parked revisions to a draft, and from there into its place."""
+"""One file's way through `fix`: from its spilled revisions to a draft, and from there into its place."""
 
 import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from tokcheck.batch.job import FileJob
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.rule import Place
+from tokcheck.core.wording import storable
 from tokcheck.dataset.hunks import Hunk, removal_hunk
 from tokcheck.dataset.rejects import reject_line
-from tokcheck.dataset.revise import Revision
-from tokcheck.dataset.spill import take_spool
-from tokcheck.engine.findings import storable
-from tokcheck.engine.plan import FileJob
-from tokcheck.engine.planning import reading
-from tokcheck.engine.run import Observer, Run
+from tokcheck.dataset.revise import Contents, Revision, SpillRevisions
+from tokcheck.dataset.spill import read_entries
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.planning import replace_source
+from tokcheck.engine.run import RunResult
 from tokcheck.io.compression import DamagedError
 from tokcheck.io.writers.inplace.draft import put_in_place, write_draft
 from tokcheck.io.writers.inplace.patches import Patch, editor_for
@@ -35,13 +35,12 @@ class CannotRewriteError(Exception):
 class Rewrite(ExitStack):
     """Leaving it as a context manager removes its drafts."""
 
-    def __init__(self, run: Run, index: int) -> None:
+    def __init__(self, run: RunResult, index: int, is_diff: bool) -> None:
         """`index` is the file's position in the run."""
         super().__init__()
-        self._run, self._index = run, index
-        self._total = run.total.files[index]
-        self._source = self._total.job.source
-        self._is_diff = self._total.job.writes == "diff"
+        self._run, self._index, self._is_diff = run, index, is_diff
+        self._job, self.revised = run.files[index].job, run.files[index].total(SpillRevisions)
+        self._source = self._job.source
         editor = editor_for(self._source.reader)
         assert editor is not None
         self._editor = editor
@@ -55,14 +54,12 @@ class Rewrite(ExitStack):
 
     @property
     def is_wanted(self) -> bool:
-        may_remove = "unsafe" in self._total.job.fixes and any(
-            file == self._index for file, _ in self._run.dropped
-        )
-        return self._total.has_edits or may_remove or self._converts
+        may_remove = "unsafe" in self._job.fixes and any(file == self._index for file, _ in self._run.dropped)
+        return self.revised.has_edits or may_remove or self._converts
 
     @property
     def _converts(self) -> bool:
-        return self._source.stream.encoding.codec != "utf-8" and "file/encoding" in self._total.job.reported
+        return self._source.stream.encoding.codec != "utf-8" and "file/encoding" in self._job.reported
 
     def write(self, observer: Observer) -> None:
         """Raises CannotRewriteError."""
@@ -93,22 +90,22 @@ class Rewrite(ExitStack):
 
     def _draft_for(self, file: Path) -> Path:
         """On the file's own file system, so that publishing is a rename."""
-        is_kept = not self._is_diff and (file == self.file or "unsafe" in self._total.job.fixes)
+        is_kept = not self._is_diff and (file == self.file or "unsafe" in self._job.fixes)
         handle, name = tempfile.mkstemp(prefix=".tokcheck-", dir=file.parent if is_kept else None)
         os.close(handle)
         self.callback(Path(name).unlink, missing_ok=True)
         return Path(name)
 
     def _copy_earlier_rejects(self, rejects: BinaryIO) -> None:
-        if "unsafe" in self._total.job.fixes and Path(self.rejects).exists():
+        if "unsafe" in self._job.fixes and Path(self.rejects).exists():
             with Path(self.rejects).open("rb") as earlier:
                 rejects.writelines(line.removesuffix(b"\n") + b"\n" for line in earlier)
 
     def _patches(self, rejects: BinaryIO, observer: Observer) -> Iterator[Patch]:
-        dropped = self._run.dropped if "unsafe" in self._total.job.fixes else {}
-        for spool in self._total.spools:
-            for row in take_spool(spool.path, list[Revision]):
-                place = Place(row.number + spool.rows_before, row.line + spool.lines_before)
+        dropped = self._run.dropped if "unsafe" in self._job.fixes else {}
+        for spill in self.revised.spills:
+            for row in read_entries(spill, list[Revision]):
+                place = Place(row.number, row.line).after(spill.before)
                 if reasons := dropped.get((self._index, place.row)):
                     rejects.write(reject_line(storable(self.path), place, row.raw, reasons))
                     row.fixes = [reason.rule for reason in reasons]
@@ -123,8 +120,9 @@ class Rewrite(ExitStack):
                     self._show(place, hunk)
                 for patch in row.patches:
                     yield Patch(
-                        patch.at + spool.lines_before, patch.old, None if reasons else patch.new, patch.lead
+                        patch.at + spill.before.line, patch.old, None if reasons else patch.new, patch.lead
                     )
+            spill.path.unlink()
             observer.advance(1)
 
     def _show(self, place: Place | None, hunk: Hunk) -> None:
@@ -133,12 +131,14 @@ class Rewrite(ExitStack):
 
     def job(self, original: FileJob) -> FileJob:
         """To lint the draft under the file's name."""
-        return replace(reading(original, self._draft), keeps_contents=True)
+        return replace_source(original, self._draft).collecting(Contents())
 
-    def first_misread_row(self, of_drafts: Run) -> int | None:
-        numbers = np.delete(np.arange(1, self._total.rows + 1), np.array(self.removed, int) - 1)
-        meant = np.frombuffer(self._total.contents, np.uint64)[numbers - 1]
-        read = np.frombuffer(of_drafts.total.files[self._index].contents, np.uint64)
+    def first_misread_row(self, of_drafts: RunResult) -> int | None:
+        numbers = np.delete(
+            np.arange(1, len(self._run.files[self._index].rows) + 1), np.array(self.removed, int) - 1
+        )
+        meant = np.concatenate([np.zeros(0, np.uint64), *self.revised.contents])[numbers - 1]
+        read = of_drafts.files[self._index].total(Contents).array
         both = min(len(meant), len(read))
         differing = np.flatnonzero(meant[:both] != read[:both])
         if len(differing):

@@ -1,33 +1,114 @@
-"""Share the parked chunks of `prepare` out to the workers that write them, and collect what they wrote."""
+"""Write the spills of `prepare` out as shards and rejects, by the index, and account for every row."""
 
 import shutil
-from collections.abc import Iterator
+import tempfile
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
 from pathlib import Path
+from typing import NamedTuple
 
-from tokcheck.dataset.ledger import Decided, Sorted, Writing, write_lot
-from tokcheck.dataset.spill import Reason
-from tokcheck.dataset.splits import Division
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokcheck.core.layout import REJECTS
+from tokcheck.core.row import Reason
+from tokcheck.core.rule import Place
+from tokcheck.core.settings.declared import OutputFormat
+from tokcheck.core.wording import storable
+from tokcheck.dataset.index import RowIndex
+from tokcheck.dataset.parts import RowEntry, SpillParts, read_table, table_path
+from tokcheck.dataset.passthrough import take_values
+from tokcheck.dataset.rejects import reject_line
+from tokcheck.dataset.spill import Spill, read_entries
+from tokcheck.dataset.writer import Schema, Shard, ShardWriter, TakenParts
 from tokcheck.engine.executors.dispatch import mapped
-from tokcheck.engine.findings import storable
-from tokcheck.engine.run import Observer, Run
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.run import RunResult
+from tokcheck.io.manifest import Ledger
+from tokcheck.io.sources.split_names import training_first
+from tokcheck.targets.export import Export
 
-# Of input. A lot becomes one shard of each split, about three times its size.
-_LARGEST_LOT = 128 << 20
-_SMALLEST_LOT = 8 << 20
-_USUAL_LOTS = 4
+# Of input. The spills of one task become one shard of each split, about three times their size.
+LARGEST_SHARD = 128 << 20
+_SMALLEST_SHARD = 8 << 20
+_USUAL_SHARDS = 4
 
 
-def write_lots(run: Run, division: Division, writing: Writing, rejects: Path, observer: Observer) -> Sorted:
-    total, lots = Sorted(), _lots(run, division)
-    observer.begin("Writing", sum(map(len, lots)))
-    with closing(mapped(run.plan, write_lot, writing, [(lot,) for lot in lots])) as finished:
-        for lot, done in zip(lots, finished, strict=True):
+class ShardInput(NamedTuple):
+    """A spill goes to a writer with its share of the index."""
+
+    spill: Spill
+    path: str
+    splits: NDArray[np.uint16]
+    # By their position in the spill.
+    dropped: dict[int, list[Reason]]
+
+
+@dataclass(frozen=True)
+class ShardOutput:
+    # None when no dataset will be written, and only the rejects are wanted.
+    schema: Schema | None
+    format: OutputFormat
+    split_names: list[str]
+    scratch: Path
+
+
+@dataclass
+class WriteStats:
+    """It says what became of the rows of one task, or of all."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    rejected_by_rule: Counter[str] = field(default_factory=Counter)
+    edits_by_rule: Counter[str] = field(default_factory=Counter)
+    # By the position of their file: the rows that were rejected, and those of them that were copies.
+    rejected: Counter[int] = field(default_factory=Counter)
+    duplicates: Counter[int] = field(default_factory=Counter)
+    # Of each row that is written, by split.
+    lengths: "dict[str, array[int]]" = field(default_factory=dict)
+    shards: list[Shard] = field(default_factory=list)
+    rejects: list[Path] = field(default_factory=list)
+
+    @property
+    def splits(self) -> dict[str, int]:
+        names = sorted(self.lengths, key=training_first)
+        return {name: len(self.lengths[name]) for name in names}
+
+    def lengths_in(self, splits: Iterable[str]) -> NDArray[np.int32]:
+        return np.concatenate(
+            [np.zeros(0, np.int32), *(np.frombuffer(self.lengths[each], np.int32) for each in splits)]
+        )
+
+    def add(self, later: "WriteStats") -> None:
+        for name in Ledger.__struct_fields__:
+            setattr(self.ledger, name, getattr(self.ledger, name) + getattr(later.ledger, name))
+        self.rejected_by_rule += later.rejected_by_rule
+        self.edits_by_rule += later.edits_by_rule
+        self.rejected += later.rejected
+        self.duplicates += later.duplicates
+        for split, lengths in later.lengths.items():
+            self.lengths.setdefault(split, array("i")).extend(lengths)
+        self.shards += later.shards
+        self.rejects += later.rejects
+
+
+def write_shards(
+    run: RunResult, index: RowIndex, output: ShardOutput, rejects: Path, observer: Observer
+) -> WriteStats:
+    total, groups = WriteStats(), _group(list(_inputs(run, index)), run.plan.context.export)
+    observer.begin("Writing", sum(map(len, groups)))
+    with closing(mapped(run.plan, write_shard, output, [(group,) for group in groups])) as finished:
+        for group, done in zip(groups, finished, strict=True):
             total.add(done)
-            for chunk in lot:
-                chunk.spool.path.unlink()
-            observer.advance(len(lot))
+            for each in group:
+                each.spill.path.unlink()
+                table_path(each.spill).unlink()
+            observer.advance(len(group))
     with rejects.open("wb") as joined:
         for part in total.rejects:
             with part.open("rb") as opened:
@@ -35,32 +116,79 @@ def write_lots(run: Run, division: Division, writing: Writing, rejects: Path, ob
     return total
 
 
-def _lots(run: Run, division: Division) -> list[list[Decided]]:
-    """They depend on the data alone, so that the folder is the same wherever it is written."""
-    chunks = list(_decided(run, division))
-    content = sum(chunk.spool.content_bytes for chunk in chunks)
-    count = max(-(-content // _LARGEST_LOT), min(_USUAL_LOTS, content // _SMALLEST_LOT // 2 * 2), 1)
-    if run.plan.output_format == "jsonl" or run.plan.files[0].context.target.upload:
+def _inputs(run: RunResult, index: RowIndex) -> Iterator[ShardInput]:
+    dropped = sorted(index.dropped)
+    for file in run.files:
+        for spill in file.total(SpillParts).spills:
+            start = index.position(spill.before.file, spill.before.row + 1)
+            own = dropped[bisect_left(dropped, start) : bisect_left(dropped, start + spill.rows)]
+            splits = index.splits[start : start + spill.rows]
+            yield ShardInput(
+                spill, storable(file.source.path), splits, {at - start: index.dropped[at] for at in own}
+            )
+
+
+def _group(inputs: list[ShardInput], export: Export) -> list[list[ShardInput]]:
+    """Share the spills out by the data alone, so that the folder is the same wherever it is written."""
+    *starts, content = accumulate((each.spill.content_bytes for each in inputs), initial=0)
+    count = max(-(-content // LARGEST_SHARD), min(_USUAL_SHARDS, content // _SMALLEST_SHARD // 2 * 2), 1)
+    if export.format == "jsonl" or not export.is_dataset:
         count = 1  # These are one file for each split.
-    numbers, passed = [], 0
-    for chunk in chunks:
-        numbers.append(min(passed * count // max(content, 1), count - 1))
-        passed += chunk.spool.content_bytes
-    return [
-        [chunk for _, chunk in lot]
-        for _, lot in groupby(zip(numbers, chunks, strict=True), lambda pair: pair[0])
-    ]
+    numbered = zip(
+        (min(start * count // max(content, 1), count - 1) for start in starts), inputs, strict=True
+    )
+    return [[each for _, each in group] for _, group in groupby(numbered, lambda pair: pair[0])]
 
 
-def _decided(run: Run, division: Division) -> Iterator[Decided]:
-    dropped = sorted(run.dropped, reverse=True)
-    for file, total in enumerate(run.total.files[: len(run.files)]):
-        path = storable(total.job.source.path)
-        for spool in total.spools:
-            end = spool.rows_before + spool.rows
-            own: dict[int, list[Reason]] = {}
-            while dropped and dropped[-1] <= (file, end):
-                own[dropped[-1][1]] = run.dropped[dropped[-1]]
-                dropped.pop()
-            moved = division.moved(file, spool.rows_before, end)
-            yield Decided(file, path, spool, own, division.splits[file], moved)
+def write_shard(output: ShardOutput, inputs: list[ShardInput]) -> WriteStats:
+    """Write one shard of each split. It changes nothing outside a folder of its own, so it can run again."""
+    folder = Path(tempfile.mkdtemp(dir=output.scratch))
+    done = WriteStats(rejects=[folder / REJECTS])
+    with done.rejects[0].open("wb") as rejects, ShardWriter(folder, output.format) as writer:
+        for each in inputs:
+            rejects.writelines(_account(each, done))
+            table = read_table(each.spill)
+            rows, lengths = table["row"].to_numpy(), table["length"].to_numpy()
+            is_kept, splits = ~np.isin(rows, list(each.dropped)), each.splits[rows]
+            for code in dict.fromkeys(splits[is_kept].tolist()):
+                split, at = output.split_names[code], np.flatnonzero(is_kept & (splits == code))
+                done.lengths.setdefault(split, array("i")).extend(lengths[at].tolist())
+                if output.schema:
+                    taken = pa.table({name: take_values(table[name], at) for name in table.schema.names})
+                    writer.write(
+                        split,
+                        TakenParts(taken, each.path, rows[at] + each.spill.before.row + 1),
+                        output.schema,
+                    )
+        done.shards = writer.finish()
+    return done
+
+
+def _account(spilled: ShardInput, done: WriteStats) -> Iterator[bytes]:
+    """Count each row of a spill, and yield a line for each that is rejected, whole or in part."""
+    before, ledger = spilled.spill.before, done.ledger
+    for at, row in enumerate(read_entries(spilled.spill, list[RowEntry])):
+        ledger.rows_read += 1
+        parts, reasons = (
+            (0, spilled.dropped[at]) if row.parts and at in spilled.dropped else (row.parts, row.reasons)
+        )
+        if reasons:
+            yield reject_line(
+                spilled.path, Place(at + 1, row.line).after(before), row.raw, reasons, bool(parts)
+            )
+        if not parts:
+            rules = {reason.rule for reason in reasons}
+            ledger.rows_rejected += 1
+            done.rejected_by_rule.update(rules)
+            done.rejected[before.file] += 1
+            done.duplicates[before.file] += "dataset/duplicate" in rules
+            continue
+        ledger.rows_kept += 1
+        ledger.rows_written += parts
+        if row.fixes:
+            done.edits_by_rule.update(row.fixes)
+        if row.shortened:
+            ledger.parts_rejected += len(reasons)
+            ledger.rows_truncated += row.shortened == "truncate"
+            ledger.rows_split += row.shortened == "split"
+            ledger.parts += parts * (row.shortened == "split")

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tokcheck.batch.context import FileContext
 from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.measures import Measures
 from tokcheck.model.loading.size import measured_size
 from tokcheck.model.loading.spec import Size
 from tokcheck.targets.pricing.estimate import Requests, Workload, token_range
@@ -80,7 +81,7 @@ def _size(context: FileContext, is_exact: bool) -> Size | None:
 
 def _requests(files: list[FileFacts]) -> Requests | None:
     number, read, written = (
-        sum(int(file.measures[name].sum(dtype=np.int64)) for file in files)
+        sum(int(file.total(Measures).array[name].sum(dtype=np.int64)) for file in files)
         for name in ("requests", "read", "written")
     )
     return Requests(read / number, written / number) if number else None

@@ -1,53 +1,54 @@
-"""Stream rows into the files that `datasets` opens: Arrow for `load_from_disk`, or Parquet or JSON Lines."""
+"""Stream spilled rows into files that `datasets` opens: Arrow, Parquet or JSON Lines."""
 
-import codecs
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import ExitStack
-from operator import attrgetter
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.keys import free_name
 from tokcheck.core.settings.declared import OutputFormat
-from tokcheck.core.targets import Upload
-from tokcheck.dataset.passthrough import Carried
-from tokcheck.dataset.spill import Part, Rows
+from tokcheck.dataset.parts import column_name, read_records
+from tokcheck.dataset.passthrough import ColumnType
 from tokcheck.io.column_types import MAX_COLUMNS, Column
 from tokcheck.io.manifest import hash_files
 from tokcheck.io.sources.split_names import training_first
-from tokcheck.io.writers.arrays import arrow_type, build_array, id_lists
-from tokcheck.tasks.columns import free_name
+from tokcheck.io.writers.arrays import arrow_type, build_array, holds_json
+from tokcheck.targets.export import Export
 
-_OF_A_PART: dict[str, Callable[[Part], Any]] = {
-    "input_ids": attrgetter("input_ids"),
-    "labels": Part.all_labels,
-    "length": attrgetter("length"),
-}
+
+class TakenParts(NamedTuple):
+    """These parts of one spill go to one split."""
+
+    table: Any
+    path: str
+    # The row of the source behind each.
+    numbers: NDArray[np.int64]
 
 
 class Schema:
-    def __init__(
-        self, columns: Column, token_columns: list[str], upload: Upload | None, carried: Carried
-    ) -> None:
-        """`token_columns` are those of input_ids, labels and length that are to be written.
+    """The schema has the output's columns and their types, and turns spilled parts into its rows."""
 
-        An upload is one file for each split, and says nothing of where its rows came from.
-        """
+    def __init__(
+        self, columns: Column, token_columns: list[str], passthrough: dict[str, ColumnType], export: Export
+    ) -> None:
+        """`token_columns` are those of input_ids, labels and length that are to be written."""
         if columns.ragged:
             raise TokcheckError(
                 f"The rows have over {MAX_COLUMNS:,} distinct keys: nest those that are not columns."
             )
-        self._token_columns = token_columns
+        self._token_columns, self._passthrough = token_columns, passthrough
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
-        self.upload, self._carried = upload, carried
-        self._features = {key: kind.feature for key, kind in carried.columns.items()}
-        own = token_columns if upload else [*token_columns, "source_path", "source_row"]
+        self._has_provenance, self.preamble = export.is_dataset, export.preamble
+        own = [*token_columns, *("source_path", "source_row") * self._has_provenance]
         # A source column is never lost to one of ours.
         self.renamed = {
             key: free_name(key.replace("\0", "_"), columns.keys)  # Arrow ends a name at a NUL.
@@ -55,32 +56,41 @@ class Schema:
             if key in own or "\0" in key
         }
         # Those that hold JSON somewhere, because no Arrow type fits their values.
-        self.irregular = [key for key, kind in self._types.items() if "arrow.json" in str(kind)]
+        self.irregular = [key for key, kind in self._types.items() if holds_json(kind)]
         self.names = [*(self.renamed.get(key, key) for key in self._types), *own]
 
-    def batch(self, rows: Rows) -> Any:
-        path, numbers, parts = rows.path, rows.numbers, rows.parts
-        copies = self._carried.take(rows)
-        arrays = [
-            copies[key] if key in copies else build_array([part.columns.get(key) for part in parts], kind)
-            for key, kind in self._types.items()
-        ]
-        for name in self._token_columns:
-            values = list(map(_OF_A_PART[name], parts))
-            arrays.append(build_array(values, pa.int64()) if name == "length" else id_lists(values))
-        if not self.upload:
-            arrays += build_array([path] * len(parts), pa.string()), build_array(numbers, pa.int64())
-        features = {self.renamed.get(key, key): each for key, each in self._features.items() if each}
+    def batch(self, taken: TakenParts) -> Any:
+        table, records = taken.table, cache(lambda: read_records(taken.table))
+        arrays = []
+        for key, kind in self._types.items():
+            name = column_name(key, key in self._passthrough)
+            spilled = table[name].combine_chunks() if name in table.schema.names else pa.nulls(len(table))
+            if key in self._passthrough:
+                own = self._passthrough[key].type
+                arrays.append(pa.nulls(len(table), own) if spilled.type == pa.null() else spilled.cast(own))
+            else:
+                is_ready = spilled.type == kind
+                arrays.append(
+                    spilled if is_ready else build_array([each.get(key) for each in records()], kind)
+                )
+        arrays += (table[name].combine_chunks() for name in self._token_columns)
+        if self._has_provenance:
+            arrays += pa.repeat(taken.path, len(table)), pa.array(taken.numbers)
+        features = {
+            self.renamed.get(key, key): each.feature
+            for key, each in self._passthrough.items()
+            if each.feature
+        }
         metadata = {"huggingface": json.dumps({"info": {"features": features}})} if features else None
         return pa.RecordBatch.from_arrays(arrays, names=self.names, metadata=metadata)
 
-    def line(self, path: str, number: int, part: Part) -> bytes:
-        record = {self.renamed.get(key, key): value for key, value in part.columns.items()}
-        for name in self._token_columns:
-            value = _OF_A_PART[name](part)
-            record[name] = np.frombuffer(value, np.int32).tolist() if isinstance(value, bytes) else value
-        place = {} if self.upload else {"source_path": path, "source_row": number}
-        return msgspec.json.encode(record | place) + b"\n"
+    def lines(self, taken: TakenParts) -> Iterator[bytes]:
+        own = {name: taken.table[name].to_pylist() for name in self._token_columns}
+        if self._has_provenance:
+            own |= {"source_path": [taken.path] * len(taken.table), "source_row": taken.numbers.tolist()}
+        for at, columns in enumerate(read_records(taken.table)):
+            record = {self.renamed.get(key, key): value for key, value in columns.items()}
+            yield msgspec.json.encode(record | {name: values[at] for name, values in own.items()}) + b"\n"
 
 
 class Shard(NamedTuple):
@@ -97,17 +107,14 @@ class ShardWriter(ExitStack):
         self._folder, self._format = folder, format
         self._writers: dict[str, Any] = {}
 
-    def write(self, split: str, rows: Rows, schema: Schema) -> None:
+    def write(self, split: str, taken: TakenParts, schema: Schema) -> None:
         if self._format == "jsonl":
             if split not in self._writers:
                 self._writers[split] = self._open(split)
-                self._writers[split].write(
-                    codecs.BOM_UTF8 * bool(schema.upload and schema.upload.byte_order_mark)
-                )
-            pairs = zip(rows.numbers, rows.parts, strict=True)
-            self._writers[split].writelines([schema.line(rows.path, *pair) for pair in pairs])
+                self._writers[split].write(schema.preamble)
+            self._writers[split].writelines(schema.lines(taken))
             return
-        batch = schema.batch(rows)
+        batch = schema.batch(taken)
         if split not in self._writers:
             if self._format == "parquet":
                 from pyarrow.parquet import ParquetWriter as new_writer

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,11 +18,10 @@ from tokcheck.core.rule import Rule
 from tokcheck.core.settings.declared import RunSettings
 from tokcheck.engine.findings import CRASH_HINT
 from tokcheck.io.own_files import is_baseline
-from tokcheck.io.stamps import Stamp
-from tokcheck.io.writers.single import FileKind, check_replaceable, write_file
+from tokcheck.io.writers.single import FileKind, check_replaceable
 
 VERSION = 1
-_BASELINE = FileKind(is_baseline, "--write-baseline would replace {}, which is not a baseline.")
+BASELINE = FileKind(is_baseline, "--write-baseline would replace {}, which is not a baseline.")
 
 # A rule, a fingerprint and, for a finding about a whole file, its path from the baseline's folder.
 Key = tuple[str, str, str]
@@ -93,7 +92,7 @@ def _read(file: Path) -> Baseline:
 
 def _new(file: Path) -> Baseline:
     """The flag takes a value, so a slip would put a data file there."""
-    check_replaceable(file, _BASELINE)
+    check_replaceable(file, BASELINE)
     return Baseline(file, None)
 
 
@@ -101,7 +100,7 @@ class BaselineFilter:
     """Tells new findings from accepted ones. It counts, so it must see them in input order."""
 
     def __init__(self, baseline: Baseline, rules: Mapping[str, Rule[Any]]) -> None:
-        self._baseline = baseline
+        self._baseline, self.file = baseline, baseline.file
         self._rules = rules
         self._met: Counter[Key] = Counter()
         self._accepted: Counter[str] = Counter()
@@ -154,12 +153,11 @@ class BaselineFilter:
         unmet = (entries - self._met).total() if entries else 0
         return Accepted(file, entries is None, self._accepted, unmet, self._errors)
 
-    def write(self, sources: Sequence[Stamp]) -> None:
-        """An entry to a line, sorted, so that a diff shows only what came and went."""
+    def document(self) -> str:
+        """Give a new baseline's text. Its entries are sorted, a line each, to keep diffs short."""
         entries = (msgspec.to_builtins(_Entry(*key, count)) for key, count in sorted(self._met.items()))
         lines = ",".join(f"\n    {json.dumps(entry)}" for entry in entries)
-        text = f'{{\n  "tokcheck_baseline": true,\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'
-        write_file(self._baseline.file, _BASELINE, lambda file: file.write(text.encode()), sources)
+        return f'{{\n  "tokcheck_baseline": true,\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'
 
     def _relative(self, path: str) -> str:
         is_local = "://" not in path and not path.startswith("<")

@@ -1,174 +1,159 @@
-"""Take rows from parsed to checked: shape, check, fix, encode, check again."""
+"""Take rows from parsed to checked: convert, check, fix, encode, and check again."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import structs
 
-from tokcheck.analysis.control_tokens import colliding_rows
-from tokcheck.analysis.recoding import renderable_form
+from tokcheck.batch.checked import CheckedBatch, Violations
+from tokcheck.batch.job import FileJob
 from tokcheck.batch.rows import Batch
+from tokcheck.batch.tally import Tally, tally_row
 from tokcheck.checks.support import stages
+from tokcheck.checks.support.control_tokens import colliding_rows
 from tokcheck.checks.token import special_in_content
-from tokcheck.collectors.tally import Tally, tally_of
 from tokcheck.core.edit import Edit, Round, apply_edits
-from tokcheck.core.example import Preference
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Rule, Violation
 from tokcheck.engine.findings import crash_violation
-from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.rules import running_rules
+from tokcheck.io.chunks import Chunk
 from tokcheck.io.strict_json import lone_surrogates
 from tokcheck.io.writers.inplace.formulas import FORMULA_HINT, begins_cell, is_table, makes_formula
-from tokcheck.model.encode import encode_rows
-from tokcheck.model.limits import stop_oversized
-from tokcheck.model.tokenizers.collisions import spell_out
-
-Hits = list[tuple[Rule[Any], Violation]]
+from tokcheck.tasks.limits import stop_oversized
 
 # One fix can uncover another, as a no-break space beside a space does. Text settles in a few rounds.
 _FIX_ROUNDS = 10
 _ENCODED_ROUNDS = 3
 
 
-class Examination:
-    """What the rules made of a chunk's rows. The tables are keyed by row number."""
+def check_rows(rows: list[Row], job: FileJob, file: int, chunk: Chunk) -> CheckedBatch:
+    """Fill in the rows' examples and tokens, apply the job's fixes, and give what the rules found."""
+    checker = _Checker(job, chunk)
+    batch = checker.check_examples(rows)
+    if job.context.model:
+        batch = checker.check_tokens(batch)
+        # A fix found after encoding gets another run, and the last run decides the row's fate.
+        pending = rows
+        for _ in range(_ENCODED_ROUNDS):
+            if not (pending := checker.fix(pending)):
+                break
+            checker.check_tokens(checker.check_examples(pending))
+            batch = Batch(rows, job.context)
+    usable = [row for row in rows if row.example and not (row.errors and row.has(Cause.SURROGATE))]
+    found = dict(checker.violations)
+    return CheckedBatch(job, file, chunk, batch, found, checker.edits, checker.unfixed, usable, usable)
 
-    def __init__(
-        self,
-        rows: list[Row],
-        job: FileJob,
-        plan: Plan,
-        rows_before: int | None = None,
-        can_hold: Callable[[Row, Edit], bool] = lambda row, edit: True,
-    ) -> None:
-        """`can_hold` says whether the place that a row is written to has room for an edit."""
-        self._can_hold = can_hold
-        self._job = job
-        self._plan = plan
-        self._rows_before = rows_before
-        self.violations: dict[int, Hits] = defaultdict(list)
-        self.rounds: dict[int, list[Round]] = {}
-        self._unfixed: dict[int, Tally] = {}
 
-        self.batch = self._check_examples(rows)
-        if job.context.model:
-            self._check_tokens(self.batch)
-            # A fix found after encoding gets another run, and the last run decides the row's fate.
-            pending = rows
-            for _ in range(_ENCODED_ROUNDS):
-                if not (pending := self._fix(pending)):
-                    break
-                self._check_tokens(self._check_examples(pending))
-                self.batch = Batch(rows, job.context)
+@dataclass
+class _Checker:
+    """It keeps the tables of a CheckedBatch while they are filled in."""
 
-    def is_reported(self, rule: Rule[Any], number: int) -> bool:
-        return self._job.reports(rule, None if self._rows_before is None else self._rows_before + number)
+    job: FileJob
+    chunk: Chunk
+    violations: dict[int, Violations] = field(default_factory=lambda: defaultdict(list))
+    edits: dict[int, list[Round]] = field(default_factory=dict)
+    unfixed: dict[int, Tally] = field(default_factory=dict)
 
-    def rules_applied(self, number: int) -> list[str]:
-        """The id of the rule behind each edit of the row."""
-        return [applied.rule for each in self.rounds[number] for applied in each]
-
-    def as_read(self, row: Row) -> Tally:
-        """Its tokens before any fix."""
-        return self._unfixed.get(row.number) or tally_of(row.tokens)
-
-    def _check_examples(self, rows: list[Row]) -> Batch:
+    def check_examples(self, rows: list[Row]) -> Batch:
         pending, rounds = rows, 0
         while True:
             for row in pending:
                 self.violations.pop(row.number, None)
-            self._job.converter.convert_rows(pending)
+            self.job.converter.convert_rows(pending)
             stop_oversized(pending)
-            batch = Batch(pending, self._job.context)
+            batch = Batch(pending, self.job.context)
             self._run(stages.examples, batch)
             rounds += 1
-            if rounds > _FIX_ROUNDS or not (pending := self._fix(pending)):
-                return batch if rounds == 1 else Batch(rows, self._job.context)
+            if rounds > _FIX_ROUNDS or not (pending := self.fix(pending)):
+                return batch if rounds == 1 else Batch(rows, self.job.context)
 
-    def _check_tokens(self, batch: Batch) -> None:
-        self._encode(batch)
-        self._keep_collisions_as_text(batch)
+    def check_tokens(self, batch: Batch) -> Batch:
+        if self._encode(batch.rows):
+            batch = Batch(batch.rows, batch.context)
+        # Whoever ignores the rule means the control tokens.
+        colliding = [
+            row for row in colliding_rows(batch) if self._is_reported(special_in_content, row.number)
+        ]
+        self._count_unfixed(colliding)
+        if colliding:
+            self.job.context.encoder.spell_out(colliding)
         self._run(stages.tokens, batch)
+        return batch
 
-    def _keep_collisions_as_text(self, batch: Batch) -> None:
-        """Whoever ignores the rule means the control tokens."""
-        context = batch.context
-        rows = [row for row in colliding_rows(batch) if self.is_reported(special_in_content, row.number)]
-        if rows:
-            self._unfixed |= {row.number: self.as_read(row) for row in rows}
-            spell_out(rows, batch.model, context.settings.train_on, context.target.appends_eos)
+    def fix(self, rows: list[Row]) -> list[Row]:
+        """Apply the job's fixes, and return the rows that changed."""
+        if not self.job.fixes:
+            return []
+        due = [(row, edits) for row in rows if row.number in self.violations and (edits := self._edits(row))]
+        self._count_unfixed([row for row, _ in due])
+        for row, edits in due:
+            record, applied = apply_edits(row.record or {}, edits)
+            row.revise(record)
+            self.edits.setdefault(row.number, []).append(applied)
+            if row.has(Cause.SURROGATE):
+                others = (each for each in row.parse_errors if each.cause is not Cause.SURROGATE)
+                row.parse_errors = (*others, *lone_surrogates(record))
+        return [row for row, _ in due]
 
-    def _encode(self, batch: Batch) -> None:
-        model, context = batch.model, self._job.context
-        engine = model.engine(self._plan.fast)
-        if context.target.upload and not model.hosted:
-            # The service fixes how arguments are written in the file, and itself fits them to the template.
-            for _, chat in batch.conversations:
-                chat.messages = (
-                    not chat.plain and model.templates and renderable_form(chat, model)
-                ) or chat.messages
-        encode_rows(batch.rows, model, engine, context.settings.train_on, context.target.appends_eos)
+    def _is_reported(self, rule: Rule[Any], number: int) -> bool:
+        return self.job.reports(rule, self.chunk.row_in_file(number))
+
+    def _encode(self, rows: list[Row]) -> bool:
+        """Encode rows, and tell whether the target changed an example first."""
+        encoder = self.job.context.encoder
+        is_adapted = self.job.context.export.adapt(rows, encoder.model)
+        encoder.encode_rows(rows)
+        return is_adapted
+
+    def _count_unfixed(self, rows: list[Row]) -> None:
+        """Record the tokens of the rows that are about to change for the first time."""
+        copies = [copy(row) for row in rows if row.number not in self.unfixed]
+        if copies and self.job.context.model:
+            self._encode([row for row in copies if not row.tokens])
+            self.unfixed |= {row.number: tally_row(row) for row in copies}
 
     def _run(self, stage: stages.Stage[Batch], batch: Batch) -> None:
-        for rule in self._job.rules(stage):
-            causes = self._job.reported.intersection(rule.follows)
-            for violation in _hits_of(rule, batch):
-                assert isinstance(violation.at, Row)
-                earlier = self.violations[violation.at.number]
-                if isinstance(violation.at.example, Preference) and any(
-                    _are_alike(violation, each) for _, each in earlier
-                ):
-                    continue  # The two sides share their prompt.
-                if not causes or not any(
-                    self._explains(*pair, rule) for pair in earlier if pair[0].id in causes
-                ):
+        for rule in running_rules(self.job, stage):
+            causes = self.job.reported.intersection(rule.follows)
+            for violation in _run_rule(rule, batch):
+                row = violation.at
+                assert isinstance(row, Row)
+                earlier = self.violations[row.number]
+                is_shared = earlier and row.example and len(row.example.sides) > 1
+                if is_shared and any(_are_alike(violation, each) for _, each in earlier):
+                    continue  # The sides share their prompt.
+                if not any(self._explains(*pair, rule, row) for pair in earlier if pair[0].id in causes):
                     earlier.append((rule, violation))
-        if is_table(self._job.source.reader):
+        if is_table(self.job.source.reader):
             for row in batch.rows:
                 if row.number in self.violations:
                     self._withhold_formulas(row)
 
-    def _explains(self, cause: Rule[Any], violation: Violation, rule: Rule[Any]) -> bool:
+    def _explains(self, cause: Rule[Any], violation: Violation, rule: Rule[Any], row: Row) -> bool:
         """Only an error can stand in for a rule that says why its row stopped."""
-        assert isinstance(violation.at, Row)
         is_enough = not rule.blocking or cause.severity_for(violation) == "error"
-        return is_enough and self.is_reported(cause, violation.at.number)
-
-    def _fix(self, rows: list[Row]) -> list[Row]:
-        """Apply the job's fixes, and return the rows that changed."""
-        if not self._job.fixes:
-            return []
-        due = [(row, edits) for row in rows if row.number in self.violations and (edits := self._edits(row))]
-        self._count_unfixed([row for row, _ in due if row.number not in self._unfixed])
-        changed = []
-        for row, edits in due:
-            if row.record is not None and (applied := apply_edits(row.record, edits)):
-                self.rounds.setdefault(row.number, []).append(applied)
-                changed.append(row)
-                if row.has(Cause.SURROGATE):
-                    others = (each for each in row.parse_errors if each.cause is not Cause.SURROGATE)
-                    row.parse_errors = (*others, *lone_surrogates(row.record))
-        return changed
+        return is_enough and self._is_reported(cause, row.number)
 
     def _edits(self, row: Row) -> list[tuple[str, Edit]]:
-        fixes = self._job.fixes
+        job = self.job
         due = (
             (rule, violation.weighed())
             for rule, violation in self.violations[row.number]
-            if rule.fix in fixes and self.is_reported(rule, row.number)
+            if rule.fix in job.fixes and self._is_reported(rule, row.number) and row.record is not None
         )
         return [
             (rule.id, edit)
             for rule, violation in due
-            if rule.safety_for(violation) in fixes
+            if rule.safety_for(violation) in job.fixes
             for edit in violation.edits
-            if self._can_hold(row, edit)
+            if not job.can_hold or job.can_hold(job.source, self.chunk, row, edit)
         ]
 
     def _withhold_formulas(self, row: Row) -> None:
-        """Take the fix from each hit that, with those before it, would make a formula of a cell.
+        """Take the fix from each violation that, with those before it, would make a formula of a cell.
 
         Every round is held to this, so the final cell is too. So is `lint`, which then promises no such fix.
         """
@@ -181,7 +166,7 @@ class Examination:
         safe: list[Edit] = []
         every: list[Edit] = []
         for at, (rule, found) in enumerate(violations):
-            if self.is_reported(rule, row.number):
+            if self._is_reported(rule, row.number):
                 violation = found.weighed()
                 rounds = (safe, every) if rule.safety_for(violation) == "safe" else (every,)
                 if any(makes_formula(row.record, [*edits, *violation.edits]) for edits in rounds):
@@ -190,23 +175,16 @@ class Examination:
                     for edits in rounds:
                         edits += violation.edits
 
-    def _count_unfixed(self, rows: list[Row]) -> None:
-        if rows and self._job.context.model:
-            # Encoding leaves faults on a row, which its own turn would then repeat.
-            copies = list(map(copy, rows))
-            self._encode(Batch(copies, self._job.context))
-            self._unfixed |= {row.number: tally_of(row.tokens) for row in copies}
-
 
 def _are_alike(one: Violation, other: Violation) -> bool:
     return one.message == other.message and (one.path == other.path or bool(one.cause))
 
 
-def _hits_of(rule: Rule[Batch], batch: Batch) -> list[Violation]:
+def _run_rule(rule: Rule[Batch], batch: Batch) -> list[Violation]:
     """When a rule raises, the row at fault gets an error, and the others are still checked."""
     try:
         return list(rule.check(batch))
     except Exception as error:
         if len(batch.rows) == 1:
             return [crash_violation(error, batch.rows[0])]
-        return [violation for row in batch.rows for violation in _hits_of(rule, Batch([row], batch.context))]
+        return [violation for row in batch.rows for violation in _run_rule(rule, Batch([row], batch.context))]

@@ -13,13 +13,12 @@ from tokcheck.analysis.secrets import Mask
 from tokcheck.core.errors import first_line
 from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.paths import format_path
-from tokcheck.core.row import Row
-from tokcheck.core.rule import Rule, Subject, Violation
-from tokcheck.core.wording import count, place_in_file
-from tokcheck.dataset.spill import Reason
+from tokcheck.core.row import Reason, Row
+from tokcheck.core.rule import CannotCheckError, Rule, Subject, Violation
+from tokcheck.core.wording import count, place_in_file, storable
 from tokcheck.model.model import Model
 
-Kind = tuple[str, Severity]
+FindingKind = tuple[str, Severity]
 # A cause that is reported once, and how many rows it touches.
 Shared = tuple[str, int]
 
@@ -30,6 +29,8 @@ def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Violation]:
     """A rule that raises must not pass the data, nor stop the other rules."""
     try:
         yield from rule.check(subject)
+    except CannotCheckError:
+        raise
     except Exception as error:
         yield crash_violation(error)
 
@@ -37,11 +38,6 @@ def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Violation]:
 def crash_violation(error: Exception, row: Row | None = None) -> Violation:
     message = f"The check failed with {type(error).__name__}: {first_line(error)}"
     return Violation(message, row, severity="error", hint=CRASH_HINT)
-
-
-def storable(text: str) -> str:
-    """Paths, keys and values can hold lone surrogates, which no output format can."""
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def reason_for(rule: Rule[Any], violation: Violation) -> Reason:
@@ -70,11 +66,11 @@ class Findings:
     # How many are listed for each rule and severity; 0 for all.
     cap: int
     # The kinds of which earlier chunks have listed enough, so that these are only counted.
-    full: frozenset[Kind] = frozenset()
-    counts: Counter[Kind] = field(default_factory=Counter)
-    listed: dict[Kind, list[Finding]] = field(default_factory=dict)
+    full: frozenset[FindingKind] = frozenset()
+    counts: Counter[FindingKind] = field(default_factory=Counter)
+    listed: dict[FindingKind, list[Finding]] = field(default_factory=dict)
     # For the rules that are reported once for each cause: its first finding, and how many rows it touches.
-    causes: dict[tuple[Kind, str], tuple[Finding, int]] = field(default_factory=dict)
+    causes: dict[tuple[FindingKind, str], tuple[Finding, int]] = field(default_factory=dict)
 
     def add(self, rule: Rule[Any], violation: Violation, path: str | None, row: Quoted | int | None) -> None:
         """A finding is made only of a hit that will be listed."""
@@ -84,7 +80,7 @@ class Findings:
     def keep(self, finding: Finding, shared: Shared | None = None) -> None:
         self._add((finding.rule, finding.severity), shared, lambda: finding)
 
-    def _add(self, kind: Kind, shared: Shared | None, make: Callable[[], Finding]) -> None:
+    def _add(self, kind: FindingKind, shared: Shared | None, make: Callable[[], Finding]) -> None:
         if shared:
             first, rows = self.causes.get((kind, shared[0])) or (make(), 0)
             self.causes[kind, shared[0]] = first, rows + shared[1]
@@ -94,15 +90,17 @@ class Findings:
         if kind not in self.full and (not self.cap or len(listed) < self.cap):
             listed.append(make())
 
-    def filled(self) -> frozenset[Kind]:
+    def filled(self) -> frozenset[FindingKind]:
         """Give the kinds that have reached the cap."""
         return frozenset(kind for kind, listed in self.listed.items() if 0 < self.cap <= len(listed))
 
     def merge(self, later: "Findings", rows_before: int = 0, lines_before: int = 0) -> None:
         def rebased(finding: Finding) -> Finding:
-            finding.row = finding.row and finding.row + rows_before
-            finding.line = finding.line and finding.line + lines_before
-            return finding
+            row, line = (
+                finding.row and finding.row + rows_before,
+                finding.line and finding.line + lines_before,
+            )
+            return msgspec.structs.replace(finding, row=row, line=line)
 
         self.counts.update(later.counts)
         for kind, findings in later.listed.items():

@@ -2,7 +2,7 @@
 
 import datetime
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -13,18 +13,21 @@ import msgspec
 
 from tokcheck.analysis.vocab.glossary import read_glossary
 from tokcheck.batch.context import FileContext
+from tokcheck.batch.job import FileJob
 from tokcheck.checks.support.facts import ModelFacts
+from tokcheck.collectors.hashes import RowHashes
+from tokcheck.collectors.words import TermMentions
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.row import Row
-from tokcheck.core.rule import Gathered
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.targets import Target
 from tokcheck.engine.inputs import NO_INPUTS, InMemoryInputs
-from tokcheck.engine.plan import FileJob, Plan, Uses, content_bytes_of
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.plan import BASE_COLLECTORS, Plan
 from tokcheck.engine.preload import wants_fast_engine
-from tokcheck.engine.rules import RULES, applies, is_selected, rules_with, why_not_runnable
-from tokcheck.engine.sources import Command, Fed, open_sources
+from tokcheck.engine.rules import RARE_PATTERNS, RULES, applies, is_selected, rules_with, why_not_runnable
+from tokcheck.engine.sources import OpenOptions, OpenSource, open_sources
 from tokcheck.formats.mapping import ColumnMapping
 from tokcheck.formats.row_format import FormatOptions
 from tokcheck.io.readers.detect import detect
@@ -33,13 +36,12 @@ from tokcheck.io.source import Source
 from tokcheck.io.sources.inputs import json_parts
 from tokcheck.io.sources.sample import first_rows
 from tokcheck.io.stamps import require_unchanged
-from tokcheck.model.limits import stop_oversized
 from tokcheck.model.model import Model, load_model
 from tokcheck.targets.catalogue import target_for
 from tokcheck.targets.pricing.gpus import chosen_gpu
-from tokcheck.targets.services.uploads import format_named
 from tokcheck.targets.trainers.job import TrainerDataset, clash
 from tokcheck.tasks.detection import Converter, recognizer_for
+from tokcheck.tasks.limits import stop_oversized
 
 _LISTED_AS_TEXT, _LISTED_OTHERWISE = 10, 1000
 # A trainer reads its held-out files too, and fails on these.
@@ -50,58 +52,49 @@ _STOPS_A_TRAINER = ("file/", "row/", "target/needs-prepare")
 def planned(
     paths: Sequence[str],
     configuration: Configuration,
-    preparing: bool,
-    on_cold: Callable[[str], None],
-    adjust: Callable[[FileSettings], FileSettings] = lambda settings: settings,
-    given: InMemoryInputs = NO_INPUTS,
-    command: Command = None,
-) -> Iterator[tuple[Plan, Uses]]:
-    """The plan, and each distinct use of a model with a file that makes it."""
+    observer: Observer,
+    options: OpenOptions = OpenOptions(),  # noqa: B008
+    inputs: InMemoryInputs = NO_INPUTS,
+) -> Iterator[Plan]:
+    """Open the sources, and give a plan that collects what the selected rules need."""
     with tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch, ExitStack() as stack:
-        opened = open_sources(paths, configuration, adjust, given, Path(scratch), preparing, command)
+        opened = open_sources(paths, configuration, options, inputs, Path(scratch))
         stack.enter_context(_blaming_changes(opened.checked + opened.held_out))
-        jobs, uses = _jobs(opened.checked, preparing, on_cold, given)
-        jobs = _with_clashes(jobs)
-        settings = jobs[0].context.settings
-        if settings.run.is_on_ray:
+        settings = opened.checked[0][1].run
+        fast = wants_fast_engine(
+            settings, sum(each.content_bytes for each, _, _ in opened.checked + opened.held_out)
+        )
+        jobs, models = _jobs(opened.checked, observer, inputs, options.rewrites, fast, bool(opened.held_out))
+        if settings.is_on_ray:
             from tokcheck.engine.executors.ray_tasks import connected
 
             if any(job.context.model and job.context.model.live for job in jobs):
                 raise TokcheckError("This tokenizer cannot be sent to Ray: save it, and name its folder.")
-            stack.enter_context(connected(settings.run.ray_address))
-        more = _for_the_report(settings, given)
-        if preparing and settings.run.test_size:  # Whichever rules run, near-duplicates stay on one side.
-            more |= {"digests", "signature"}
-        has_held_out = opened.held_out or any(
-            job.source.is_for_evaluation or job.has_split_column for job in jobs
-        )
-        unused = () if has_held_out else ("question",)
-        jobs = [replace(job, gathers=job.gathers.difference(unused) | more) for job in jobs]
+            stack.enter_context(connected(settings.ray_address))
         like = min(jobs, key=_by_path).context
-        jobs += (_held_out_job(*each, like) for each in opened.held_out)
-        cap = settings.run.max_findings
+        files = (
+            *_with_clashes(jobs),
+            *(_held_out_job(*each, like, jobs[0].context.model) for each in opened.held_out),
+        )
+        cap = settings.max_findings
         if cap is None:
-            cap = (
-                _LISTED_AS_TEXT
-                if settings.run.format == "text" and not given.is_library_call
-                else _LISTED_OTHERWISE
-            )
-        fast = wants_fast_engine(settings, content_bytes_of(jobs))
+            is_text = settings.format == "text" and not inputs.is_library_call
+            cap = _LISTED_AS_TEXT if is_text else _LISTED_OTHERWISE
         unread = tuple(each for each in opened.unread if is_selected(RULES["file/not-read"], each.settings))
-        plan = Plan(tuple(jobs), cap, fast, opened.passed_over, unread)
-        yield (
-            replace(
-                plan,
-                is_library_call=given.is_library_call,
-                training=given.training,
-                unchecked=given.unchecked,
-            ),
-            uses,
+        yield Plan(
+            files,
+            models,
+            cap,
+            opened.passed_over,
+            unread,
+            inputs.is_library_call,
+            inputs.training,
+            inputs.unchecked,
         )
 
 
 @contextmanager
-def _blaming_changes(sources: list[Fed]) -> Iterator[None]:
+def _blaming_changes(sources: list[OpenSource]) -> Iterator[None]:
     """A file that changes under a run can make any step fail, and the change is then the cause to give."""
     try:
         yield
@@ -124,27 +117,24 @@ def _with_clashes(jobs: list[FileJob]) -> list[FileJob]:
     return marked
 
 
-def _for_the_report(settings: FileSettings, given: InMemoryInputs) -> frozenset[Gathered]:
-    """A script may ask its report for any format."""
-    if given.is_library_call or settings.run.format == "html":
-        return frozenset(("identity", "portrait"))
-    return frozenset(
-        ("identity",) if settings.run.baseline or settings.run.format not in ("text", "json") else ()
-    )
-
-
-def replanned(plan: Plan, changes: Sequence[dict[str, Any]], on_cold: Callable[[str], None]) -> Plan:
-    """The same open sources with each one's settings changed, since a pipe cannot be opened twice."""
+def replanned(plan: Plan, changes: Sequence[dict[str, Any]], observer: Observer) -> Plan:
+    """Plan the same open sources with each one's settings changed, since a pipe cannot be opened twice."""
     pairs = zip(plan.checked, changes, strict=True)
     sources = [
         (job.source, msgspec.structs.replace(job.context.settings, **each), None) for job, each in pairs
     ]
-    return replace(plan, files=tuple(_jobs(sources, False, on_cold, NO_INPUTS)[0]))
+    jobs, models = _jobs(sources, observer, NO_INPUTS, False, plan.context.fast, False)
+    return replace(plan, files=tuple(jobs), models=models)
 
 
 def _jobs(
-    sources: Sequence[Fed], preparing: bool, on_cold: Callable[[str], None], given: InMemoryInputs
-) -> tuple[list[FileJob], Uses]:
+    sources: Sequence[OpenSource],
+    observer: Observer,
+    inputs: InMemoryInputs,
+    rewrites: bool,
+    fast: bool,
+    has_held_out: bool,
+) -> tuple[list[FileJob], tuple[tuple[FileJob, ModelFacts], ...]]:
     now = datetime.datetime.now()
     models: dict[tuple[object, ...], tuple[Target, Model | None]] = {}
     users: dict[tuple[object, ...], list[FileJob]] = {}
@@ -155,40 +145,61 @@ def _jobs(
         key = *names, bool(dataset and dataset.format != "model's")
         if key not in models:
             target = target_for(settings)
-            if target.upload:
-                format_named(target.upload.format)  # A config may have named one that does not exist.
             if dataset and not target.service:
                 target = msgspec.structs.replace(target, label=dataset.trainer)
             # These speak for a job that is about to load the model, so they must see what it will.
-            asks_hub = preparing or given.training is not None
-            models[key] = target, load_model(settings, target, now, on_cold, given.parts, key[-1], asks_hub)
-        is_raw = source.reader.has_cells or bool(ColumnMapping.of(settings).patterns)
-        has_printed_limit = not given.is_library_call if preparing else source.prepared is not None
+            asks_hub = rewrites or inputs.training is not None
+            models[key] = (
+                target,
+                load_model(settings, target, now, observer.resolving, inputs.parts, key[-1], asks_hub),
+            )
         context = FileContext(
-            settings, *models[key], source.prepared, preparing, dataset, is_raw, has_printed_limit
+            settings,
+            *models[key],
+            source.prepared,
+            rewrites,
+            dataset,
+            is_raw=source.reader.has_cells or bool(ColumnMapping.of(settings).patterns),
+            has_printed_limit=not inputs.is_library_call if rewrites else source.prepared is not None,
+            fast=fast,
+            rare_patterns=RARE_PATTERNS,
         )
         _check_cost_settings(context)
-
         sample = first_rows(source)
-        converter = _shaping(source, context, sample)
-        applying = (rule for rule in rules_with(settings.packs).values() if applies(rule, context))
-        runnable = [
-            rule
-            for rule in applying
-            if not why_not_runnable(rule, context) or (rule.runs_in_part and not context.model)
-        ]
-        reported = frozenset(
-            rule.id for rule in runnable if is_selected(rule, settings) and not (preparing and rule.lint_only)
-        )
-        running = reported | {rule.id for rule in runnable if rule.blocking}
-        gathers = frozenset(each for rule in runnable if rule.id in reported for each in rule.gathers)
-        glossary = glossaries(settings.terms) if "vocab/fragmented-term" in reported else ()
-        job = FileJob(source, context, converter, reported, running, gathers, glossary=glossary)
-        job = replace(job, has_split_column=any(job.split_marks(sample)))
+        job = _with_rules(source, context, _converter(source, context, sample))
+        if "vocab/fragmented-term" in job.reported:
+            job = job.collecting(TermMentions(glossaries(settings.terms)))
+        has_held_out = has_held_out or source.is_for_evaluation or any(job.split_marks(sample))
         jobs.append(job)
         if context.model:
             users.setdefault((*key, context.limit), []).append(job)
-    return jobs, [_use(each, (jobs[-1], sample)) for each in users.values()]
+    uses = tuple(_use(each, (jobs[-1], sample)) for each in users.values())
+    return jobs if has_held_out else list(map(_without_questions, jobs)), uses
+
+
+def _with_rules(source: Source, context: FileContext, converter: Converter) -> FileJob:
+    runnable = [
+        rule
+        for rule in rules_with(context.settings.packs).values()
+        if applies(rule, context)
+        and (not why_not_runnable(rule, context) or (rule.runs_in_part and not context.model))
+    ]
+    chosen = [
+        rule
+        for rule in runnable
+        if is_selected(rule, context.settings) and not (context.is_rewritten and rule.lint_only)
+    ]
+    reported = frozenset(rule.id for rule in chosen)
+    job = FileJob(
+        source, context, converter, reported, reported | {rule.id for rule in runnable if rule.blocking}
+    )
+    return job.collecting(*BASE_COLLECTORS, *(each for rule in chosen for each in rule.collectors))
+
+
+def _without_questions(job: FileJob) -> FileJob:
+    """They are dear to hash, and are only ever compared with held-out rows."""
+    own = (replace(each, questions=False) if isinstance(each, RowHashes) else each for each in job.collectors)
+    return replace(job, collectors=tuple(own))
 
 
 def _by_path(job: FileJob) -> str:
@@ -227,17 +238,21 @@ def _check_cost_settings(context: FileContext) -> None:
         raise TokcheckError("--input-price and --output-price go together: give both.")
 
 
-def reading(job: FileJob, file: Path) -> FileJob:
+def replace_source(job: FileJob, file: Path) -> FileJob:
     """The job with `file` in place of its source, understood from scratch as a later run would."""
     settings, path = job.context.settings, job.source.path
     stream, readers = detect(str(file), path, settings, recognizer_for(settings), file.parent)
     reader, *_ = json_parts(path, stream, readers[""], settings, keeps_whole=True).values()
     source = Source(path, stream, reader, job.source.split)
-    return replace(job, source=source, converter=_shaping(source, job.context, first_rows(source)))
+    return replace(job, source=source, converter=_converter(source, job.context, first_rows(source)))
 
 
 def _held_out_job(
-    source: Source, settings: FileSettings, dataset: TrainerDataset | None, like: FileContext
+    source: Source,
+    settings: FileSettings,
+    dataset: TrainerDataset | None,
+    like: FileContext,
+    model: Model | None,
 ) -> FileJob:
     """It is shaped as the training data is, so that rows that are the same have the same digests."""
     context = FileContext(settings, like.target, like.model, dataset=dataset)
@@ -247,7 +262,7 @@ def _held_out_job(
         # The flags map the training data's columns, and this file has others.
         unmapped = msgspec.structs.replace(settings, system=None, prompt=None, answer=None, text=None)
         context = replace(context, settings=unmapped)
-    converter = _shaping(source, context, sample)
+    converter = _converter(source, context, sample)
     reported = frozenset(("file/unreadable", "file/lfs-pointer", "file/empty"))
     if dataset:
         rules = (rule for rule in rules_with(()).values() if rule.id.startswith(_STOPS_A_TRAINER))
@@ -256,18 +271,15 @@ def _held_out_job(
             for rule in rules
             if (rule.blocking or rule.lint_only) and applies(rule, context) and is_selected(rule, settings)
         }
-    gathers: frozenset[Gathered] = frozenset(("digests", "question"))
+    collectors = (*BASE_COLLECTORS, RowHashes(questions=True, model=model))
     return FileJob(
-        source, replace(context, model=None), converter, reported, reported, gathers, is_held_out=True
+        source, replace(context, model=None), converter, reported, reported, collectors, is_held_out=True
     )
 
 
-def _shaping(source: Source, context: FileContext, sample: list[Row]) -> Converter:
+def _converter(source: Source, context: FileContext, sample: list[Row]) -> Converter:
     reader, model = source.reader, context.model
-    upload = context.target.upload
-    options = FormatOptions(
-        reader.has_cells, only_chat=upload is not None and "completion" not in upload.shapes
-    )
+    options = FormatOptions(reader.has_cells, only_chat=context.export.only_chat)
     if model:
         options = replace(
             options,

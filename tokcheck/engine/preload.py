@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokcheck.core.settings.config import Configuration
-from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.settings.declared import RunSettings
 from tokcheck.model.loading.cache import cached_spec
 from tokcheck.model.loading.preload import start_loading
 from tokcheck.model.loading.spec import references
@@ -14,10 +14,8 @@ from tokcheck.model.loading.spec import references
 _FAST_ENGINE_BYTES = 1 << 20
 
 
-def wants_fast_engine(settings: FileSettings, content_bytes: int) -> bool:
-    return settings.run.engine == "fast" or (
-        settings.run.engine == "auto" and content_bytes > _FAST_ENGINE_BYTES
-    )
+def wants_fast_engine(settings: RunSettings, content_bytes: int) -> bool:
+    return settings.engine == "fast" or (settings.engine == "auto" and content_bytes > _FAST_ENGINE_BYTES)
 
 
 def preload_model(paths: Sequence[str], configuration: Configuration) -> None:
@@ -28,5 +26,5 @@ def preload_model(paths: Sequence[str], configuration: Configuration) -> None:
     with contextlib.suppress(OSError):  # The run itself reports a path that cannot be read.
         named = references(settings)
         size = sum(Path(path).stat().st_size for path in paths)
-        if named and wants_fast_engine(settings, size) and (spec := cached_spec(named[1])):
+        if named and wants_fast_engine(settings.run, size) and (spec := cached_spec(named[1])):
             start_loading(spec.tokenizer)

@@ -1,67 +1,55 @@
 """Every rule, and which of them a file's settings turn on."""
 
-import importlib
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tokcheck.analysis.patterns import pack_rules
-from tokcheck.analysis.secrets import secrets_in_other_columns
 from tokcheck.batch.context import FileContext
+from tokcheck.batch.job import FileJob
 from tokcheck.checks.support import stages
+from tokcheck.checks.support.packs import pack_rules, secrets_in_other_columns
 from tokcheck.core.errors import TokcheckError, UnknownRuleError, did_you_mean
 from tokcheck.core.finding import SETTING, UNCOUNTED_MEDIA
-from tokcheck.core.rule import Rule
+from tokcheck.core.rule import Rule, Subject
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.shipped import shipped_folder
 
-# In the order in which they are listed. Each is a module in families/, a pack, or both.
+# In the order in which they are listed. Each is a module of tokcheck.checks, a pack, or both.
 FAMILIES = (
-    "file",
-    "row",
-    "chat",
-    "tool",
-    "preference",
-    "text",
-    "whitespace",
-    "punctuation",
-    "template",
-    "token",
-    "length",
-    "tokenizer",
-    "labels",
-    "vocab",
-    "dataset",
-    "content",
-    "target",
-    "cost",
+    *("file", "row", "chat", "tool", "preference", "text", "whitespace", "punctuation", "template"),
+    *("token", "length", "tokenizer", "labels", "vocab", "dataset", "content", "target", "cost"),
 )
-for _family in FAMILIES:
-    if (Path(__file__).parents[1] / "checks" / f"{_family}.py").exists():
-        importlib.import_module(f"tokcheck.checks.{_family}")
-for _pack in sorted((shipped_folder() / "packs").glob("*.toml")):
-    stages.examples.rules += pack_rules(str(_pack), is_shipped=True)
-_SECRET = next(rule for rule in stages.examples.rules if rule.id == "content/secret")
-stages.examples.extend(_SECRET)(secrets_in_other_columns)
 
-_STAGES: tuple[stages.Stage[Any], ...] = (
-    stages.examples,
-    stages.tokens,
-    stages.files,
-    stages.models,
-    stages.all_files,
-    stages.jobs,
-)
-_DECLARED = [rule for stage in _STAGES for rule in stage.rules]
-RULES: dict[str, Rule[Any]] = {
-    rule.id: rule for rule in sorted(_DECLARED, key=lambda rule: FAMILIES.index(rule.family))
-}
+
+def _declared_checks() -> list[Rule[Any]]:
+    """List every shipped check in the order in which they run. A rule may have one at several stages."""
+    # Damage to text comes first, so that its fix wins where two edits collide.
+    names = (f"tokcheck.checks.{name}" for name in dict.fromkeys(("text", *FAMILIES)))
+    modules = [import_module(name) for name in names if find_spec(name)]
+    checks = [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
+    for pack in sorted((shipped_folder() / "packs").glob("*.toml")):
+        checks += pack_rules(str(pack), is_shipped=True)
+    secret = next(rule for rule in checks if rule.id == "content/secret")
+    return [*dict.fromkeys(checks), stages.examples.extend(secret)(secrets_in_other_columns)]
+
+
+CHECKS = _declared_checks()
+RARE_PATTERNS = tuple(dict.fromkeys(rule.rare for rule in CHECKS if rule.rare))
+_BY_STAGE = sorted(CHECKS, key=lambda rule: (FAMILIES.index(rule.family), stages.ALL.index(rule.stage)))
+RULES: dict[str, Rule[Any]] = {rule.id: rule for rule in _BY_STAGE}
 
 NO_MODEL = "no model was named"
 NO_LIMIT = "the model's context window is unknown; give --max-length"
 OWN_FORMAT = "they need the trainer's own template"
 CLOSED_MODEL = "they need the tokenizer's files and the chat template, which only the service has"
+
+
+def running_rules(job: FileJob, stage: stages.Stage[Subject]) -> list[Rule[Subject]]:
+    every = CHECKS + team_rules(job.context.settings.packs)
+    return [rule for rule in every if rule.stage is stage and rule.id in job.running]
 
 
 def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
@@ -122,8 +110,8 @@ def is_selected(rule: Rule[Any], settings: FileSettings) -> bool:
 def applies(rule: Rule[Any], context: FileContext) -> bool:
     conditions = {
         None: True,
-        "with an upload": context.target.upload is not None,
-        "without an upload": context.target.upload is None,
+        "with an upload": not context.export.is_dataset,
+        "without an upload": context.export.is_dataset,
         "with a service": context.target.service is not None,
         "with a budget": context.settings.run.budget is not None,
     }

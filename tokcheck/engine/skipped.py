@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 
 from tokcheck.batch.context import FileContext
-from tokcheck.core.finding import SETTING, Skipped
+from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.traits import Traits
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import SETTING, UNCOUNTED_MEDIA, Skipped
+from tokcheck.core.wording import count, storable
 from tokcheck.engine.plan import Plan
 from tokcheck.engine.rules import NO_LIMIT, applies, is_selected, rules_with, why_not_runnable
 from tokcheck.model.templates.template import has_generation_blocks
 from tokcheck.targets.trainers.job import Unmodelled
+
+_LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
 
 
 def skipped_rules(plan: Plan) -> Iterator[Skipped]:
@@ -25,6 +31,31 @@ def skipped_rules(plan: Plan) -> Iterator[Skipped]:
         )
         if any(_matters(each, context) for context in contexts):
             yield Skipped(name, each.reason, fails_run=each.changes_tokens)
+
+
+def unread_prompts(held_out: list[FileFacts]) -> Iterator[Skipped]:
+    """Say which held-out rows cannot be compared with. A file of only such rows is an error."""
+    for file in held_out:
+        if unread := int((file.keys.rows["question"] == 0).sum()):
+            reason = f"no prompt was found in {count(unread, 'row')} of {storable(file.source.path)}"
+            if unread == len(file.rows):
+                raise TokcheckError(f"--eval cannot be checked: {reason}. Map its columns in the config.")
+            yield Skipped("dataset/leakage", reason)
+
+
+def uncounted(files: list[FileFacts]) -> Iterator[Skipped]:
+    """Say where the rules of length did not see every token."""
+    for file in files:
+        rules = [rule for rule in _LENGTH_RULES if rule in file.job.reported]
+        if file.total(Traits).has_media and file.context.model:
+            reason = "media tokens are not counted, so rows with media are longer than reported"
+            yield from (Skipped(rule, reason) for rule in rules)
+            # A name of its own, so that accepting it leaves the text held to the limit.
+            if rules and UNCOUNTED_MEDIA not in file.context.settings.ignore:
+                yield Skipped(UNCOUNTED_MEDIA, reason, fails_run=True)
+        if file.context.uses_trainers_format and (rows := int((file.rows["length"] < 0).sum())):
+            reason = f"{count(rows, 'row')} of {storable(file.source.path)} could not be encoded"
+            yield from (Skipped(rule, reason, fails_run=True) for rule in rules)
 
 
 def _matters(setting: Unmodelled, context: FileContext) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -22,17 +21,26 @@ from tokcheck.targets.catalogue import at_its_service
 from tokcheck.targets.trainers.job import TrainerDataset, TrainingJob
 from tokcheck.tasks.detection import recognizer_for
 
-Fed = tuple[Source, FileSettings, TrainerDataset | None]
+OpenSource = tuple[Source, FileSettings, TrainerDataset | None]
 
 
-# The commands that open their paths in a way of their own.
-Command = Literal["lint", "fix"] | None
+@dataclass(frozen=True)
+class OpenOptions:
+    """A command says with these how its paths are to be opened."""
+
+    adjust: Callable[[FileSettings], FileSettings] = lambda settings: settings
+    # The rows will be written anew, for the target that the settings name.
+    rewrites: bool = False
+    # With no path named, the config's `discover` folders are searched too.
+    discovers: bool = False
+    # The splits of a JSON file are one source.
+    keeps_files_whole: bool = False
 
 
 @dataclass(frozen=True)
 class Opened:
-    checked: list[Fed]
-    held_out: list[Fed]
+    checked: list[OpenSource]
+    held_out: list[OpenSource]
     passed_over: tuple[str, ...]
     unread: tuple[Unread, ...]
 
@@ -40,11 +48,9 @@ class Opened:
 def open_sources(
     paths: Sequence[str],
     configuration: Configuration,
-    adjust: Callable[[FileSettings], FileSettings],
+    options: OpenOptions,
     given: InMemoryInputs,
     scratch: Path,
-    preparing: bool,
-    command: Command,
 ) -> Opened:
     """Open the paths, or the data of a trainer's config. The result does not depend on their order."""
     if given.training:
@@ -56,18 +62,26 @@ def open_sources(
         )
     else:
         inputs = Inputs(
-            lambda path: adjust(configuration.settings_for(path)), recognizer_for, scratch, given.sources
+            lambda path: options.adjust(configuration.settings_for(path)),
+            recognizer_for,
+            scratch,
+            given.sources,
         )
         # First, so that a held-out file in a folder that is being checked is not taken for training data.
         evals = (each for path in paths for each in inputs.configured(_first_place(path)).eval)
         held_out = inputs.open(list(dict.fromkeys(evals)), takes_split=False)
-        inputs.keeps_files_whole = command == "fix"
+        inputs.keeps_files_whole = options.keeps_files_whole
         checked = inputs.open(paths)
-        if command == "lint" and configuration.lists_the_paths:
+        if options.discovers and configuration.lists_the_paths:
             checked += discover(inputs, configuration.settings_for(Path("data")), checked)
-        if not preparing:  # In `prepare`, the target says where the rows go next.
+        if not options.rewrites:  # Otherwise the target says where the rows go next.
             checked = [
-                (source, adjust(at_its_service(source.prepared, settings)) if source.prepared else settings)
+                (
+                    source,
+                    options.adjust(at_its_service(source.prepared, settings))
+                    if source.prepared
+                    else settings,
+                )
                 for source, settings in checked
             ]
         opened = Opened(
@@ -90,22 +104,26 @@ def _first_place(path: str) -> Path:
     return Path(path, "data") if Path(path).is_dir() else Path(path)
 
 
-def _as_one_run(fed: list[Fed]) -> list[Fed]:
-    run = run_settings({source.path: settings.run for source, settings, _ in fed}) if fed else None
-    merges = any(settings.merge_splits for _, settings, _ in fed)
+def _as_one_run(opened: list[OpenSource]) -> list[OpenSource]:
+    if not opened:
+        return []
+    run = run_settings({source.path: settings.run for source, settings, _ in opened})
+    merges = any(settings.merge_splits for _, settings, _ in opened)
     return [
         (source, msgspec.structs.replace(own, run=run, merge_splits=merges), dataset)
-        for source, own, dataset in fed
+        for source, own, dataset in opened
     ]
 
 
-def _in_splits(fed: list[Fed], paths: Sequence[str]) -> list[Fed]:
-    sources = [source for source, _, _ in fed]
-    if any(settings.merge_splits for _, settings, _ in fed):
+def _in_splits(opened: list[OpenSource], paths: Sequence[str]) -> list[OpenSource]:
+    sources = [source for source, _, _ in opened]
+    if any(settings.merge_splits for _, settings, _ in opened):
         sources = [replace(source, split=None) for source in sources]
     else:
         sources = with_splits(sources, paths)
-    return [(source, settings, dataset) for source, (_, settings, dataset) in zip(sources, fed, strict=True)]
+    return [
+        (source, settings, dataset) for source, (_, settings, dataset) in zip(sources, opened, strict=True)
+    ]
 
 
 def _of_trainer(
@@ -118,8 +136,8 @@ def _of_trainer(
     passed_over: list[str] = []
     unread: list[Unread] = []
 
-    def opened(datasets: Sequence[TrainerDataset]) -> list[Fed]:
-        found: list[Fed] = []
+    def opened(datasets: Sequence[TrainerDataset]) -> list[OpenSource]:
+        found: list[OpenSource] = []
         for dataset in datasets:
             inputs = inputs_with(configuration.for_trainer(job.settings | dataset.settings).settings_for)
             found += (

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
+from tokcheck.core.example import Record
 from tokcheck.formats.known.chats import MESSAGES
 from tokcheck.formats.known.feedback import PREFERENCE, with_verdict
 from tokcheck.formats.known.instructions import ALPACA
 from tokcheck.formats.known.plain import TEXT
-from tokcheck.formats.row_format import Record, RowFormat, Spelling
+from tokcheck.formats.row_format import RowFormat, Spelling
 
 # A shape's part, and the column that holds it.
 Named = tuple[tuple[str, str], ...]

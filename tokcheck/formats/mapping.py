@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tokcheck.core.errors import TokcheckError, nearest
-from tokcheck.core.example import Document, Example, Field
+from tokcheck.core.example import Document, Example, Field, Record
 from tokcheck.core.keys import find_key, is_turns
 from tokcheck.core.paths import FieldPath, format_path
 from tokcheck.core.row import Cause, RowError
@@ -24,7 +24,7 @@ from tokcheck.formats.known.instructions import (
     request,
     texts,
 )
-from tokcheck.formats.row_format import Columns, Passage, Record, RowFormat, View
+from tokcheck.formats.row_format import Columns, Passage, RowFormat, View
 from tokcheck.formats.turns import CHAT_EXTRAS, Chat
 from tokcheck.io.embedded import parse_structure
 
@@ -91,7 +91,8 @@ class ColumnPattern:
         value: Any = view.record
         for step in steps:
             if len(path) == 1 and isinstance(value, str) and (parsed := parse_structure(value)):
-                value = view.record[str(path[0])] = parsed[0]
+                value = parsed[0]
+                view.record = view.record | {str(path[0]): value}
             key: str | int | None = find_key(value, step) if isinstance(value, dict) else None
             if (
                 isinstance(value, list)
@@ -130,7 +131,7 @@ class ColumnPattern:
         if len(path) == 1 and view.options.has_cells and (parsed := parse_structure(str(value))):
             value = parsed[0]
             if is_turns(value):
-                view.record[str(path[0])] = value
+                view.record = view.record | {str(path[0]): value}
         return (path, value) if is_turns(value) else None
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tokcheck.core.edit import Replace
-from tokcheck.core.example import Example, Field
+from tokcheck.core.example import Example, Field, Record
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.keys import spelling
 from tokcheck.core.paths import FieldPath
@@ -18,7 +18,6 @@ from tokcheck.core.row import Cause, RowError
 from tokcheck.formats.errors import require_text
 from tokcheck.io.embedded import parse_structure
 
-Record = dict[str, Any]
 # For each part that a shape needs, the names that its column may have. The first is the usual one.
 Columns = dict[str, tuple[str, ...]]
 Loss = Literal["text", "completion", "turns", "exchange", "answers", "stored"]
@@ -126,7 +125,7 @@ class View(Struct, gc=False):
         if not parsed or not fits(parsed[0]):
             return text
         value, language = parsed
-        self.record[self.keys[part]] = value
+        self.record = self.record | {self.keys[part]: value}
         if self.options.has_cells:
             self.reshaped = True
         else:
@@ -150,7 +149,8 @@ class RowFormat:
     accepts: Callable[[View], bool] | None = None
     # TRL takes it, provided that each column has its usual name.
     native: bool = False
-    method: Literal["SFT", "DPO", "KTO"] = "SFT"
+    # That of the task whose examples it builds.
+    method: str = "SFT"
     # The name to report in place of its own when a file has this optional part.
     variants: dict[str, str] = field(default_factory=dict)
 

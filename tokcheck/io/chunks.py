@@ -52,6 +52,9 @@ class Chunk(Struct, frozen=True):
     # How many rows of the file come before it. Counted only where the config names rows.
     rows_before: int | None = None
 
+    def row_in_file(self, number: int) -> int | None:
+        return None if self.rows_before is None else self.rows_before + number
+
 
 @dataclass
 class Meter:

@@ -17,7 +17,8 @@ from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.targets import Target
 from tokcheck.model.loading.cache import load_spec
 from tokcheck.model.loading.spec import AddedToken, ModelSpec, Reference, references
-from tokcheck.model.templates.chat import ChatFormat
+from tokcheck.model.templates.jinja import JinjaRenderer
+from tokcheck.model.templates.renderer import Renderer
 from tokcheck.model.templates.template import RenderError
 from tokcheck.model.templates.turn_markers import TAG
 from tokcheck.model.tokenizers.engines import (
@@ -95,12 +96,12 @@ class Model:
         return max(self.reference.vocabulary().values()) + 1
 
     @cached_property
-    def chat_formats(self) -> dict[str, ChatFormat]:
+    def renderers(self) -> dict[str, Renderer]:
         special = self.tokenizer.special_tokens
-        return {name: ChatFormat(source, special, self.now) for name, source in self.templates.items()}
+        return {name: JinjaRenderer(source, special, self.now) for name, source in self.templates.items()}
 
-    def chat_format(self, conversation: Conversation) -> ChatFormat:
-        formats = self.chat_formats
+    def renderer(self, conversation: Conversation) -> Renderer:
+        formats = self.renderers
         if conversation.tools and "tool_use" in formats:
             return formats["tool_use"]
         if "default" not in formats:
@@ -135,7 +136,7 @@ class Model:
     def stop_tokens(self) -> frozenset[str]:
         """The EOS token, the config's stop ids, and the template's end-of-turn marker."""
         stops = {token.text for token in self.tokenizer.added_tokens if token.id in self.config.stop_ids}
-        for chat in self.chat_formats.values():
+        for chat in self.renderers.values():
             if chat.markers and chat.markers.closes_last_turn:
                 stops.update(chat.markers.end_markers[:1])
         return frozenset(stops | {self.eos} if self.eos else stops)
@@ -182,7 +183,7 @@ def load_model(
         template = _STAND_IN
     model = Model(base, training, template, now, live)
     try:
-        _ = model.chat_formats
+        _ = model.renderers
     except (jinja2.TemplateSyntaxError, SyntaxError, RecursionError) as error:
         origin = settings.chat_template or f"The chat template of {training.reference.name}"
         cause = "it is nested too deep"  # For Python, into which Jinja compiles it.

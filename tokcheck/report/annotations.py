@@ -11,7 +11,7 @@ import xxhash
 
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import Finding
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import storable
 from tokcheck.report.lines import plain
 from tokcheck.report.summary import skipped_texts, verdict
 from tokcheck.report.visible import clip, shortened, visible

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokcheck.commands.outcome import Fixed, SourceCounts, Written
-from tokcheck.core.targets import Target
 from tokcheck.core.wording import count, listed
 from tokcheck.report.layout import Entry
 from tokcheck.report.lines import Line
+from tokcheck.targets.export import Export
 
 _SOURCES_SHOWN = 8
 
@@ -88,7 +88,7 @@ def _share(part: int, whole: int) -> str:
     return "under 0.1%" if 0 < 1000 * part < whole else f"{part / max(whole, 1):.1%}"
 
 
-def written_verdict(written: Written, target: Target) -> Line:
+def written_verdict(written: Written, export: Export) -> Line:
     if written.folder is None:
         return [("No dataset was written", "bold red"), f": {written.refusal}."]
     splits = ", ".join(f"{rows:,} {name}" for name, rows in written.splits.items())
@@ -97,7 +97,7 @@ def written_verdict(written: Written, target: Target) -> Line:
         return [("Prepared", "bold green"), f" {rows}."]
     ending = ".jsonl" if written.format == "jsonl" else "-00000-of-00001.parquet"
     uploads = " and ".join(str(written.folder / f"{split}{ending}") for split in written.splits)
-    then = f" Upload {uploads} to {target.label}." if target.upload else ""
+    then = f" Upload {uploads} to {export.target.label}." * (not export.is_dataset)
     return [("Wrote", "bold green"), f" {rows} to {written.folder}.{then}"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tokcheck.commands.stats import Costs
+from tokcheck.commands.cost import Costs
 from tokcheck.core.wording import dollars, listed
 from tokcheck.dataset.workload import training_files
 from tokcheck.report.layout import entry_lines, paragraph, table_lines

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokcheck.commands.outcome import Fixed
-from tokcheck.core.wording import place_in_run
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import place_in_run, storable
 from tokcheck.report.lines import Line
 from tokcheck.report.visible import visible
 

@@ -7,7 +7,7 @@ import msgspec
 
 from tokcheck.analysis.vocab.terms import Term
 from tokcheck.batch.context import FileContext
-from tokcheck.collectors.tally import Tally
+from tokcheck.batch.tally import Tally
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import Finding
 from tokcheck.dataset.workload import true_range

@@ -10,8 +10,7 @@ from rich.cells import cell_len
 from tokcheck.commands.show import Shown
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Ids, Span, Tokens
-from tokcheck.core.wording import count
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import count, storable
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.pieces import TokenText, token_texts
 from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
@@ -43,7 +42,7 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
                 else "<|frame|> is a token that it adds"
             )
             yield Prose([(f"{shown.context.target.label} keeps its template to itself. {what}.", "yellow")])
-        for title, ids, loss in titled_sequences(row.tokens):
+        for title, ids, loss in titled_sequences(row.sequences):
             yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
         default = shown.context.target.default_max_length
         if default and not shown.context.settings.max_length and row.tokens.length > default:
@@ -67,9 +66,9 @@ def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
         yield ["No findings in this row."]
 
 
-def titled_sequences(tokens: Tokens) -> Iterator[Sequence]:
-    named = zip(("Chosen", "Rejected"), tokens.both, strict=True) if tokens.shorter else [("", tokens)]
-    for name, each in named:
+def titled_sequences(sequences: tuple[Tokens, ...]) -> Iterator[Sequence]:
+    for each in sequences:
+        name = each.name.capitalize()
         if each.target is None:
             yield name or "Row", each.ids, each.loss or []
         else:
@@ -152,7 +151,7 @@ def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
 def shown_json(shown: Shown) -> str:
     row, model, limit = shown.row, shown.context.model, shown.context.limit
     sequences: list[dict[str, Any]] = []
-    for title, ids, loss in titled_sequences(row.tokens) if model and row.tokens else ():
+    for title, ids, loss in titled_sequences(row.sequences) if model and row.tokens else ():
         assert model is not None
         tokens = [
             {

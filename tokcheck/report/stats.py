@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 
+from tokcheck.commands.stats import Bar, Statistics
 from tokcheck.core.wording import count, place_in_run
-from tokcheck.dataset.statistics import Bar, Statistics
 from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.records import as_json, overview_record

@@ -39,7 +39,7 @@ def summary_lines(outcome: Outcome, width: int, some_hidden: bool) -> Iterator[L
     yield []
     hints: list[Line] = [Prose([(_MORE_FINDINGS, "dim")])] * some_hidden
     written = outcome.written
-    if written and written.folder and not written.is_in_memory and not outcome.files[0].context.target.upload:
+    if written and written.folder and not written.is_in_memory and outcome.files[0].context.export.is_dataset:
         yield from (*hints, Prose([*verdict(outcome), " To use them:"]), [])
         for code in loading_lines(outcome, written):
             yield [code]
@@ -263,7 +263,7 @@ def skipped_texts(outcome: Outcome) -> Iterator[str]:
 
 def verdict(outcome: Outcome) -> Line:
     if outcome.written:
-        return written_verdict(outcome.written, outcome.files[0].context.target)
+        return written_verdict(outcome.written, outcome.files[0].context.export)
     new = "new " * bool(outcome.accepted)
     found = ", ".join(count(outcome.total(each), new + each) for each in SEVERITIES if outcome.total(each))
     skipped = (

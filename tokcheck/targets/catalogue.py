@@ -11,6 +11,9 @@ from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.shipped import overridden, read_shipped, shipped_targets
 from tokcheck.core.targets import Offer, Target
 from tokcheck.io.prepared import PreparedFolder
+from tokcheck.targets.export import Export
+from tokcheck.targets.services.export import UploadExport
+from tokcheck.targets.services.uploads import format_named
 
 _DEFAULT = "trl"
 
@@ -39,6 +42,16 @@ def target_for(settings: FileSettings) -> Target:
             )
         )
     return target
+
+
+def export_for(
+    target: Target, settings: FileSettings, is_rewritten: bool = False, is_raw: bool = False
+) -> Export:
+    """Choose the form in which the target takes its data."""
+    if not target.upload:
+        return Export(target, settings, is_rewritten, is_raw)
+    format_named(target.upload.format)  # A config may have named one that does not exist.
+    return UploadExport(target, settings, is_rewritten, is_raw)
 
 
 def implied_service(settings: FileSettings) -> str | None:

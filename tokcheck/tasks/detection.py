@@ -7,10 +7,10 @@ from functools import lru_cache
 from itertools import islice
 
 from tokcheck.core.errors import nearest
+from tokcheck.core.example import Record
 from tokcheck.core.row import Cause, Row, RowError
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.wording import count, listed, quoted
-from tokcheck.formats.catalogue import ROW_FORMATS
 from tokcheck.formats.competitors import competitors, second_columns
 from tokcheck.formats.errors import FormatError
 from tokcheck.formats.known.instructions import ADDITIONS
@@ -18,7 +18,8 @@ from tokcheck.formats.known.plain import COMPLETION
 from tokcheck.formats.layout import TrainerColumns, format_for
 from tokcheck.formats.likely import likely_flags
 from tokcheck.formats.mapping import ColumnMapping
-from tokcheck.formats.row_format import FormatOptions, Record, RowFormat, View
+from tokcheck.formats.row_format import FormatOptions, RowFormat, View
+from tokcheck.tasks.catalogue import ROW_FORMATS
 
 _USUAL_NAMES = sorted({names[0] for row_format in ROW_FORMATS for names in row_format.columns.values()})
 _EVERY_NAME = {
@@ -91,7 +92,7 @@ class FormatRecognizer:
         return list(bound[0].values()) if bound else []
 
     def is_example(self, record: Record) -> bool:
-        row = Row(1, 1, b"", dict(record))
+        row = Row(1, 1, b"", record)
         Converter(replace(self.mapping, system=None), FormatOptions()).convert_rows([row])
         return row.example is not None
 
@@ -178,12 +179,13 @@ class Converter:
         """Give each parsed row its example, or the faults that prevent one."""
         expected, is_mapped = self.row_format, bool(self.mapping.patterns)
         for row in rows:
-            row.example = row.tokens = None
+            row.example, row.tokens, row.sequences = None, None, ()
             if row.record is None:
                 continue
             if row.parse_errors and self._lacks_a_value(row):
                 continue
             errors: list[RowError] = []
+            view = None
             try:
                 row_format, view = self._choose(row.record, expected)
                 errors = view.errors
@@ -194,6 +196,8 @@ class Converter:
                 # A cell that was parsed in an earlier round of fixes no longer shows it.
                 if view.reshaped or row.consumed is not None:
                     row.consumed = () if is_mapped else tuple(view.keys.values())
+            if view and view.record is not row.record:
+                row.revise(view.record)
             row.errors = (*row.parse_errors, *errors)
 
     def _lacks_a_value(self, row: Row) -> bool:

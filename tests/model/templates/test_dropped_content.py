@@ -11,8 +11,8 @@ from helpers import INSTRUCT, TRL_TEMPLATES, assistant, auto_tokenizer, call, ch
 from test_templates import NAMES, NOW, build_conversation, source_of
 
 from tokcheck.analysis.recoding import misprinted_arguments
-from tokcheck.model.templates.chat import ChatFormat
 from tokcheck.model.templates.dropped_content import ContentPiece, dropped_pieces
+from tokcheck.model.templates.jinja import JinjaRenderer
 from tokcheck.model.templates.template import RenderError
 
 SCHEMA = {"type": "object", "properties": {"harbour": {"type": "string", "description": "Where."}}}
@@ -71,16 +71,16 @@ def through_transformers(row, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_lost_pieces_are_those_that_transformers_leaves_out(name):
-    chat_format = ChatFormat(source_of(name), auto_tokenizer(INSTRUCT).special_tokens_map, NOW)
+    renderer = JinjaRenderer(source_of(name), auto_tokenizer(INSTRUCT).special_tokens_map, NOW)
     for label, (row, words) in CASES.items():
         conversation = build_conversation(row)
         try:
-            text = chat_format.render(conversation)
+            text = renderer.render(conversation)
         except RenderError:
             continue  # test_templates.py shows that transformers raises on the same rows.
         theirs = through_transformers(row, name)
         lost = {piece for piece, word in words.items() if word not in theirs}
-        assert set(dropped_pieces(chat_format, conversation, text)) == lost, label
+        assert set(dropped_pieces(renderer, conversation, text)) == lost, label
 
 
 @pytest.mark.parametrize("arguments", ['{"port": "Brest"}', "{}"])

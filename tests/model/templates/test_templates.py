@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokcheck.core.row import Row
 from tokcheck.formats.mapping import ColumnMapping
 from tokcheck.formats.row_format import FormatOptions
-from tokcheck.model.templates.chat import ChatFormat
+from tokcheck.model.templates.jinja import JinjaRenderer
 from tokcheck.model.templates.spans import SpansUnknownError
 from tokcheck.model.templates.template import RenderError
 from tokcheck.tasks.detection import Shaping
@@ -79,11 +79,11 @@ def source_of(name):
     return (TRL_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
 
 
-def rendered_cases(chat_format):
+def rendered_cases(renderer):
     for label, row in CASES.items():
         conversation = build_conversation(row)
         try:
-            yield label, conversation, chat_format.render(conversation)
+            yield label, conversation, renderer.render(conversation)
         except RenderError:
             yield label, conversation, None
 
@@ -95,7 +95,7 @@ def test_trl_ships_its_templates():
 @pytest.mark.parametrize("name", NAMES)
 def test_rendering_equals_apply_chat_template(name):
     source, tokenizer = source_of(name), auto_tokenizer(INSTRUCT)
-    for label, _, text in rendered_cases(ChatFormat(source, tokenizer.special_tokens_map, NOW)):
+    for label, _, text in rendered_cases(JinjaRenderer(source, tokenizer.special_tokens_map, NOW)):
         row = CASES[label]
         arguments = {
             "tools": row.get("tools"),
@@ -112,12 +112,12 @@ def test_rendering_equals_apply_chat_template(name):
 
 @pytest.mark.parametrize("name", PLAIN)
 def test_spans_hold_every_answer_and_no_other_turn(name):
-    chat_format = ChatFormat(source_of(name), SPECIAL, NOW)
-    for label, conversation, text in rendered_cases(chat_format):
+    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
+    for label, conversation, text in rendered_cases(renderer):
         if text is None:
             continue
         try:
-            spans = chat_format.answer_spans(conversation, text)[0]
+            spans = renderer.answer_spans(conversation, text)[0]
         except SpansUnknownError:
             lost = any(
                 each["content"] not in text
@@ -148,8 +148,8 @@ EXCEPTIONS = {
 
 @pytest.mark.parametrize("name", [name for name in PLAIN if f"{name}_training" in NAMES])
 def test_spans_match_the_training_variant(name):
-    plain = ChatFormat(source_of(name), SPECIAL, NOW)
-    training = ChatFormat(source_of(f"{name}_training"), SPECIAL, NOW)
+    plain = JinjaRenderer(source_of(name), SPECIAL, NOW)
+    training = JinjaRenderer(source_of(f"{name}_training"), SPECIAL, NOW)
     assert (name in OWN_BLOCKS) == bool(re.search(r"\{%-? *generation", source_of(name)))
     differing = set()
     for (label, conversation, text), (_, _, theirs) in zip(
@@ -170,8 +170,8 @@ def test_spans_match_the_training_variant(name):
 def test_generation_blocks_are_those_that_transformers_finds(name):
     from transformers.utils.chat_template_utils import render_jinja_template
 
-    chat_format = ChatFormat(source_of(name), SPECIAL, NOW)
-    for label, conversation, text in rendered_cases(chat_format):
+    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
+    for label, conversation, text in rendered_cases(renderer):
         if text is None or not conversation.plain or conversation.template_kwargs:
             continue
         _, (blocks,) = render_jinja_template(
@@ -180,7 +180,7 @@ def test_generation_blocks_are_those_that_transformers_finds(name):
             return_assistant_tokens_mask=True,
             **SPECIAL,
         )
-        ours = chat_format.answer_spans(conversation, text)[0]
+        ours = renderer.answer_spans(conversation, text)[0]
         assert {at for span in ours for at in range(*span)} == {
             at for span in blocks for at in range(*span)
         }, label
@@ -195,15 +195,15 @@ CONTENT = st.lists(
     "name", ["smollm2", "llama3_1", "qwen3", "qwen3_5_think", "gemma3", "glm4moe", "deepseekv3", "mistral"]
 )
 def test_the_cached_layout_equals_the_search(name):
-    chat_format = ChatFormat(source_of(name), SPECIAL, NOW)
+    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
 
     @given(st.lists(CONTENT.map("A{}".format) | CONTENT.map("{}Z".format), min_size=2, max_size=6))
     def check(contents):
         conversation = build_conversation(chat(*contents))
-        text = chat_format.render(conversation)
+        text = renderer.render(conversation)
         found, searched = (
-            chat_format.answer_spans(conversation, text)[0],
-            chat_format.search(conversation, text),
+            renderer.answer_spans(conversation, text)[0],
+            renderer.search(conversation, text),
         )
         assert [text[a:b].rstrip() for a, b in found] == [text[a:b].rstrip() for a, b in searched]
 
@@ -212,16 +212,16 @@ def test_the_cached_layout_equals_the_search(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
-    chat_format = ChatFormat(source_of(name), SPECIAL, NOW)
-    is_used = chat_format.lay_out(build_conversation(chat("A?", "One"))) is not None
+    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
+    is_used = renderer.lay_out(build_conversation(chat("A?", "One"))) is not None
     assert is_used or name != "smollm2"
 
     @given(st.lists(CONTENT | st.text(max_size=5), min_size=2, max_size=5), st.booleans())
     def check(contents, has_system):
         conversation = build_conversation(chat(*contents, system="Be brief." * has_system))
-        if whole := chat_format.lay_out(conversation):
-            text = chat_format.render(conversation)
-            assert whole == (text, *chat_format.spans_from_layout(conversation, text))
+        if whole := renderer.lay_out(conversation):
+            text = renderer.render(conversation)
+            assert whole == (text, *renderer.spans_from_layout(conversation, text))
 
     if is_used:
         check()
@@ -244,7 +244,7 @@ def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
 )
 def test_a_template_that_may_look_at_content_is_always_rendered(body):
     source = "{% for m in messages %}<|{{ m.role }}|>" + body + "</s>{% endfor %}"
-    assert ChatFormat(source, SPECIAL, NOW).lay_out(build_conversation(chat("A?", "One"))) is None
+    assert JinjaRenderer(source, SPECIAL, NOW).lay_out(build_conversation(chat("A?", "One"))) is None
 
 
 @pytest.mark.parametrize(
@@ -263,10 +263,10 @@ def test_a_template_that_may_look_at_content_is_always_rendered(body):
     ],
 )
 def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
-    chat_format = ChatFormat(source, SPECIAL, NOW)
+    renderer = JinjaRenderer(source, SPECIAL, NOW)
     conversation = build_conversation(chat("A?", "One", "B?", "Two"))
-    text = chat_format.render(conversation)
-    assert [text[start:end] for start, end in chat_format.answer_spans(conversation, text)[0]] == expected
+    text = renderer.render(conversation)
+    assert [text[start:end] for start, end in renderer.answer_spans(conversation, text)[0]] == expected
 
 
 @pytest.mark.parametrize(
@@ -279,7 +279,7 @@ def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
 )
 def test_templates_run_in_the_sandbox(source):
     with pytest.raises(RenderError, match="unsafe"):
-        ChatFormat(source, SPECIAL, NOW).render(build_conversation(chat("A?", "One")))
+        JinjaRenderer(source, SPECIAL, NOW).render(build_conversation(chat("A?", "One")))
 
 
 def build_conversation(record):

@@ -7,7 +7,6 @@ import json
 
 import xxhash
 
-from tokcheck.core.example import Tokenized
 from tokcheck.core.finding import Severity
 from tokcheck.core.row import Row
 
@@ -15,8 +14,8 @@ from tokcheck.core.row import Row
 def row_identity(row: Row) -> int:
     """Of the text that reaches the model, so that renumbered ids and another file format do not count."""
     example = row.example
-    if isinstance(example, Tokenized):
-        text = json.dumps(example.ids)
+    if example and example.stored_ids is not None:
+        text = json.dumps(example.stored_ids)
     elif example and example.fields:
         text = "\0".join([field.text for field in example.fields])
     elif row.record is not None:

@@ -5,7 +5,6 @@ findings on any subset that holds every row which does share one, and a cluster 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -64,19 +63,21 @@ class Hashes(NamedTuple):
 NO_SIGNATURES = np.zeros((0, BINS), np.uint8)
 
 
-@dataclass
-class KeysTotal:
-    """A bytearray grows in place. Joining a list of arrays would hold every row twice."""
+class HashesTotal:
+    """It grows in place, since joining a list of arrays would hold every row twice."""
 
-    _rows: bytearray = field(default_factory=bytearray)
-    _turns: bytearray = field(default_factory=bytearray)
+    def __init__(self) -> None:
+        self._rows, self._turns, self._signatures = bytearray(), bytearray(), bytearray()
 
-    def add(self, keys: Keys, rows_before: int) -> None:
-        rows, turns = keys.rows.copy(), keys.turns.copy()
+    def add(self, hashes: Hashes, rows_before: int) -> None:
+        rows, turns = (each.copy() for each in hashes.keys)
         rows["row"] += rows_before
         turns["row"] += len(self._rows) // ROW_KEYS.itemsize
         self._rows += rows.tobytes()
         self._turns += turns.tobytes()
+        self._signatures += hashes.signatures.tobytes()
 
-    def keys(self) -> Keys:
-        return Keys(np.frombuffer(self._rows, ROW_KEYS), np.frombuffer(self._turns, TURNS))
+    @property
+    def hashes(self) -> Hashes:
+        keys = Keys(np.frombuffer(self._rows, ROW_KEYS), np.frombuffer(self._turns, TURNS))
+        return Hashes(keys, np.frombuffer(self._signatures, np.uint8).reshape(-1, BINS))

@@ -9,7 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from tokcheck.analysis.dedup.digests import media_columns
-from tokcheck.core.example import Completion, Conversation, Tokenized, sides
+from tokcheck.core.example import Tokenized
 from tokcheck.core.keys import find_key
 from tokcheck.core.row import Row
 from tokcheck.core.screen import utf8
@@ -31,6 +31,8 @@ _USER_CLOSES = re.compile(
 )
 # Shorter turns, such as "Are you sure?", recur by chance.
 MIN_TURN = 20
+# A question that this many rows of one set share is boilerplate, such as "Summarize the text above".
+BOILERPLATE = 5
 # Room for a system prompt before the first request.
 _OPENING = 4000
 
@@ -41,7 +43,7 @@ def hash_questions(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uin
     turns: list[tuple[int, int]] = []
     for row in rows:
         said, media = user_words(row, model)
-        wholes.append(xxhash.xxh3_64_intdigest(b"".join(said) + media) if any(said) else _of_ids(row))
+        wholes.append(xxhash.xxh3_64_intdigest(b"".join(said) + media) if any(said) else _hash_ids(row))
         single = (text for text in dict.fromkeys(said) if len(said) > 1 and len(text) >= MIN_TURN)
         turns += ((row.number - 1, xxhash.xxh3_64_intdigest(text + media)) for text in single)
     return np.array(wholes, np.uint64), np.array(turns, TURNS)
@@ -56,25 +58,21 @@ def _folded(text: str) -> str:
     return _UNSEEN.sub("", unicodedata.normalize("NFKC", text).translate(_STRAIGHT)).casefold()
 
 
-def _of_ids(row: Row) -> int:
-    example = row.example
-    return xxhash.xxh3_64_intdigest(np.array(example.ids).tobytes()) if isinstance(example, Tokenized) else 0
+def _hash_ids(row: Row) -> int:
+    ids = row.example and row.example.stored_ids
+    return 0 if ids is None else xxhash.xxh3_64_intdigest(np.array(ids).tobytes())
 
 
 def user_turns(row: Row, model: Model | None) -> list[str]:
-    """List what the user says, in a row of any shape."""
-    example = row.example and sides(row.example)[0]
-    if isinstance(example, Tokenized):
-        if not example.originals:
-            return _turns_in(_decoded_prompt(example, model)) if model else []
-        example = example.originals[-1]
-    if isinstance(example, Conversation):
-        turns = zip(example.roles, example.messages, strict=True)
-        return [str(message.get("content")) for role, message in turns if role == "user"]
-    if isinstance(example, Completion):
-        prompt = "".join(field.text for field in example.fields if field.role == "prompt")
-        return _turns_in(prompt or example.prompt)
-    return _turns_in(example.text if example else _bare_prompt(row.record or {}))
+    """List what the user says, in a row of any format."""
+    if not row.example:
+        return _turns_in(_bare_prompt(row.record or {}))
+    side = row.example.sides[0]
+    for stored in side.find(Tokenized):
+        if not stored.originals:
+            return _turns_in(_decoded_prompt(stored, model)) if model else []
+        side = stored.originals[-1]
+    return side.requests() if side.is_chat else _turns_in(*side.requests())
 
 
 def is_rendered_chat(text: str) -> bool:

@@ -33,6 +33,10 @@ _WORD_BEFORE = re.compile(r"\w{1,8}[^\w\s]{0,2}\Z|\n\Z")
 _WORD_AFTER = re.compile(r"[^\w\s]{0,2}\w{1,8}|\r?\n")
 # Past this many characters of searching, a row is taken to hold a copy.
 _MOST_SEARCHED = 200_000_000
+_OFFSET_KEY = re.compile(
+    r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
+)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def other_cells(record: dict[str, Any] | None, example: Example) -> list[Cell]:
@@ -154,3 +158,17 @@ def _with_words(text: str, start: int, end: int) -> str:
     stretch = text[before.start() if before else start : after.end() if after else end]
     is_edge = text[start:end].isspace() and not (before and after and stretch.strip())
     return "" if is_edge or not (before or after) else stretch
+
+
+def has_offsets(cells: list[Cell]) -> bool:
+    """Tell whether another column seems to point into the text, as in extractive QA or tagged spans."""
+    # A list of that form is a start, an end and a label.
+    return any(
+        list(map(type, value)) == [int, int, str] if isinstance(value, list) else _is_offset(key, value)
+        for key, value in cells
+    )
+
+
+def _is_offset(key: str, value: Any) -> bool:
+    is_number = type(value) is int or (type(value) is str and value.isdigit())
+    return is_number and _OFFSET_KEY.search(_CAMEL_HUMP.sub("_", key).lower()) is not None

@@ -1,19 +1,24 @@
 """What the rules of prose share: which text they may touch, how safe that is, and how they report it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import dropwhile, groupby, takewhile
-from typing import Any
 
-from tokcheck.analysis.prose.doubts import Cell, other_cells, why_changes_are_doubted, why_row_is_doubted
+from tokcheck.analysis.prose.doubts import (
+    Cell,
+    has_offsets,
+    other_cells,
+    why_changes_are_doubted,
+    why_row_is_doubted,
+)
 from tokcheck.analysis.prose.proofreading import differ_only_in_typography, teaches_typography
 from tokcheck.analysis.prose.protected import MASK, prose_only
 from tokcheck.analysis.prose.running import TextLayout
 from tokcheck.analysis.prose.subjects import ENCODINGS, mentions
+from tokcheck.batch.rows import Batch
 from tokcheck.core.edit import Change, Splice
-from tokcheck.core.example import ANSWER_ROLES, Example, Field, Preference, sides
+from tokcheck.core.example import ANSWER_ROLES, Example, Field, Preference
 from tokcheck.core.finding import Severity, excerpt_at
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Violation
@@ -26,10 +31,6 @@ PROSE_ROLES = ("text", "prompt", "completion", "system", "developer", "user", "a
 _ASKING = ("user", "prompt")
 # A text says within this many characters what it is, or what it asks for.
 _OPENING = 300
-_OFFSET_KEY = re.compile(
-    r"(?:^|_)(?:start|end|begin)(?:s|_?(?:char|idx|index|pos|position|offset)s?)?$|offset|(?:^|_)spans?$|^entities$"
-)
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def in_prose(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -49,6 +50,7 @@ class Caution:
 
 
 def tidy(
+    batch: Batch,
     suspects: Iterable[tuple[Row, Field]],
     find: Finder,
     describe: Describer,
@@ -67,16 +69,14 @@ def tidy(
         for row, field in pairs:
             if field.role not in PROSE_ROLES or row.example is None:
                 continue
-            prose = _prose_of(field)
+            prose = batch.memo(_masked_prose, field.text)
             changes = list(find(prose, field, row.example)) if prose else []
             if not changes:
                 continue
-            around = around or _Surroundings(row, row.example)
+            around = around or _Surroundings(row, row.example, batch)
             if field.joined_start and around.continues_code(field):
                 continue
-            if field.is_lesson is None:
-                field.is_lesson = around.flaw_is_the_lesson(field)
-            if is_damage or not field.is_lesson:
+            if is_damage or not around.flaw_is_the_lesson(field):
                 around.found.append((field, changes))
         if around:
             yield from _Fixes(around, describe, caution, is_damage).violations(fixes)
@@ -139,7 +139,7 @@ class _Fixes:
             return {}, doubt
         safe = {
             id(field): caution.clear(
-                TextLayout(field, _prose_of(field), caution.subject, around.request), changes
+                TextLayout(field, around.prose(field), caution.subject, around.request), changes
             )
             for field, changes in around.found
             if not around.why_held(field, changes, self._is_damage)
@@ -149,24 +149,27 @@ class _Fixes:
         return safe, "it is not clearly a slip in running prose"
 
 
-def _prose_of(field: Field) -> str:
-    if field.prose is None:
-        masked = prose_only(field.text)
-        field.prose = "" if masked == MASK * len(masked) or masked.isspace() else masked
-    return field.prose
+def _masked_prose(text: str) -> str:
+    """Mask all but the text's prose, or give "" when it has none."""
+    masked = prose_only(text)
+    return "" if masked == MASK * len(masked) or masked.isspace() else masked
 
 
 class _Surroundings:
     """What the rest of a row says about changing one of its fields."""
 
-    def __init__(self, row: Row, example: Example) -> None:
+    def __init__(self, row: Row, example: Example, batch: Batch) -> None:
+        self._batch = batch
         self.row = row
         self.example = example
         # The fields that a rule has changes for.
         self.found: list[tuple[Field, list[Change]]] = []
         self._places = {
-            field.path: (side.fields, at) for side in sides(example) for at, field in enumerate(side.fields)
+            field.path: (side.fields, at) for side in example.sides for at, field in enumerate(side.fields)
         }
+
+    def prose(self, field: Field) -> str:
+        return self._batch.memo(_masked_prose, field.text)
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -174,7 +177,7 @@ class _Surroundings:
 
     @cached_property
     def has_offsets(self) -> bool:
-        return _has_offsets(self.cells)
+        return has_offsets(self.cells)
 
     @cached_property
     def request(self) -> str:
@@ -194,7 +197,7 @@ class _Surroundings:
     @cached_property
     def _sides_are_alike(self) -> bool:
         answers = (
-            (each.text for each in side.fields if each.role in ANSWER_ROLES) for side in sides(self.example)
+            (each.text for each in side.fields if each.role in ANSWER_ROLES) for side in self.example.sides
         )
         return differ_only_in_typography(*map(" ".join, answers))
 
@@ -204,24 +207,24 @@ class _Surroundings:
             return "another column has offsets into the text"
         if field.text in self._choices:
             return "the text must go on matching one of the row's choices"
-        if isinstance(self.example, Preference) and self.example.implicit:
+        if any(pair.implicit for pair in self.example.find(Preference)):
             return "the two sides of the pair must go on beginning alike"
-        is_subject = field.is_lesson or (is_damage and self._speaks_of_encodings)
+        is_subject = is_damage and (self.flaw_is_the_lesson(field) or self._speaks_of_encodings)
         return "the row may be about it" if is_subject else None
 
     def continues_code(self, field: Field) -> bool:
         """Whether the text that this field is joined to ends in code, as a prompt with an open fence does."""
         fields, at = self._places[field.path]
         earlier = fields[max(0, at - 1)]
-        return at > 0 and bool(earlier.text.strip()) and (_prose_of(earlier) or MASK).rstrip().endswith(MASK)
+        return at > 0 and bool(earlier.text.strip()) and (self.prose(earlier) or MASK).rstrip().endswith(MASK)
 
     def flaw_is_the_lesson(self, field: Field) -> bool:
         """Whether the field is one side of an exchange that is about its own typography."""
-        if isinstance(self.example, Preference) and field.role in ANSWER_ROLES and self._sides_are_alike:
+        if len(self.example.sides) == 2 and field.role in ANSWER_ROLES and self._sides_are_alike:
             return True
         fields, at = self._places[field.path]
         if len(fields) == 2 and fields[0].role in _ASKING and fields[1].role in ANSWER_ROLES:  # Most rows.
-            return teaches_typography(fields[0].text, fields[1].text)
+            return self._batch.memo(teaches_typography, fields[0].text, fields[1].text)
         # A request may be several fields, as an instruction and its input are.
         near, at = fields[max(0, at - 4) : at + 5], min(at, 4)
         if field.role in ANSWER_ROLES:
@@ -237,21 +240,3 @@ class _Surroundings:
 
 def _while(fields: Iterable[Field], roles: tuple[str, ...]) -> list[Field]:
     return list(takewhile(lambda field: field.role in roles, fields))
-
-
-def has_offsets(record: dict[str, Any] | None, example: Example) -> bool:
-    """Whether another column seems to point into the text, as in extractive QA or tagged spans."""
-    return _has_offsets(other_cells(record, example))
-
-
-def _has_offsets(cells: list[Cell]) -> bool:
-    # A list of that form is a start, an end and a label.
-    return any(
-        list(map(type, value)) == [int, int, str] if isinstance(value, list) else _is_offset(key, value)
-        for key, value in cells
-    )
-
-
-def _is_offset(key: str, value: Any) -> bool:
-    is_number = type(value) is int or (type(value) is str and value.isdigit())
-    return is_number and _OFFSET_KEY.search(_CAMEL_HUMP.sub("_", key).lower()) is not None

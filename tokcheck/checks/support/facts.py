@@ -1,26 +1,31 @@
 """What the other rules look at: a file, a model, the whole dataset, or the job."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokcheck.analysis.dedup.keys import Keys
 from tokcheck.analysis.dedup.similarity import (
+    BINS,
     Positions,
     first_alike,
     first_similar,
     positions,
     similar_groups,
 )
-from tokcheck.analysis.vocab.terms import Term
-from tokcheck.analysis.vocab.words import WordTally
+from tokcheck.analysis.vocab.terms import Term, Thresholds, by_cost, fragmented_terms, glossary_terms
+from tokcheck.batch.checked import Collector, PerRow
 from tokcheck.batch.context import FileContext
+from tokcheck.batch.job import FileJob
+from tokcheck.collectors.columns import ColumnTypes
+from tokcheck.collectors.hashes import RowHashes
+from tokcheck.collectors.words import TermMentions, Words
 from tokcheck.core.example import Example
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import place_in_file, place_in_run
@@ -28,63 +33,47 @@ from tokcheck.io.column_types import Column
 from tokcheck.io.source import Source
 from tokcheck.io.sources.split_names import SPLITS, TRAIN
 from tokcheck.io.sources.unread import Unread
-from tokcheck.model.loading.embeddings import Untrained
 from tokcheck.model.model import Model
-from tokcheck.model.tokenizers.engines import Engine
 from tokcheck.targets.pricing.estimate import Estimate
 from tokcheck.tasks.detection import Converter
 
-# What is remembered of each row once its chunk is done.
-ROW_FACTS = np.dtype(
-    [
-        ("line", np.int64),
-        # It has an example that can be written.
-        ("is_usable", np.bool_),
-        # The split that it names for itself: see Mark.
-        ("split", np.uint8),
-        ("is_split_sure", np.bool_),
-        # The trainer's default limit would cut off all of its answers.
-        ("loses_answers", np.bool_),
-        # Of a pair: 1 when the chosen answer is the longer, and -1 when the rejected one is.
-        ("longer", np.int8),
-        # What the limit applies to. Like the next two, -1 or 0 for a row that has no tokens.
-        ("length", np.int32),
-        ("tokens", np.int32),
-        ("supervised", np.int32),
-        # How many of its tokens are left after a cut at the limit.
-        ("billed", np.int32),
-        # Its tokens per character and, if that is high, a code point of the kind that makes it so.
-        ("density", np.float16),
-        ("dearest", np.uint32),
-    ]
-)
-ROLE_NAMES = ("system", "user", "assistant", "tool", "tools", "prompt", "completion", "text", "stored")
-# What `stats` and `cost` also remember: the tokens of each role; where the answers begin and end;
-# and the answers, each taken as a request, with the tokens that those read and write.
-MEASURES = np.dtype(
-    [(name, np.int32) for name in (*ROLE_NAMES, "words", "answer_start", "answer_end", "requests")]
-    + [("read", np.int64), ("written", np.int32)]
-)
+Total = TypeVar("Total")
+_TOP_TERMS = 10
 
 
 @dataclass(frozen=True)
 class FileFacts:
-    source: Source
-    context: FileContext
-    converter: Converter
+    job: FileJob
+    # One of RowCounts for each row.
     rows: NDArray[np.void]
+    # Why the rest of the file could not be read.
     damage: str | None
-    # `datasets` fixes its schema from the start of a file, so that part is also kept apart.
-    columns: Column
-    early_columns: Column
-    # Paths whose types row/wrong-type has explained, with 0 for every list index.
-    mistyped: frozenset[tuple[str | int, ...]]
-    # How many rows a trainer would not take as they stand.
-    reshaped: int
-    # Of every row, or at least of those that share one with another row.
-    keys: Keys
-    # One of MEASURES for each row, or none.
-    measures: NDArray[np.void]
+    totals: Mapping[type, Any]
+
+    def total(self, collector: type[Collector[Any, Total]]) -> Total:
+        """Give a collector's total, for this file or for its scope. It is empty if the job had none."""
+        return cast(Total, self.totals[collector]) if collector in self.totals else collector().start()
+
+    @property
+    def source(self) -> Source:
+        return self.job.source
+
+    @property
+    def context(self) -> FileContext:
+        return self.job.context
+
+    @property
+    def converter(self) -> Converter:
+        return self.job.converter
+
+    @property
+    def columns(self) -> Column:
+        return self.total(ColumnTypes).columns
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Give the hashes of every row, or at least of those that share one with another row."""
+        return self.total(RowHashes).hashes.keys
 
     @property
     def is_writable(self) -> NDArray[np.bool_]:
@@ -102,12 +91,6 @@ class FileFacts:
         is_meant = self.rows["is_split_sure"] | (codes == SPLITS.index(TRAIN)).any()
         held: NDArray[np.bool_] = ((codes > SPLITS.index(TRAIN)) & is_meant) | self.source.is_for_evaluation
         return held
-
-
-def template_tokens(file: FileFacts) -> NDArray[np.int32]:
-    """For each row, those that belong to no role."""
-    rest: NDArray[np.int32] = file.rows["tokens"] - sum(file.measures[name] for name in ROLE_NAMES)
-    return rest
 
 
 @dataclass(frozen=True)
@@ -131,33 +114,52 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
-class ModelWords:
-    """The words of the files that one model is for."""
-
-    model: Model
-    engine: Engine
-    tally: WordTally
-
-
-@dataclass(frozen=True)
 class DatasetFacts:
     files: list[FileFacts]
-    words: list[ModelWords]
-    terms: list[Term]
     # The files of --eval.
     held_out: list[FileFacts]
-    untrained: list[Untrained]
-    # One for each row that has keys, or none where no rule needs them: see similarity.py.
-    signatures: NDArray[np.uint8]
     # What was met in folders and workbooks, holds rows, and was not read.
     unread: tuple[Unread, ...]
-    # Whether the settings of a row select the rule of this id.
-    selects: Callable[[str, Place], bool]
 
-    def column(self, name: str) -> NDArray[Any]:
-        """One of ROW_FACTS, for the rows of every file in order."""
-        parts = [file.rows[name] for file in self.files]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def by_model(self, rule: str) -> dict[Model, FileFacts]:
+        """Give a file for each model that this rule runs on. It has the totals of that model's scope."""
+        return {
+            file.context.model: file
+            for file in self.files
+            if file.context.model and rule in file.job.reported
+        }
+
+    def per_row(self, collector: type[PerRow]) -> NDArray[Any]:
+        """Join a collector's entries for the rows of every file, with zeros where it did not run."""
+        arrays = ((file.total(collector).array, len(file.rows)) for file in self.files)
+        return np.concatenate([own if len(own) else np.zeros(rows, own.dtype) for own, rows in arrays])
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """List the terms that cost each model the most."""
+        models = self.by_model("vocab/fragmented-term")
+        return [
+            term for model in models for term in self.costliest_terms(model, _TOP_TERMS) if term.extra_tokens
+        ]
+
+    def costliest_terms(self, model: Model, most: int) -> list[Term]:
+        """List the `most` that cost this model the most, and those of the glossary."""
+        files = [file for file in self.files if file.context.model is model]
+        asked = (each for file in files for each in file.job.collectors if isinstance(each, TermMentions))
+        glossary = list(dict.fromkeys(term for each in asked for term in each.glossary))
+        least = Thresholds.of(files[0].context.settings, sum(len(file.rows) for file in files))
+        found = fragmented_terms(files[0].total(Words), model, least, most, glossary)
+        return by_cost([*found, *glossary_terms(glossary, files[0].total(TermMentions), model.reference)])
+
+    @cached_property
+    def signatures(self) -> NDArray[np.uint8]:
+        """Give one for each row that has keys, or none where no rule needs them."""
+        every = [file.total(RowHashes).hashes for file in self.files]
+        if len(every) == 1 or not any(len(each.signatures) for each in every):
+            return every[0].signatures
+        return np.concatenate(
+            [own if len(own) else np.zeros((len(keys.rows), BINS), np.uint8) for keys, own in every]
+        )
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -184,7 +186,7 @@ class DatasetFacts:
         return self.place(self._starts[file] + int(row))
 
     def place(self, position: int) -> Place:
-        """Of a row by its position in a `column`."""
+        """Give the place of a row by its position among those of every file."""
         file = bisect_right(self._starts, position) - 1
         index = position - self._starts[file]
         return Place(index + 1, int(self.files[file].rows["line"][index]), file)
@@ -205,13 +207,13 @@ class DatasetFacts:
         rows = len(self.originals)
         if not len(self.signatures):
             return positions(rows)
-        return first_similar(self.signatures[:rows], self.originals == positions(rows))
+        return first_similar(self.signatures, self.originals == positions(rows))
 
     def near_groups(self) -> NDArray[np.intp]:
-        """Give each row of a `column` the position of the first that near-duplicates chain it to."""
+        """Give each row of the run the position of the first that near-duplicates chain it to."""
         rows = self.keys("row") + np.repeat(self._starts[:-1], np.diff(self._key_starts))
         groups = np.arange(self._starts[-1])
-        groups[rows] = rows[similar_groups(self.signatures[: len(rows)])]
+        groups[rows] = rows[similar_groups(self.signatures)]
         return groups
 
     def name(self, place: Place, seen_from: int) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tokcheck.checks.support.facts import FileFacts
+from tokcheck.collectors.columns import ColumnTypes
 from tokcheck.core.example import is_message_extra
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.rule import Violation
@@ -11,13 +12,10 @@ from tokcheck.io.column_types import Column
 from tokcheck.io.readers.json_document import JsonDocument
 from tokcheck.io.readers.jsonl import JsonLines
 
-# `datasets` reads this much, and holds the rest of the file to the schema that it found.
-SCHEMA_BYTES = 10 << 20
-
 
 def mixed_types(file: FileFacts) -> Iterator[Violation]:
     for path, column, early in _typed_paths(file):
-        if any(path[: len(explained)] == explained for explained in file.mistyped):
+        if any(path[: len(explained)] == explained for explained in file.total(ColumnTypes).mistyped):
             continue
         trained = _is_trained(path, file)
         if violation := _late_arrival(path, column, early):
@@ -59,7 +57,7 @@ def _typed_paths(file: FileFacts) -> Iterator[tuple[FieldPath, Column, Column | 
     """Of the layouts that the loader takes as they are. It reads an array whole."""
     reader = file.source.reader
     if isinstance(reader, JsonLines):
-        yield from _paths(file.columns, file.early_columns)
+        yield from _paths(file.columns, file.total(ColumnTypes).early or file.columns)
     elif isinstance(reader, JsonDocument) and reader.layout == "array":
         yield from _paths(file.columns, file.columns)
 

@@ -1,14 +1,15 @@
-"""Where a rule is declared. The decorator is its only registration."""
+"""A rule is declared with the decorator of the stage at which it runs."""
 
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypedDict, Unpack
 
+from tokcheck.batch.checked import Collector
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.facts import DatasetFacts, FileFacts, JobFacts, ModelFacts
 from tokcheck.core.finding import Safety, Severity
-from tokcheck.core.rule import Applies, Assumes, Gathered, Needs, Once, Rule, Sample, Subject, Violation
+from tokcheck.core.rule import Applies, Assumes, Needs, Once, Rule, Sample, Subject, Violation
 
 
 class _Options(TypedDict, total=False):
@@ -26,12 +27,12 @@ class _Options(TypedDict, total=False):
     lint_only: bool
     essential: bool
     opt_in: bool
-    gathers: tuple[Gathered, ...]
+    collectors: tuple[Collector[Any, Any], ...]
+    rare: str
 
 
 class Stage(Generic[Subject]):
-    def __init__(self) -> None:
-        self.rules: list[Rule[Subject]] = []
+    """The checks of one stage all take the same kind of subject."""
 
     def rule(
         self,
@@ -47,9 +48,7 @@ class Stage(Generic[Subject]):
 
         def declare(check: Callable[[Subject], Iterable[Violation]]) -> Rule[Subject]:
             summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-            rule = Rule(id, severity, summary, explanation, hint, failing, passing, check, **options)
-            self.rules.append(rule)
-            return rule
+            return Rule(id, severity, summary, explanation, hint, failing, passing, check, self, **options)
 
         return declare
 
@@ -57,8 +56,7 @@ class Stage(Generic[Subject]):
         """Give a rule of another stage a check at this one too."""
 
         def declare(check: Callable[[Subject], Iterable[Violation]]) -> Rule[Subject]:
-            self.rules.append(dataclasses.replace(rule, check=check))
-            return self.rules[-1]
+            return dataclasses.replace(rule, check=check, stage=self)
 
         return declare
 
@@ -70,3 +68,4 @@ files: Stage[FileFacts] = Stage()
 models: Stage[ModelFacts] = Stage()
 all_files: Stage[DatasetFacts] = Stage()
 jobs: Stage[JobFacts] = Stage()
+ALL: tuple[object, ...] = (examples, tokens, files, models, all_files, jobs)

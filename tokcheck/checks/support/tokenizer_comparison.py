@@ -8,12 +8,12 @@ import numpy as np
 from tokcheck.analysis.secrets import secrets_masked
 from tokcheck.checks.support.facts import ModelFacts
 from tokcheck.checks.support.samples import GOOD_CHAT
-from tokcheck.core.example import Conversation, sides
+from tokcheck.core.example import Conversation
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.rule import Violation
 from tokcheck.core.screen import without_surrogates
 from tokcheck.core.wording import count, listed, quoted
-from tokcheck.model.encode import common_length
+from tokcheck.model.loss import common_length
 from tokcheck.model.model import Model
 from tokcheck.model.templates.template import RenderError
 from tokcheck.model.tokenizers.probes import probe_strings
@@ -40,8 +40,7 @@ def differences(facts: ModelFacts) -> Iterator[Violation]:
     added = {} if moved else {token: id for token, id in vocabulary.items() if token not in base_vocabulary}
 
     name = ours.training.reference.name
-    examples = (side for example in facts.sample for side in sides(example))
-    conversations = [each for each in examples if isinstance(each, Conversation) and each.messages]
+    conversations = [chat for each in facts.sample for chat in each.find(Conversation) if chat.messages]
     violation = (
         _other_ids(facts, base, list(added.values()))
         or _moved_tokens(moved, base_vocabulary)
@@ -114,7 +113,7 @@ def _other_rendering(conversations: list[Conversation], ours: Model, base: Model
 
 def _rendered(conversation: Conversation, model: Model) -> str:
     try:
-        return model.chat_format(conversation).render(conversation)
+        return model.renderer(conversation).render(conversation)
     except RenderError:
         return "(an error)"
 

@@ -10,15 +10,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokcheck.analysis.alphabet import character_fates
 from tokcheck.analysis.vocab.counts import Counts
 from tokcheck.analysis.vocab.zipf import renyi_efficiency, zipf_fit
+from tokcheck.checks.support.alphabet import character_fates
+from tokcheck.collectors.texts import TokenUsage, Units
 from tokcheck.commands.vocab.reading import Reading, only_model, read_text
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import without_model
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned, replanned
-from tokcheck.engine.run import Observer
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.model.model import Model
 
 _EXAMPLES = 5
@@ -65,14 +67,14 @@ def compare(
         raise TokcheckError(
             "Name the models to compare, as in `-m openai-community/gpt2 -m google-t5/t5-small`."
         )
-    with planned(paths, configuration, False, observer.resolving, without_model) as (bare, _):
+    with planned(paths, configuration, observer, OpenOptions(without_model)) as bare:
         # All are loaded first, so that a mistyped name does not wait for the others' passes.
-        plans = [replanned(bare, [{"model": name}] * len(bare.files), observer.resolving) for name in names]
+        plans = [replanned(bare, [{"model": name}] * len(bare.files), observer) for name in names]
         models = list(map(only_model, plans))
-        plain = read_text(bare, observer, "units")
-        units, splittings = plain.text.units, []
+        plain = read_text(bare, observer, Units())
+        units, splittings = plain.total(Units), []
         for plan, model in zip(plans, models, strict=True):
-            reading = read_text(plan, observer, "usage", activity=model.name)
+            reading = read_text(plan, observer, TokenUsage(), activity=model.name)
             splittings.append(_by_model(reading, model, units.characters))
     words = units.words.total()
     for name, counts in (("word-level", units.words), ("character-level", units.characters)):
@@ -96,7 +98,7 @@ def _measured(name: str, kind: Literal["model", "reference"], counts: Counts, wo
 
 
 def _by_model(reading: Reading, model: Model, characters: Counter[str]) -> Splitting:
-    text, files = reading.text.by_model[model], reading.outcome.files
+    text, files = reading.total(TokenUsage), reading.outcome.files
     rendered, alone = np.concatenate([file.rows["length"] for file in files]), np.concatenate(text.lengths)
     limits = np.repeat(
         [min(file.context.limit or 0, file.context.ceiling or 2**62) for file in files],

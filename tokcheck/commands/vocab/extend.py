@@ -17,6 +17,8 @@ from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary, NewToke
 from tokcheck.analysis.vocab.extension.learning import add_commonest, add_terms, forms_to_add
 from tokcheck.analysis.vocab.glossary import read_glossary
 from tokcheck.analysis.vocab.terms import glossary_terms
+from tokcheck.collectors.texts import TextSample
+from tokcheck.collectors.words import TermMentions
 from tokcheck.commands.vocab.folder import (
     TOKENIZER,
     Addition,
@@ -26,7 +28,7 @@ from tokcheck.commands.vocab.folder import (
     publish,
     save_extended,
 )
-from tokcheck.commands.vocab.material import sampled
+from tokcheck.commands.vocab.material import text_sample
 from tokcheck.commands.vocab.reading import Reading, only_model, read_text, while_waiting
 from tokcheck.commands.vocab.refusals import (
     own_vocabulary_size,
@@ -36,8 +38,8 @@ from tokcheck.commands.vocab.refusals import (
 from tokcheck.commands.vocab.resize import require_torch, save_resized
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer
 from tokcheck.io.writers.folder import staged
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.engines import ReferenceEngine
@@ -116,9 +118,9 @@ def extend(
 ) -> Extension:
     if options.resizes:
         require_torch()
-    with planned(paths, configuration, False, observer.resolving) as (plan, _):
+    with planned(paths, configuration, observer) as plan:
         model = only_model(plan)
-        terms = read_glossary(plan.files[0].context.settings.terms) if options.takes_glossary else ()
+        terms = read_glossary(plan.context.settings.terms) if options.takes_glossary else ()
         if "text/not-nfc" in plan.files[0].reported:  # As the text will be.
             terms = tuple(dict.fromkeys(unicodedata.normalize("NFC", term) for term in terms))
         if not (options.add or terms or options.markers):
@@ -127,11 +129,11 @@ def extend(
         trained = own_vocabulary_size(model) if options.resizes else None
         models = local_folders(model.name, model.training.reference.name)
         with staged(options.output, plan.stamps, options.overwrite, TOKENIZER, models) as staging:
-            plan = sampled(plan, Sampling(), options.megabytes)
-            reading = read_text(plan, observer, "texts", glossary=terms + options.markers, cleaned=True)
-            mentions = reading.text.by_model[model].mentions
-            refuse_markers_in_text(options.markers, reading, model)
-            corpus = reading.text.sampler.corpus()
+            sample = text_sample(Sampling(), options.megabytes)
+            reading = read_text(plan, observer, sample, TermMentions(terms + options.markers), cleaned=True)
+            mentions = reading.total(TermMentions)
+            refuse_markers_in_text(options.markers, reading)
+            corpus = reading.total(TextSample).corpus()
             grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
             vocabulary = grow(corpus.learning)
             if not vocabulary.new and not options.markers:
@@ -231,4 +233,4 @@ def _marker(new: NewToken, reading: Reading) -> Marker:
     patterns = settings.system, settings.prompt, settings.answer, settings.text
     uses = sum(pattern.count(new.token) for pattern in patterns if pattern) or None
     before = len(new.piece_ids)
-    return Marker(new.token, new.id, before, uses, (before - 1) * (uses or 1) * reading.text.rows)
+    return Marker(new.token, new.id, before, uses, (before - 1) * (uses or 1) * reading.rows_with_text)

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from tokcheck import __version__
 from tokcheck.analysis.vocab.extension.growing import Origin
 from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.core.layout import VOCABULARY_RECORD
+from tokcheck.core.version import __version__
 from tokcheck.io.manifest import ManifestError, files_in, read_record
 from tokcheck.io.writers.folder import Contents, Staging
 from tokcheck.model.loading.resolve import load_tokenizer

@@ -1,21 +1,24 @@
 """What `vocab sweep` and `vocab train` learn from: a sample of the text, and its domain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import msgspec
 
 from tokcheck.analysis.vocab.corpus import Corpus, Sampling
 from tokcheck.analysis.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
+from tokcheck.batch.job import FileJob
+from tokcheck.collectors.texts import TextSample
+from tokcheck.collectors.words import TermMentions
 from tokcheck.commands.vocab.reading import Reading, read_text
 from tokcheck.commands.vocab.refusals import refuse_markers_in_text
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.keys import find_key, spelling
 from tokcheck.core.row import Row
-from tokcheck.engine.plan import FileJob, Plan
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.plan import Plan
 from tokcheck.engine.planning import replanned
-from tokcheck.engine.run import Observer
 from tokcheck.io.sources.sample import first_rows
 
 # Unigram training takes most of a minute for each megabyte of sequences.
@@ -45,7 +48,7 @@ def read_material(
         for at, job in enumerate(plan.files)
     ]
     if any(columns):
-        plan = replanned(plan, [{"text": each} if each else {} for each in columns], observer.resolving)
+        plan = replanned(plan, [{"text": each} if each else {} for each in columns], observer)
     texts = next(
         (_texts_of(samples(at), job) for at, job in enumerate(plan.files) if job.converter.row_format), []
     )
@@ -62,15 +65,13 @@ def read_material(
         )
     if for_unigram and domain.name != "text":
         megabytes = megabytes or _UNIGRAM_MEGABYTES
-    reading = read_text(sampled(plan, domain.sampling, megabytes), observer, "texts", glossary=markers)
-    refuse_markers_in_text(markers, reading, None)
-    return Material(reading, domain, reading.text.sampler.corpus())
+    reading = read_text(plan, observer, text_sample(domain.sampling, megabytes), TermMentions(markers))
+    refuse_markers_in_text(markers, reading)
+    return Material(reading, domain, reading.total(TextSample).corpus())
 
 
-def sampled(plan: Plan, sampling: Sampling, megabytes: float | None) -> Plan:
-    return replace(
-        plan, sampling=msgspec.structs.replace(sampling, megabytes=megabytes or sampling.megabytes)
-    )
+def text_sample(sampling: Sampling, megabytes: float | None) -> TextSample:
+    return TextSample(msgspec.structs.replace(sampling, megabytes=megabytes or sampling.megabytes))
 
 
 def _column_of(rows: list[Row], domains: Sequence[Domain]) -> str | None:

@@ -4,30 +4,39 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from tokcheck.batch.checked import Collector
+from tokcheck.batch.job import FileJob
 from tokcheck.checks.support import stages
-from tokcheck.collectors.gathering import TextTotal
+from tokcheck.collectors.counts import AsRead
+from tokcheck.collectors.texts import RowsWithText
 from tokcheck.commands.outcome import Outcome
-from tokcheck.commands.stats import only_gathering, require_rows
+from tokcheck.commands.shared import only_collecting, outcome_as_read, require_rows
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
-from tokcheck.core.rule import Gathered
-from tokcheck.engine.plan import FileJob, Plan
-from tokcheck.engine.run import Observer, Run
+from tokcheck.engine.observer import Observer
+from tokcheck.engine.plan import Plan
+from tokcheck.engine.rules import running_rules
+from tokcheck.engine.run import RunResult, run_plan
 from tokcheck.model.model import Model
 
 Result = TypeVar("Result")
+Total = TypeVar("Total")
 
 
 @dataclass(frozen=True)
 class Reading:
-    run: Run
+    run: RunResult
     outcome: Outcome
 
+    def total(self, collector: type[Collector[Any, Total]]) -> Total:
+        """Give a total for the whole run, which has one model or none."""
+        return self.run.files[0].total(collector)
+
     @property
-    def text(self) -> TextTotal:
-        return self.run.total.text
+    def rows_with_text(self) -> int:
+        return sum(file.total(RowsWithText) for file in self.run.files)
 
     @property
     def tokens(self) -> int | None:
@@ -37,34 +46,37 @@ class Reading:
 
     @property
     def rows_left_out(self) -> int:
-        return self.outcome.rows - self.text.rows
+        return self.outcome.rows - self.rows_with_text
 
 
 def read_text(
     plan: Plan,
     observer: Observer,
-    *gathers: Gathered,
-    glossary: tuple[str, ...] = (),
+    *collectors: Collector[Any, Any],
     activity: str = "Reading",
     cleaned: bool = False,
 ) -> Reading:
-    """`cleaned` text has had the fixes that `prepare` would apply."""
+    """Collect these statistics of the text. `cleaned` text has had the fixes that `prepare` would apply."""
 
     def narrowed(job: FileJob) -> FileJob:
         if job.is_held_out:
-            bare, like = replace(job, gathers=job.gathers.union(gathers)), plan.files[0]
+            bare, like = job.collecting(*(each for each in collectors if each.scope == "run")), plan.files[0]
         else:
-            bare, like = replace(only_gathering(job, plan, *gathers), glossary=glossary), job
+            bare, like = only_collecting(job, plan, RowsWithText(), *collectors), job
         if not cleaned:
             return bare
-        safe = {rule.id for rule in like.rules(stages.examples) if rule.fix == "safe" and not rule.needs}
+        safe = {
+            rule.id for rule in running_rules(like, stages.examples) if rule.fix == "safe" and not rule.needs
+        }
         fixing = safe & like.reported
         rules = bare.running | fixing
-        return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False))
+        return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False)).collecting(
+            AsRead()
+        )
 
-    run = Run(replace(plan, files=tuple(map(narrowed, plan.files))), [], observer, activity)
-    reading = Reading(run, run.outcome())
-    require_rows(reading.outcome, reading.text.rows > 0, "No row has text.")
+    run = run_plan(replace(plan.changing(narrowed), models=()), observer, activity=activity)
+    reading = Reading(run, outcome_as_read(run))
+    require_rows(reading.outcome, reading.rows_with_text > 0, "No row has text.")
     return reading
 
 

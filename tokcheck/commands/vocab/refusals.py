@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from tokcheck.analysis.vocab.extension.growing import KINDS
+from tokcheck.collectors.words import TermMentions
 from tokcheck.commands.vocab.reading import Reading
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.wording import place_in_run
@@ -39,8 +40,8 @@ def own_vocabulary_size(model: Model) -> int:
     return own.vocabulary_size
 
 
-def refuse_markers_in_text(markers: Sequence[str], reading: Reading, model: Model | None) -> None:
-    mentions = reading.text.by_model[model].mentions
+def refuse_markers_in_text(markers: Sequence[str], reading: Reading) -> None:
+    mentions = reading.total(TermMentions)
     for marker in filter(mentions.__contains__, markers):
         at = mentions[marker].first
         first = place_in_run(reading.outcome.files[at.file].source.path, at.row, at.line)

@@ -26,8 +26,9 @@ from tokcheck.commands.vocab.reading import while_waiting
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import without_model
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer
+from tokcheck.engine.sources import OpenOptions
 
 HELD_OUT = 0.05
 
@@ -66,7 +67,7 @@ def sweep(
     megabytes: float | None,
     options: SweepOptions,
 ) -> Sweep:
-    with planned(paths, configuration, False, observer.resolving, without_model) as (plan, _):
+    with planned(paths, configuration, observer, OpenOptions(without_model)) as plan:
         material = read_material(plan, observer, domain, megabytes)
     return run_sweep(material, options, observer)
 

@@ -17,8 +17,9 @@ from tokcheck.commands.vocab.sweep import Sweep, SweepOptions, run_sweep
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import without_model
+from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import planned
-from tokcheck.engine.run import Observer
+from tokcheck.engine.sources import OpenOptions
 from tokcheck.io.writers.folder import staged
 
 
@@ -54,7 +55,7 @@ def train(
     roles = special_tokens_for(options.algorithm)
     markers = tuple(marker for marker in options.markers if marker not in roles.values())
     with (
-        planned(paths, configuration, False, observer.resolving, without_model) as (plan, _),
+        planned(paths, configuration, observer, OpenOptions(without_model)) as plan,
         staged(options.output, plan.stamps, options.overwrite, TOKENIZER) as staging,
     ):
         material = read_material(

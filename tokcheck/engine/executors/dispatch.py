@@ -1,49 +1,69 @@
 """Run tasks here, in worker processes or on a Ray cluster, and give their results in input order."""
 
+import multiprocessing
+import os
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from tokcheck.core.process import use_one_thread
+from tokcheck.engine.executors.processes import in_workers
 from tokcheck.engine.findings import Findings
-from tokcheck.engine.merge import LateHashes
+from tokcheck.engine.merge import LatePart
 from tokcheck.engine.plan import Plan
-from tokcheck.engine.process import ChunkResult, chunks_of, run_chunk
+from tokcheck.engine.process import ChunkResult, cut_chunks, process_batch
 
 Result = TypeVar("Result")
+# Below this size, starting workers takes longer than it saves.
+_WORKER_BYTES = 3 << 20
+# In a script they are not forked, so each has to import the engine first.
+_LIBRARY_WORKER_BYTES = 12 << 20
 
 
-def results_of(plan: Plan, so_far: list[Findings]) -> Generator[ChunkResult | LateHashes, None, None]:
-    """`so_far` has each file's findings as they are merged. Close the generator to stop the workers."""
+def process_files(plan: Plan, so_far: list[Findings]) -> Generator[ChunkResult | LatePart, None, None]:
+    """Process every chunk. `so_far` has each file's findings as they are merged. Close it to stop early."""
+    shared = replace(plan, models=())  # Their samples are large, and the parent checks them.
     if plan.settings.is_on_ray:
-        from tokcheck.engine.executors.ray_parts import results_on_cluster
+        from tokcheck.engine.executors.ray_parts import process_on_cluster
 
-        return results_on_cluster(plan)
+        return process_on_cluster(shared)
     chunks = (
         (file, chunk, so_far[file].filled())
         for file, job in enumerate(plan.files)
-        for chunk in chunks_of(job)
+        for chunk in cut_chunks(job)
     )
-    return mapped(plan, run_chunk, plan, chunks)
+    return mapped(plan, process_batch, shared, chunks)
 
 
 def mapped(
     plan: Plan, function: Callable[..., Result], shared: object, tasks: Iterable[tuple[Any, ...]]
 ) -> Generator[Result, None, None]:
-    """`function(shared, *task)` for each task. A worker gets `shared` once, and may be given a task twice."""
-    workers = min(plan.workers, len(tasks)) if isinstance(tasks, list) else plan.workers
+    """Call `function(shared, *task)` for each task. A worker gets `shared` once, and may get a task twice."""
+    workers = min(_count_workers(plan), len(tasks)) if isinstance(tasks, list) else _count_workers(plan)
     if plan.settings.is_on_ray:
-        from tokcheck.engine.executors import ray_tasks as cluster
+        from tokcheck.engine.executors import ray_tasks
 
-        shipped = cluster.ship(shared)
-        started = (cluster.submit(function, shipped, *task) for task in tasks)
-        with closing(cluster.in_order(started, cluster.width_of(plan.settings))) as finished:
+        shipped = ray_tasks.ship(shared)
+        started = (ray_tasks.submit(function, shipped, *task) for task in tasks)
+        with closing(ray_tasks.in_order(started, ray_tasks.cluster_width(plan.settings))) as finished:
             yield from (result for result, _ in finished)
     elif workers > 1:
-        from tokcheck.engine.executors.processes import in_workers
-
-        yield from in_workers(workers, plan.is_library_call, function, shared, tasks)
+        yield from in_workers(workers, not plan.is_library_call, partial(function, shared), tasks)
     else:
         if plan.settings.jobs == 1 and not plan.is_library_call:
             use_one_thread()
         yield from (function(shared, *task) for task in tasks)
+
+
+def _count_workers(plan: Plan) -> int:
+    # A live tokenizer's class may be one that only the script has.
+    if multiprocessing.current_process().daemon or any(
+        job.context.model and job.context.model.live for job in plan.files
+    ):
+        return 0
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each worker loads the tokenizer, so each should get a few chunks.
+    least = _LIBRARY_WORKER_BYTES if plan.is_library_call and not plan.settings.jobs else _WORKER_BYTES
+    return min(plan.settings.jobs or usable, 2 * plan.content_bytes // least)

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from tokcheck.analysis.dedup.keys import Hashes
 from tokcheck.analysis.dedup.similarity import MULTIPLIER, recurring
+from tokcheck.collectors.hashes import RowHashes
+from tokcheck.core.rule import Place
 from tokcheck.engine.executors import ray_tasks as tasks
-from tokcheck.engine.merge import LateHashes
+from tokcheck.engine.merge import LatePart
 
 # A row has up to 27 keys, so a task holds some 600 MB of them.
 _ROWS_FOR_A_TASK = 2_000_000
@@ -32,7 +34,7 @@ class Kept(NamedTuple):
     rows: int
 
 
-def colliding(parts: Sequence[Kept], checked_files: int, width: int) -> Iterator[LateHashes]:
+def colliding(parts: Sequence[Kept], checked_files: int, width: int) -> Iterator[LatePart]:
     """In input order. Held-out files, which follow the checked ones, come whole."""
     *starts, rows = accumulate((part.rows for part in parts), initial=0)
     partitions = max(2, -(-rows // _ROWS_FOR_A_TASK))
@@ -55,7 +57,7 @@ def colliding(parts: Sequence[Kept], checked_files: int, width: int) -> Iterator
     )
     with closing(tasks.in_order(started, width)) as finished:
         for part, (hashes, _) in zip(parts, finished, strict=True):
-            yield LateHashes(part.file, part.rows_before, hashes)
+            yield LatePart(RowHashes, Place(part.rows_before, 0, part.file), hashes)
 
 
 def scatter(partitions: int, starts: Sequence[int], *parts: Hashes) -> list[Entries]:

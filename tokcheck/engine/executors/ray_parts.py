@@ -8,15 +8,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from tokcheck.analysis.dedup.keys import NO_SIGNATURES, Hashes, KeysTotal
+from tokcheck.analysis.dedup.keys import Hashes, HashesTotal
+from tokcheck.collectors.hashes import RowHashes
 from tokcheck.core.errors import TokcheckError
 from tokcheck.engine.executors import ray_tasks as tasks
 from tokcheck.engine.executors.ray_grouping import Kept, colliding
-from tokcheck.engine.merge import LateHashes
+from tokcheck.engine.merge import LatePart
 from tokcheck.engine.plan import Plan
-from tokcheck.engine.process import ChunkResult, chunks_of, run_chunk
+from tokcheck.engine.process import ChunkResult, cut_chunks, process_batch
 from tokcheck.io.chunks import CHUNK_BYTES
 from tokcheck.io.readers.jsonl import JsonLines
 from tokcheck.io.remote import is_url
@@ -36,9 +35,9 @@ class FileRange(NamedTuple):
     end: float
 
 
-def results_on_cluster(plan: Plan) -> Generator[ChunkResult | LateHashes, None, None]:
+def process_on_cluster(plan: Plan) -> Generator[ChunkResult | LatePart, None, None]:
     """Each chunk's result without its hashes, and then those of the hashes that the rules need."""
-    width, shipped = tasks.width_of(plan.settings), tasks.ship(plan)
+    width, shipped = tasks.cluster_width(plan.settings), tasks.ship(plan)
     parts, kept = list(_parts(plan, width)), []
     rows: Counter[int] = Counter()
     weights: Counter[int] = Counter()
@@ -52,14 +51,17 @@ def results_on_cluster(plan: Plan) -> Generator[ChunkResult | LateHashes, None, 
                     raise _read_otherwise(plan.files[file].source)
                 ends[file] = result.chunk.end
                 weights[file] += result.chunk.weight
-                rows[file] += len(result.rows)
+                rows[file] += result.rows
                 yield result
-            kept.append(Kept(hashes, file, rows_before, rows[file] - rows_before))
+            if rows[file] > rows_before and any(
+                isinstance(each, RowHashes) for each in plan.files[file].collectors
+            ):
+                kept.append(Kept(hashes, file, rows_before, rows[file] - rows_before))
     for file, job in enumerate(plan.files):
         if not job.source.problem and weights[file] != job.source.stream.size:
             raise _read_otherwise(job.source)
-    if any(job.compares_rows for job in plan.files):
-        yield from colliding([each for each in kept if each.rows], len(plan.checked), width)
+    if kept:
+        yield from colliding(kept, len(plan.checked), width)
 
 
 def _read_otherwise(source: Source) -> TokcheckError:
@@ -80,20 +82,19 @@ def _parts(plan: Plan, width: int) -> Iterator[FileRange]:
 
 
 def run_part(plan: Plan, part: FileRange) -> tuple[list[ChunkResult], Hashes]:
-    job, results, keys, signatures = plan.files[part.file], [], KeysTotal(), [NO_SIGNATURES]
+    job, results, total = plan.files[part.file], [], HashesTotal()
     _require_the_same(job.source)
     passed = rows = 0
-    for chunk in chunks_of(job):
+    for chunk in cut_chunks(job):
         if passed >= part.start:
-            result = run_chunk(plan, part.file, chunk)
-            if result.hashes:
-                keys.add(result.hashes.keys, rows)
-                signatures.append(result.hashes.signatures)
-            result.hashes, rows = None, rows + len(result.rows)
+            result = process_batch(plan, part.file, chunk)
+            if hashes := result.parts.pop(RowHashes, None):
+                total.add(hashes, rows)
+            rows += result.rows
             results.append(result)
         if (passed := passed + chunk.weight) >= part.end:
             break
-    return results, Hashes(keys.keys(), np.concatenate(signatures))
+    return results, total.hashes
 
 
 def _require_the_same(source: Source) -> None:

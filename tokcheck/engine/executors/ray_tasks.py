@@ -13,10 +13,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tokcheck import __version__
 from tokcheck.core.errors import TokcheckError, first_line, os_cause
 from tokcheck.core.process import tune_memory, use_one_thread
 from tokcheck.core.settings.declared import RunSettings
+from tokcheck.core.version import __version__
 
 # Before the import, which reads them. Ray sends usage statistics only from a cluster that it starts.
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -62,7 +62,7 @@ def connected(address: str | None) -> Iterator[None]:
             ray.shutdown()
 
 
-def width_of(settings: RunSettings) -> int:
+def cluster_width(settings: RunSettings) -> int:
     """How many tasks to keep the cluster busy with. More --jobs than it has cores make it scale up."""
     return settings.jobs or max(1, int(ray.cluster_resources().get("CPU", 0)))
 

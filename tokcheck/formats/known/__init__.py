@@ -1,1 +1,1 @@
-"""Each module here declares row formats, and the catalogue finds them."""
+"""Each module here declares row formats, which the catalogue lists."""

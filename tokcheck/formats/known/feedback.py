@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from tokcheck.core.example import Completion, Conversation, Example, Field, Preference
+from tokcheck.core.example import Completion, Conversation, Example, Field, Judged, Preference
 from tokcheck.core.keys import is_turns, spelling
 from tokcheck.formats.errors import wrong_type
 from tokcheck.formats.known.chats import add_side
@@ -20,12 +20,10 @@ VERDICT_KEYS = ("label", "kto_tag")
 _VERDICTS = {"true": True, "false": False}
 
 
-def _pair(build_side: Callable[[Any], Example], sides: Any = _SIDES, implicit: bool = False) -> Preference:
+def _pair(build_side: Callable[[Any], Any], sides: Any = _SIDES, implicit: bool = False) -> Preference:
     chosen, rejected = map(build_side, sides)
-    assert isinstance(chosen, Completion | Conversation)
-    assert isinstance(rejected, Completion | Conversation)
-    for side in (chosen, rejected):
-        if isinstance(side, Conversation) and side.prompt_turns is None:
+    for side in (*chosen.find(Conversation), *rejected.find(Conversation)):
+        if side.prompt_turns is None:
             side.prompt_turns = _last_answer(side)
     shared = {field.path for field in chosen.fields}
     fields = chosen.fields + [field for field in rejected.fields if field.path not in shared]
@@ -88,12 +86,11 @@ def _implicit_turns(view: View) -> Preference:
 
     view.reshaped |= "prompt" in view.keys  # TRL would put it before the turns that repeat it.
     pair = _pair(build, implicit=True)
-    assert isinstance(pair.chosen, Conversation)
-    assert isinstance(pair.rejected, Conversation)
-    turns = zip(pair.chosen.messages, pair.rejected.messages, strict=False)
+    chosen, rejected = pair.find(Conversation)
+    turns = zip(chosen.messages, rejected.messages, strict=False)
     same = sum(1 for _ in takewhile(lambda both: both[0] == both[1], turns))
-    shared = min(same, pair.chosen.prompt_turns or 0, pair.rejected.prompt_turns or 0)
-    pair.chosen.prompt_turns = pair.rejected.prompt_turns = shared
+    shared = min(same, chosen.prompt_turns or 0, rejected.prompt_turns or 0)
+    chosen.prompt_turns = rejected.prompt_turns = shared
     return pair
 
 
@@ -153,15 +150,15 @@ def with_verdict(row_format: RowFormat) -> RowFormat:
     """KTO rows are rows of another shape, with a boolean. A label of any other type is just a column."""
 
     def build(view: View) -> Example:
-        example = row_format.build(view)
-        assert isinstance(example, Completion | Conversation)
-        example.desirable = parse_verdict(view.get("label"), view)
+        answer: Any = row_format.build(view)
+        verdict = parse_verdict(view.get("label"), view)
         view.reshaped |= isinstance(view.get("label"), str)
-        if example.desirable is None:
+        if verdict is None:
             raise wrong_type(view.path("label"), view.get("label"), "true or false")
-        if isinstance(example, Conversation) and example.prompt_turns is None:
-            example.prompt_turns, view.reshaped = _last_answer(example), True
-        return example
+        for chat in answer.find(Conversation):
+            if chat.prompt_turns is None:
+                chat.prompt_turns, view.reshaped = _last_answer(chat), True
+        return Judged(answer.fields, answer, verdict)
 
     def accepts(view: View) -> bool:
         has_verdict = parse_verdict(view.get("label"), view) is not None

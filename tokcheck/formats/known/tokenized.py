@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tokcheck.core.example import Completion, Conversation, Document, Tokenized
+from tokcheck.core.example import Example, Tokenized
 from tokcheck.formats.errors import FormatError, wrong_type
 from tokcheck.formats.known.chats import MESSAGES, SPLIT_CHAT
 from tokcheck.formats.known.plain import COMPLETION, TEXT
@@ -41,11 +41,11 @@ def _build(view: View) -> Tokenized:
     )
 
 
-def _originals(view: View) -> Iterator[Document | Completion | Conversation]:
+def _originals(view: View) -> Iterator[Example]:
     filled = [key for key, value in view.record.items() if value is not None]
     for row_format in (TEXT, COMPLETION, SPLIT_CHAT, MESSAGES) if len(filled) > len(view.keys) else ():
         keys = row_format.bind(filled[:100])
-        other = View(dict(view.record), keys or {}, view.options, [])
+        other = View(view.record, keys or {}, view.options, [])
         if (
             keys
             and row_format.has_usual_names(keys)
@@ -53,9 +53,7 @@ def _originals(view: View) -> Iterator[Document | Completion | Conversation]:
         ):
             # These columns are not trained on, so a fault in them is nothing to report.
             with suppress(FormatError):
-                example = row_format.build(other)
-                assert isinstance(example, Document | Completion | Conversation)
-                yield example
+                yield row_format.build(other)
 
 
 TOKENIZED = RowFormat(

@@ -43,7 +43,7 @@ class Batches(Reader):
         try:
             for batch in self.batches(stream, meter):
                 batch.validate(full=True)  # Arrow trusts its offsets, so a corrupt one could crash it.
-                yield from _slices(_without_dictionaries(_with_class_names(batch, self.mapped)))
+                yield from _slices(_without_dictionaries(batch), stored_features(batch.schema))
         except _FAILURES as error:
             cause = f"the {self.format.title()} data is cut off or corrupt ({first_line(error)})"
             raise DamagedError(cause) from None
@@ -51,9 +51,7 @@ class Batches(Reader):
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         records: list[Piece] = []
         for piece in pieces:
-            records += (
-                [piece] if piece.error else json_pieces(pa.ipc.open_stream(piece.raw).read_next_batch())
-            )
+            records += [piece] if piece.error else json_pieces(_with_class_names(piece, self.mapped))
         return parse_pieces(records)
 
 
@@ -128,8 +126,13 @@ def stored_features(schema: Any) -> dict[str, Any]:
         return {}  # `datasets` did not write it.
 
 
-def _with_class_names(batch: Any, mapped: Sequence[str]) -> Any:
-    features = stored_features(batch.schema) if mapped else {}
+def read_piece(piece: Piece) -> Any:
+    """Give the batch that a piece holds. Its `value` has the features that `datasets` stored with it."""
+    return pa.ipc.open_stream(piece.raw).read_next_batch()
+
+
+def _with_class_names(piece: Piece, mapped: Sequence[str]) -> Any:
+    batch, features = read_piece(piece), piece.value
     for at, name in enumerate(batch.schema.names):
         feature, column = features.get(name), batch.column(at)
         names = isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
@@ -147,15 +150,15 @@ def _without_dictionaries(batch: Any) -> Any:
     return pa.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 
-def _slices(batch: Any) -> Iterator[Piece]:
+def _slices(batch: Any, features: dict[str, Any]) -> Iterator[Piece]:
     rows = batch.num_rows
     if rows > 1 and batch.nbytes > chunks.CHUNK_BYTES:
-        yield from _slices(batch.slice(0, rows // 2))
-        yield from _slices(batch.slice(rows // 2))
+        yield from _slices(batch.slice(0, rows // 2), features)
+        yield from _slices(batch.slice(rows // 2), features)
     elif batch.nbytes > MAX_ROW_BYTES:
         yield Piece(0, b"", error=TOO_LARGE)
     elif rows:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        yield Piece(0, sink.getvalue().to_pybytes())
+        yield Piece(0, sink.getvalue().to_pybytes(), features)

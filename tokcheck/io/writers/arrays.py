@@ -1,15 +1,12 @@
-"""Arrow arrays that give every value back as it was read.
-
-They are built from buffers, because `pyarrow.array` imports pandas, which takes half a second.
-"""
+"""Build Arrow arrays that give every value back as it was read."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tokcheck.io.column_types import Column
 from tokcheck.io.loader_numbers import loader_safe_literal
@@ -39,53 +36,41 @@ def arrow_type(name: str, column: Column) -> Any:
 
 
 def build_array(values: Sequence[Any], kind: Any) -> Any:
-    if pa.types.is_null(kind):
-        return pa.nulls(len(values))
-    if kind == pa.json_():
-        texts = [None if value is None else msgspec.json.encode(_spell_floats(value)) for value in values]
-        return pa.ExtensionArray.from_storage(kind, _strings(texts))
-    if pa.types.is_string(kind):
-        return _strings([None if value is None else value.encode() for value in values])
+    if not holds_json(kind):
+        return pa.array(values, kind)
+    # pyarrow builds no extension type inside another, so the text is built and then read as JSON.
+    return pa.array([_as_stored(value, kind) for value in values], _storage(kind)).view(kind)
 
-    buffers = [_validity(values)]
-    children = None
+
+def holds_json(kind: Any) -> bool:
+    return "arrow.json" in str(kind)
+
+
+def id_lists(rows: Sequence[NDArray[Any] | None]) -> Any:
+    present = [row for row in rows if row is not None]
+    values = np.concatenate([np.zeros(0, np.int32), *present], dtype=np.int32, casting="unsafe")
+    offsets = np.cumsum([0, *(0 if row is None else len(row) for row in rows)], dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, values, mask=pa.array([row is None for row in rows], pa.bool_()))
+
+
+def _storage(kind: Any) -> Any:
     if pa.types.is_list(kind):
-        buffers.append(_offsets(values))
-        children = [build_array(list(chain.from_iterable(filter(None, values))), kind.value_type)]
-    elif pa.types.is_struct(kind):
-        children = [build_array([value and value[each.name] for value in values], each.type) for each in kind]
-    elif pa.types.is_boolean(kind):
-        buffers.append(_bits([bool(value) for value in values]))
-    else:
-        numbers = [0 if value is None else value for value in values]
-        buffers.append(pa.py_buffer(np.array(numbers, np.int64 if kind == pa.int64() else np.float64)))
-    return pa.Array.from_buffers(kind, len(values), buffers, children=children)
+        return pa.list_(_storage(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(each.name, _storage(each.type)) for each in kind])
+    return getattr(kind, "storage_type", kind)
 
 
-def id_lists(rows: Sequence[bytes | None]) -> Any:
-    """From each row's int32 values as bytes."""
-    flat = b"".join(filter(None, rows))
-    values = pa.Array.from_buffers(pa.int32(), len(flat) // 4, [None, pa.py_buffer(flat)])
-    buffers = [_validity(rows), _offsets(rows, item_size=4)]
-    return pa.Array.from_buffers(pa.list_(pa.int32()), len(rows), buffers, children=[values])
-
-
-def _strings(values: Sequence[bytes | None]) -> Any:
-    buffers = [_validity(values), _offsets(values), pa.py_buffer(b"".join(filter(None, values)))]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
-
-
-def _offsets(values: Sequence[Any], item_size: int = 1) -> Any:
-    return pa.py_buffer(np.cumsum([0, *(len(value or ()) // item_size for value in values)], dtype=np.int32))
-
-
-def _validity(values: Sequence[Any]) -> Any:
-    present = [value is not None for value in values]
-    return None if all(present) else _bits(present)
-
-
-def _bits(flags: list[bool]) -> Any:
-    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
+def _as_stored(value: Any, kind: Any) -> Any:
+    if value is not None and isinstance(kind, pa.JsonType):
+        return msgspec.json.encode(_spell_floats(value))
+    if isinstance(value, list):
+        return [_as_stored(item, kind.value_type) for item in value]
+    return (
+        {key: _as_stored(item, kind[key].type) for key, item in value.items()}
+        if isinstance(value, dict)
+        else value
+    )
 
 
 def _spell_floats(value: Any) -> Any:

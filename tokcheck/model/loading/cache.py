@@ -13,8 +13,8 @@ import msgspec
 import platformdirs
 import xxhash
 
-from tokcheck import __version__
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.version import __version__
 from tokcheck.model.loading.spec import ModelSpec, Reference
 
 # Raise this when ModelSpec, or how it is filled in, changes.

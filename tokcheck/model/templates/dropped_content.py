@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from tokcheck.core.example import REASONING_KEYS, Conversation, Message, is_text_part, unwrap_tool
-from tokcheck.model.templates.chat import ChatFormat
+from tokcheck.model.templates.renderer import Renderer
 from tokcheck.model.templates.template import RenderError
 from tokcheck.model.templates.turn_markers import TAG
 
@@ -31,7 +31,7 @@ class ContentPiece(Struct, frozen=True):
     call: int = 0
 
 
-def dropped_pieces(chat: ChatFormat, conversation: Conversation, text: str) -> list[ContentPiece]:
+def dropped_pieces(chat: Renderer, conversation: Conversation, text: str) -> list[ContentPiece]:
     """`text` is the conversation as it renders."""
     marker = _Marker()
     marked = msgspec.structs.replace(

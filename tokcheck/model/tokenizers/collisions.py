@@ -4,12 +4,8 @@ import json
 import re
 from functools import lru_cache
 
-import numpy as np
 from msgspec.structs import replace
 
-from tokcheck.core.row import Cause, Row
-from tokcheck.core.settings.declared import TrainOn
-from tokcheck.model.encode import encode_rows
 from tokcheck.model.model import Model
 
 # Special tokens that data is meant to hold: reasoning and tool tags, media placeholders, and the
@@ -37,7 +33,7 @@ def unused_controls(model: Model) -> dict[str, int]:
         return {}
     written = list(model.templates.values())
     # A template may put a marker together, as in '<|' + role + '|>', or take it from a variable.
-    for markers in filter(None, (chat.markers for chat in model.chat_formats.values())):
+    for markers in filter(None, (chat.markers for chat in model.renderers.values())):
         written += (markers.header, *markers.joints, *markers.end_markers)
     for role, token in model.tokenizer.special_tokens.items():
         if role in ("bos_token", "eos_token") or any(role in source for source in model.templates.values()):
@@ -60,19 +56,3 @@ def spelling_out(model: Model) -> Model:
         token["special"] = token["content"] in unused
     tokenizer = replace(model.tokenizer, backend=json.dumps(pipeline), split_special_tokens=True)
     return Model(model.base, replace(model.training, tokenizer=tokenizer), model.template_override, model.now)
-
-
-def spell_out(rows: list[Row], model: Model, train_on: TrainOn, appends_eos: bool) -> None:
-    """Encode again, as text, each encoded row whose ids hold an unused control token."""
-    unused = list(unused_controls(model).values())
-    due = [
-        row
-        for row in rows
-        if row.tokens and not row.has(Cause.NO_SPANS) and np.isin(row.tokens.every_id, unused).any()
-    ]
-    if due:
-        other = spelling_out(model)
-        encode_rows(due, other, other.reference, train_on, appends_eos)
-    for row in due:
-        assert row.tokens is not None
-        row.tokens.is_spelt_out = True

@@ -9,11 +9,9 @@ from msgspec.structs import replace
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import (
     REASONING_KEYS,
-    Completion,
     Conversation,
-    Document,
     Message,
-    is_text_part,
+    content_texts,
     unwrap_tool,
 )
 from tokcheck.core.row import Span, Tokens
@@ -22,6 +20,9 @@ from tokcheck.io.embedded import as_text
 from tokcheck.model.loading.spec import AddedToken, ConfigSpec, Hosted, ModelSpec, Reference, TokenizerSpec
 from tokcheck.model.tokenizers.engines import Encoded, Engine
 from tokcheck.model.tokenizers.stretches import encode_any_length
+
+# Texts, and numbers of tokens that the service adds; then whether they carry loss.
+Section = tuple[Sequence[str | int], bool]
 
 # Stands for each token that the service adds around the text. No tokenizer has this id, and it is not UTF-8.
 FRAME = 2**32 - 1
@@ -98,53 +99,36 @@ class TiktokenEngine:
         return {}
 
 
-def counted(
-    examples: Sequence[Document | Completion | Conversation],
-    engine: Engine,
-    billing: Billing,
-    only_last: bool,
-) -> Iterator[Tokens]:
-    """Each example as its service would count it. The service's own template is not known."""
-    layouts = [list(_sections(example, billing, only_last)) for example in examples]
-    texts = [
-        piece for layout in layouts for pieces, _ in layout for piece in pieces if isinstance(piece, str)
-    ]
+def count_sections(rows: list[list[Section]], engine: Engine) -> Iterator[Tokens]:
+    """Count each row as its service would, whose own template is not known."""
+    texts = [piece for row in rows for pieces, _ in row for piece in pieces if isinstance(piece, str)]
     encoded = iter(encode_any_length(texts, engine))
-    for example, layout in zip(examples, layouts, strict=True):
+    for row in rows:
         parts, loss, length = [np.zeros(0, np.uint32)], [], 0
-        for pieces, is_trained in layout:
+        for pieces, is_trained in row:
             own = [
                 next(encoded) if isinstance(each, str) else np.full(each, FRAME, np.uint32) for each in pieces
             ]
             start, length = length, length + sum(map(len, own))
             parts += own
             loss += [(start, length)] * is_trained
-        yield Tokens(np.concatenate(parts), loss, None if isinstance(example, Document) else loss)
+        yield Tokens(np.concatenate(parts), loss, loss)
 
 
-def _sections(
-    example: Document | Completion | Conversation, billing: Billing, only_last: bool
-) -> Iterator[tuple[Sequence[str | int], bool]]:
-    """Each with whether it carries loss. A number stands for that many tokens that the service adds."""
-    if isinstance(example, Document):
-        yield [example.text], True
-    elif isinstance(example, Completion):
-        yield from (([example.prompt], False), ([example.completion], True))
-    else:
-        closing = min(1, billing.message_tokens)
-        trained = set(example.answer_turns(only_last))
-        yield [as_text(unwrap_tool(tool)) for tool in example.tools or ()], False
-        for at, (role, message) in enumerate(zip(example.roles, example.messages, strict=True)):
-            name = [str(message["name"])] if message.get("name") and role != "tool" else []
-            opening = billing.message_tokens - closing + billing.name_tokens * len(name)
-            yield [opening, *[role] * closing, *name], False
-            yield [*_texts_of(message), closing], at in trained
-        yield [billing.example_tokens], False
+def chat_sections(chat: Conversation, billing: Billing, only_last: bool) -> Iterator[Section]:
+    closing = min(1, billing.message_tokens)
+    trained = set(chat.answer_turns(only_last))
+    yield [as_text(unwrap_tool(tool)) for tool in chat.tools or ()], False
+    for at, (role, message) in enumerate(zip(chat.roles, chat.messages, strict=True)):
+        name = [str(message["name"])] if message.get("name") and role != "tool" else []
+        opening = billing.message_tokens - closing + billing.name_tokens * len(name)
+        yield [opening, *[role] * closing, *name], False
+        yield [*_billed_texts(message), closing], at in trained
+    yield [billing.example_tokens], False
 
 
-def _texts_of(message: Message) -> list[str]:
-    content = message.get("content") or ""
-    said = [content] if isinstance(content, str) else [part["text"] for part in content if is_text_part(part)]
+def _billed_texts(message: Message) -> list[str]:
     calls = map(unwrap_tool, message.get("tool_calls") or ())
     called = chain.from_iterable((call.get("name"), call.get("arguments")) for call in calls)
-    return [as_text(each) for each in (*map(message.get, REASONING_KEYS), *said, *called) if each is not None]
+    values = (*map(message.get, REASONING_KEYS), *content_texts(message), *called)
+    return [as_text(each) for each in values if each is not None]

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from tokcheck import __version__
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES, Finding
+from tokcheck.core.version import __version__
 from tokcheck.core.wording import listed
 from tokcheck.report.groups import group_findings, location
 from tokcheck.report.lines import plain
@@ -34,7 +34,7 @@ _APART = ("Terms", "Cost", "Length", "Skipped")
 
 def render(outcome: Outcome) -> str:
     facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if any(texts)}
-    portrait = next(iter(outcome.portraits.values()), None)
+    samples = next(iter(outcome.token_samples.values()), None)
     groups = group_findings(outcome)
     values = {
         "version": __version__,
@@ -49,7 +49,7 @@ def render(outcome: Outcome) -> str:
         },
         "groups": groups,
         "lengths": charts.length_chart(outcome),
-        "ranks": portrait and charts.rank_chart(portrait.id_counts),
+        "ranks": samples and charts.rank_chart(samples.id_counts),
         "samples": shown_rows(outcome),
         "terms": [(term, place_name(term.first, outcome)) for term in outcome.terms[:_MOST_TERMS]],
     }

@@ -7,7 +7,7 @@ import msgspec
 
 from tokcheck.checks.support.facts import FileFacts
 from tokcheck.commands.outcome import Fixed, Outcome, Written
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import storable
 from tokcheck.report.diff import edit_records
 from tokcheck.report.records import (
     as_json,

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from tokcheck import __version__
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.rule import Rule
+from tokcheck.core.version import __version__
 from tokcheck.report.annotations import Annotation, annotations, closing_words
 from tokcheck.report.records import as_json
 from tokcheck.report.selection import fitted, most_telling

@@ -9,7 +9,7 @@ import numpy as np
 from tokcheck.analysis.vocab.counts import Counts
 from tokcheck.analysis.vocab.zipf import ranked, zipf_fit
 from tokcheck.commands.outcome import Outcome
-from tokcheck.dataset.statistics import histogram
+from tokcheck.commands.stats import histogram
 
 # The plot's place in a drawing of 520 by 260.
 LEFT, RIGHT, TOP, BOTTOM = 64, 500, 26, 216

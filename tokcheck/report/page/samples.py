@@ -36,9 +36,9 @@ class ShownRow:
 
 def shown_rows(outcome: Outcome) -> list[ShownRow]:
     chosen = {}
-    for model, portrait in outcome.portraits.items():
-        special = ((portrait.faulty, "the first with an error"), (portrait.longest, "the longest"))
-        for row, why in (*((row, "") for row in portrait.first), *special):
+    for model, samples in outcome.token_samples.items():
+        special = ((samples.faulty, "the first with an error"), (samples.longest, "the longest"))
+        for row, why in (*((row, "") for row in samples.first), *special):
             if row:
                 chosen[row.place] = model, row, why
     return [sample for each in list(chosen.values())[:_MOST_ROWS] for sample in _samples(outcome, *each)]
@@ -47,7 +47,7 @@ def shown_rows(outcome: Outcome) -> list[ShownRow]:
 def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterator[ShownRow]:
     file = outcome.files[row.place.file]
     limit, place = file.context.limit, place_in_run(file.source.path, row.place.row, row.place.line)
-    for name, ids, loss in titled_sequences(row.tokens):
+    for name, ids, loss in titled_sequences(row.sequences):
         facts = [why, name.lower() * (name != "Row"), count(len(ids), "token")]
         facts.append(f"{sum(end - start for start, end in loss):,} with loss")
         facts.append(f"{len(ids) - limit:,} cut" if limit and len(ids) > limit else "")

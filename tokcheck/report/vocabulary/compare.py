@@ -21,7 +21,7 @@ _KEY = (
 def compare_lines(comparison: Comparison, width: int) -> Iterator[Line]:
     words = "Words", [f"{comparison.words:,} between spaces"]
     yield from entry_lines((*reading_entries(comparison.reading), words), width)
-    rows = comparison.reading.text.rows
+    rows = comparison.reading.rows_with_text
     names = _short_names([each.name for each in comparison.splittings])
     columns = [
         {"": name, **_cells(each, rows)} for name, each in zip(names, comparison.splittings, strict=True)

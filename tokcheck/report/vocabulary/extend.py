@@ -9,8 +9,7 @@ from tokcheck.analysis.vocab.corpus import RARE
 from tokcheck.commands.vocab.extend import WORTHWHILE, Extension, Marker, Saving
 from tokcheck.commands.vocab.folder import Addition
 from tokcheck.core.layout import VOCABULARY_RECORD
-from tokcheck.core.wording import count, listed
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import count, listed, storable
 from tokcheck.model.model import Model
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line

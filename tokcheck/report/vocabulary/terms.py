@@ -7,8 +7,7 @@ from tokcheck.analysis.vocab.english import LONG_WORD, MANY_PIECES
 from tokcheck.analysis.vocab.terms import Term
 from tokcheck.commands.outcome import Outcome
 from tokcheck.commands.vocab.terms import TermList
-from tokcheck.core.wording import count
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import count, storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
 from tokcheck.report.records import term_record

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from tokcheck.analysis.vocab.corpus import RARE
 from tokcheck.commands.vocab.train import Trained
-from tokcheck.core.wording import listed
-from tokcheck.engine.findings import storable
+from tokcheck.core.wording import listed, storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph
 from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import (

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from tokcheck.core.example import Record
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.targets import Upload
 from tokcheck.core.wording import JSON_TYPES, listed, quoted
-
-Record = dict[str, Any]
 
 
 class Refusal(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tokcheck.core.example import ROLES, Completion, Conversation, Document, Preference, Tokenized
+from tokcheck.core.example import ROLES, Document
 from tokcheck.core.row import Row
 from tokcheck.core.wording import listed, quoted
 from tokcheck.formats.layout import TrainerColumns
@@ -193,16 +193,16 @@ def _loaded(
 
 def _misreading(column: str, is_sft: bool | None, only_answers: bool, row: Row) -> Misreading | None:
     example, record = row.example, row.record or {}
-    is_judged = isinstance(example, Preference) or getattr(example, "desirable", None) is not None
-    if is_sft is not None and is_sft == is_judged:
+    assert example is not None
+    if is_sft is not None and is_sft == example.judges_answers:
         wanted = (
             "SFT, and these rows judge answers" if is_sft else "DPO or KTO, and these rows judge no answer"
         )
         return Misreading("method", f"The config is for {wanted}", "Use the trainer that suits the rows.")
-    if only_answers and isinstance(example, Document | Completion | Tokenized) and "messages" not in record:
+    if only_answers and not example.is_chat and "messages" not in record:
         message = "With assistant_only_loss, TRL refuses rows that are not conversations"
         return Misreading("not chat", message, "Remove assistant_only_loss from the config.")
-    if isinstance(example, Document):
+    if example.find(Document):
         if column in record and row.consumed in (None, (column,)):
             return None
         message = f"TRL reads the column {quoted(column)}, and the row has {listed(map(quoted, record))}"
@@ -220,7 +220,7 @@ def _only_renames(row: Row) -> bool:
     turns = (row.record or {}).get("conversations")
     return (
         row.consumed == ("conversations",)
-        and isinstance(row.example, Conversation)
+        and bool(row.example and row.example.is_chat)
         and isinstance(turns, list)
         and all(isinstance(turn, dict) and turn.get("from") in ROLES and "value" in turn for turn in turns)
     )

@@ -24,8 +24,7 @@ def begins_cell(edit: Edit) -> bool:
 
 def makes_formula(record: dict[str, Any], edits: Sequence[Edit]) -> bool:
     """Whether a cell would begin as a formula does, with a character that it does not begin with yet."""
-    cells = dict(record)
-    apply_edits(cells, (("", edit) for edit in edits if len(edit.path) == 1))
+    cells, _ = apply_edits(record, (("", edit) for edit in edits if len(edit.path) == 1))
     return any(
         isinstance(new, str) and new.startswith(FORMULA_STARTS) and new[0] != str(record.get(key))[:1]
         for key, new in cells.items()

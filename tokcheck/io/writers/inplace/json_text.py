@@ -126,7 +126,9 @@ def _python_changes(text: str, edits: Pending) -> list[Change]:
     assert parsed is not None
     old = [string for _, string in strings_in(parsed[0])]
     holder = {"": parsed[0]}
-    apply_edits(holder, (("", msgspec.structs.replace(edit, path=("", *path))) for path, edit in edits))
+    holder, _ = apply_edits(
+        holder, (("", msgspec.structs.replace(edit, path=("", *path))) for path, edit in edits)
+    )
     new = [string for _, string in strings_in(holder[""])]
 
     literals = list(PYTHON_STRING.finditer(text))

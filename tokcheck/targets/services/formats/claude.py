@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 
-from tokcheck.core.example import Message
+from tokcheck.core.example import Message, Record
 from tokcheck.core.targets import RowShape, Upload
-from tokcheck.targets.services.refusal import (
-    Record,
-    Refusal,
-    turn_refusals,
-)
+from tokcheck.targets.services.refusal import Refusal, turn_refusals
 
 
 def chat_row(turns: list[Message], tools: list[Record] | None) -> Record:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tokcheck.core.example import Message
+from tokcheck.core.example import Message, Record
 from tokcheck.core.targets import RowShape, Upload
-from tokcheck.targets.services.refusal import Record, Refusal, UnsupportedError, lacking
+from tokcheck.targets.services.refusal import Refusal, UnsupportedError, lacking
 
 SHAPE = "completion"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tokcheck.core.example import Message
+from tokcheck.core.example import Message, Record
 from tokcheck.core.targets import RowShape, Upload
-from tokcheck.targets.services.refusal import Record, Refusal, UnsupportedError, turn_refusals
+from tokcheck.targets.services.refusal import Refusal, UnsupportedError, turn_refusals
 from tokcheck.targets.services.turns import turn_parts
 
 _SCHEMA = "bedrock-conversation-2024"

@@ -2,17 +2,10 @@
 
 from collections.abc import Iterator
 
-from tokcheck.core.example import Message, unwrap_tool
+from tokcheck.core.example import Message, Record, unwrap_tool
 from tokcheck.core.targets import RowShape, Upload
 from tokcheck.io.embedded import as_object
-from tokcheck.targets.services.refusal import (
-    Record,
-    Refusal,
-    UnsupportedError,
-    lacking,
-    objects_in,
-    role_refusals,
-)
+from tokcheck.targets.services.refusal import Refusal, UnsupportedError, lacking, objects_in, role_refusals
 from tokcheck.targets.services.turns import turn_parts
 
 

@@ -3,18 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from tokcheck.core.example import Message, unwrap_tool
+from tokcheck.core.example import Message, Record, unwrap_tool
 from tokcheck.core.paths import FieldPath
 from tokcheck.core.targets import RowShape, Upload
 from tokcheck.core.wording import quoted
-from tokcheck.targets.services.refusal import (
-    Record,
-    Refusal,
-    UnsupportedError,
-    lacking,
-    objects_in,
-    role_refusals,
-)
+from tokcheck.targets.services.refusal import Refusal, UnsupportedError, lacking, objects_in, role_refusals
 from tokcheck.targets.services.turns import turn_parts
 
 _OUTPUTS = ("preferred_output", "non_preferred_output")

@@ -3,12 +3,13 @@
 import re
 import string
 import unicodedata
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokcheck.batch.rows import Batch
-from tokcheck.core.example import Completion, Document, Side
+from tokcheck.batch.checked import CheckedBatch, PerRow
+from tokcheck.core.example import Example
 
 # No text is so thin that three times its density is less.
 _MAY_BE_DENSE = 0.45
@@ -24,22 +25,25 @@ _KINDS = (
 _NAMES = {"0": "digits", "#": "symbols", " ": "whitespace", "a": "letters that form no words"}
 
 
-def add_densities(facts: NDArray[np.void], batch: Batch) -> None:
-    encoded = batch.encoded
-    sizes = np.array([len(tokens.text) or len(_text(side)) for _, side, tokens in encoded], float)
-    counts = np.array([len(tokens.every_id) for _, _, tokens in encoded], float)
-    densities = np.divide(counts, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-    facts["density"][[row.number - 1 for row, _, _ in encoded]] = densities
-    for at in np.flatnonzero(densities > _MAY_BE_DENSE).tolist():
-        row, side, _ = encoded[at]
-        longest = max((field.text for field in side.fields), key=len, default="")
-        facts["dearest"][row.number - 1] = ord(_dearest_character(longest))
+class Densities(PerRow):
+    # Tokens per character and, if that is high, a code point of the kind that makes it so.
+    dtype = np.dtype([("density", np.float16), ("dearest", np.uint32)])
+
+    def collect(self, checked: CheckedBatch) -> NDArray[Any]:
+        found, encoded = np.zeros(len(checked.rows), self.dtype), checked.batch.encoded
+        sizes = np.array([len(tokens.text) or _characters(side) for _, side, tokens in encoded], float)
+        counts = np.array([len(tokens.every_id) for _, _, tokens in encoded], float)
+        densities = np.divide(counts, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+        found["density"][[row.number - 1 for row, _, _ in encoded]] = densities
+        for at in np.flatnonzero(densities > _MAY_BE_DENSE).tolist():
+            row, side, _ = encoded[at]
+            longest = max((field.text for field in side.fields), key=len, default="")
+            found["dearest"][row.number - 1] = ord(_dearest_character(longest))
+        return found
 
 
-def _text(side: Side) -> str:
-    if isinstance(side, Completion):
-        return side.prompt + side.completion
-    return side.text if isinstance(side, Document) else ""
+def _characters(side: Example) -> int:
+    return sum(len(text) for _, text in side.texts())
 
 
 def _dearest_character(text: str) -> str:

@@ -1,40 +1,23 @@
 """Fill in the manifest of a prepared folder."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from tokcheck import __version__
+from tokcheck.batch.job import FileJob
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.settings.declared import OPTIONS, flattened
+from tokcheck.core.version import __version__
+from tokcheck.core.wording import storable
 from tokcheck.engine.executors.dispatch import mapped
-from tokcheck.engine.findings import storable
-from tokcheck.engine.plan import FileJob, Plan
-from tokcheck.io.manifest import Fingerprints, Input, Manifest, hash_files
+from tokcheck.engine.plan import Plan
+from tokcheck.io.manifest import Input, Manifest, hash_files
 from tokcheck.model.fingerprints import fingerprint_model
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """The hashes of what went in."""
-
-    inputs: list[str]
-    fingerprints: Fingerprints | None
-
-    @staticmethod
-    def of(plan: Plan) -> "Provenance":
-        model = plan.files[0].context.model
-        inputs = list(mapped(plan, _hash_of, None, [job.source.files for job in plan.checked]))
-        return Provenance(inputs, fingerprint_model(model) if model and not model.hosted else None)
-
-
-def _hash_of(shared: None, *files: str) -> str:
-    return hash_files(*files)
-
-
-def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dict[str, str]) -> Manifest:
-    written, totals, model = outcome.written, outcome.as_left, plan.files[0].context.model
+def build_manifest(outcome: Outcome, plan: Plan, files: dict[str, str]) -> Manifest:
+    written, totals, model = outcome.written, outcome.as_left, plan.context.model
+    hashes = list(mapped(plan, _hash_source, None, [job.source.files for job in plan.checked]))
     assert written is not None
     common = _settings(plan.files[0])
     specs = (model.base, model.training) if model else ()
@@ -43,8 +26,8 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
         model=storable(model.name) if model else None,
         commits={each.reference.name: each.commit for each in specs if each.commit},
         max_length=outcome.max_length,
-        fingerprints=provenance.fingerprints,
-        format=plan.output_format,
+        fingerprints=fingerprint_model(model) if model and not model.hosted else None,
+        format=written.format,
         splits=written.splits,
         ledger=written.ledger,
         edits_by_rule=dict(sorted(written.edits_by_rule.items())),
@@ -62,10 +45,14 @@ def manifest_of(outcome: Outcome, plan: Plan, provenance: Provenance, files: dic
                 rows=len(file.rows),
                 settings={name: value for name, value in _settings(job).items() if value != common[name]},
             )
-            for job, file, digest in zip(plan.checked, outcome.files, provenance.inputs, strict=True)
+            for job, file, digest in zip(plan.checked, outcome.files, hashes, strict=True)
         ],
         files=files,
     )
+
+
+def _hash_source(shared: None, *files: str) -> str:
+    return hash_files(*files)
 
 
 def _settings(job: FileJob) -> dict[str, Any]:

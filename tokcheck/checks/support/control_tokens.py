@@ -10,15 +10,7 @@ from tokcheck.analysis.patterns import PackRule, matches, read_pack
 from tokcheck.batch.context import FileContext
 from tokcheck.batch.rows import Batch
 from tokcheck.core.edit import Splice
-from tokcheck.core.example import (
-    REASONING_KEYS,
-    Completion,
-    Conversation,
-    Document,
-    Example,
-    Field,
-    sides,
-)
+from tokcheck.core.example import REASONING_KEYS, Example, Field
 from tokcheck.core.row import Row
 from tokcheck.core.settings.declared import MAPPING
 from tokcheck.core.shipped import shipped_folder
@@ -48,7 +40,7 @@ def is_written_by_a_pattern(token: str, context: FileContext) -> bool:
 
 def is_meant(example: Example, model: Model) -> bool:
     """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
-    if isinstance(sides(example)[0], Conversation):
+    if example.sides[0].is_chat:
         return model.tokenizer.sanitizes
     return _is_framed(example, tuple(control_ids(model)))
 
@@ -82,17 +74,10 @@ def spare_stop(field: Field, stops: Collection[str]) -> Splice | None:
     return Splice(field.path, start, len(text), "")
 
 
-def is_tokenized_by_prepare(example: Example) -> bool:
-    """The trainers of preferences and of verdicts tokenize the text themselves."""
-    return isinstance(example, Document) or (
-        isinstance(example, Completion | Conversation) and example.desirable is None
-    )
-
-
 def colliding_rows(batch: Batch) -> list[Row]:
     """The rows that spell an unused control token by chance, where `prepare` can keep it as text."""
     model, context = batch.model, batch.context
-    unused = unused_controls(model) if context.writes_ids else {}
+    unused = unused_controls(model) if context.export.writes_ids else {}
     patterns = [getattr(context.settings, name) or "" for name in MAPPING]
     # A pattern such as --prompt writes its tokens on purpose, and they would become text with the others.
     if not unused or any(
@@ -103,7 +88,7 @@ def colliding_rows(batch: Batch) -> list[Row]:
     unfixed, stops = set(), family_stops(model)
     for row, field in batch.text.matching("|".join(map(re2.escape, unused))):
         assert row.example is not None
-        if is_tokenized_by_prepare(row.example) and not is_meant(row.example, model):
+        if not row.example.judges_answers and not is_meant(row.example, model):
             found[row.number] = row
             # As text, a spare stop token would teach the model to spell one at the end of each answer.
             if (edit := spare_stop(field, stops)) and any(
@@ -122,7 +107,7 @@ def well_known() -> PackRule:
 def stray_markers(field: Field, example: Example) -> Iterator[tuple[str, int]]:
     """Each well-known marker in the field that is not there on purpose, and where it starts."""
     found = sorted((start, end) for _, start, end in matches(well_known(), field.text, None))
-    if not isinstance(sides(example)[0], Conversation):
+    if not example.sides[0].is_chat:
         first = example.fields[0].text
         own = tuple(first[start:end] for _, start, end in matches(well_known(), first, None))
         # Rendered text may open with a system prompt of its own, and still has a marker for each turn.

@@ -14,6 +14,7 @@ from msgspec import Struct
 from tokcheck.core.example import Conversation, Message
 from tokcheck.core.row import Span
 from tokcheck.model.limits import MAX_TEXT_BYTES
+from tokcheck.model.templates.renderer import Rendered
 from tokcheck.model.templates.spans import Marked, SpansUnknownError, closing_mark, find_spans, opening_mark
 from tokcheck.model.templates.template import BLOCK_MARKS, RenderError, Template, normalize
 from tokcheck.model.templates.turn_markers import Render, TurnMarkers, learn_markers
@@ -47,7 +48,7 @@ class _Layout(Struct):
         return [(starts[first] + start, starts[last] + end) for (first, start), (last, end) in self.spans]
 
 
-class ChatFormat:
+class JinjaRenderer:
     """One template. Jinja is spared only where it is proved that a layout gives the same text."""
 
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
@@ -65,7 +66,17 @@ class ChatFormat:
             raise RenderError("the template writes nothing")
         return text
 
-    def lay_out(self, conversation: Conversation) -> tuple[str, list[Span], bool] | None:
+    def render_with_spans(self, conversation: Conversation) -> Rendered:
+        """Raises RenderError."""
+        if laid_out := self.lay_out(conversation):
+            return laid_out
+        text = self.render(conversation)
+        try:
+            return Rendered(text, *self.answer_spans(conversation, text))
+        except SpansUnknownError as error:
+            return Rendered(text, [], False, str(error))
+
+    def lay_out(self, conversation: Conversation) -> Rendered | None:
         """The text, and what `spans_from_layout` gives, without rendering. None where that is not safe."""
         layout = self._layout_for(conversation)
         if layout is None or not layout.is_exact:
@@ -76,7 +87,7 @@ class ChatFormat:
         ends = list(accumulate(map(len, pieces), initial=0))
         if ends[-1] > MAX_TEXT_BYTES // 4:  # It may be over the limit, which rendering enforces.
             return None
-        return "".join(pieces), layout.spans_at(ends[::2]), layout.has_every_turn
+        return Rendered("".join(pieces), layout.spans_at(ends[::2]), layout.has_every_turn)
 
     def _layout_for(self, conversation: Conversation) -> _Layout | None:
         if not conversation.plain or conversation.tools or conversation.template_kwargs:

@@ -1,0 +1,114 @@
+"""`prepare` spills the rows that it may write as an Arrow table, from which it later takes those it keeps.
+
+The table has each part's `row` in the chunk, its `length`, ids and labels, and its columns. A column has the
+type that its values in this chunk suggest. Where the whole dataset needs another, it is built again from
+`record`, which holds the same values with nothing lost.
+"""
+
+import json
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from msgspec import Struct
+
+from tokcheck.batch.checked import CheckedBatch, Collector
+from tokcheck.core.example import Record
+from tokcheck.core.row import Reason
+from tokcheck.core.rule import Place
+from tokcheck.dataset.passthrough import ColumnType, copy_columns
+from tokcheck.dataset.spill import Spill, new_spill
+from tokcheck.io.writers.arrays import arrow_type, build_array, id_lists
+from tokcheck.model.loss import labels_for
+
+
+class RowEntry(Struct, array_like=True, gc=False):
+    """The spill has one of these beside the table for each row that was read."""
+
+    line: int
+    raw: bytes
+    # Why it is rejected or, if it has parts, why the rest of it is.
+    reasons: list[Reason]
+    parts: int
+    # The id of the rule behind each edit that was made.
+    fixes: list[str]
+    shortened: str | None
+
+
+@dataclass
+class Spilled:
+    spills: list[Spill] = field(default_factory=list)
+    # The columns that are copied from an Arrow or Parquet source as it has them.
+    passthrough: dict[str, ColumnType] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SpillParts(Collector[Spilled, Spilled]):
+    folder: Path = Path()
+
+    def start(self) -> Spilled:
+        return Spilled()
+
+    def collect(self, checked: CheckedBatch) -> Spilled:
+        parts = Counter([part.number for part in checked.parts])
+        entries = [
+            RowEntry(
+                row.line,
+                row.raw,
+                checked.rejects.get(row.number, []),
+                parts[row.number],
+                checked.rules_applied(row.number) if row.number in checked.edits else [],
+                checked.shortened.get(row.number),
+            )
+            for row in checked.rows
+        ]
+        spill, copies = new_spill(self.folder, checked, entries), copy_columns(checked)
+        table = pa.table(_arrays(checked, {key: array for key, (array, _) in copies.items()}))
+        with table_path(spill).open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        return Spilled([spill], {key: kind for key, (_, kind) in copies.items()})
+
+    def merge(self, total: Spilled, part: Spilled, before: Place) -> Spilled:
+        total.spills += (each._replace(before=before) for each in part.spills)
+        total.passthrough |= part.passthrough
+        return total
+
+
+def table_path(spill: Spill) -> Path:
+    return spill.path.with_suffix(".arrow")
+
+
+def read_table(spill: Spill) -> Any:
+    return pa.ipc.open_file(pa.memory_map(os.fsencode(table_path(spill)))).read_all()
+
+
+def column_name(key: str, is_passthrough: bool = False) -> str:
+    """Name a column of the rows apart from the table's own. A key may be any text."""
+    return "<" * is_passthrough + json.dumps(key)
+
+
+def _arrays(checked: CheckedBatch, copies: dict[str, Any]) -> dict[str, Any]:
+    parts, records, export = checked.parts, checked.output or [], checked.job.context.export
+    arrays = {
+        "row": pa.array([part.number - 1 for part in parts], pa.int64()),
+        "length": pa.array([part.tokens.length if part.tokens else 0 for part in parts], pa.int64()),
+        "record": pa.array(list(map(msgspec.msgpack.encode, records)), pa.large_binary()),
+    }
+    if export.writes_ids:
+        lone = [part.tokens if len(part.sequences) == 1 else None for part in parts]
+        arrays["input_ids"] = id_lists([each.ids if each else None for each in lone])
+        arrays["labels"] = id_lists([labels_for(each) if each else None for each in lone])
+    if export.format != "jsonl":
+        arrays |= {column_name(key, is_passthrough=True): array for key, array in copies.items()}
+        for key in checked.columns.keys.keys() - copies.keys():
+            kind = arrow_type(key, checked.columns.keys[key])
+            arrays[column_name(key)] = build_array([record.get(key) for record in records], kind)
+    return arrays
+
+
+def read_records(table: Any) -> list[Record]:
+    return [msgspec.msgpack.decode(each) for each in table["record"].to_pylist()]

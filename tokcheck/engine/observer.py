@@ -1,0 +1,14 @@
+"""A run tells a person what it is doing through an observer."""
+
+from typing import Protocol
+
+
+class Observer(Protocol):
+    def resolving(self, model: str) -> None: ...
+
+    def begin(self, activity: str, total: int | None) -> None:
+        """`total` is None for work that cannot be measured."""
+
+    def advance(self, amount: int) -> None: ...
+
+    def notice(self, message: str) -> None: ...

@@ -1,0 +1,84 @@
+"""An export is the form in which a target takes its data. This one is the dataset that a trainer loads."""
+
+from dataclasses import dataclass
+
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.example import Record
+from tokcheck.core.row import Row
+from tokcheck.core.settings.declared import FileSettings, OutputFormat
+from tokcheck.core.targets import Target
+from tokcheck.model.model import Model
+from tokcheck.tasks.catalogue import find_task, task_for_method
+
+
+@dataclass(frozen=True)
+class Export:
+    """A target whose data has another form overrides what differs. The catalogue chooses the class."""
+
+    target: Target
+    settings: FileSettings
+    # The rows will be written anew, so the form in which the source holds them does not matter.
+    is_rewritten: bool = False
+    # The source is a table, or its rows are mapped, so nobody would hand it over as it is.
+    is_raw: bool = False
+
+    # `datasets` loads it: it may have several shards, and says where each row came from.
+    is_dataset = True
+
+    @property
+    def format(self) -> OutputFormat:
+        return self.settings.run.output_format or "arrow"
+
+    @property
+    def writes_ids(self) -> bool:
+        """Tell whether tokcheck writes the ids. Otherwise the target tokenizes the text."""
+        return self.is_rewritten and self.settings.run.columns != "text"
+
+    @property
+    def writes_text(self) -> bool:
+        return self.settings.run.columns != "tokens"
+
+    @property
+    def judges_source(self) -> bool:
+        """Tell whether the source is to be judged as the very file that a service gets."""
+        return False
+
+    @property
+    def only_chat(self) -> bool:
+        """Tell whether a prompt and its completion must become a conversation."""
+        return False
+
+    @property
+    def preamble(self) -> bytes:
+        """Give the bytes with which a file of JSON Lines begins."""
+        return b""
+
+    def check(self, method: str, has_model: bool) -> None:
+        """Refuse settings with which the output cannot be written."""
+        if not self.writes_text and method != "SFT":
+            raise TokcheckError(f"For {method}, {self.target.label} takes only text, and not token ids.")
+        if not self.writes_text and not has_model:
+            raise TokcheckError("Token ids need a model to tokenize with: add --model.")
+
+    def adapt(self, rows: list[Row], model: Model) -> bool:
+        """Give rows the examples that the target would render, and tell whether any may have changed."""
+        return False
+
+    def count_unready(self, rows: list[Row]) -> int:
+        """Count the rows that the target takes only after `prepare`."""
+        return sum([row.consumed is not None for row in rows])
+
+    def columns(self, row: Row, part: Row) -> Record:
+        """Give the text columns of a row, or of a shortened part of it. Raises UnsupportedError."""
+        assert row.example is not None
+        task = find_task(type(row.example))
+        columns = task.output_row(row.example, row)
+        if part is row:
+            return columns
+        own = task.output_columns(part.example)
+        return columns | {key: own[key] for key in ("text", "messages", "prompt", "completion") if key in own}
+
+    def token_columns(self, method: str, has_labels: bool) -> list[str]:
+        if self.writes_ids and task_for_method(method).writes_ids:
+            return ["input_ids", *["labels"] * has_labels, "length"]
+        return ["length"]

@@ -1,0 +1,185 @@
+"""A task owns the encoding, truncation and output columns of its examples. The catalogue lists the tasks."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from msgspec import Struct, structs
+
+from tokcheck.core.example import Example, Record
+from tokcheck.core.keys import free_name
+from tokcheck.core.paths import FieldPath
+from tokcheck.core.row import Cause, Row, RowError, Tokens
+from tokcheck.core.screen import utf8
+from tokcheck.core.settings.declared import FileSettings, TrainOn
+from tokcheck.formats.row_format import RowFormat
+from tokcheck.model.limits import MAX_TEXT_BYTES
+from tokcheck.model.loading.spec import Kind as ModelKind
+from tokcheck.model.model import Model
+from tokcheck.model.tokenizers.collisions import spelling_out, unused_controls
+from tokcheck.model.tokenizers.engines import Engine
+from tokcheck.tasks.cuts import most_that_fits
+
+Kind = TypeVar("Kind", bound=Example)
+# With this length, a variant that cannot be encoded fits no limit.
+_UNUSABLE = 2**31
+
+
+class EncodedRow(Struct, gc=False):
+    """A row has a sequence for each of its sides, or an error. One whose loss is unknown has both."""
+
+    sequences: tuple[Tokens, ...] = ()
+    errors: tuple[RowError, ...] = ()
+
+
+class Fitted(NamedTuple):
+    """These examples take the place of one that was over the limit."""
+
+    parts: list[Example]
+    # The exchanges that are in no part: where each begins, and why.
+    left_out: Sequence[tuple[FieldPath, str]] = ()
+
+
+class CannotFitError(Exception):
+    """The message says why, as a clause."""
+
+
+class Task(Generic[Kind]):
+    """A subclass must give `examples`, `encode` and `output_columns`."""
+
+    examples: type[Kind]
+    # It takes those examples only for this kind of model.
+    model_kind: ModelKind | None = None
+    # The formats that only it reads. They are tried after the shipped ones, and have its `method`.
+    formats: tuple[RowFormat, ...] = ()
+    method = "SFT"
+    # Its output has the ids and labels beside the text.
+    writes_ids = True
+    # What becomes of a row over the limit, without --overlong.
+    overlong = "drop"
+    max_text_bytes = MAX_TEXT_BYTES
+
+    def encode(self, examples: list[Kind], encoder: "Encoder") -> Iterable[EncodedRow]:
+        """Give each example the ids and the loss that the trainer would."""
+        raise NotImplementedError
+
+    def output_columns(self, example: Kind) -> Record:
+        """Give the example under the column names that the trainer reads."""
+        raise NotImplementedError
+
+    def output_row(self, example: Kind, row: Row) -> Record:
+        """Give the row as `prepare` writes it: the example's columns, and then the unused ones."""
+        if row.consumed is None:
+            return row.record or {}
+        return with_unused_columns(self.output_columns(example), row.record or {}, row.consumed)
+
+    def truncate(self, example: Kind, ruler: "Ruler") -> Fitted:
+        """Shorten an example until it fits. Raises CannotFitError."""
+        raise CannotFitError("rows of this kind are never cut")
+
+    def split(self, example: Kind, ruler: "Ruler") -> Fitted:
+        """Divide an example into several that fit. Raises CannotFitError."""
+        raise CannotFitError("a row with one answer cannot be split, but --overlong truncate may keep it")
+
+    def excess(self, example: Kind) -> str | None:
+        """Say how the example is too large to tokenize, if it is."""
+        size = sum(len(utf8(field.text)) for side in example.sides for field in side.fields)
+        if size <= self.max_text_bytes:
+            return None
+        return f"The row has {size:,} bytes of text, and at most {self.max_text_bytes >> 20} MB are tokenized"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoder hands each example to its task, with the model and the trainer's habits."""
+
+    model: Model
+    engine: Engine
+    find_task: Callable[[type[Example], ModelKind], Task[Any]]
+    train_on: TrainOn
+    # The trainer ends plain text and completions with the EOS token, or else tokcheck has assembled them.
+    ends_text: bool
+    ends_completions: bool
+
+    def encode(self, examples: Sequence[Example]) -> list[EncodedRow]:
+        by_kind: dict[type[Example], list[Example]] = {kind: [] for kind in map(type, examples)}
+        for example in examples:
+            by_kind[type(example)].append(example)
+        results = {
+            kind: iter(self.find_task(kind, self.model.config.kind).encode(own, self))
+            for kind, own in by_kind.items()
+        }
+        return [next(results[type(example)]) for example in examples]
+
+    def encode_rows(self, rows: Sequence[Row]) -> None:
+        """Give each row that has an example its sequences, or the error that prevents them."""
+        # No tokenizer takes a lone surrogate.
+        due = [row for row in rows if row.example and not (row.errors and row.has(Cause.SURROGATE))]
+        for is_assembled in (False, True):
+            own = [row for row in due if (row.consumed is not None) is is_assembled]
+            encoder = replace(self, ends_completions=True) if is_assembled else self
+            encodings = encoder.encode([row.example for row in own if row.example])
+            for row, encoding in zip(own, encodings, strict=True):
+                row.errors += encoding.errors
+                if sequences := encoding.sequences:
+                    row.sequences = sequences
+                    row.tokens = max(sequences, key=_length) if len(sequences) > 1 else sequences[0]
+
+    def spell_out(self, rows: Sequence[Row]) -> None:
+        """Encode again, as text, each row whose ids hold a control token that the template never uses."""
+        unused = list(unused_controls(self.model).values())
+        encoded = (row for row in rows if row.tokens and np.isin(row.tokens.every_id, unused).any())
+        if due := [row for row in encoded if not row.has(Cause.NO_SPANS)]:
+            model = spelling_out(self.model)
+            replace(self, model=model, engine=model.reference).encode_rows(due)
+        for tokens in (each for row in due for each in row.sequences):
+            tokens.is_spelt_out = True
+
+    def with_eos(self, text: str) -> str:
+        """End a text as TRL does, which appends the EOS string unless it is there."""
+        eos = self.model.eos
+        return text + eos if self.model.config.kind == "causal" and eos and not text.endswith(eos) else text
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """A ruler measures variants of one row against the limit, as the trainer would."""
+
+    row: Row
+    encoder: Encoder
+    limit: int
+    settings: FileSettings
+
+    def encoded(self, example: Example) -> Row:
+        part = structs.replace(self.row, example=example, sequences=(), tokens=None, errors=())
+        self.encoder.encode_rows([part])
+        if self.row.tokens and self.row.tokens.is_spelt_out:
+            self.encoder.spell_out([part])
+        return part
+
+    def length(self, example: Example) -> int:
+        part = self.encoded(example)
+        return part.tokens.length if part.tokens and not part.errors else _UNUSABLE
+
+    def most(self, variant: Callable[[int], Example], ceiling: int, guess: int) -> int:
+        """Find about the largest amount up to `ceiling` whose variant fits, or 0."""
+        return most_that_fits(lambda amount: self.length(variant(amount)), self.limit, ceiling, guess)
+
+
+def _length(tokens: Tokens) -> int:
+    return tokens.length
+
+
+def with_unused_columns(own: Record, record: Record, consumed: Collection[str]) -> Record:
+    """Add the record's other columns to an example's own. None is lost to one of the same name."""
+    columns = dict(own)
+    for key, value in record.items():
+        # Of several answers only the first was used. A stray prompt would make TRL look for a completion.
+        if key in consumed and (key.strip().lower() != "answers" or isinstance(value, str)):
+            continue
+        if key not in columns and key != "prompt":
+            columns[key] = value
+        elif value is not None and value != columns.get(key):
+            columns[free_name(key, record)] = value
+    return columns
