@@ -19,7 +19,7 @@ from helpers import (
     write,
 )
 
-from tokcheck.analysis.patterns import pack_rules
+from tokcheck.checks.support.packs import pack_rules
 
 SHIPPED = sorted((CHECKOUT / "rules" / "packs").glob("*.toml"))
 DECLARED = [rule for file in SHIPPED for rule in tomllib.loads(file.read_text(encoding="utf-8"))["rules"]]

@@ -25,7 +25,7 @@ from savers import sheet
 
 from tokcheck.checks.support import stages
 from tokcheck.core.finding import UNCOUNTED_MEDIA
-from tokcheck.engine.rules import RULES
+from tokcheck.engine.rules import CHECKS, RULES
 
 CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -268,8 +268,7 @@ def test_a_rule_that_raises_fails_its_row_and_spares_the_others(lint, monkeypatc
         return [1 / 0 for row in batch.rows if row.record["text"] == "Boom."]
 
     rule = RULES["row/empty-answer"]
-    monkeypatch.setattr(stages.examples, "rules", list(stages.examples.rules))
-    stages.examples.extend(rule)(fragile)
+    monkeypatch.setattr("tokcheck.engine.rules.CHECKS", [*CHECKS, stages.examples.extend(rule)(fragile)])
     result = lint([{"text": "Fine."}, {"text": "Boom."}, {"text": "Two  spaces."}])
     assert result.status == 1
     assert result.found == [("row/empty-answer", 2), ("whitespace/repeated", 3)]

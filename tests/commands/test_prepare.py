@@ -148,7 +148,7 @@ def test_a_source_column_is_never_overwritten(prepare):
 def test_several_files_and_shards_keep_input_order(tokcheck, monkeypatch):
     from datasets import load_from_disk
 
-    monkeypatch.setattr("tokcheck.dataset.shards._LARGEST_LOT", 1)
+    monkeypatch.setattr("tokcheck.dataset.shards.LARGEST_SHARD", 1)
     write("a.jsonl", [{"text": "One."}, {"text": "Two."}])
     write("b.jsonl", [{"text": "Two."}, {"text": "Three.", "id": 3}])
     assert tokcheck("prepare", "a.jsonl", "b.jsonl", "-m", GPT2, "-o", "deep/out").status == 0

@@ -19,8 +19,8 @@ from helpers import INSTRUCT, chat, in_process_of_its_own, snapshot, write
 from savers import content, parquet
 
 # So that a few megabytes make several partitions and shards.
-SMALL_LOTS = "import tokcheck.dataset.shards as lots; lots._LARGEST_LOT = 1 << 20\n"
-SMALL_GROUPS = "import tokcheck.engine.executors.ray_grouping as grouping; grouping._ROWS_FOR_A_TASK = 2000\n"
+SMALL_SHARDS = "import tokcheck.dataset.shards as shards; shards.LARGEST_SHARD = 1 << 20\n"
+SMALL_GROUPS = "import tokcheck.engine.executors.ray_grouping as grouping; grouping.ROWS_FOR_A_TASK = 2000\n"
 # Runs `action` in the driver, when the nth result of an activity has come.
 MID_RUN = """
 import itertools, os, pathlib, time
@@ -60,7 +60,7 @@ def server():
 @pytest.fixture
 def on_ray(server, tmp_path):
     def call(*arguments, before=""):
-        program = f"{SMALL_LOTS}{SMALL_GROUPS}{before}\nfrom tokcheck.cli.main import main\nmain()"
+        program = f"{SMALL_SHARDS}{SMALL_GROUPS}{before}\nfrom tokcheck.cli.main import main\nmain()"
         command = [sys.executable, "-c", program, *map(str, arguments), "--ray-address", "ADDRESS"]
         print(json.dumps([command, str(tmp_path)]), file=server.stdin, flush=True)
         status, out, err, nodes_left = json.loads(server.stdout.readline())
@@ -73,7 +73,7 @@ def on_ray(server, tmp_path):
 @pytest.fixture(autouse=True)
 def _data(tokcheck, monkeypatch):
     """Copies, near copies, conflicts and leaks lie far apart, and in other files."""
-    monkeypatch.setattr("tokcheck.dataset.shards._LARGEST_LOT", 1 << 20)
+    monkeypatch.setattr("tokcheck.dataset.shards.LARGEST_SHARD", 1 << 20)
     monkeypatch.setattr("tokcheck.core.shipped._clock", date.today)
     generator = random.Random(0)
     words = ["".join(generator.choices("etaoinshr", k=6)) for _ in range(3000)]
@@ -115,8 +115,9 @@ def test_lint_finds_the_same_across_nodes_though_one_is_removed(tokcheck, on_ray
 
 
 def test_only_the_hashes_that_recur_reach_the_driver(tokcheck, on_ray):
-    count = "from tokcheck.engine.merge import RunTotal as T; add = T.add_hashes; import sys\n"
-    count += "T.add_hashes = lambda *a: (print(len(a[3].keys.rows), file=sys.stderr), add(*a))"
+    count = "from tokcheck.engine.merge import RunTotal as T; add = T.add_part; import sys\n"
+    count += "T.add_part = lambda *a: (hasattr(a[3], 'signatures') and "
+    count += "print(len(a[3].keys.rows), file=sys.stderr), add(*a))"
     arguments = "lint", *PATHS, *FLAGS[2:], "--select", "dataset/duplicate,dataset/leakage"
     status, out, rows, _ = on_ray(*arguments, before=count)
     assert (status, out) == (1, tokcheck(*arguments, "-j", 1).out)

@@ -69,19 +69,19 @@ def test_gzip_gives_the_same_report(tokcheck, data):
 
 
 def test_a_small_file_starts_no_worker(lint, monkeypatch):
-    monkeypatch.setattr("tokcheck.engine.executors.processes.ProcessPoolExecutor", None)
+    monkeypatch.setattr("tokcheck.engine.executors.dispatch.in_workers", None)
     assert lint([{"text": "Owls."}], "--jobs", 8).status == 0
 
 
 KILLS = {
-    "checking": "import tokcheck.engine.executors.dispatch as e; e.run_chunk = die",
-    "writing": "import tokcheck.dataset.shards as e; e.write_lot, e._LARGEST_LOT = die, 1",
-    "sending": """from multiprocessing.connection import Connection
-send = Connection._send
-def half(self, data):
-    is_result = len(data) > 20_000 and multiprocessing.parent_process()
-    die(send(self, data[:99])) if is_result else send(self, data)
-Connection._send = half""",
+    "checking": "import tokcheck.engine.executors.dispatch as e; e.process_batch = die",
+    "writing": "import tokcheck.dataset.shards as e; e.write_shard, e.LARGEST_SHARD = die, 1",
+    "sending": """import io
+class Half(io.BufferedWriter):
+    def write(self, data):
+        is_result = len(data) > 20_000 and multiprocessing.parent_process()
+        die(self.raw.write(data[:99])) if is_result else super().write(data)
+os.fdopen = lambda fd, mode: Half(io.FileIO(fd, mode)) if mode == "wb" else open(fd, mode)""",
 }
 
 
@@ -107,7 +107,7 @@ sys.exit(run())"""
 
 def test_ctrl_c_stops_busy_workers_and_leaves_nothing(tokcheck, data):
     stall = """import os, time, tokcheck.engine.executors.dispatch as e
-e.run_chunk = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(999))
+e.process_batch = lambda *_: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(999))
 from tokcheck.cli.main import main
 main()"""
     Path("tmp").mkdir()

@@ -132,7 +132,7 @@ def mutated(mutations):
 def test_the_fast_parser_agrees_with_the_strict_one(mutations):
     line = mutated(mutations)
     (row,), _ = parse_lines(line)
-    assert (row.record, row.faults) == parse_strictly(line)
+    assert (row.record, row.errors) == parse_strictly(line)
 
 
 @settings(REUSES_FIXTURES, max_examples=25)

@@ -20,7 +20,7 @@ from helpers import (
 from savers import content, workbook
 
 from tokcheck.core.settings.declared import OPTIONS
-from tokcheck.formats.catalogue import SHAPES
+from tokcheck.tasks.catalogue import ROW_FORMATS
 
 PAGES = {
     file.relative_to(CHECKOUT).as_posix(): file.read_text(encoding="utf-8")
@@ -41,7 +41,7 @@ def test_the_manuals_shapes(lint, shape, row):
 
 
 def test_the_manual_has_every_shape():
-    assert {shape.name for shape in SHAPES} <= {name for name, _ in examples_under("## Shapes")}
+    assert {shape.name for shape in ROW_FORMATS} <= {name for name, _ in examples_under("## Shapes")}
 
 
 @pytest.mark.parametrize(("kind", "example"), examples_under("## Formats"))

@@ -13,9 +13,10 @@ from tokcheck.core.row import Row
 from tokcheck.formats.mapping import ColumnMapping
 from tokcheck.formats.row_format import FormatOptions
 from tokcheck.model.templates.jinja import JinjaRenderer
+from tokcheck.model.templates.renderer import Rendered
 from tokcheck.model.templates.spans import SpansUnknownError
 from tokcheck.model.templates.template import RenderError
-from tokcheck.tasks.detection import Shaping
+from tokcheck.tasks.detection import Converter
 
 NAMES = sorted(path.stem for path in TRL_TEMPLATES.glob("*.jinja"))
 PLAIN = [name for name in NAMES if not name.endswith("_training")]
@@ -221,7 +222,7 @@ def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
         conversation = build_conversation(chat(*contents, system="Be brief." * has_system))
         if whole := renderer.lay_out(conversation):
             text = renderer.render(conversation)
-            assert whole == (text, *renderer.spans_from_layout(conversation, text))
+            assert whole == Rendered(text, *renderer.spans_from_layout(conversation, text))
 
     if is_used:
         check()
@@ -284,5 +285,5 @@ def test_templates_run_in_the_sandbox(source):
 
 def build_conversation(record):
     row = Row(1, 1, b"", record)
-    Shaping(ColumnMapping(), FormatOptions()).shape_rows([row])
+    Converter(ColumnMapping(), FormatOptions()).convert_rows([row])
     return row.example

@@ -19,7 +19,7 @@ from tokcheck.engine.executors import ray_tasks as tasks
 from tokcheck.engine.merge import LatePart
 
 # A row has up to 27 keys, so a task holds some 600 MB of them.
-_ROWS_FOR_A_TASK = 2_000_000
+ROWS_FOR_A_TASK = 2_000_000
 
 # Keys, and the position of each one's row in the whole run.
 Entries = tuple[NDArray[np.uint64], NDArray[np.uint32]]
@@ -37,9 +37,9 @@ class Kept(NamedTuple):
 def colliding(parts: Sequence[Kept], checked_files: int, width: int) -> Iterator[LatePart]:
     """In input order. Held-out files, which follow the checked ones, come whole."""
     *starts, rows = accumulate((part.rows for part in parts), initial=0)
-    partitions = max(2, -(-rows // _ROWS_FOR_A_TASK))
+    partitions = max(2, -(-rows // ROWS_FOR_A_TASK))
     shipped, scattered = tasks.ship(partitions), []
-    for _, group in groupby(zip(starts, parts, strict=True), lambda pair: pair[0] // _ROWS_FOR_A_TASK):
+    for _, group in groupby(zip(starts, parts, strict=True), lambda pair: pair[0] // ROWS_FOR_A_TASK):
         own_starts, own_parts = zip(*group, strict=True)
         references = (part.reference for part in own_parts)
         scattered.append(tasks.submit(scatter, shipped, own_starts, *references, results=partitions))
