@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ Violations = list[tuple[Rule[Any], Violation]]
 
 @dataclass(frozen=True)
 class CheckedBatch:
-    """Its tables are keyed by row number, which counts from 1 within the chunk."""
+    """A checked batch has a chunk's rows with their violations and edits, by row number from 1."""
 
     job: FileJob
     # The job's position in the run.
@@ -87,11 +87,11 @@ class Collector(Generic[Part, Total]):
 
     def merge(self, total: Total, part: Part, before: Place) -> Total:
         """Add the next part in input order. `before` has its file, and the rows and lines that precede it."""
-        raise NotImplementedError
+        return cast(Total, total + part)  # type: ignore[operator]
 
 
 class GrowingArray:
-    """It grows in place, since joining a list of arrays would hold every row twice."""
+    """This array grows in place, since joining a list of arrays would hold every row twice."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self._dtype, self._bytes = dtype, bytearray()
@@ -110,7 +110,7 @@ class GrowingArray:
 
 
 class PerRow(Collector[NDArray[Any], GrowingArray]):
-    """Its total is an array with an entry for each row of a file."""
+    """This collector's total is an array with an entry for each row of a file."""
 
     dtype: ClassVar[np.dtype[Any]]
 

@@ -52,7 +52,7 @@ class FileContext:
 
     @cached_property
     def ceiling(self) -> int | None:
-        """The longest row that the model and its service can take."""
+        """Give the longest row that the model and its service can take."""
         window = self.model.config.context_window if self.model else None
         return min(filter(None, (window, self.target.limits.max_tokens)), default=None)
 
@@ -71,12 +71,12 @@ class FileContext:
 
     @property
     def count_range(self) -> tuple[float, float]:
-        """What the true number of tokens may be, as multiples of the number that was counted."""
+        """Say what the true number of tokens may be, as multiples of the number that was counted."""
         return self.target.service.billing.count_range if self.is_estimate and self.target.service else (1, 1)
 
     @property
     def uses_trainers_format(self) -> bool:
-        """The trainer renders rows with a template of its own, and the model's only stands in for it."""
+        """Tell whether the trainer has a template of its own, for which the model's only stands in."""
         if not self.dataset or not self.model or self.settings.chat_template:
             return False
         return self.dataset.format == "own" or (

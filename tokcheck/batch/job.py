@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FileJob:
-    """It goes to the workers, so all that it holds must be picklable."""
+    """A job has a file's source, context, rules and collectors. It goes to workers, so it must pickle."""
 
     source: Source
     context: FileContext

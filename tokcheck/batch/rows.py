@@ -1,4 +1,4 @@
-"""What the rules of rows look at: the rows of one chunk."""
+"""The rules of rows look at a batch, which is the rows of one chunk."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -19,14 +19,14 @@ Result = TypeVar("Result")
 
 
 class JoinedIds:
-    """The ids of a batch's sequences in one array, to be searched at once."""
+    """This holds the ids of a batch's sequences in one array, to be searched at once."""
 
     def __init__(self, sequences: list[Ids]) -> None:
         self.flat: Ids = np.concatenate([np.zeros(0, np.uint32), *sequences])
         self.starts = np.cumsum([0, *map(len, sequences)])
 
     def owners(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The index in `Batch.encoded` of the sequence at each position."""
+        """Give the index in `Batch.encoded` of the sequence at each position."""
         return np.searchsorted(self.starts, positions, "right") - 1
 
     def sequences_where(self, found: NDArray[np.bool_]) -> list[int]:
@@ -35,7 +35,7 @@ class JoinedIds:
 
 
 class Batch:
-    """Rows of one chunk, and the views of them that rules share."""
+    """A batch has the rows of one chunk, and the views of them that rules share."""
 
     def __init__(self, rows: list[Row], context: FileContext) -> None:
         self.rows = rows
@@ -44,7 +44,7 @@ class Batch:
 
     @property
     def model(self) -> Model:
-        """For rules that declare that they need one."""
+        """Give the model, to a rule that declares that it needs one."""
         assert self.context.model is not None
         return self.context.model
 
@@ -104,7 +104,7 @@ class Batch:
 
     @cached_property
     def by_roles(self) -> dict[tuple[str, ...], list[tuple[Row, Conversation]]]:
-        """A chunk has few distinct sequences of roles, so a rule about order looks at each once."""
+        """Group conversations by their roles. There are few groups, so a rule of order looks at each once."""
         groups: dict[tuple[str, ...], list[tuple[Row, Conversation]]] = {}
         for pair in self.conversations:
             groups.setdefault(pair[1].roles, []).append(pair)
@@ -122,7 +122,7 @@ class Batch:
 
     @cached_property
     def text(self) -> Screen:
-        """Every field that reaches the model."""
+        """Join every field that reaches the model."""
         rows = [row for row in self.rows if row.example for _ in row.example.fields]
         return Screen(rows, [field for row in self.rows if row.example for field in row.example.fields])
 
@@ -137,7 +137,7 @@ class Batch:
 
     @cached_property
     def non_ascii_text(self) -> Screen:
-        """Usually a small part of `text`, and the only part that most character rules can hit."""
+        """Join the fields that are not ASCII. They are few, and most character rules need no others."""
         text = self.text
         kept = [index for index, field in enumerate(text.fields) if not field.text.isascii()]
         return Screen([text.rows[index] for index in kept], [text.fields[index] for index in kept])

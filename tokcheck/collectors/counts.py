@@ -51,7 +51,7 @@ class RowCounts(PerRow):
 
 
 class AsRead(Collector[Tally, Tally]):
-    """Where rows are fixed or cut, this counts them as they were. So every command gives the same count."""
+    """Count the rows before any fix or cut, so that every command gives the same count."""
 
     def start(self) -> Tally:
         return Tally()

@@ -1,4 +1,4 @@
-"""Each row's tokens per character, and what kind of character makes a dense row so."""
+"""Measure each row's tokens per character, and what kind of character makes a dense row so."""
 
 import re
 import string
@@ -47,7 +47,7 @@ def _characters(side: Example) -> int:
 
 
 def _dearest_character(text: str) -> str:
-    """One that stands for the kind that costs the most."""
+    """Pick a character that stands for the kind that costs the most."""
     sample = text[:: len(text) // _SAMPLE + 1]
     plain = sample.encode("ascii", "ignore")
     cost, kind = max(

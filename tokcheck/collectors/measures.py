@@ -22,7 +22,7 @@ ROLE_NAMES = ("system", "user", "assistant", "tool", "tools", "prompt", "complet
 
 
 class Measures(PerRow):
-    """Each text is encoded alone, and what is left of the row's tokens is the template's."""
+    """Count each role's tokens by encoding its texts alone. What is left of a row is the template's."""
 
     # The tokens of each role; where the answers begin and end; and the answers, each taken as a request,
     # with the tokens that those read and write.
@@ -65,13 +65,13 @@ def _texts(side: Example, tokens: Tokens) -> Iterator[tuple[str, str]]:
 
 
 def _as_rendered(text: str, tokens: Tokens) -> str | None:
-    """A template may trim a turn, prune its reasoning, or drop it."""
+    """Find a text in its rendered row. A template may trim a turn, prune its reasoning, or drop it."""
     forms = (text, text.strip(), text.rpartition("</think>")[2].strip())
     return next((form for form in forms if not tokens.text or form in tokens.text), None)
 
 
 def _tool_tokens(side: Conversation, tokens: Tokens, encoder: Encoder) -> int:
-    """What the row would lose without its definitions and calls."""
+    """Count what the row would lose without its definitions and calls."""
     if not side.tools and (side.plain or not any(map(calls_tool, side.messages))):
         return 0
     messages = [{key: value for key, value in each.items() if key != "tool_calls"} for each in side.messages]

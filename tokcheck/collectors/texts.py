@@ -23,9 +23,6 @@ class RowsWithText(Collector[int, int]):
     def collect(self, checked: CheckedBatch) -> int:
         return len({row.number for row, text in _texts(checked) if text.strip()})
 
-    def merge(self, total: int, part: int, before: Place) -> int:
-        return total + part
-
 
 @dataclass
 class TextTokens:

@@ -1,4 +1,4 @@
-"""`fix`: the same run, then a draft of each file, which must read back as meant before it lands."""
+"""`fix` writes a draft of each file, which must read back as meant before it lands."""
 
 import os
 import tempfile
@@ -95,7 +95,7 @@ def _drafted(rewrite: Rewrite, observer: Observer, left: dict[str, str]) -> bool
 
 
 def _left_alone(plan: Plan, roots: list[Path]) -> dict[str, str]:
-    """Why, for each path that cannot be rewritten."""
+    """Say why, for each path that cannot be rewritten."""
     readable = [job for job in plan.checked if not job.source.problem]
     whys = ((job.source, why_not_in_place(job.source) or _why_outside(job.source, roots)) for job in readable)
     foreign = {source.path: why for source, why in whys if why}
@@ -112,7 +112,7 @@ def _left_alone(plan: Plan, roots: list[Path]) -> dict[str, str]:
 
 
 def _why_outside(source: Source, roots: list[Path]) -> str | None:
-    """A config and a link come with any cloned repository, so they must not choose what changes."""
+    """Refuse a file outside the roots. A cloned config or link must not choose what changes."""
     file = Path(source.path).resolve()
     if any(map(file.is_relative_to, roots)):
         return None
@@ -126,7 +126,7 @@ def _lint_drafts(
     rewrites: dict[int, Rewrite],
     left: dict[str, str],
 ) -> RunResult:
-    """A draft that reads back otherwise than it was meant to moves from `rewrites` to `left`."""
+    """Lint the drafts. One that reads back otherwise than meant moves from `rewrites` to `left`."""
     while True:
         files = tuple(rewrites[at].job(job) if at in rewrites else job for at, job in enumerate(plan.files))
         run = run_plan(replace(plan, files=files), observer, baseline)

@@ -1,4 +1,4 @@
-"""`init`: look at a project's data, and settle what its first config should say."""
+"""`init` looks at a project's data, and settles what its first config should say."""
 
 import glob
 import os
@@ -56,7 +56,7 @@ class Survey:
 
 
 def survey(named: Sequence[str], configuration: Configuration, observer: Observer) -> Survey:
-    """With no path named, the working directory is searched."""
+    """Describe the named data, or else what the working directory holds."""
     settings = configuration.settings_for(Path("data"))
     if "-" in named:
         raise TokcheckError("A config cannot list standard input: name a file.")
@@ -145,7 +145,7 @@ def _found(job: FileJob, is_held_out: bool) -> Found:
 
 
 def _with_patterns(paths: list[str], harmless: list[str]) -> list[str]:
-    """A pattern may also match the `harmless` ones."""
+    """Put patterns in place of many like paths. One may also match the `harmless` paths."""
     by_pattern: dict[str, list[str]] = {}
     for path in paths:
         pattern = str(Path(glob.escape(str(Path(path).parent)), f"*{Path(path).suffix}"))

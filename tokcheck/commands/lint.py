@@ -1,4 +1,4 @@
-"""`lint`: one run, and for rows that need `prepare`, whether that would succeed."""
+"""`lint` checks the files and, where rows need `prepare`, says whether that would succeed."""
 
 from collections.abc import Sequence
 from dataclasses import replace

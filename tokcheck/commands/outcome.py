@@ -1,4 +1,4 @@
-"""What a run found, ready for any report."""
+"""An outcome is what a run found, ready for any report."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Lengths:
 
 @dataclass(frozen=True)
 class SourceCounts:
-    """What `prepare` made of the rows of one source."""
+    """This says what `prepare` made of the rows of one source."""
 
     path: str
     rows_read: int
@@ -53,7 +53,7 @@ class SourceCounts:
 
 @dataclass(frozen=True)
 class Written:
-    """What `prepare` did."""
+    """This says what `prepare` did."""
 
     # None when no dataset was written, and then `refusal` says why.
     folder: Path | None
@@ -80,7 +80,7 @@ class Written:
 
 @dataclass(frozen=True)
 class Fixed:
-    """What `fix` did or, with --diff, would do."""
+    """This says what `fix` did or, with --diff, would do."""
 
     is_diff: bool
     is_unsafe: bool
@@ -139,12 +139,12 @@ class Outcome:
 
     @property
     def stamps(self) -> list[Stamp]:
-        """The files that were read, as they were when they were opened."""
+        """List the files that were read, as they were when they were opened."""
         return [each for file in self.files + self.held_out for each in file.source.stamps]
 
     @property
     def contexts(self) -> list[FileContext]:
-        """One for each distinct model, limit and loss in the run."""
+        """List a context for each distinct model, limit and loss in the run."""
         with_model = (file.context for file in self.files if file.context.model)
         return list({(each.model, each.limit, each.settings.train_on): each for each in with_model}.values())
 
@@ -155,13 +155,13 @@ class Outcome:
 
     @property
     def max_length(self) -> int | None:
-        """The limit to give a trainer, so that it cuts no row."""
+        """Choose the limit to give a trainer, so that it cuts no row."""
         limits = [context.limit for context in self.contexts if context.limit]
         return max([*limits, self.lengths.max]) if self.lengths else None
 
     @property
     def absent(self) -> list[str]:
-        """Why each path that could not be opened could not."""
+        """Say why each path that could not be opened could not."""
         problems = (file.source.problem for file in self.files + self.held_out)
         return [problem.message for problem in problems if problem and problem.is_absent]
 
@@ -177,12 +177,12 @@ class Outcome:
 
     @property
     def needs_prepare(self) -> bool:
-        """Whether the trainer or service would refuse or misread some rows as they stand."""
+        """Tell whether the trainer or service would refuse or misread some rows as they stand."""
         return any(file.total(Traits).unready for file in self.files)
 
     @property
     def failing_skips(self) -> list[Skipped]:
-        """The checks that could not run, and without which the run does not pass."""
+        """List the checks that could not run, and without which the run does not pass."""
         is_gate = self.settings.fail_on != "never"
         return [each for each in self.skipped if self.settings.fail_on_skip or (each.fails_run and is_gate)]
 
@@ -201,7 +201,7 @@ class Outcome:
 
 
 def percentile(ordered: NDArray[np.int32], percent: int) -> int:
-    """By nearest rank, so it is the length of a real row."""
+    """Take a percentile by nearest rank, so that it is the length of a real row."""
     return int(ordered[-(-len(ordered) * percent // 100) - 1])
 
 

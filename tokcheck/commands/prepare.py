@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from tokcheck.collectors.counts import AsRead
 from tokcheck.collectors.hashes import RowHashes
 from tokcheck.collectors.traits import Traits
@@ -63,6 +65,7 @@ def prepare(
             plan = for_the_report(plan).collecting(SpillParts(staging.scratch), AsRead())
             if plan.settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
                 plan = plan.collecting(Links(), RowHashes(signatures=True))
+            pa.array([])  # Its first call imports pandas. Workers that are forked after it need not.
             return _write(run_plan(plan, observer), staging, observer)
 
 
@@ -165,7 +168,7 @@ def _refusal_of_rows(
 
 
 def _too_many_rejected(sources: list[SourceCounts], allowed: str | None) -> str | None:
-    """A share holds for each source too, since a small one can be lost whole beside a large one."""
+    """Say why too many rows are rejected. A small source can be lost whole, so each one counts too."""
 
     def refusal(parts: list[SourceCounts], limit: str) -> str | None:
         faulty, read = sum(each.faulty for each in parts), sum(each.rows_read for each in parts)

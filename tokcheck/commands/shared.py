@@ -33,7 +33,7 @@ class NoRowsError(TokcheckError):
 
 
 class JobCheck(NamedTuple):
-    """It has the price of what would be trained on, and what the rules make of that as a whole."""
+    """This has the price of what would be trained on, and what the rules make of that as a whole."""
 
     cost: Estimate | None
     findings: Findings

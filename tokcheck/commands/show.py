@@ -1,4 +1,4 @@
-"""One row, taken through the same steps as any other, with all that was learnt of it."""
+"""`show` takes one row through the same steps as any other, and keeps all that was learnt of it."""
 
 from dataclasses import dataclass, replace
 
@@ -55,7 +55,7 @@ def show(
 
 
 def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:
-    """The row, and the number of another one that begins on the line of that number."""
+    """Find the row, and the number of another one that begins on the line of that number."""
     source = job.source
     rows_before = lines_before = 0
     on_line = damage = None
@@ -80,7 +80,7 @@ def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:
 
 
 def _dataset_findings(plan: Plan, observer: Observer) -> list[Finding]:
-    """These need every row, but no tokens."""
+    """Run the rules of the whole dataset, which need every row but no tokens."""
 
     def narrowed(job: FileJob) -> FileJob:
         rules = frozenset(id for id in job.reported if id.startswith("dataset/"))

@@ -30,7 +30,7 @@ _PERCENTS = (25, 50, 75, 90, 95, 99)
 
 @dataclass(frozen=True)
 class Bar:
-    """Both ends belong to it."""
+    """A bar of the histogram counts the rows from `low` to `high`, both included."""
 
     low: int
     high: int

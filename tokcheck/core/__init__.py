@@ -1,1 +1,1 @@
-"""The records and settings that every layer shares."""
+"""Every layer shares these records and settings."""

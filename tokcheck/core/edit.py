@@ -1,7 +1,8 @@
-"""Fixes as data, and how they are applied to a record."""
+"""A fix is data: a splice, a replacement or a removal, which is applied to a copy of the record."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 from msgspec import Struct
@@ -26,7 +27,7 @@ class Replace(Struct, frozen=True):
 
     path: FieldPath
     value: Any
-    # What the file has there, when shaping has already put `value` in its place.
+    # What the file has there, when the converter has already put `value` in its place.
     parsed_from: str | None = None
 
 
@@ -55,7 +56,8 @@ def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> tu
 
     Edits that collide are left out. The caller checks the record again, which finds them again.
     """
-    record = _copied(record)
+    edits = list(edits)
+    record = _copied(record, [edit.path[:-1] for _, edit in edits])
     replacements, removals = [], []
     splices: dict[FieldPath, list[tuple[str, Splice]]] = defaultdict(list)
     for rule, edit in edits:
@@ -74,7 +76,7 @@ def apply_edits(record: dict[str, Any], edits: Iterable[tuple[str, Edit]]) -> tu
 
 
 def changed(text: str, changes: Iterable[Change]) -> str:
-    """`changes` are in order, and do not overlap."""
+    """Apply changes to a text. They must be in order, and must not overlap."""
     pieces, done = [], 0
     for start, end, new in changes:
         pieces += [text[done:start], new]
@@ -82,11 +84,15 @@ def changed(text: str, changes: Iterable[Change]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _copied(value: Any) -> Any:
-    # Several times faster than copy.deepcopy, which need not be told that JSON has no cycles.
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return list(map(_copied, value)) if type(value) is list else value
+def _copied(record: dict[str, Any], paths: list[FieldPath]) -> dict[str, Any]:
+    """Copy the record, and the lists and objects on these paths. The rest is shared."""
+    record = dict(record)
+    for path in set(paths):
+        holder: Any = record
+        for step in path:
+            holder[step] = copy(holder[step])
+            holder = holder[step]
+    return record
 
 
 def _replace(record: dict[str, Any], replacements: list[tuple[str, Replace]]) -> Round:

@@ -1,4 +1,4 @@
-"""The error that stops a run, and help with wording it."""
+"""Declare the error that stops a run, and help with wording it."""
 
 import difflib
 from collections.abc import Iterable
@@ -19,13 +19,13 @@ def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing when no choice is close."""
+    """Give a sentence to append to an error, or nothing when no choice is close."""
     match = nearest(name, choices)
     return f' Did you mean "{match}"?' if match else ""
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote."""
+    """Give another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:200].rstrip(". ") if lines else type(error).__name__
 

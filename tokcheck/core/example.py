@@ -33,7 +33,7 @@ MESSAGE_KEYS = (
 
 
 class Field(Struct, gc=False):
-    """One piece of text that reaches the model."""
+    """A field is one piece of text that reaches the model."""
 
     path: FieldPath
     # A chat role; "text", "prompt" or "completion"; or "data" for tool calls and schemas.
@@ -45,11 +45,11 @@ class Field(Struct, gc=False):
 
 
 class Origin(Struct, frozen=True, gc=False):
-    """Where a message is in its source row, so that findings and fixes speak of the file as it is."""
+    """An origin places a message in its source row, so that findings and fixes speak of the file."""
 
     turn: FieldPath
     content: FieldPath
-    # The same as `turn` where the shape implies the role.
+    # The same as `turn` where the row format implies the role.
     role: FieldPath
 
 
@@ -170,7 +170,7 @@ class Conversation(Example):
 
     @property
     def path(self) -> FieldPath:
-        """The column that holds the last turn."""
+        """Name the column that holds the last turn."""
         return self.origins[-1].turn[:1] if self.origins else ("messages",)
 
     def origin(self, index: int) -> Origin:
@@ -179,7 +179,7 @@ class Conversation(Example):
         return Origin(("messages", index), ("messages", index, "content"), ("messages", index, "role"))
 
     def answer_turns(self, only_last: bool = False) -> list[int]:
-        """The assistant's turns that may carry loss."""
+        """List the assistant's turns that may carry loss."""
         turns = [
             index
             for index in range(self.prompt_turns or 0, len(self.roles))
@@ -297,7 +297,7 @@ def content_texts(message: Message) -> list[str]:
 
 
 def is_message_extra(path: FieldPath) -> bool:
-    """Whether the path lies in a key of a message that only travels along."""
+    """Tell whether the path lies in a key of a message that only travels along."""
     return len(path) > 2 and path[0] == "messages" and path[2] not in MESSAGE_KEYS
 
 
@@ -306,7 +306,7 @@ def is_text_part(part: dict[str, Any]) -> bool:
 
 
 def unwrap_tool(call: dict[str, Any]) -> dict[str, Any]:
-    """A tool call or definition, with or without its {"type": "function"} wrapper."""
+    """Give a tool call or definition without its {"type": "function"} wrapper, if it has one."""
     inner = call.get("function")
     return inner if isinstance(inner, dict) else call
 
@@ -316,5 +316,5 @@ def calls_tool(message: Message) -> bool:
 
 
 def is_weighted_out(message: Message) -> bool:
-    """By OpenAI's key, or by Tinker's."""
+    """Tell whether a message is marked to carry no loss, by OpenAI's key or by Tinker's."""
     return bool(message.get("weight") == 0) or message.get("trainable") is False

@@ -1,4 +1,4 @@
-"""What a run reports."""
+"""A run reports findings, and the checks that it skipped."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ def fixes_for(unsafe: bool) -> frozenset[Safety]:
 
 
 class Excerpt(Struct, frozen=True):
-    """A culprit with some text on each side. The text is raw: a report must make it visible."""
+    """An excerpt is a culprit with some text on each side. A report must make that raw text visible."""
 
     before: str
     culprit: str
@@ -53,7 +53,7 @@ class Finding(Struct):
 
 
 class Skipped(Struct, frozen=True):
-    """A check that could not run, or could not run whole."""
+    """This check could not run, or could not run whole."""
 
     rule: str
     reason: str

@@ -1,4 +1,4 @@
-"""The names of the files that tokcheck writes, which its readers must also know."""
+"""These are the names of the files that tokcheck writes, which its readers must also know."""
 
 MANIFEST = "tokcheck.json"
 REJECTS = "rejects.jsonl"

@@ -1,4 +1,4 @@
-"""Places inside a JSON record, such as messages[1].content."""
+"""A path is a place inside a JSON record, such as messages[1].content."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ def value_at(record: Any, path: FieldPath) -> Any:
 
 
 def strings_in(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
-    """Every string under `value`, keys included. A key is given its object's path."""
+    """Yield every string under `value`, keys included. A key is given its object's path."""
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, list):

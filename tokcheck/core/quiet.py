@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 
 def quieten_libraries() -> None:
-    """For the command line, before they are imported."""
+    """Quieten them for the command line. Call it before they are imported."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "critical")
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
@@ -21,7 +21,7 @@ def quieten_libraries() -> None:
 
 @contextmanager
 def libraries_quiet() -> Iterator[None]:
-    """For a script. They read those variables once, so setting them would silence its own later work."""
+    """Quieten them for one call of a script. The variables would silence its own later work too."""
     with ExitStack() as restore:
         restore.enter_context(warnings.catch_warnings(action="ignore"))
         restore.callback(logging.disable, logging.root.manager.disable)

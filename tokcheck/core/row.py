@@ -1,4 +1,4 @@
-"""One record on its way through the pass. Each step fills in more of it."""
+"""A row is one record on its way through the engine, with its example, tokens and errors."""
 
 from enum import Enum, auto
 from typing import Any
@@ -17,7 +17,7 @@ Span = tuple[int, int]
 
 
 class Cause(Enum):
-    """What a step of the pass can run into. Steps only record it; a rule reports it."""
+    """A cause is what a step can run into. Steps only record it, and a rule reports it."""
 
     # Parsing
     BAD_JSON = auto()
@@ -30,7 +30,7 @@ class Cause(Enum):
     NULL_FILLED = auto()
     UNSAVED_FORMULA = auto()
     HIDDEN_ROW = auto()
-    # Shaping
+    # Converting
     UNKNOWN_SHAPE = auto()
     OTHER_SHAPE = auto()
     COMPETING = auto()
@@ -56,7 +56,7 @@ class RowError(Struct, frozen=True):
 
 
 class Tokens(Struct, gc=False):
-    """One sequence as the trainer sees it, before any cut. Spans are half-open ranges of `ids`."""
+    """These are one sequence's tokens before any cut. Spans are half-open ranges of `ids`."""
 
     ids: Ids
     # What carries loss. None when the model takes no labels for this row, or the spans are unknown.
@@ -89,7 +89,7 @@ class Tokens(Struct, gc=False):
 
     @property
     def length(self) -> int:
-        """What the limit applies to."""
+        """Measure what the limit applies to."""
         return len(self.ids) if self.target is None else max(len(self.ids), len(self.target))
 
 

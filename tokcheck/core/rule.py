@@ -1,4 +1,4 @@
-"""A rule, and what its check yields."""
+"""A rule is declared once, and its check yields violations."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class CannotCheckError(Exception):
 
 
 class Place(Struct, frozen=True, order=True):
-    """A row that is no longer in memory."""
+    """A place stands for a row that is no longer in memory."""
 
     row: int
     # 0 in a format with no lines.
@@ -37,7 +37,7 @@ class Place(Struct, frozen=True, order=True):
 
 
 class Violation(Struct):
-    """What a check yields. The pass adds the rule's id, severity and hint to make a finding."""
+    """A check yields violations. The engine adds the rule's id, severity and hint to make a finding."""
 
     message: str
     at: Row | Place | None = None
@@ -53,7 +53,7 @@ class Violation(Struct):
     severity: Severity | None = None
     hint: str | None = None
     # What it is about, where that is not one row. It gives the fingerprint and, for a rule that is
-    # reported once, hits of one cause become one finding, and this hit stands for `rows`.
+    # reported once, violations of one cause become one finding, and this one stands for `rows`.
     cause: str = ""
     rows: int = 1
     # The row that it is like. In another order, that one would get the finding.
@@ -62,17 +62,17 @@ class Violation(Struct):
     file: str | None = None
     # The rule's fix is safe, but this one might change what its row means.
     is_unsafe: bool = False
-    # Gives the hit with its fix weighed. That costs more than finding it, and most hits are only counted.
+    # Gives it with its fix weighed. That costs more than finding it, and most are only counted.
     weigh: "Callable[[], Violation] | None" = None
 
     def weighed(self) -> "Violation":
-        """The hit as it is to be listed or fixed."""
+        """Give the violation as it is to be listed or fixed."""
         return self.weigh() if self.weigh else self
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A file and the `lint` flags to check it with. Shown by `tokcheck rules`, and run as a test."""
+    """A sample is a file with its `lint` flags. `tokcheck rules` shows it, and it runs as a test."""
 
     data: str | bytes
     flags: str = ""
@@ -132,7 +132,7 @@ class Rule(Generic[Subject]):
         return violation.severity or self.severity
 
     def safety_for(self, violation: Violation) -> Safety | None:
-        """That of a weighed hit's fix, or None when it has none."""
+        """Say how safe a weighed violation's fix is, or give None when it has none."""
         if not (violation.edits or violation.rewritten or self.drops_row):
             return None
         return "unsafe" if violation.is_unsafe and self.fix else self.fix

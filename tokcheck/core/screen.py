@@ -26,13 +26,13 @@ QUIET.log_errors = False
 
 @cache
 def linear_pattern(pattern: str) -> Any:
-    """An RE2 pattern for UTF-8 bytes. RE2 never backtracks, so no input can make it slow."""
+    """Compile an RE2 pattern for UTF-8 bytes. RE2 never backtracks, so no input can make it slow."""
     return re2.compile(pattern.encode())
 
 
 @cache
 def linear_test(pattern: str) -> Callable[[bytes], Any]:
-    """Whether an RE2 pattern matches anywhere. A set does not look for where, so it is quicker."""
+    """Compile a test of whether an RE2 pattern matches. A set does not look where, so it is quicker."""
     patterns = re2.Set.SearchSet(QUIET)
     patterns.Add(pattern.encode())
     try:
@@ -47,15 +47,15 @@ def utf8(text: str) -> bytes:
 
 
 def without_surrogates(text: str) -> str:
-    """No tokenizer takes one."""
+    """Remove lone surrogates, which no tokenizer takes."""
     return utf8(text).decode(errors="ignore")
 
 
 class Screen:
-    """Fields joined into one buffer with a NUL on each side of each, so `\\x00` matches a field's edge."""
+    """A screen joins fields with a NUL on each side of each, so `\\x00` matches a field's edge."""
 
     def __init__(self, rows: Sequence[Row], fields: Sequence[Field]) -> None:
-        """`rows[i]` is the row that holds `fields[i]`."""
+        """Join the fields. `rows[i]` is the row that holds `fields[i]`."""
         self.rows = rows
         self.fields = fields
         pieces = [field.text.encode("utf-8", "surrogatepass") for field in fields]
@@ -65,7 +65,7 @@ class Screen:
         self._masks: dict[bytes, int] = {}
 
     def having(self, *sequences: Sequence[bytes]) -> Iterator[tuple[Row, Field]]:
-        """Each field in which one of the sequences begins, once. Several times faster than `matching`.
+        """Yield each field in which one of the sequences begins. It is several times faster than `matching`.
 
         A sequence gives the bytes allowed at each position. After a leading ^, those not allowed.
         """
@@ -80,7 +80,7 @@ class Screen:
         return ((self.rows[index], self.fields[index]) for index in violations.tolist())
 
     def _bit_mask(self, allowed: bytes) -> int:
-        """A bit for each byte of the buffer, since combining arrays of bytes is held up by memory."""
+        """Give a bit for each byte of the buffer, since combining arrays of bytes is held up by memory."""
         if allowed not in self._masks:
             if allowed.startswith(b"^"):
                 mask = self._bit_mask(allowed[1:]) ^ ((1 << len(self.buffer)) - 1)
@@ -94,13 +94,13 @@ class Screen:
         return self._masks[allowed]
 
     def characters(self) -> set[str]:
-        """Those of all fields. Far quicker than `set` on text that is mostly ASCII."""
+        """Collect the characters of all fields. It is far quicker than `set` on text that is mostly ASCII."""
         found = set(self.buffer.translate(None, _ASCII).decode(errors="surrogatepass"))
         found.update(chr(byte) for byte in _ASCII if byte in self.buffer)
         return found if self.buffer.count(0) > len(self.fields) + 1 else found - {"\0"}
 
     def with_controls(self) -> list[tuple[Row, Field]]:
-        """The fields that hold an ASCII control character other than a tab or a line end."""
+        """List the fields that hold an ASCII control character other than a tab or a line end."""
         if len(self.buffer.translate(None, _NOT_CONTROL)) == len(self.fields) + 1:
             return []
         found = np.frombuffer(self.buffer.translate(_IS_CONTROL), np.bool_)
@@ -108,7 +108,7 @@ class Screen:
         return [(self.rows[index], self.fields[index]) for index in np.flatnonzero(counts > 1).tolist()]
 
     def matching(self, pattern: str, each: bool = False) -> Iterator[tuple[Row, Field]]:
-        """Each field in which the RE2 pattern matches, once. With `each`, ^ and $ mean a field's ends."""
+        """Yield each field in which the RE2 pattern matches. With `each`, ^ and $ mean a field's ends."""
         search = linear_pattern(pattern).search
         if each:
             pairs = zip(self.rows, self.fields, strict=True)

@@ -1,4 +1,4 @@
-"""The data in the top-level rules/ folder."""
+"""Read the data in the top-level rules/ folder."""
 
 import datetime
 import tomllib
@@ -18,7 +18,7 @@ _clock = datetime.date.today
 
 
 class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Figures that come from one place. A shipped file names an entry of its [sources] with `from`."""
+    """These figures come from one place. A shipped file names an entry of its [sources] with `from`."""
 
     source: str = _USERS_OWN
     as_of: datetime.date | None = None
@@ -49,7 +49,7 @@ def shipped_targets() -> tuple[str, ...]:
 
 @cache
 def read_shipped(name: str) -> Table:
-    """With each `from` replaced by the source that it names."""
+    """Read a shipped file, with each `from` replaced by the source that it names."""
     document = tomllib.loads((shipped_folder() / name).read_text(encoding="utf-8"))
     sources = document.pop("sources", {})
 
@@ -67,7 +67,7 @@ def closed_models() -> list[str]:
 
 
 def overridden(shipped: Table, own: Table, kind: type[Kind], where: str) -> Kind:
-    """`own` is the user's table, whose figures replace or add to the shipped ones."""
+    """Convert a shipped table, once the user's `own` figures have replaced or added to it."""
     try:
         return msgspec.convert(_merged(shipped, own), kind)
     except msgspec.ValidationError as error:

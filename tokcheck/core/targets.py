@@ -1,4 +1,4 @@
-"""Where data can go: trainers and hosted services, as rules/targets describes them."""
+"""These records describe trainers and hosted services, as the files of rules/targets do."""
 
 import datetime
 from typing import Annotated, Literal
@@ -30,7 +30,7 @@ class Limits(Cited, frozen=True):
 
 
 class Training(Cited, frozen=True):
-    """For a million tokens. `sft` holds for either method, and `any` for preference pairs too."""
+    """These prices are for a million tokens. `sft` holds for either method, and `any` for pairs too."""
 
     lora: Usd | None = None
     full: Usd | None = None
@@ -42,7 +42,7 @@ class Training(Cited, frozen=True):
 
 
 class Inference(Cited, frozen=True):
-    """For a million tokens."""
+    """These prices are for a million tokens."""
 
     input: Usd
     output: Usd
@@ -60,7 +60,7 @@ class End(Cited, frozen=True):
 
 
 class EpochRule(Struct, frozen=True, forbid_unknown_fields=True):
-    """The usual number, unless rows times epochs would then fall outside the bounds."""
+    """A job has the usual number of epochs, unless rows times epochs would fall outside the bounds."""
 
     usual: Count
     most: Count
@@ -82,7 +82,7 @@ class Billing(Cited, frozen=True):
 
 
 class Upload(Cited, frozen=True):
-    """The file that a service takes."""
+    """An upload is the file that a service takes."""
 
     # The name of a file in hosted/formats.
     format: str
@@ -100,7 +100,7 @@ class Upload(Cited, frozen=True):
 
 
 class Offer(Struct, frozen=True, forbid_unknown_fields=True):
-    """One model of a service or, with `max_parameters`, every model up to a size."""
+    """An offer is one model of a service or, with `max_parameters`, every model up to a size."""
 
     # Further names, in lower case, which may hold * and [].
     aliases: tuple[str, ...] = ()
@@ -159,7 +159,7 @@ class Target(Cited, frozen=True):
 
     @property
     def is_closed(self) -> bool:
-        """Its models cannot be downloaded."""
+        """Tell whether its models cannot be downloaded."""
         return self.service is not None and not self.service.open_models
 
     @property
@@ -170,7 +170,7 @@ class Target(Cited, frozen=True):
         )
 
     def token_limit(self, given: int | None) -> int | None:
-        """Where the service cuts an example, when --max-length is `given`."""
+        """Say where the service cuts an example, when --max-length is `given`."""
         limits = self.limits
         return min(filter(None, (limits.max_tokens, given or limits.default_max_tokens)), default=None)
 
@@ -181,7 +181,7 @@ class Target(Cited, frozen=True):
 
     @property
     def ends(self) -> list[tuple[str, End]]:
-        """What ends, and when."""
+        """List what ends, and when."""
         both = (
             (self.label, self.service and self.service.end),
             (f"{self.model} on {self.label}", self.offer.end),

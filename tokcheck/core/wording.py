@@ -1,4 +1,4 @@
-"""Small helpers for messages."""
+"""These helpers word numbers, names and places for messages."""
 
 import shlex
 import unicodedata
@@ -10,14 +10,14 @@ def count(number: int, noun: str) -> str:
 
 
 def dollars(usd: float, beside: float | None = None) -> str:
-    """In cents, unless it would then look the same as the amount that it stands `beside`."""
+    """Write money in cents, unless it would then look the same as the amount that it stands `beside`."""
     if beside is not None and (round(usd, 2) == round(beside, 2) or usd < 0.01):
         return f"${usd:,.6f}".rstrip("0")
     return f"${usd:,.2f}" if usd >= 0.01 or not usd else "under $0.01"
 
 
 def magnitude(number: float) -> str:
-    """135M or 8.03B."""
+    """Write a large number as 135M or 8.03B."""
     size, letter = next(
         (each for each in ((1e12, "T"), (1e9, "B"), (1e6, "M")) if number >= each[0]), (1e3, "K")
     )
@@ -35,7 +35,7 @@ def listed(items: Iterable[str], limit: int = 8) -> str:
 
 
 def joining(flag: str, columns: Iterable[str]) -> str:
-    """The flag with a pattern that has each column on a line."""
+    """Write the flag with a pattern that has each column on a line."""
     return f"{flag} " + shlex.quote("\\n".join(f"{{{column}}}" for column in columns))
 
 
@@ -44,7 +44,7 @@ def character_name(character: str) -> str:
 
 
 def json_type(value: object) -> str:
-    """A JSON value's type as a reader would say it."""
+    """Name a JSON value's type as a reader would say it."""
     return JSON_TYPES[type(value)]
 
 
@@ -60,7 +60,7 @@ JSON_TYPES: dict[type, str] = {
 
 
 def place_in_file(row: int | None, line: int | None) -> str:
-    """The line, where the format has lines."""
+    """Name a row by its line, where the format has lines."""
     return f"line {line}" if line else f"row {row}"
 
 

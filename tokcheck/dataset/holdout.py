@@ -1,4 +1,4 @@
-"""--test-size: hold out rows so that the splits share no prompt, near-duplicate or source row."""
+"""Hold out rows for --test-size, so that the splits share no prompt, near-duplicate or source row."""
 
 import math
 import re
@@ -40,7 +40,7 @@ _WORDS_LOOKED_AT = 500
 
 
 class HeldOut(NamedTuple):
-    """The test split."""
+    """This is the test split."""
 
     # For each of the run's rows.
     is_test: NDArray[np.bool_]
@@ -146,7 +146,7 @@ def _groups(links: NDArray[np.void], groups: NDArray[np.intp]) -> NDArray[np.int
 
 
 def _choose(groups: NDArray[np.intp], keys: NDArray[np.uint64], wanted: int, seed: int) -> list[int]:
-    """Whole groups, in an order that the seed and their prompts decide, as long as they fit."""
+    """Take whole groups, in an order that the seed and their prompts decide, as long as they fit."""
     order = np.argsort(keys)  # A group's lowest key stands for it, whatever the order of its rows.
     names, firsts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     if len(names) < 2:

@@ -1,4 +1,4 @@
-"""A row's edits as `fix --diff` shows them."""
+"""Give a row's edits as `fix --diff` shows them."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _MORE = "..."
 
 
 class Hunk(Struct, array_like=True):
-    """Edits that lie close together. Each side is text that stays, text that changes, and so on by turns."""
+    """A hunk has edits that lie close together. Each side is text that stays and that changes, by turns."""
 
     field: str | None
     rules: list[str]

@@ -14,7 +14,7 @@ from tokcheck.io.sources.split_names import is_held_out
 
 @dataclass(frozen=True)
 class RowIndex:
-    """Its arrays run over the rows of every file, in order."""
+    """The index's arrays run over the rows of every file, in order."""
 
     # Where each file's rows begin, and where the last one's end.
     starts: list[int]

@@ -75,7 +75,7 @@ def _writable(checked: CheckedBatch) -> set[int]:
 
 
 def _reasons(checked: CheckedBatch, number: int, found: Violations, is_whole: bool) -> list[Reason]:
-    """An ignored rule rejects no row, unless the row cannot be written at all."""
+    """List why a row is rejected. An ignored rule counts only if the row cannot be written at all."""
     return [
         reason_for(rule, violation)
         for rule, violation in found

@@ -19,7 +19,7 @@ _OWN = ("text", "messages", "prompt", "completion", "chosen", "rejected", "tools
 
 
 class ColumnType(NamedTuple):
-    """A column's Arrow type, and its feature in `datasets` if it has one."""
+    """This is a column's Arrow type, and its feature in `datasets` if it has one."""
 
     type: Any
     feature: Any

@@ -1,4 +1,4 @@
-"""`stats --per-row`: a table with each row's counts."""
+"""Write the table of `stats --per-row`, which has each row's counts."""
 
 import unicodedata
 from pathlib import Path

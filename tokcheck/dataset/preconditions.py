@@ -1,4 +1,4 @@
-"""What `prepare` makes sure of before it reads a row: that the files and settings can make one dataset."""
+"""Make sure, before `prepare` reads a row, that the files and settings can make one dataset."""
 
 import shlex
 

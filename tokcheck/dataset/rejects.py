@@ -1,4 +1,4 @@
-"""A rejects file: each row that was left out, with its place and the reasons, and no secret."""
+"""A rejects file has each row that was left out, with its place and the reasons, and no secret."""
 
 import base64
 from typing import Any

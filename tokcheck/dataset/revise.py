@@ -23,7 +23,7 @@ from tokcheck.io.writers.inplace.patches import Editor, Patch, UnwritableError, 
 
 
 class Revision(msgspec.Struct, array_like=True, gc=False):
-    """A row that has changed, or that a rule of the whole dataset may yet remove."""
+    """A revision is a row that has changed, or that a rule of the whole dataset may yet remove."""
 
     number: int
     line: int
@@ -114,5 +114,5 @@ def _content(row: Row) -> bytes:
 
 
 def _is_sound(row: Row) -> bool:
-    """A row that does not parse cleanly is left for a person to mend."""
+    """Tell whether a row parses cleanly. Any other is left for a person to mend."""
     return row.record is not None and all(error.cause is Cause.SURROGATE for error in row.parse_errors)

@@ -61,7 +61,7 @@ class ShardOutput:
 
 @dataclass
 class WriteStats:
-    """It says what became of the rows of one task, or of all."""
+    """This says what became of the rows of one task, or of all."""
 
     ledger: Ledger = field(default_factory=Ledger)
     rejected_by_rule: Counter[str] = field(default_factory=Counter)

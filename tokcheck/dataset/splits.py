@@ -1,4 +1,4 @@
-"""Which split each row of a prepared dataset goes to."""
+"""Decide which split each row of a prepared dataset goes to."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MERGE_ADVICE = "--merge-splits trains on all of it"
 
 @dataclass(frozen=True)
 class Division:
-    """It has the index with every row in its split, or says why that cannot be done."""
+    """A division has the index with every row in its split, or says why that cannot be done."""
 
     index: RowIndex
     refusal: str | None = None
@@ -36,7 +36,7 @@ def file_splits(plan: Plan) -> list[str]:
 
 
 def _storable(split: str) -> str:
-    """It becomes the name of a file, which a slice such as test[:100] cannot be."""
+    """Give a split a name that can be a file's, which a slice such as test[:100] cannot be."""
     if re.fullmatch(r"\w[\w.-]*", split):
         return split
     name = split_name(split)

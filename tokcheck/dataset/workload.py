@@ -1,4 +1,4 @@
-"""From the rows of a run to the job that is priced."""
+"""Turn the rows of a run into the job that is priced."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from tokcheck.targets.pricing.estimate import Requests, Workload, token_range
 def build_workload(
     files: list[FileFacts], lengths: NDArray[np.int32] | None = None, is_exact: bool = False
 ) -> Workload | None:
-    """None when no row has tokens. `lengths` replace those of the files' rows.
+    """Describe the job, or give None when no row has tokens. `lengths` replace the files' own.
 
     The model's size comes from its config unless it has to be exact, which may take the network.
     """
@@ -45,13 +45,13 @@ def build_workload(
 
 
 def true_range(tokens: int, contexts: list[FileContext]) -> tuple[int, int]:
-    """The least and the most that a count may stand for. They differ only where it is an estimate."""
+    """Give the least and the most that a count may stand for. They differ only for an estimate."""
     ends = [end for context in contexts for end in context.count_range] or [1]
     return token_range(tokens, (min(ends), max(ends)))
 
 
 def training_files(files: list[FileFacts]) -> list[FileFacts]:
-    """Without the evaluation splits of a dataset, unless it has no others."""
+    """Leave out the evaluation splits of a dataset, unless it has no others."""
     return [file for file in files if not file.source.is_for_evaluation] or files
 
 

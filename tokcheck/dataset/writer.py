@@ -40,7 +40,7 @@ class Schema:
     def __init__(
         self, columns: Column, token_columns: list[str], passthrough: dict[str, ColumnType], export: Export
     ) -> None:
-        """`token_columns` are those of input_ids, labels and length that are to be written."""
+        """Settle the columns. `token_columns` are those of input_ids, labels and length to be written."""
         if columns.ragged:
             raise TokcheckError(
                 f"The rows have over {MAX_COLUMNS:,} distinct keys: nest those that are not columns."
@@ -100,7 +100,7 @@ class Shard(NamedTuple):
 
 
 class ShardWriter(ExitStack):
-    """Writes one file for each split. Use it as a context manager, and call `finish` when every row is in."""
+    """It writes one file for each split. Use it as a context manager, and `finish` it at the end."""
 
     def __init__(self, folder: Path, format: OutputFormat) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A baseline: the findings that a team has accepted, so that only new ones fail. See docs/gating.md."""
+"""A baseline has the findings that a team has accepted, so that only new ones fail. See docs/gating.md."""
 
 import json
 import os
@@ -52,7 +52,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Accepted:
-    """What a baseline did in a run."""
+    """This says what a baseline did in a run."""
 
     file: Path
     is_written: bool
@@ -91,13 +91,13 @@ def _read(file: Path) -> Baseline:
 
 
 def _new(file: Path) -> Baseline:
-    """The flag takes a value, so a slip would put a data file there."""
+    """Begin a baseline, but not over a data file, which a mistyped flag would name."""
     check_replaceable(file, BASELINE)
     return Baseline(file, None)
 
 
 class BaselineFilter:
-    """Tells new findings from accepted ones. It counts, so it must see them in input order."""
+    """The filter tells new findings from accepted ones. It counts, so it must see them in input order."""
 
     def __init__(self, baseline: Baseline, rules: Mapping[str, Rule[Any]]) -> None:
         self._baseline, self.file = baseline, baseline.file
@@ -107,24 +107,24 @@ class BaselineFilter:
         self._errors = 0
 
     def accepts_row(self, finding: Finding, shared_cause: str | None = None) -> bool:
-        """A cause in the model is accepted for all rows, unless it is an error, which harms each new one."""
+        """Judge a row's finding. A cause in the model is accepted for all rows, unless it is an error."""
         if shared_cause is None or finding.severity == "error":
             return self._take(finding, "")
         return self._has(finding, [fingerprint(finding.rule, finding.severity, shared_cause)], is_one=True)
 
     def accepts_pair(self, finding: Finding, partner: int) -> bool:
-        """Both rows are recorded, since their order decides which one has the finding."""
+        """Judge a finding about two rows. Both are recorded, since their order decides which has it."""
         return self._has(finding, [finding.fingerprint, fingerprint(finding.rule, finding.severity, partner)])
 
     def accepts_general(self, finding: Finding) -> bool:
-        """One about the model, the job or the dataset as a whole."""
+        """Judge a finding about the model, the job or the dataset as a whole."""
         return self._has(finding, [finding.fingerprint])
 
     def accepts_file(self, finding: Finding) -> bool:
         return self._take(finding, self._relative(finding.path or "")) or self._take(finding, "")
 
     def _take(self, finding: Finding, path: str) -> bool:
-        """An entry stands for one finding, so a second copy of a faulty row is new."""
+        """Use up an entry. It stands for one finding, so a second copy of a faulty row is new."""
         entries, key = self._baseline.entries, (finding.rule, finding.fingerprint, path)
         if self._always_counts(finding) or (entries is not None and self._met[key] >= entries[key]):
             return False
@@ -134,7 +134,7 @@ class BaselineFilter:
         return True
 
     def _has(self, finding: Finding, fingerprints: list[str], is_one: bool = False) -> bool:
-        """However often they come. With `is_one`, a report would fold them all into one finding."""
+        """Accept these however often they come. With `is_one`, a report would fold them into one finding."""
         entries, keys = self._baseline.entries, [(finding.rule, each, "") for each in fingerprints]
         if self._always_counts(finding) or (entries is not None and not all(key in entries for key in keys)):
             return False
@@ -145,7 +145,7 @@ class BaselineFilter:
         return True
 
     def _always_counts(self, finding: Finding) -> bool:
-        """To accept that data was not checked would be to accept whatever it holds."""
+        """Tell a finding that says data was not checked. To accept it would accept whatever that holds."""
         return self._rules[finding.rule].essential or finding.hint == CRASH_HINT
 
     def accepted(self) -> Accepted:

@@ -49,7 +49,7 @@ def check_rows(rows: list[Row], job: FileJob, file: int, chunk: Chunk) -> Checke
 
 @dataclass
 class _Checker:
-    """It keeps the tables of a CheckedBatch while they are filled in."""
+    """A checker keeps the tables of a CheckedBatch while they are filled in."""
 
     job: FileJob
     chunk: Chunk
@@ -133,7 +133,7 @@ class _Checker:
                     self._withhold_formulas(row)
 
     def _explains(self, cause: Rule[Any], violation: Violation, rule: Rule[Any], row: Row) -> bool:
-        """Only an error can stand in for a rule that says why its row stopped."""
+        """Tell whether a violation stands in for this rule's. For a blocking rule, only an error does."""
         is_enough = not rule.blocking or cause.severity_for(violation) == "error"
         return is_enough and self._is_reported(cause, row.number)
 
@@ -181,7 +181,7 @@ def _are_alike(one: Violation, other: Violation) -> bool:
 
 
 def _run_rule(rule: Rule[Batch], batch: Batch) -> list[Violation]:
-    """When a rule raises, the row at fault gets an error, and the others are still checked."""
+    """Run a rule. When it raises, the row at fault gets an error, and the others are still checked."""
     try:
         return list(rule.check(batch))
     except Exception as error:

@@ -26,7 +26,7 @@ CRASH_HINT = "This is a fault in tokcheck. Please report it with this input."
 
 
 def run_rule(rule: Rule[Subject], subject: Subject) -> Iterator[Violation]:
-    """A rule that raises must not pass the data, nor stop the other rules."""
+    """Run a rule. One that raises must not pass the data, nor stop the other rules."""
     try:
         yield from rule.check(subject)
     except CannotCheckError:
@@ -45,7 +45,7 @@ def reason_for(rule: Rule[Any], violation: Violation) -> Reason:
 
 
 class Quoted:
-    """What the findings of one row share. It is worked out once, and only if one of them is listed."""
+    """This has what the findings of one row share. It is worked out once, and only if one is listed."""
 
     def __init__(self, row: Row, model: Model | None) -> None:
         self._row, self._model = row, model
@@ -61,7 +61,7 @@ class Quoted:
 
 @dataclass
 class Findings:
-    """The findings of a chunk, a file or a run."""
+    """These are the findings of a chunk, a file or a run."""
 
     # How many are listed for each rule and severity; 0 for all.
     cap: int
@@ -73,7 +73,7 @@ class Findings:
     causes: dict[tuple[FindingKind, str], tuple[Finding, int]] = field(default_factory=dict)
 
     def add(self, rule: Rule[Any], violation: Violation, path: str | None, row: Quoted | int | None) -> None:
-        """A finding is made only of a hit that will be listed."""
+        """Count a violation, and make a finding of it only if it will be listed."""
         kind = rule.id, rule.severity_for(violation)
         self._add(kind, shared_cause(rule, violation), lambda: finding_for(rule, violation, path, row))
 
@@ -131,14 +131,14 @@ class Findings:
 
 
 def shared_cause(rule: Rule[Any], violation: Violation) -> Shared | None:
-    """None for a hit that is a finding of its own."""
+    """Give the cause that a violation shares with others, or None if it is a finding of its own."""
     return (
         (violation.cause, violation.rows) if rule.once == "always" and isinstance(violation.at, Row) else None
     )
 
 
 def finding_for(rule: Rule[Any], violation: Violation, path: str | None, row: Quoted | int | None) -> Finding:
-    """`row` is its identity once it has left memory, and None for a hit that is not about one row."""
+    """Make a finding. `row` is an identity once it has left memory, or None if there is no one row."""
     at, severity, violation = violation.at, rule.severity_for(violation), violation.weighed()
     mask, identity = (row.mask, row.identity) if isinstance(row, Quoted) else (Mask(), row)
     return Finding(

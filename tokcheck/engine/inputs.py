@@ -1,4 +1,4 @@
-"""What a run is handed besides names: by a script, or by a trainer's config."""
+"""A script or a trainer's config hands these to a run, besides names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class InMemoryInputs:
     def with_config(
         self, file: Path | None, configuration: Configuration, has_paths: bool
     ) -> "InMemoryInputs":
-        """With the job that a trainer's config describes, if there is one."""
+        """Add the job that a trainer's config describes, if there is one."""
         if file is None:
             return self
         from tokcheck.targets.trainers.catalogue import read_job

@@ -13,7 +13,7 @@ from tokcheck.engine.process import ChunkResult
 
 
 class LatePart(NamedTuple):
-    """A cluster may keep a collector's parts back, and send only some of their entries at the end."""
+    """A late part has those of a collector's entries that a cluster kept back and sends at the end."""
 
     collector: type
     before: Place

@@ -7,7 +7,7 @@ class Observer(Protocol):
     def resolving(self, model: str) -> None: ...
 
     def begin(self, activity: str, total: int | None) -> None:
-        """`total` is None for work that cannot be measured."""
+        """Start an activity. `total` is None for work that cannot be measured."""
 
     def advance(self, amount: int) -> None: ...
 

@@ -25,7 +25,7 @@ BASE_COLLECTORS = (RowCounts(), Traits(), ColumnTypes())
 
 @dataclass(frozen=True)
 class Plan:
-    """With a chunk, it decides the chunk's result."""
+    """A plan has a job for each file. With a chunk, it decides the chunk's result."""
 
     # Those that are held out come last.
     files: tuple[FileJob, ...]

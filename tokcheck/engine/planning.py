@@ -1,4 +1,4 @@
-"""Settle everything that the pass needs before it starts: sources, shapes, models and rules."""
+"""Settle all that a run needs before it starts: sources, row formats, models and rules."""
 
 import datetime
 import tempfile
@@ -95,7 +95,7 @@ def planned(
 
 @contextmanager
 def _blaming_changes(sources: list[OpenSource]) -> Iterator[None]:
-    """A file that changes under a run can make any step fail, and the change is then the cause to give."""
+    """Give a file's change as the cause of an error, since that can make any step fail."""
     try:
         yield
     except Exception:
@@ -104,7 +104,7 @@ def _blaming_changes(sources: list[OpenSource]) -> Iterator[None]:
 
 
 def _with_clashes(jobs: list[FileJob]) -> list[FileJob]:
-    """A trainer that loads several files as one table cannot take them in different shapes."""
+    """Mark the files that a trainer would load as one table, although their row formats differ."""
     firsts: dict[object, FileJob] = {}
     marked = []
     for job in jobs:
@@ -197,18 +197,18 @@ def _with_rules(source: Source, context: FileContext, converter: Converter) -> F
 
 
 def _without_questions(job: FileJob) -> FileJob:
-    """They are dear to hash, and are only ever compared with held-out rows."""
+    """Leave out the hashes of questions, which are dear and only meet held-out rows."""
     own = (replace(each, questions=False) if isinstance(each, RowHashes) else each for each in job.collectors)
     return replace(job, collectors=tuple(own))
 
 
 def _by_path(job: FileJob) -> str:
-    """Where one file stands for several, this chooses it, and not the order in which they were named."""
+    """Order jobs by path, so that the order of naming never chooses the one that stands for several."""
     return job.source.path
 
 
 def _use(jobs: list[FileJob], last_read: tuple[FileJob, list[Row]]) -> tuple[FileJob, ModelFacts]:
-    """Check a model once for the files that share it: by every rule that any runs, on rows of each shape."""
+    """Check a model once for the files that share it: by every rule that any runs, on rows of each format."""
     jobs = sorted(jobs, key=_by_path)
     examples = []
     for job in {job.converter.name: job for job in reversed(jobs)}.values():
@@ -222,7 +222,7 @@ def _use(jobs: list[FileJob], last_read: tuple[FileJob, list[Row]]) -> tuple[Fil
 
 
 def _check_cost_settings(context: FileContext) -> None:
-    """Before the pass, and not after it."""
+    """Refuse settings that cannot be priced, before any row is read."""
     settings = context.settings
     if settings.run.budget is not None and not context.model:
         raise TokcheckError(f"--budget needs tokens to be counted. {context.how_to_name_a_model}")
@@ -239,7 +239,7 @@ def _check_cost_settings(context: FileContext) -> None:
 
 
 def replace_source(job: FileJob, file: Path) -> FileJob:
-    """The job with `file` in place of its source, understood from scratch as a later run would."""
+    """Give the job with `file` in place of its source, understood from scratch as a later run would."""
     settings, path = job.context.settings, job.source.path
     stream, readers = detect(str(file), path, settings, recognizer_for(settings), file.parent)
     reader, *_ = json_parts(path, stream, readers[""], settings, keeps_whole=True).values()
@@ -254,7 +254,7 @@ def _held_out_job(
     like: FileContext,
     model: Model | None,
 ) -> FileJob:
-    """It is shaped as the training data is, so that rows that are the same have the same digests."""
+    """Plan a held-out file. It is converted as the training data is, so equal rows hash alike."""
     context = FileContext(settings, like.target, like.model, dataset=dataset)
     sample = first_rows(source)
     known = recognizer_for(settings)

@@ -16,7 +16,7 @@ from tokcheck.io.chunks import Chunk
 
 @dataclass(frozen=True)
 class ChunkResult:
-    """Its rows and lines count from the start of the chunk, until the merge rebases them."""
+    """A worker returns this for a chunk. Its rows and lines count from the start of the chunk."""
 
     file: int
     chunk: Chunk

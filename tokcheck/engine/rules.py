@@ -1,4 +1,4 @@
-"""Every rule, and which of them a file's settings turn on."""
+"""List every rule, and decide which of them a file's settings turn on."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -53,7 +53,7 @@ def running_rules(job: FileJob, stage: stages.Stage[Subject]) -> list[Rule[Subje
 
 
 def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
-    """Those of the packs that a config names."""
+    """List the rules of the packs that a config names."""
     return _team_rules(packs, tuple(map(_version_of, packs)))
 
 
@@ -67,7 +67,7 @@ def _version_of(file: str) -> tuple[int, ...] | None:
 
 @cache
 def _team_rules(packs: tuple[str, ...], versions: object) -> list[Rule[Any]]:
-    """`versions` only keys the cache, since a process may outlive an edit or change its folder."""
+    """Read packs. `versions` keys the cache, since a process may outlive an edit or change folder."""
     rules: dict[str, Rule[Any]] = {}
     for pack in packs:
         for rule in pack_rules(pack, is_shipped=False):
@@ -95,7 +95,7 @@ def check_name(name: str, packs: tuple[str, ...] = ()) -> None:
 
 
 def is_selected(rule: Rule[Any], settings: FileSettings) -> bool:
-    """An id outranks a family, and between equals `ignore` wins."""
+    """Tell whether a rule is on. An id outranks a family, and between equals `ignore` wins."""
     ignored, selected = settings.ignore, settings.select + settings.extend_select
     if rule.essential:
         return rule.id not in ignored

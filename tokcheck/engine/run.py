@@ -96,7 +96,7 @@ def _process(plan: Plan, observer: Observer, activity: str, baseline: Baseline |
 
 @dataclass
 class _Report:
-    """It adds the findings of the rules that run once every chunk is merged."""
+    """This adds the findings of the rules that run once every chunk is merged."""
 
     files: list[FileFacts]
     by_file: list[Findings]

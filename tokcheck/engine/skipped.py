@@ -1,4 +1,4 @@
-"""The checks that a plan cannot run, why, and whether that fails the run."""
+"""List the checks that a plan cannot run, why, and whether that fails the run."""
 
 from collections.abc import Iterator
 

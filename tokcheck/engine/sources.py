@@ -132,7 +132,7 @@ def _of_trainer(
     job: TrainingJob,
     inputs_with: Callable[[Callable[[Path], FileSettings]], Inputs],
 ) -> Opened:
-    """Each entry is opened apart: a trainer reads a file as often as it is named, even to evaluate on it."""
+    """Open each of a trainer's datasets apart, since it reads a file as often as it is named."""
     passed_over: list[str] = []
     unread: list[Unread] = []
 

@@ -1,4 +1,4 @@
-"""Where to cut a text so that it fits, given only a way to count its tokens."""
+"""Find where to cut a text so that it fits, given only a way to count its tokens."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _FULL = 0.99
 
 
 def most_that_fits(tokens_of: Callable[[int], int], limit: int, ceiling: int, guess: int) -> int:
-    """About the largest amount up to `ceiling` whose tokens are within the limit. 0 when even 1 is over."""
+    """Find about the largest amount up to `ceiling` whose tokens fit, or 0 when even 1 is over."""
     fits, too_much = 0, ceiling + 1
     for attempt in count():
         if too_much - fits == 1:
@@ -44,7 +44,7 @@ def most_that_fits(tokens_of: Callable[[int], int], limit: int, ceiling: int, gu
 
 
 def without_middle(text: str, kept: int) -> str:
-    """At most `kept` characters of it, from both ends, since the question may stand at either."""
+    """Keep at most `kept` characters from both ends of a text, since the question may be at either."""
     if len(text) <= kept + len(_OMISSION):
         return text
     head, tail = kept // 2, len(text) - (kept - kept // 2)
@@ -59,7 +59,7 @@ class NoRoomError(Exception):
 
 
 def split_text(text: str, tokens_of: Callable[[str], int], limit: int, overlap: int) -> Iterator[str]:
-    """All of the text but the whitespace at each cut. A piece repeats up to `overlap` tokens."""
+    """Yield all of the text but the whitespace at each cut. A piece repeats up to `overlap` tokens."""
 
     def tokens_from(start: int, length: int) -> int:
         return tokens_of(text[start : start + length])
@@ -102,13 +102,13 @@ def _best_cut(text: str, outside_code: str, start: int, end: int) -> int:
 
 
 def _last(pattern: re.Pattern[str], text: str, after: int, end: int) -> int:
-    """The last place in (after, end] where a match ends, or 0."""
+    """Find the last place in (after, end] where a match ends, or 0."""
     ends = (found.end() for found in pattern.finditer(text, after, end + 8))
     return max((each for each in ends if after < each <= end), default=0)
 
 
 def _between_characters(text: str, at: int) -> int:
-    """Not between a letter and its accent, nor inside an emoji."""
+    """Move a cut back from between a letter and its accent, or from inside an emoji."""
     for cut in range(at, max(0, at - 16), -1):
         if unicodedata.category(text[cut])[0] != "M" and "\u200d" not in text[cut - 1 : cut + 1]:
             return cut
@@ -116,13 +116,13 @@ def _between_characters(text: str, at: int) -> int:
 
 
 def _after_cut(text: str, at: int) -> int:
-    """Past the whitespace, but for the indentation of the next line."""
+    """Move past the whitespace, but for the indentation of the next line."""
     end = _SPACE.match(text, at).end()  # type: ignore[union-attr]
     return text.rfind("\n", at, end) + 1 or end
 
 
 def _repeated(piece: str, tokens_of: Callable[[str], int], overlap: int) -> int:
-    """How many characters from its end begin the next piece."""
+    """Count how many characters from its end begin the next piece."""
     budget = overlap + tokens_of("")
     length = most_that_fits(lambda n: tokens_of(piece[-n:]), budget, len(piece) - 1, 4 * overlap)
     start = len(piece) - length

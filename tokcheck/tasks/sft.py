@@ -218,7 +218,7 @@ def truncate_prompt(example: Example, ruler: Ruler) -> Fitted:
 
 
 def _exchange_starts(conversation: Conversation) -> list[int]:
-    """The turn after the system prompt, then each request that leaves no call apart from its result."""
+    """List the turn after the system prompt, then each request that parts no call from its result."""
     roles = conversation.roles
     first = next((at for at, role in enumerate(roles) if role not in SYSTEM_ROLES), len(roles))
     starts, result_follows = [], False
@@ -230,7 +230,7 @@ def _exchange_starts(conversation: Conversation) -> list[int]:
 
 
 def _excerpt(whole: Conversation, preamble: int, start: int, end: int | None = None) -> Conversation:
-    """The system prompt, and the turns from `start` to `end`."""
+    """Keep the system prompt, and the turns from `start` to `end`."""
     return replace(
         whole,
         fields=[],
@@ -242,7 +242,7 @@ def _excerpt(whole: Conversation, preamble: int, start: int, end: int | None = N
 
 
 def _prompt_lengths(side: Example) -> dict[int, int]:
-    """By turn. A tool's result is data, which a cut would break."""
+    """Measure the turns that may be cut. A tool's result is data, which a cut would break."""
     if isinstance(side, Completion):
         return {0: len(side.prompt)}
     assert isinstance(side, Conversation)

@@ -42,11 +42,11 @@ class Fitted(NamedTuple):
 
 
 class CannotFitError(Exception):
-    """The message says why, as a clause."""
+    """A row cannot be made to fit the limit. The message says why, as a clause."""
 
 
 class Task(Generic[Kind]):
-    """A subclass must give `examples`, `encode` and `output_columns`."""
+    """A task trains on one kind of example. It must give `examples`, `encode` and `output_columns`."""
 
     examples: type[Kind]
     # It takes those examples only for this kind of model.

@@ -1,4 +1,4 @@
-"""What the other rules look at: a file, a model, the whole dataset, or the job."""
+"""The rules that need more than a batch look at these: a file, a model, the dataset, or the job."""
 
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -72,12 +72,12 @@ class FileFacts:
 
     @cached_property
     def keys(self) -> Keys:
-        """Give the hashes of every row, or at least of those that share one with another row."""
+        """Join one of ROW_KEYS for every file. The positions below are among these."""
         return self.total(RowHashes).hashes.keys
 
     @property
     def is_writable(self) -> NDArray[np.bool_]:
-        """For each row, whether it has an example and, if there is a model, tokens."""
+        """Tell for each row, whether it has an example and, if there is a model, tokens."""
         writable: NDArray[np.bool_] = self.rows["is_usable"] & (
             self.rows["length"] >= (0 if self.context.model else -1)
         )
@@ -85,7 +85,7 @@ class FileFacts:
 
     @property
     def is_held_out(self) -> NDArray[np.bool_]:
-        """For each row, whether it is for evaluation: by its file's split, or by a column of its own."""
+        """Tell which rows are for evaluation: by their file's split, or by a column of their own."""
         codes = self.rows["split"]
         # In a column of another name, "test" is a split only beside "train".
         is_meant = self.rows["is_split_sure"] | (codes == SPLITS.index(TRAIN)).any()
@@ -95,7 +95,7 @@ class FileFacts:
 
 @dataclass(frozen=True)
 class JobFacts:
-    """What would be trained on: the files as they are or, in `prepare`, what is written."""
+    """This is what would be trained on: the files as they are or, in `prepare`, what is written."""
 
     context: FileContext
     rows: int
@@ -175,7 +175,7 @@ class DatasetFacts:
         return list(accumulate((len(file.keys.rows) for file in self.files), initial=0))
 
     def turns(self) -> NDArray[np.void]:
-        """Those of every file, with each `row` as a position in `keys`."""
+        """Join the turns of every file, with each `row` as a position in `keys`."""
         turns = np.concatenate([file.keys.turns for file in self.files])
         turns["row"] += np.repeat(self._key_starts[:-1], [len(file.keys.turns) for file in self.files])
         return turns
@@ -193,17 +193,17 @@ class DatasetFacts:
 
     @cached_property
     def is_held_out(self) -> NDArray[np.bool_]:
-        """For each row that has keys, whether it is for evaluation."""
+        """Tell which of the rows that have keys are for evaluation."""
         return np.concatenate([file.is_held_out[file.keys.rows["row"]] for file in self.files])
 
     @cached_property
     def originals(self) -> Positions:
-        """For each row, the position of the first with the same content, which is usually its own."""
+        """Give each row the position of the first with the same content, which is usually its own."""
         return first_alike(self.keys("digest"))
 
     @cached_property
     def near_originals(self) -> Positions:
-        """The same for rows that are nearly the same, leaving exact copies out."""
+        """Do the same for rows that are nearly the same, leaving exact copies out."""
         rows = len(self.originals)
         if not len(self.signatures):
             return positions(rows)

@@ -13,7 +13,7 @@ from tokcheck.core.rule import Applies, Assumes, Needs, Once, Rule, Sample, Subj
 
 
 class _Options(TypedDict, total=False):
-    """See Rule."""
+    """These are the optional fields of a Rule."""
 
     fix: Safety
     needs: Needs
@@ -44,7 +44,7 @@ class Stage(Generic[Subject]):
         passing: Sample,
         **options: Unpack[_Options],
     ) -> Callable[[Callable[[Subject], Iterable[Violation]]], Rule[Subject]]:
-        """The check's docstring explains the rule to users: a one-line summary, then the reasons."""
+        """Declare a rule. The check's docstring explains it to users: a summary, then the reasons."""
 
         def declare(check: Callable[[Subject], Iterable[Violation]]) -> Rule[Subject]:
             summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")

@@ -1,4 +1,4 @@
-"""Settings for a data file: from flags, then TOKCHECK_* variables, then the nearest config file."""
+"""Layer a data file's settings: flags, then TOKCHECK_* variables, then the nearest config file."""
 
 import copy
 import fnmatch
@@ -32,7 +32,7 @@ VERSION = 1
 
 
 class Known(NamedTuple):
-    """The names that higher layers declare."""
+    """These are the names that higher layers declare."""
 
     # Raises on a name that neither a rule nor one of these packs has.
     check_rule: Callable[[str, tuple[str, ...]], None]
@@ -40,7 +40,7 @@ class Known(NamedTuple):
 
 
 class Configuration:
-    """The layers of settings for one run."""
+    """A configuration holds the layers of settings for one run."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Configuration:
         config: Path | None = None,
         spelt: Callable[[str], str] = lambda name: f"--{name.replace('_', '-')}",
     ) -> None:
-        """`spelt` gives a flag's name for an error."""
+        """Take the flags and the variables. `spelt` gives a flag's name for an error."""
         self._known = known
         self._config = config
         self._tables: dict[Path, Values | None] = {}
@@ -84,17 +84,17 @@ class Configuration:
 
     @property
     def explicit(self) -> Collection[str]:
-        """The settings that a flag or a variable gives."""
+        """Name the settings that a flag or a variable gives."""
         return self._explicit.keys()
 
     def for_trainer(self, values: Values) -> "Configuration":
-        """With a trainer's settings, which outrank the config file and yield to the flags."""
+        """Add a trainer's settings, which outrank the config file and yield to the flags."""
         layered = copy.copy(self)
         layered._of_trainer = values
         return layered
 
     def paths_or(self, named: list[str] | None) -> list[str]:
-        """With none named, those of the config nearest to the working directory."""
+        """Give the named paths, or else those of the config nearest to the working directory."""
         if named:
             return named
         if paths := self.settings_for(Path("data")).paths:
@@ -107,7 +107,7 @@ class Configuration:
 
     @property
     def lists_the_paths(self) -> bool:
-        """Whether the run's paths came from a config, because none was named."""
+        """Tell whether the run's paths came from a config, because none was named."""
         return bool(self._listing)
 
     def writable_roots(self, paths: Sequence[str]) -> list[Path]:
@@ -212,7 +212,7 @@ def typed(name: str, value: Any, origin: str) -> Any:
 
 
 def _number(written: str) -> float | str:
-    """As Python reads it, so .5 and 4_096 too."""
+    """Read a number as Python does, so .5 and 4_096 too."""
     for kind in (int, float):
         with suppress(ValueError):
             return kind(written)
@@ -224,7 +224,7 @@ def parameters_meant(written: str) -> float:
 
 
 def _layered(lower: Values, upper: Values) -> Values:
-    """A value replaces the one below it. Ignores add up, or ignoring one rule would turn another's fix on."""
+    """Lay values over others. Ignores add up, or ignoring one rule would turn another's fix on."""
     adding = ("extend_select", "ignore", "row_ignores")
     if "ignore" in lower:
         selected = upper.get("select", ()) + upper.get("extend_select", ())
@@ -249,7 +249,7 @@ def _row_ignores(rows: Any, values: Values, file: Path) -> tuple[RowIgnore, ...]
 
 
 def _read_table(file: Path) -> Values | None:
-    """The file's tokcheck settings, or None for a pyproject.toml that has none."""
+    """Read the file's tokcheck settings, or give None for a pyproject.toml that has none."""
     try:
         document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

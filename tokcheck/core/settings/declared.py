@@ -1,4 +1,4 @@
-"""Every setting, declared once: its type, its default and its option."""
+"""Every setting is declared here once, with its type, its default and its option."""
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal, get_args, get_type_hints
@@ -271,14 +271,14 @@ def flattened(settings: FileSettings) -> dict[str, Any]:
 
 
 def literal_choices(name: str) -> tuple[str, ...]:
-    """Those of a Literal, and otherwise none."""
+    """List the choices of a setting whose type is a Literal. Any other has none."""
     kind = get_args(TYPES[name])[0]
     literals = (each for each in (kind, *get_args(kind)) if getattr(each, "__origin__", None) is Literal)
     return get_args(next(literals, None))
 
 
 def without_model(settings: FileSettings) -> FileSettings:
-    """For a command that brings its own tokenizers, so that a config's model and job do not apply."""
+    """Unset a config's model and job, for a command that brings its own tokenizers."""
     unset = dict.fromkeys(("model", "revision", "tokenizer", "chat_template", "target"))
     run = replace(settings.run, budget=None, gpu=None, price_per_hour=None)
     return replace(settings, **unset, eval=(), run=run)

@@ -1,4 +1,4 @@
-"""What is declared of a setting beside its type. Its flag, variable, config key and help all follow."""
+"""An option describes a setting. Its flag, variable, config key and help all follow from it."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -36,7 +36,7 @@ Pipes = tuple[IO[bytes], IO[bytes]]
 def in_workers(
     count: int, may_fork: bool, work: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]
 ) -> Iterator[Result]:
-    """Fork spares each worker the imports, but is not safe beside a script's threads and GPU state."""
+    """Yield each task's result in order. A fork spares the imports, but is unsafe beside a script."""
     forks = may_fork and sys.platform == "linux" and multiprocessing.get_start_method(True) in (None, "fork")
     idle: SimpleQueue[Pipes] = SimpleQueue()
     pending: deque[Future[Result]] = deque()

@@ -26,7 +26,7 @@ Entries = tuple[NDArray[np.uint64], NDArray[np.uint32]]
 
 
 class Kept(NamedTuple):
-    """The hashes of a part of a file, which are still on the node that made them."""
+    """These hashes of a part of a file are still on the node that made them."""
 
     reference: Any
     file: int
@@ -35,7 +35,7 @@ class Kept(NamedTuple):
 
 
 def colliding(parts: Sequence[Kept], checked_files: int, width: int) -> Iterator[LatePart]:
-    """In input order. Held-out files, which follow the checked ones, come whole."""
+    """Yield the hashes that recur, in input order. Those of held-out files come last, and whole."""
     *starts, rows = accumulate((part.rows for part in parts), initial=0)
     partitions = max(2, -(-rows // ROWS_FOR_A_TASK))
     shipped, scattered = tasks.ship(partitions), []

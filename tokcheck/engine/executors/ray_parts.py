@@ -1,4 +1,4 @@
-"""The pass on a cluster. A task takes a part of a file, reads it itself, and runs each of its chunks."""
+"""Process files on a cluster. A task takes a part of a file, reads it itself, and runs its chunks."""
 
 import math
 from collections import Counter
@@ -28,7 +28,7 @@ _MOST_PARTS = 16
 
 
 class FileRange(NamedTuple):
-    """The chunks that begin in [start, end) of a file on disk."""
+    """A range has the chunks that begin in [start, end) of a file on disk."""
 
     file: int
     start: int
@@ -36,7 +36,7 @@ class FileRange(NamedTuple):
 
 
 def process_on_cluster(plan: Plan) -> Generator[ChunkResult | LatePart, None, None]:
-    """Each chunk's result without its hashes, and then those of the hashes that the rules need."""
+    """Yield each chunk's result without its hashes, and then those of the hashes that the rules need."""
     width, shipped = tasks.cluster_width(plan.settings), tasks.ship(plan)
     parts, kept = list(_parts(plan, width)), []
     rows: Counter[int] = Counter()
@@ -98,7 +98,7 @@ def run_part(plan: Plan, part: FileRange) -> tuple[list[ChunkResult], Hashes]:
 
 
 def _require_the_same(source: Source) -> None:
-    """Or a file that this node lacks would be reported as damaged."""
+    """Refuse a file that this node lacks, which would otherwise be reported as damaged."""
     if source.problem or is_url(source.stream.file):
         return
     if sum(path.stat().st_size for path in map(Path, source.files) if path.is_file()) != source.stream.size:

@@ -37,7 +37,7 @@ _unpacked: dict[Any, tuple[str, Any]] = {}
 
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """A script's own connection is used as it is, and left open."""
+    """Connect for the length of a run. A script's own connection is used as it is, and left open."""
     if ray.is_initialized():
         yield
         return
@@ -63,12 +63,12 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def cluster_width(settings: RunSettings) -> int:
-    """How many tasks to keep the cluster busy with. More --jobs than it has cores make it scale up."""
+    """Say how many tasks keep the cluster busy. More --jobs than it has cores make it scale up."""
     return settings.jobs or max(1, int(ray.cluster_resources().get("CPU", 0)))
 
 
 def ship(shared: object) -> list[Any]:
-    """Ray sends it to each node once. In a list, or it would also unpack it anew for every task."""
+    """Have Ray send a value to each node once. Outside a list, it would be unpacked anew for every task."""
     return [ray.put((__version__, str(Path.cwd()), pickle.dumps(shared)))]
 
 
@@ -81,7 +81,7 @@ def submit(function: Callable[..., Any], shipped: list[Any], *arguments: Any, re
 
 
 def in_order(started: Iterable[list[Any]], width: int) -> Generator[tuple[Any, list[Any]], None, None]:
-    """Each task's first value, and the references to its others. It draws only a few tasks ahead."""
+    """Yield each task's first value, and the references to its others. It draws only a few tasks ahead."""
     pending: deque[list[Any]] = deque()
 
     def oldest() -> tuple[Any, list[Any]]:

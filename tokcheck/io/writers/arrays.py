@@ -17,7 +17,7 @@ _SCALARS = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "
 
 
 def arrow_type(name: str, column: Column) -> Any:
-    """A native type where one holds every value. Otherwise JSON, which `datasets` decodes on access."""
+    """Choose a native type that holds every value, or else JSON, which `datasets` decodes on access."""
     kinds = set(column.types)
     if not kinds:
         return pa.null()
