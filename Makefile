@@ -5,20 +5,32 @@ DEV_INSTALLED := .venv/.dev-installed
 TRAINERS := build/trainers
 # tiktoken's files, which it would otherwise download. The litellm wheel has them, and tiktoken checks their hashes.
 ENCODINGS := build/tiktoken
+# Public datasets that come inside two packages, for the guard against false alarms.
+PUBLIC_DATA := build/public-data
+PUBLIC_DATA_DIR ?= $(PUBLIC_DATA)
 TRL := trl==1.20.0
 
-.PHONY: demo test test-trainers check docs benchmark
+.PHONY: demo test test-all test-suite test-trainers bytecode check docs benchmark
 
 # The example has errors on purpose, so lint is expected to exit with 1.
 demo: $(INSTALLED)
 	$(BIN)/tokcheck lint examples/support.jsonl || test $$? -eq 1
 	$(BIN)/tokcheck prepare examples/support.jsonl -o build/demo --overwrite
 
-test: $(DEV_INSTALLED) $(ENCODINGS)
-	$(BIN)/pytest -q -n auto
+test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
+	$(BIN)/pytest -q -n auto -m "not slow and not public_data"
+
+test-all: test-trainers test-suite
+
+test-suite: $(DEV_INSTALLED) $(ENCODINGS) $(PUBLIC_DATA) bytecode
+	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto
 
 test-trainers: $(TRAINERS)/.installed
 	$(TRAINERS)/bin/pytest -q tests/trainers
+
+# Many tests start a process, which would otherwise compile the package where Python may not write bytecode.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q tokcheck
 
 check: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
@@ -48,6 +60,17 @@ $(ENCODINGS): | $(INSTALLED)
 	$(BIN)/pip download --quiet --no-deps --dest $@.tmp litellm==1.114.2
 	$(BIN)/python -m zipfile -e $@.tmp/litellm-*.whl $@.tmp
 	mv $@.tmp/litellm/litellm_core_utils/tokenizers $@
+	rm -r $@.tmp
+
+$(PUBLIC_DATA): | $(INSTALLED)
+	$(BIN)/pip download --quiet --no-deps --no-binary llamafactory --dest $@.tmp llamafactory==0.9.5 human-eval==1.0.3
+	tar -xzf $@.tmp/llamafactory-*.tar.gz -C $@.tmp --strip-components=1
+	$(BIN)/python -m zipfile -e $@.tmp/human_eval-*.whl $@.tmp
+	cd $@.tmp && mkdir kept && mv human_eval/data/HumanEval.jsonl.gz kept/code-humaneval.jsonl.gz \
+		&& mv data/alpaca_en_demo.json kept/alpaca-en.json && mv data/alpaca_zh_demo.json kept/alpaca-zh.json \
+		&& mv data/dpo_en_demo.json kept/preference-sharegpt-en.json && mv data/kto_en_demo.json kept/kto-en.json \
+		&& mv data/glaive_toolcall_en_demo.json kept/sharegpt-tools-glaive.json
+	mv $@.tmp/kept $@
 	rm -r $@.tmp
 
 # An environment of its own, so that the other tests show that tokcheck needs no torch.

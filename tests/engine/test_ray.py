@@ -18,6 +18,8 @@ from cluster import REMOVE_NODE
 from helpers import INSTRUCT, chat, in_process_of_its_own, snapshot, write
 from savers import content, parquet
 
+pytestmark = pytest.mark.slow
+
 # So that a few megabytes make several partitions and shards.
 SMALL_SHARDS = "import tokcheck.dataset.shards as shards; shards.LARGEST_SHARD = 1 << 20\n"
 SMALL_GROUPS = "import tokcheck.engine.executors.ray_grouping as grouping; grouping.ROWS_FOR_A_TASK = 2000\n"

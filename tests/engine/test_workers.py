@@ -34,6 +34,7 @@ def data():
     return "\n".join(lines).encode()
 
 
+@pytest.mark.slow
 def test_reports_and_prepared_folders_are_the_same_every_way(tokcheck, data):
     write("data.jsonl", data)
     outputs = {}

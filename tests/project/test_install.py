@@ -9,7 +9,7 @@ import sys
 import pytest
 from helpers import CHECKOUT, INSTRUCT, blocks_in, chat, read_lines, write
 
-pytestmark = pytest.mark.install
+pytestmark = pytest.mark.slow
 
 GIT = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,29 @@ from tokcheck.core.paths import strings_in
 FOLDER = Path(os.environ.get("PUBLIC_DATA_DIR", "")).absolute()
 
 pytestmark = pytest.mark.public_data
+# The warnings and errors of the datasets that `make test-all` fetches. Read any new one before listing it.
+KNOWN_COUNTS = {
+    "alpaca-en.json": {"dataset/duplicate": 14, "whitespace/unusual-space": 1},
+    "alpaca-zh.json": {"dataset/duplicate": 8},
+    "kto-en.json": {
+        "template/foreign-marker": 2,
+        "text/mojibake": 2,
+        "text/repetition": 1,
+        "whitespace/unusual-space": 4,
+    },
+    "preference-sharegpt-en.json": {
+        "dataset/duplicate": 5,
+        "text/broken-escape": 1,
+        "text/invisible-character": 2,
+        "text/mojibake": 1,
+    },
+    "sharegpt-tools-glaive.json": {
+        "dataset/duplicate": 35,
+        "length/answer-cut": 1,
+        "template/drops-content": 2,
+        "tool/schema-violation": 1,
+    },
+}
 
 
 def found(name):
@@ -44,6 +68,12 @@ def linted(tokcheck, name, *flags):
 def test_only_the_known_defects_are_warned_of(tokcheck, name, expected):
     findings = linted(tokcheck, name, "-m", INSTRUCT, "--max-length", 8192)["findings"]
     assert [(each["rule"], each["row"]) for each in findings if each["severity"] != "info"] == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), KNOWN_COUNTS.items())
+def test_no_new_alarm_is_raised(tokcheck, name, expected):
+    findings = linted(tokcheck, name, "-m", INSTRUCT, "--max-length", 8192)["findings"]
+    assert Counter(each["rule"] for each in findings if each["severity"] != "info") == expected
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,8 @@ from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.shipped import shipped_folder
 
 # In the order in which they are listed. Each is a module of tokcheck.checks, a pack, or both.
-FAMILIES = (
-    *("file", "row", "chat", "tool", "preference", "text", "whitespace", "punctuation", "template"),
-    *("token", "length", "tokenizer", "labels", "vocab", "dataset", "content", "target", "cost"),
-)
+FAMILIES = """file row chat tool preference text whitespace punctuation template token length tokenizer
+labels vocab dataset content target cost""".split()
 
 
 def _declared_checks() -> list[Rule[Any]]:
