@@ -12,20 +12,20 @@ from functools import wraps
 from harness import parser_for, set_up
 
 STAGES = {
-    "Load the tokenizers": ["model.model:load_backend", "model.fast:FastEngine.load"],
-    "Plan": ["pipeline.planning:open_sources", "pipeline.planning:_jobs"],
-    "Read and parse": ["read.source:Source.parse"],
-    "Shape": ["read.shapes.shaping:Shaping.shape_rows"],
-    "Rules on rows, and fixes": ["pipeline.examine:Examination._run", "pipeline.examine:Examination._fix"],
-    "Render and label": ["pipeline.examine:encode_rows"],
-    "Tokenize": ["model.fast:FastEngine.encode"],
-    "Count words": ["pipeline.chunk:gather_text"],
-    "Hash rows": ["pipeline.chunk:_hashes"],
-    "Tally and list findings": ["pipeline.executor:run_chunk"],
-    "Park rows": ["pipeline.chunk:park"],
-    "Merge": ["pipeline.merge:RunTotal.add"],
-    "Rules on the dataset, and terms": ["pipeline.run:Run.__init__"],
-    "Write": ["pipeline.prepare:_write"],
+    "Load the tokenizers": ["model.model:load_backend", "model.tokenizers.fast:FastEngine.load"],
+    "Plan": ["engine.planning:open_sources", "engine.planning:_jobs"],
+    "Read and parse": ["io.source:Source.parse"],
+    "Convert": ["tasks.detection:Converter.convert_rows"],
+    "Rules on rows, and fixes": ["engine.process:check_rows"],
+    "Render and label": ["tasks.task:Encoder.encode_rows"],
+    "Tokenize": ["model.tokenizers.fast:FastEngine.encode"],
+    "Count words": ["collectors.words:Words.collect"],
+    "Hash rows": ["collectors.hashes:RowHashes.collect"],
+    "Other collectors, and findings": ["engine.executors.dispatch:process_batch"],
+    "Spill rows": ["commands.prepare:decide_rows", "dataset.parts:SpillParts.collect"],
+    "Merge": ["engine.merge:RunTotal.add"],
+    "Rules on the dataset, and terms": ["commands.lint:run_plan", "commands.prepare:run_plan"],
+    "Write": ["commands.prepare:_write"],
 }
 spent: Counter[str] = Counter()
 inside = ["The rest"]

@@ -19,7 +19,7 @@ Once = Literal["always", "if every row"]
 
 
 class CannotCheckError(Exception):
-    """A check raises this when it could not finish. Each argument is a reason, and the run does not pass."""
+    """A check of the whole dataset could not finish. Each argument is a reason, and the run fails."""
 
 
 class Place(Struct, frozen=True, order=True):

@@ -1,6 +1,8 @@
 """Decide, in a worker, what `prepare` makes of each row: itself, its shortened parts, or a reject."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -8,58 +10,62 @@ from tokcheck.analysis.dedup.digests import has_media
 from tokcheck.analysis.prose.doubts import has_offsets, other_cells
 from tokcheck.batch.checked import CheckedBatch, Violations
 from tokcheck.batch.context import FileContext
+from tokcheck.core.example import Record
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Cause, Reason, Row
 from tokcheck.core.rule import Violation
 from tokcheck.core.wording import storable
 from tokcheck.engine.findings import reason_for
+from tokcheck.targets.export import Export
 from tokcheck.targets.services.refusal import UnsupportedError
 from tokcheck.tasks.catalogue import find_task
 from tokcheck.tasks.task import CannotFitError, Ruler
 
 
+class _Fate(NamedTuple):
+    """A row that has parts is kept, and then its reasons are for what they leave out."""
+
+    violations: Violations
+    reasons: list[Reason]
+    parts: Sequence[Row] = ()
+    output: Sequence[Record] = ()
+    shortened: str | None = None
+
+
 def decide_rows(checked: CheckedBatch) -> CheckedBatch:
-    """Give the batch with its output. A row that is made to fit loses its findings about length."""
-    context, violations = checked.job.context, dict(checked.violations)
+    """Give the batch with its output and its rejects."""
     whole = _writable(checked)
-    kept, parts, output, rejects, shortened = [], [], [], {}, {}
-    for row in checked.rows:
-        found, own = violations.get(row.number, []), [row]
-        reasons = _reasons(checked, row.number, found, row.number in whole) if found else []
-        assert reasons or row.number in whole, "a blocking rule explains every row that stops"
-        others = [(rule, each) for rule, each in found if not each.is_about_limit]
-        try:
-            if reasons:
-                is_only_long = row.tokens and not any(reason_for(*pair) in reasons for pair in others)
-                if not is_only_long or not (fitted := _fit(row, context)):
-                    rejects[row.number] = reasons
-                    continue
-                how, own, reasons = fitted
-            output += [
-                context.export.columns(row, part) if context.export.writes_text else {} for part in own
-            ]
-        except (CannotFitError, UnsupportedError) as error:
-            why = (
-                f"the service {error.refusal.message}" if isinstance(error, UnsupportedError) else str(error)
-            )
-            violations[row.number] = found = [(rule, _with_cause(each, why)) for rule, each in found]
-            rejects[row.number] = _reasons(checked, row.number, found, is_whole=True)
-            if not rejects[row.number]:
-                raise
-            continue
-        if own[0] is not row:
-            violations[row.number], shortened[row.number], rejects[row.number] = others, how, reasons
-        kept.append(row)
-        parts += own
+    fates = {row.number: _decide(checked, row, row.number in whole) for row in checked.rows}
     return replace(
         checked,
-        violations=violations,
-        kept=kept,
-        parts=parts,
-        output=output,
-        rejects=rejects,
-        shortened=shortened,
+        violations={number: fates[number].violations for number in checked.violations},
+        kept=[row for row in checked.rows if fates[row.number].parts],
+        parts=[part for fate in fates.values() for part in fate.parts],
+        output=[record for fate in fates.values() for record in fate.output],
+        rejects={number: fate.reasons for number, fate in fates.items() if fate.reasons},
+        shortened={number: fate.shortened for number, fate in fates.items() if fate.shortened},
     )
+
+
+def _decide(checked: CheckedBatch, row: Row, is_whole: bool) -> _Fate:
+    """Keep, shorten or reject a row. One that is made to fit loses its findings about length."""
+    context, found = checked.job.context, checked.violations.get(row.number, [])
+    if not (reasons := _reasons(checked, row.number, found, is_whole) if found else []):
+        assert is_whole, "a blocking rule explains every row that stops"
+        return _Fate(found, [], [row], [_columns(row, row, context.export)])
+    others = [(rule, each) for rule, each in found if not each.is_about_limit]
+    if not row.tokens or any(reason_for(*pair) in reasons for pair in others):
+        return _Fate(found, reasons)
+    try:
+        return _shorten(row, context, others) or _Fate(found, reasons)
+    except (CannotFitError, UnsupportedError) as error:
+        why = f"the service {error.refusal.message}" if isinstance(error, UnsupportedError) else str(error)
+        found = [(rule, _with_cause(each, why)) for rule, each in found]
+        return _Fate(found, _reasons(checked, row.number, found, is_whole=True))
+
+
+def _columns(row: Row, part: Row, export: Export) -> Record:
+    return export.columns(row, part) if export.writes_text else {}
 
 
 def _writable(checked: CheckedBatch) -> set[int]:
@@ -84,8 +90,8 @@ def _reasons(checked: CheckedBatch, number: int, found: Violations, is_whole: bo
     ]
 
 
-def _fit(row: Row, context: FileContext) -> tuple[str, list[Row], list[Reason]] | None:
-    """Say how a row is shortened, into which parts, and what they leave out. None if it is to be dropped."""
+def _shorten(row: Row, context: FileContext, violations: Violations) -> _Fate | None:
+    """Truncate or split a row, or give None if such a row is to be dropped. Raises CannotFitError."""
     example = row.example
     assert example is not None
     assert context.limit is not None
@@ -97,7 +103,8 @@ def _fit(row: Row, context: FileContext) -> tuple[str, list[Row], list[Reason]] 
         raise CannotFitError("a cut would leave its media or offsets pointing at nothing")
     fitted = (task.split if how == "split" else task.truncate)(example, ruler)
     left_out = [Reason("length/too-long", why, storable(format_path(path))) for path, why in fitted.left_out]
-    return how, list(map(ruler.encoded, fitted.parts)), left_out
+    parts = list(map(ruler.encoded, fitted.parts))
+    return _Fate(violations, left_out, parts, [_columns(row, part, context.export) for part in parts], how)
 
 
 def _with_cause(violation: Violation, why: str) -> Violation:

@@ -21,16 +21,18 @@ class LatePart(NamedTuple):
 
 
 class RunTotal:
+    """A run's total has the findings of each file, and the total of each collector."""
+
     def __init__(self, plan: Plan, baseline: BaselineFilter | None) -> None:
         self._jobs, self.baseline = plan.files, baseline
         self.findings = [Findings(plan.cap) for _ in plan.files]
         self._ends = [Place(0, 0, file) for file in range(len(plan.files))]
         self._damage: dict[int, str | None] = {}
-        self._totals = {
-            self._key(each, file): each.start()
-            for file, job in enumerate(plan.files)
-            for each in job.collectors
-        }
+        # By the collector's class, and then by the file, the model or None.
+        self._totals: dict[type[Collector[Any, Any]], dict[object, Any]] = {}
+        for file, job in enumerate(plan.files):
+            for each in job.collectors:
+                self._totals.setdefault(type(each), {})[self._scope(type(each), file)] = each.start()
 
     def add(self, result: ChunkResult) -> None:
         file, before = result.file, self._ends[result.file]
@@ -45,18 +47,14 @@ class RunTotal:
 
     def add_part(self, kind: type, before: Place, part: Any) -> None:
         collector = next(each for each in self._jobs[before.file].collectors if type(each) is kind)
-        key = self._key(collector, before.file)
-        self._totals[key] = collector.merge(self._totals[key], part, before)
+        totals, scope = self._totals[kind], self._scope(kind, before.file)
+        totals[scope] = collector.merge(totals[scope], part, before)
 
     def facts(self, file: int) -> FileFacts:
         """Give a file's totals, with those of every wider scope that it lies in."""
-        own = {
-            kind: total for (kind, scope), total in self._totals.items() if scope == self._scope(kind, file)
-        }
+        scopes = ((kind, totals, self._scope(kind, file)) for kind, totals in self._totals.items())
+        own = {kind: totals[scope] for kind, totals, scope in scopes if scope in totals}
         return FileFacts(self._jobs[file], own[RowCounts].array, self._damage.get(file), own)
-
-    def _key(self, collector: Collector[Any, Any], file: int) -> tuple[Any, object]:
-        return type(collector), self._scope(type(collector), file)
 
     def _scope(self, kind: type[Collector[Any, Any]], file: int) -> object:
         return {"file": file, "model": self._jobs[file].context.model, "run": None}[kind.scope]

@@ -49,23 +49,23 @@ def open_sources(
     paths: Sequence[str],
     configuration: Configuration,
     options: OpenOptions,
-    given: InMemoryInputs,
+    in_memory: InMemoryInputs,
     scratch: Path,
 ) -> Opened:
     """Open the paths, or the data of a trainer's config. The result does not depend on their order."""
-    if given.training:
+    if in_memory.training:
         opened = _of_trainer(
             paths,
             configuration,
-            given.training,
-            partial(Inputs, recognize=recognizer_for, scratch=scratch, in_memory=given.sources),
+            in_memory.training,
+            partial(Inputs, recognize=recognizer_for, scratch=scratch, in_memory=in_memory.sources),
         )
     else:
         inputs = Inputs(
             lambda path: options.adjust(configuration.settings_for(path)),
             recognizer_for,
             scratch,
-            given.sources,
+            in_memory.sources,
         )
         # First, so that a held-out file in a folder that is being checked is not taken for training data.
         evals = (each for path in paths for each in inputs.configured(_first_place(path)).eval)
