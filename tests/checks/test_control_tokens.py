@@ -54,7 +54,7 @@ def test_the_parts_of_a_split_row_keep_it_as_text(prepare):
         ({"prompt": "Help?\n", "completion": "One <|endoftext|> two"}, ["-m", GPT2]),
     ],
 )
-def test_it_stays_a_fault_where_the_text_is_tokenized_later_or_the_token_is_in_use(tokcheck, row, flags):
+def test_it_stays_an_error_where_the_text_is_tokenized_later_or_the_token_is_in_use(tokcheck, row, flags):
     result = tokcheck("prepare", write("data.jsonl", [row]), "-o", "out", "--format", "json", *flags)
     assert (result.status, (RULE, 1) in result.found) == (1, True)
 

@@ -93,7 +93,7 @@ TRAINING = [chat("Who hunts at night?", "Owls."), chat("Who sleeps by day?", "Ba
         ("lines.jsonl", [{"messages": [system("Be brief."), user("Who sleeps by day?")]}], "prompt"),
     ],
 )
-def test_leakage_is_found_whatever_the_held_out_shape(lint, name, held_out, what):
+def test_leakage_is_found_whatever_the_held_out_row_format(lint, name, held_out, what):
     result = lint(TRAINING, "--eval", write(name, content(name, held_out)))
     assert (result.status, result.found) == (1, [("dataset/leakage", 2)])
     assert result.json["findings"][0]["message"].startswith(f"The {what} is also at {name}")

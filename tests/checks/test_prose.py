@@ -219,13 +219,13 @@ def test_fixing_twice_equals_fixing_once_and_keeps_every_word(prepare, flags, le
     assert list(twice["text"]) == list(once["text"])
 
 
-def rows_of(data):
+def parse_rows(data):
     return [json.loads(line) for line in data.split(b"\n") if line]
 
 
 def test_safe_fixes_leave_all_that_is_not_clearly_prose(fix):
     fixed, report = fix(KEPT, *WITH_TEXT)
-    assert rows_of(fixed) == KEPT
+    assert parse_rows(fixed) == KEPT
     assert {each["fix"] for each in report["findings"]} == {"unsafe", None}
     assert report["summary"]["errors"] == 0
     # Only what is damage wherever it stands is more than an info.
@@ -239,9 +239,9 @@ def test_prepare_leaves_it_too(prepare):
 
 
 def test_ordinary_prose_of_any_script_is_still_tidied(fix):
-    for shape in (lambda text: {"text": text}, lambda text: chat("Tell me.", text)):
-        fixed, report = fix([shape(before) for before, _ in TIDIED], *WITH_TEXT)
-        assert (rows_of(fixed), report["findings"]) == ([shape(after) for _, after in TIDIED], [])
+    for make_row in (lambda text: {"text": text}, lambda text: chat("Tell me.", text)):
+        fixed, report = fix([make_row(before) for before, _ in TIDIED], *WITH_TEXT)
+        assert (parse_rows(fixed), report["findings"]) == ([make_row(after) for _, after in TIDIED], [])
 
 
 def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint, fix):
@@ -250,8 +250,8 @@ def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint
     report = tokcheck("lint", "data.jsonl").out
     assert "blank lines. `tokcheck fix` fixes this." in report
     assert "running prose. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
-    assert rows_of(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
-    assert rows_of(fix(rows, "--unsafe")[0])[1] == {"text": "the film is slow, but never dull."}
+    assert parse_rows(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
+    assert parse_rows(fix(rows, "--unsafe")[0])[1] == {"text": "the film is slow, but never dull."}
 
 
 def test_the_report_does_not_promise_a_safe_fix_for_findings_that_it_leaves_out(tokcheck, lint):
@@ -265,20 +265,20 @@ def test_the_prose_of_a_field_is_fixed_and_its_verse_is_left(fix):
     )
     text = f"{prose}\n\nso much hangs on the    rain\nand the lamp"
     fixed, report = fix([{"text": text}])
-    assert rows_of(fixed) == [{"text": text.replace(".  ", ". ")}]
+    assert parse_rows(fixed) == [{"text": text.replace(".  ", ". ")}]
     assert [each["fix"] for each in report["findings"]] == ["unsafe"]
 
 
 def test_a_copy_changes_with_its_source(fix):
     asked = "They say that Ann’s owl hunts in the old barn at the end of the lane. Which bird hunts?"
-    assert rows_of(fix([chat(asked, "Ann’s owl")])[0]) == [chat(asked.replace("’", "'"), "Ann's owl")]
+    assert parse_rows(fix([chat(asked, "Ann’s owl")])[0]) == [chat(asked.replace("’", "'"), "Ann's owl")]
 
 
 def test_a_mention_in_a_long_text_holds_only_the_text_near_it(fix):
     filler = "The boats came in at dusk, and the gulls followed them.\n\n" * 90
     parts = ["It is  late.", "Typists put two spaces here.  Like so.", "It is  dark."]
     fixed, _ = fix([{"text": f"\n\n{filler}".join(parts)}], *ONLY)
-    assert rows_of(fixed) == [{"text": f"\n\n{filler}".join(["It is late.", parts[1], "It is dark."])}]
+    assert parse_rows(fixed) == [{"text": f"\n\n{filler}".join(["It is late.", parts[1], "It is dark."])}]
 
 
 @pytest.mark.parametrize("text", [CODE[0], CODE[1], LAYOUTS[0], LANGUAGES[0]])

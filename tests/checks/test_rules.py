@@ -31,7 +31,7 @@ CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
 
 
-def flags_of(sample):
+def sample_flags(sample):
     template = ["--chat-template", write("template.jinja", sample.template)] if sample.template else []
     held_out = ["--eval", write("held-out.jsonl", sample.held_out)] if sample.held_out else []
     return [*shlex.split(sample.flags), *template, *held_out]
@@ -52,7 +52,7 @@ def linted(tokcheck, lint):
             table = [line.split(",") for line in sample.data.split("\n")]
             return lint(sheet(table, hidden=[len(table)] * ("hidden" in sample.sheet)), name="data.xlsx")
         notes = {"template/injects-text", "tokenizer/loader-drift", "labels/mask-ignored"} - {rule.id}
-        return lint(sample.data, *flags_of(sample), quiet=",".join(notes))
+        return lint(sample.data, *sample_flags(sample), quiet=",".join(notes))
 
     return call
 
@@ -76,7 +76,7 @@ SAFE = [rule for rule in RULES.values() if rule.fix == "safe" and rule.id not in
 
 @pytest.mark.parametrize("rule", SAFE, ids=lambda rule: rule.id)
 def test_a_safe_fix_leaves_a_clean_row(lint, prepare, rule):
-    flags = flags_of(rule.failing)
+    flags = sample_flags(rule.failing)
     assert lint(rule.failing.data, *flags).json["findings"][0]["fix"] == "safe"
     dataset, rejects, _ = prepare(rule.failing.data, *flags)
     assert rejects == []
@@ -89,7 +89,7 @@ FIXABLE = [rule for rule in RULES.values() if rule.fix and rule.id not in FIXED_
 
 @pytest.mark.parametrize("rule", FIXABLE, ids=lambda rule: rule.id)
 def test_every_fix_is_made_in_place_and_an_unsafe_one_only_when_asked(fix, rule):
-    flags = flags_of(rule.failing)
+    flags = sample_flags(rule.failing)
     _, report = fix(rule.failing.data, *flags)
     if rule.fix == "unsafe":
         assert (report["fixes"]["files"], report["findings"][0]["fix"]) == ([], "unsafe")
@@ -139,6 +139,7 @@ def test_case(tokcheck, monkeypatch, name):
         ({"messages": [user("Hi"), assistant([])]}, ["row/empty-answer"]),
         ({"messages": [user("Hi"), assistant([1])]}, ["row/wrong-type"]),
         ({"messages": []}, ["chat/no-assistant"]),
+        ({"messages": [], "tools": [{"name": "a", "description": "</think>"}]}, ["chat/no-assistant"]),
         ({"messages": "Hello"}, ["row/wrong-type"]),
         ({"messages": None}, ["row/wrong-type"]),
         ({"messages": [user("Hi"), {"role": "narrator", "content": "Yo"}]}, ["chat/unknown-role"]),

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 import msgspec
 import re2
@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from tokcheck.analysis.prose.protected import without_code
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Severity
-from tokcheck.core.screen import QUIET, linear_test, utf8
+from tokcheck.core.screen import linear_test, utf8
 from tokcheck.model.model import Model
 
 Role = Literal["system", "developer", "user", "assistant", "tool", "prompt", "completion", "text", "data"]
@@ -61,6 +61,17 @@ class Pack(Struct, forbid_unknown_fields=True):
     rules: list[PackRule]
 
 
+class PackMatch(NamedTuple):
+    pattern: PackPattern
+    start: int
+    end: int
+
+    @property
+    def hidden(self) -> range:
+        """Give the places that a mask covers. The first characters stay, to tell which match it is."""
+        return range(self.start + min(_SHOWN_OF_MASKED, (self.end - self.start) // 4), self.end)
+
+
 def read_pack(file: str) -> Pack:
     try:
         document = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
@@ -79,36 +90,14 @@ def read_pack(file: str) -> Pack:
         raise TokcheckError(f"{file} is not valid TOML: {error}.") from None
 
 
-def find_mistake(rule: PackRule) -> str | None:
-    for index, pattern in enumerate(rule.patterns):
-        for key, regex in (
-            ("regex", pattern.regex),
-            ("unless", pattern.unless),
-            ("unless-text", pattern.unless_text),
-        ):
-            try:
-                matches_nothing = regex is not None and re2.compile(regex, QUIET).search("") is not None
-            except re2.error as error:
-                cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
-                return f"patterns[{index}].{key} is not an RE2 pattern ({cause})"
-            if matches_nothing:
-                return f"patterns[{index}].{key} matches the empty text"
-    for key, examples, expected in (("failing", rule.failing, True), ("passing", rule.passing, False)):
-        for index, example in enumerate(examples):
-            if any(matches(rule, example, None)) != expected:
-                return f"{key}[{index}] {'is not matched' if expected else 'is matched'} by the patterns"
-    return None
-
-
 def screen_for(rule: PackRule) -> str:
-    """Without word boundaries, since in JSON a word may follow the n of an escaped newline."""
+    """Join a rule's patterns, less their word boundaries: in JSON a word may follow an escape's n."""
     either = "|".join(f"(?:{pattern.regex})" for pattern in rule.patterns)
     return re.sub(r"\\.", lambda escape: "(?:)" if escape[0] == r"\b" else escape[0], either)
 
 
-def matches(
-    rule: PackRule, text: str, model: Model | None, is_json: bool = False
-) -> Iterator[tuple[PackPattern, int, int]]:
+def matches(rule: PackRule, text: str, model: Model | None, is_json: bool = False) -> Iterator[PackMatch]:
+    """Yield the matches that count, pattern by pattern."""
     if is_json:
         text = _ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text)
     if rule.mask:
@@ -127,7 +116,7 @@ def matches(
             if pattern.checksum and not _passes_luhn(found):
                 continue
             if not (rule.unless_model_has and model and _model_has(model, found, pattern)):
-                yield pattern, match.start(), match.end()
+                yield PackMatch(pattern, *match.span())
 
 
 def _model_has(model: Model, marker: str, pattern: PackPattern) -> bool:
@@ -145,14 +134,8 @@ def _passes_luhn(number: str) -> bool:
     return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
 
 
-def hidden_from(start: int, end: int) -> int:
-    """The first characters of a match stay, to tell which it is."""
-    return start + min(_SHOWN_OF_MASKED, (end - start) // 4)
-
-
-def masked(text: str, found: list[tuple[PackPattern, int, int]]) -> str:
+def masked(text: str, found: list[PackMatch]) -> str:
     characters = list(text)
-    for _, start, end in found:
-        start = hidden_from(start, end)
-        characters[start:end] = "*" * (end - start)
+    for match in found:
+        characters[match.hidden.start : match.end] = "*" * len(match.hidden)
     return "".join(characters)

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, product
 from typing import Any
 
 import msgspec
@@ -20,7 +22,7 @@ _QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```j
 
 
 def recoding_edits(row: Row, model: Model) -> list[Replace]:
-    """None unless each change can be made where the row keeps its calls."""
+    """List the edits that make the row render, or none unless all fit the row as it is stored."""
     assert row.example is not None
     edits: list[Replace] = []
     for side in row.example.find(Conversation):
@@ -36,7 +38,7 @@ def recoding_edits(row: Row, model: Model) -> list[Replace]:
 
 
 def _replacements(path: FieldPath, old: Any, new: Any) -> Iterator[Replace]:
-    """Only of the values that changed type, so that the rest keeps its spelling in the file."""
+    """Replace only the values that changed type, so that the rest keeps its spelling in the file."""
     if type(old) is not type(new):
         yield Replace(path, new)
     elif isinstance(old, dict | list) and old != new:
@@ -45,7 +47,7 @@ def _replacements(path: FieldPath, old: Any, new: Any) -> Iterator[Replace]:
 
 
 def misprinted_arguments(message: Message, text: str) -> str | None:
-    """How the text spoils the arguments of one of this message's calls, if it does."""
+    """Say how the rendered text spoils the arguments of one of this message's calls, if it does."""
     for call in message.get("tool_calls") or ():
         arguments = unwrap_tool(call).get("arguments")
         if isinstance(arguments, str) and '"' in arguments and arguments not in text:
@@ -59,39 +61,26 @@ def misprinted_arguments(message: Message, text: str) -> str | None:
 
 
 def renderable_form(conversation: Conversation, model: Model) -> list[Message] | None:
+    """Give the messages in the first encoding that renders whole, trying the smallest change first."""
     if not any(map(calls_tool, conversation.messages)):
         return None
-    arguments = (_with_object_arguments, _with_string_arguments)
-    # The smallest change first.
-    attempts = [[_with_empty_content], *([each] for each in arguments)]
-    attempts += ([_with_empty_content, each] for each in arguments)
-    for steps in attempts:
-        messages = conversation.messages
-        for step in steps:
-            messages = [step(message) for message in messages]
+    own = conversation.messages
+    filled = [{**each, "content": ""} if each.get("content") is None else each for each in own]
+    recoded = (
+        [_recode_arguments(message, recode) for message in messages]
+        for messages, recode in product((own, filled), (as_object, _as_string))
+    )
+    for messages in chain([filled], recoded):
         candidate = msgspec.structs.replace(conversation, messages=messages)
-        try:
+        with suppress(RenderError):
             text = model.renderer(candidate).render(candidate)
-        except RenderError:
-            continue
-        if all(_is_intact(message, text) for message in messages):
-            return messages
+            if all(_is_intact(message, text) for message in messages):
+                return messages
     return None
 
 
-def _with_empty_content(message: Message) -> Message:
-    return {**message, "content": ""} if message.get("content") is None else message
-
-
-def _with_object_arguments(message: Message) -> Message:
-    return _recode_arguments(message, as_object)
-
-
-def _with_string_arguments(message: Message) -> Message:
-    def as_string(arguments: Any) -> Any:
-        return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
-
-    return _recode_arguments(message, as_string)
+def _as_string(arguments: Any) -> Any:
+    return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
 
 
 def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message:
@@ -105,16 +94,15 @@ def _recode_arguments(message: Message, recode: Callable[[Any], Any]) -> Message
 
 
 def _is_intact(message: Message, text: str) -> bool:
-    """Whether the content and calls are in the text, with their arguments printed as JSON."""
+    """Tell whether the content and calls are in the text, with their arguments printed as JSON."""
     expected = [message["content"]] if isinstance(message.get("content"), str) else []
     for call in message.get("tool_calls") or ():
         function = unwrap_tool(call)
         arguments = function.get("arguments")
         expected += (string for _, string in strings_in([function.get("name"), as_object(arguments)]))
-    return not misprinted_arguments(message, text) and all(
-        any(
-            form in text
-            for form in (string, json.dumps(string)[1:-1], json.dumps(string, ensure_ascii=False)[1:-1])
-        )
-        for string in map(str.strip, expected)
-    )
+    is_whole = all(each in text or _is_escaped_in(text, each) for each in map(str.strip, expected))
+    return is_whole and not misprinted_arguments(message, text)
+
+
+def _is_escaped_in(text: str, string: str) -> bool:
+    return any(json.dumps(string, ensure_ascii=ascii)[1:-1] in text for ascii in (True, False))

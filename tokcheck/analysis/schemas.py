@@ -1,4 +1,4 @@
-"""JSON Schema checks that fetch nothing and never backtrack. jsonschema is imported on first use."""
+"""Check JSON Schemas without fetching or backtracking. jsonschema is slow to import, so that waits."""
 
 import json
 from collections.abc import Iterator
@@ -17,50 +17,52 @@ _BY_NAME = ("properties", "definitions", "$defs", "dependencies")
 _DATA = ("enum", "const", "default", "examples")
 
 
-def schema_fault(schema: Any) -> str | None:
-    """A tool with no parameters may leave them out."""
+def schema_error(schema: Any) -> str | None:
+    """Say why a tool's parameters are not a JSON Schema. A tool that has none may leave them out."""
     if schema is None:
         return None
     return _compile(json.dumps(schema))[1] if isinstance(schema, dict) else f"they are {json_type(schema)}"
 
 
-def violation(schema: Any, arguments: dict[str, Any]) -> str | None:
-    """None too when the schema itself is at fault, which is another rule's finding."""
-    validator = _compile(json.dumps(schema))[0] if isinstance(schema, dict) else None
-    if validator is None:
+def argument_error(schema: Any, arguments: Any) -> str | None:
+    """Say how an object of arguments breaks a valid schema. Other rules report other mistakes."""
+    if not isinstance(schema, dict) or not isinstance(arguments, dict):
         return None
     from referencing.exceptions import Unresolvable
 
+    validator, _ = _compile(json.dumps(schema))
     try:
-        return _describe(next(validator.iter_errors(arguments), None))
+        error = next(validator.iter_errors(arguments), None) if validator else None
     except (Unresolvable, RecursionError):
         return "the schema has a $ref that leads outside it, or in a circle"
+    return _describe(error) if error else None
 
 
 @lru_cache(maxsize=4096)
 def _compile(written: str) -> tuple[Any, str | None]:
+    """Give a validator for the schema, or else the reason why it is invalid."""
     from referencing import Registry
 
-    schema, kind = _tamed(json.loads(written)), _validator_class()
-    error = next(kind(kind.META_SCHEMA).iter_errors(schema), None)
-    if error is not None and error.path and error.path[-1] == "type":
-        return (
-            None,
-            f"{format_path(tuple(error.path))} is {json.dumps(error.instance)[:40]}, which is no JSON type",
-        )
-    return (None, _describe(error)) if error else (kind(schema, registry=Registry()), None)
+    schema, kind = _normalized(json.loads(written)), _validator_class()
+    if (error := next(kind(kind.META_SCHEMA).iter_errors(schema), None)) is None:
+        return kind(schema, registry=Registry()), None
+    if error.path and error.path[-1] == "type":
+        found = json.dumps(error.instance)[:40]
+        return None, f"{format_path(tuple(error.path))} is {found}, which is no JSON type"
+    return None, _describe(error)
 
 
-def _tamed(schema: Any) -> Any:
+def _normalized(schema: Any) -> Any:
+    """Rewrite the providers' own spellings as Draft 7, and remove what is unsafe to evaluate."""
     if isinstance(schema, list):
-        return list(map(_tamed, schema))
+        return list(map(_normalized, schema))
     if not isinstance(schema, dict):
         return schema
     for key, value in schema.items():
         if key in _BY_NAME and isinstance(value, dict):
-            schema[key] = {name: _tamed(each) for name, each in value.items()}
+            schema[key] = {name: _normalized(each) for name, each in value.items()}
         elif key not in _DATA:
-            schema[key] = _tamed(value)
+            schema[key] = _normalized(value)
     # Gemini writes its types in capitals, and OpenAPI marks what may be null.
     if isinstance(schema.get("type"), str):
         schema["type"] = schema["type"].lower()
@@ -88,10 +90,6 @@ def _validator_class() -> Any:
     return validators.extend(Draft7Validator, {"pattern": pattern})
 
 
-def _describe(error: Any) -> str | None:
-    if error is None:
-        return None
-    message = (
-        error.message if len(error.message) <= _MESSAGE_LENGTH else f"...{error.message[-_MESSAGE_LENGTH:]}"
-    )
-    return f"{format_path(tuple(error.path))}: {message}" if error.path else str(message)
+def _describe(error: Any) -> str:
+    message: str = "..." * (len(error.message) > _MESSAGE_LENGTH) + error.message[-_MESSAGE_LENGTH:]
+    return f"{format_path(tuple(error.path))}: {message}" if error.path else message

@@ -5,15 +5,7 @@ import re
 from functools import cache
 from typing import Any
 
-from tokcheck.analysis.patterns import (
-    PackPattern,
-    PackRule,
-    hidden_from,
-    masked,
-    matches,
-    read_pack,
-    screen_for,
-)
+from tokcheck.analysis.patterns import PackMatch, PackRule, masked, matches, read_pack, screen_for
 from tokcheck.core.finding import Excerpt
 from tokcheck.core.paths import strings_in
 from tokcheck.core.row import Row
@@ -28,7 +20,7 @@ _JSON_STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"')
 
 
 def secrets_masked(text: str) -> str:
-    """Every character keeps its place."""
+    """Mask the secrets in a text. Every character keeps its place."""
     return masked(text, found) if (found := find_secrets(text)) else text
 
 
@@ -61,7 +53,7 @@ def _masked_literal(literal: re.Match[str]) -> str:
 
 
 class Mask:
-    """An excerpt may begin or end inside a key, where no pattern knows it. Its row has the whole key."""
+    """A mask hides a row's secrets in excerpts, which may cut a key so that no pattern knows it."""
 
     def __init__(self, row: Row | None = None, model: Model | None = None) -> None:
         self._pieces: set[str] = set()
@@ -72,9 +64,8 @@ class Mask:
             text = "\0".join(each for _, each in strings_in(row.record))
         if model and not model.hosted and (ids := row.example and row.example.stored_ids):
             text += model.reference.decode([id for id in ids if id < model.vocabulary_size])
-        for _, start, end in find_secrets(text):
-            hidden = range(hidden_from(start, end), end - _PIECE + 1)
-            self._pieces.update(text[at : at + _PIECE] for at in hidden)
+        for match in find_secrets(text):
+            self._pieces.update(text[at : at + _PIECE] for at in match.hidden if at + _PIECE <= match.end)
 
     def text(self, text: str) -> str:
         hidden = secrets_masked(text)
@@ -92,14 +83,14 @@ class Mask:
         return Excerpt(text[:start], text[start:end], text[end:])
 
 
-def find_secrets(text: str) -> list[tuple[PackPattern, int, int]]:
+def find_secrets(text: str) -> list[PackMatch]:
     rule, screen = secret_rule()
     return list(matches(rule, text, None, is_json=True)) if screen.search(utf8(text)) else []
 
 
 @cache
 def secret_rule() -> tuple[PackRule, Any]:
-    """With its screen, compiled."""
+    """Read the pack rule content/secret, and compile its screen."""
     rules = read_pack(str(shipped_folder() / "packs" / "content.toml")).rules
     rule = next(rule for rule in rules if rule.id == "content/secret")
     return rule, linear_pattern(screen_for(rule))

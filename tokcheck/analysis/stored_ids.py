@@ -1,4 +1,4 @@
-"""Whether stored ids are what this model makes of the text that is stored beside them."""
+"""Tell whether stored ids are what this model makes of the text that is stored beside them."""
 
 from collections import Counter
 
@@ -21,7 +21,7 @@ _FOREIGN_SHARE = 0.025
 
 
 def disagreement(example: Tokenized, model: Model) -> Problem | None:
-    """None when any of the row's texts explains its ids."""
+    """Say how the ids differ from the row's texts, unless one of those texts explains them."""
     attended = example.aligned.get("attention_mask", [])
     ids = example.ids
     if len(attended) == len(ids):
@@ -34,7 +34,7 @@ def disagreement(example: Tokenized, model: Model) -> Problem | None:
 
 
 def foreign_reading(sequences: list[list[int]], model: Model) -> Problem | None:
-    """For ids with no text. Read by the wrong tokenizer, they are pieces that it would have cut otherwise."""
+    """Judge ids that have no text. The wrong tokenizer reads them as text that it would cut otherwise."""
     engine, special = model.reference, {token.id for token in model.control_tokens}
     plain = (
         [id for id in ids[:_MAX_IDS] if id not in special]
@@ -60,9 +60,8 @@ def _compare(ids: list[int], original: Example, model: Model) -> Problem | None:
     closing = model.wrapping[1]
     body = engine.decode(ids[: -len(closing)]) if closing and ids[-len(closing) :] == closing else decoded
     if not _says(body, original, model):
-        return "With this tokenizer the ids read as other text than the row's", excerpt_at(
-            decoded, 0, len(decoded)
-        )
+        message = "With this tokenizer the ids read as other text than the row's"
+        return message, excerpt_at(decoded, 0, len(decoded))
     # A template that writes the date gives other ids on another day.
     chats = original.find(Conversation)
     if not chats or any("strftime_now" in each for each in model.templates.values()):
@@ -87,17 +86,13 @@ def _compare(ids: list[int], original: Example, model: Model) -> Problem | None:
 
 
 def _says(decoded: str, original: Example, model: Model) -> bool:
-    """Whether the opening of the row's text is in what its ids decode to, or they were cut before it."""
-    texts = [
-        field.text for field in original.fields if field.role not in ("data", "system") and field.text.strip()
-    ]
-    opening = without_surrogates(texts[0].strip()[:_OPENING]) if texts else ""
+    """Tell whether the opening of the row's text is in what its ids decode to, or they were cut before it."""
+    engine = model.reference
+    texts = (field.text.strip() for field in original.fields if field.role not in ("data", "system"))
+    opening = without_surrogates(next(filter(None, texts), "")[:_OPENING])
     # Through the tokenizer and back, so that what it always changes is changed on both sides.
-    expected = _letters(
-        model.reference.decode(model.reference.encode([opening], special=False).flat.tolist())
-    )
-    found = _letters(decoded)
-    found = found.removeprefix(_letters(model.reference.decode(model.wrapping[0])))
+    expected = _letters(engine.decode(engine.encode([opening], special=False).flat.tolist()))
+    found = _letters(decoded).removeprefix(_letters(engine.decode(model.wrapping[0])))
     is_cut_early = bool(found) and (expected.startswith(found) or _is_preamble(found, original))
     return expected in found or is_cut_early
 

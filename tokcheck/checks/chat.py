@@ -1,4 +1,4 @@
-"""chat/*: the turns of a conversation."""
+"""The chat/* rules check the turns of a conversation."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -21,14 +21,20 @@ Roles = tuple[str, ...]
 _THINK_SCREEN = "think>"
 _THINK_TAG = re.compile("</?think>")
 _IMAGE_PLACEHOLDER = re.compile(r"<image>|<\|image\|>|<\|image_pad\|>|<start_of_image>|<IMG_CONTEXT>")
+_IMAGE_TYPES = ("image", "image_url", "input_image")
+_IMAGE_SOURCES = ("image", "image_url", "url", "path", "base64", "source")
 
 
 def _turns(batch: Batch, find: Callable[[Roles], int | None]) -> Iterator[tuple[Row, Conversation, int]]:
-    """The turn that `find` picks out of each conversation. An unknown role makes order meaningless."""
+    """Yield the turn that `find` picks in each conversation. Unknown roles make order meaningless."""
     for roles, pairs in batch.by_roles.items():
         if all(role in ROLES for role in roles) and (index := find(roles)) is not None:
             for row, conversation in pairs:
                 yield row, conversation, index
+
+
+def _has_answer(conversation: Conversation) -> bool:
+    return "assistant" in conversation.roles[conversation.prompt_turns or 0 :]
 
 
 def _at_turn(message: str, row: Row, conversation: Conversation, index: int) -> Violation:
@@ -57,7 +63,7 @@ def unknown_role(batch: Batch) -> Iterator[Violation]:
 
 
 def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Violation]:
-    """One hit for each spelling."""
+    """Yield one violation for each spelling."""
     turns: dict[str, list[FieldPath]] = {}
     meant = {}
     for index, (message, role) in enumerate(zip(conversation.messages, conversation.roles, strict=True)):
@@ -66,10 +72,8 @@ def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Violation]:
             meant[message["role"]] = role
     for written, paths in turns.items():
         if meant[written] in ROLES:
-            edits = [Replace(path, meant[written]) for path in paths]
-            yield Violation(
-                f'The role {quoted(written)} should be "{meant[written]}"', row, paths[0], edits=edits
-            )
+            text = f'The role {quoted(written)} should be "{meant[written]}"'
+            yield Violation(text, row, paths[0], edits=[Replace(path, meant[written]) for path in paths])
         else:
             text = f"The role {quoted(written)} is unknown.{did_you_mean(written[:50], ROLES)}"
             yield Violation(text.removesuffix("."), row, paths[0])
@@ -137,7 +141,7 @@ def no_assistant(batch: Batch) -> Iterator[Violation]:
         if not roles or not all(role in ROLES for role in roles):
             continue
         for row, conversation in pairs:
-            if "assistant" not in roles[conversation.prompt_turns or 0 :]:
+            if not _has_answer(conversation):
                 what = "answer" if "assistant" in roles else "conversation"
                 yield Violation(f"The {what} has no assistant turn", row, conversation.path)
 
@@ -180,19 +184,16 @@ def ends_on_user(batch: Batch) -> Iterator[Violation]:
     It costs tokens and teaches nothing, and often means that the conversation was cut short.
     Dropping the turn is unsafe, because it hides that loss.
     """
-
-    def unanswered(roles: Roles) -> int | None:
-        return len(roles) - 1 if roles[-1:] == ("user",) else None
-
-    for row, conversation, index in _turns(batch, unanswered):
-        if "assistant" in conversation.roles[conversation.prompt_turns or 0 :]:
+    last_requests = _turns(batch, lambda roles: len(roles) - 1 if roles[-1:] == ("user",) else None)
+    for row, conversation, index in last_requests:
+        if _has_answer(conversation):
             violation = _at_turn("The last turn is never answered", row, conversation, index)
             violation.edits = _without_last_requests(conversation)
             yield violation
 
 
 def _without_last_requests(conversation: Conversation) -> list[Remove]:
-    """None where a turn takes more with it: a tool's result that it wraps, or the place of an image."""
+    """Remove the last user turns, unless one wraps a tool's result or holds the place of an image."""
     turns = [conversation.origin(index).turn for index in range(len(conversation.roles))]
     kept = max(at for at, role in enumerate(conversation.roles) if role != "user") + 1
     contents = [message.get("content") for message in conversation.messages[kept:]]
@@ -224,19 +225,13 @@ def unbalanced_think(batch: Batch) -> Iterator[Violation]:
         if field.role == "assistant" and (field.joined_start or field.joined_end):
             # A pair may span the parts of a turn.
             text = "".join(each.text for each in row.example.fields if each.path[:-2] == field.path[:-2])
-        elif isinstance(side := row.example.sides[0], Completion) and side.prompt.rstrip().endswith(
-            "<think>"
-        ):
+        elif any(side.prompt.rstrip().endswith("<think>") for side in row.example.find(Completion)[:1]):
             text, skip = f"<think>{text}", len("<think>")  # The prompt opened the block.
-        if tag := _unpaired_tag(text):
+        # Reasoning often leaves a fence open, so tags that pair up as they stand are taken as they stand.
+        if _first_unpaired(text) and (tag := _first_unpaired(without_code(text))):
             problem = "is never closed" if tag[0] == "<think>" else "closes nothing"
             excerpt = excerpt_at(text, *tag.span()) if tag.start() >= skip else None
             yield Violation(f"{tag[0]} {problem}", row, field.path, excerpt)
-
-
-def _unpaired_tag(text: str) -> re.Match[str] | None:
-    # Reasoning often leaves a fence open, so tags that pair up as they stand are taken as they stand.
-    return _first_unpaired(text) and _first_unpaired(without_code(text))
 
 
 def _first_unpaired(text: str) -> re.Match[str] | None:
@@ -266,15 +261,11 @@ def bad_weight(batch: Batch) -> Iterator[Violation]:
         for index, message in enumerate(conversation.messages):
             weight = message.get("weight")
             if weight is not None and (isinstance(weight, bool) or weight not in (0, 1)):
-                yield Violation(
-                    f"The weight is {weight!r:.40}, not 0 or 1",
-                    row,
-                    (*conversation.origin(index).turn, "weight"),
-                )
+                path = (*conversation.origin(index).turn, "weight")
+                yield Violation(f"The weight is {weight!r:.40}, not 0 or 1", row, path)
                 break
         else:
-            answers = "assistant" in conversation.roles[conversation.prompt_turns or 0 :]
-            if answers and not conversation.answer_turns():
+            if _has_answer(conversation) and not conversation.answer_turns():
                 yield Violation("Every answer has weight 0", row, conversation.path)
 
 
@@ -308,7 +299,3 @@ def media_count(batch: Batch) -> Iterator[Violation]:
         if images not in ((bare, len(parts)) if parts else (tags,)):
             found = count(bare if parts else tags, "image placeholder")
             yield Violation(f"{found} for {count(images, 'image')}", row, conversation.path)
-
-
-_IMAGE_TYPES = ("image", "image_url", "input_image")
-_IMAGE_SOURCES = ("image", "image_url", "url", "path", "base64", "source")

@@ -1,4 +1,4 @@
-"""cost/*: what the job would cost."""
+"""The cost/* rules check what the job would cost."""
 
 from collections.abc import Iterator
 
@@ -32,10 +32,8 @@ def over_budget(job: JobFacts) -> Iterator[Violation]:
         return  # With no row to count there are other errors.
     if estimate.usd is None:
         flag = "--price-per-hour" if estimate.gpu else "--price-per-million"
-        yield Violation(
-            f"The budget cannot be checked, since no price is known for {estimate.label}",
-            hint=f"Give {flag}.",
-        )
+        message = f"The budget cannot be checked, since no price is known for {estimate.label}"
+        yield Violation(message, hint=f"Give {flag}.")
     elif estimate.usd > budget:
         amount = "up to " * (estimate.usd_low != estimate.usd) + dollars(estimate.usd, beside=budget)
         assumed = f" (assumed: {estimate.assumption})" if estimate.assumption else ""

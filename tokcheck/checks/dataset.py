@@ -1,4 +1,4 @@
-"""dataset/*: rows compared with each other, across every file of the run."""
+"""The dataset/* rules compare rows with each other, across every file of the run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +13,6 @@ from tokcheck.checks.support.facts import DatasetFacts, FileFacts
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import all_files
 from tokcheck.collectors.hashes import RowHashes
-from tokcheck.core.finding import Severity
 from tokcheck.core.rule import Violation
 from tokcheck.core.wording import place_in_run
 
@@ -23,12 +22,11 @@ _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds
 def _pointing_back(
     facts: DatasetFacts, earlier: Positions, words: str, are_copies: bool = False
 ) -> Iterator[Violation]:
-    """A hit on each row for which `earlier` gives another position than its own."""
+    """Report each row for which `earlier` gives another position than its own."""
     for position in np.flatnonzero(earlier != positions(len(earlier))).tolist():
         place, other = facts.place_of_key(position), facts.place_of_key(int(earlier[position]))
-        yield Violation(
-            words.format(facts.name(other, place.file)), place, partner=None if are_copies else other
-        )
+        message = words.format(facts.name(other, place.file))
+        yield Violation(message, place, partner=None if are_copies else other)
 
 
 @all_files.rule(
@@ -153,34 +151,34 @@ def leakage(facts: DatasetFacts) -> Iterator[Violation]:
             matches = np.where(matches >= 0, matches, weaker)
         return matches, whole >= 0
 
-    def violation(
-        position: int, file: FileFacts, index: int, what: str, severity: Severity | None = None
-    ) -> Violation:
-        other = place_in_run(file.source.path, index + 1, int(file.rows["line"][index]))
-        return Violation(f"The {what} is also at {other}", facts.place_of_key(position), severity=severity)
-
     for file in facts.held_out:
         matches, is_whole = matches_in(file.keys)
         for at in np.flatnonzero(matches >= 0).tolist():
-            yield violation(at, file, int(matches[at]), "row" if is_whole[at] else "prompt")
+            message = _also_at(file, int(matches[at]), "row" if is_whole[at] else "prompt")
+            yield Violation(message, facts.place_of_key(at))
     is_open = ~facts.is_held_out
     for file in own_splits:
         held = file.keys.only(file.is_held_out[file.keys.rows["row"]])
         matches, is_whole = matches_in(held)
         # A whole copy is dataset/duplicate.
         for at in np.flatnonzero((matches >= 0) & ~is_whole & is_open).tolist():
-            yield violation(at, file, int(held.rows["row"][matches[at]]), "prompt", "warning")
+            message = _also_at(file, int(held.rows["row"][matches[at]]), "prompt")
+            yield Violation(message, facts.place_of_key(at), severity="warning")
         is_open &= matches < 0
 
 
+def _also_at(file: FileFacts, index: int, what: str) -> str:
+    return f"The {what} is also at {place_in_run(file.source.path, index + 1, int(file.rows['line'][index]))}"
+
+
 def _without_boilerplate(keys: NDArray[np.uint64], counts: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """With zero for a key that many rows have, of those that count."""
+    """Replace with zero each key that many rows have, among the rows that count."""
     _, groups = np.unique(keys, return_inverse=True)
     return keys * (np.bincount(groups, counts)[groups] < BOILERPLATE)
 
 
 def _found_in(keys: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """For each key, the index of the first of `others` that equals it, or -1. Zero equals nothing."""
+    """Give each key the index of the first of `others` that equals it, or -1. Zero equals nothing."""
     if not len(others):
         return np.full(len(keys), -1)
     distinct, firsts = np.unique(others, return_index=True)

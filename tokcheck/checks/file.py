@@ -1,4 +1,4 @@
-"""file/*: bytes, records, and what `datasets` will make of the file."""
+"""The file/* rules check bytes and records, and what `datasets` will make of them."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from tokcheck.checks.support.facts import DatasetFacts, FileFacts
 from tokcheck.checks.support.json_loader import altered_values, mixed_types
 from tokcheck.checks.support.samples import prose, rows
 from tokcheck.checks.support.stages import all_files, examples, files
-from tokcheck.checks.text import is_trained
+from tokcheck.checks.support.violations import is_trained
 from tokcheck.core.finding import Severity
 from tokcheck.core.row import Cause
 from tokcheck.core.rule import Sample, Violation
@@ -143,10 +143,8 @@ def encoding(batch: Batch) -> Iterator[Violation]:
 def _file_encoding(file: FileFacts) -> Iterator[Violation]:
     codec, table = file.source.stream.encoding.codec, file.source.reader
     if codec != "utf-8":
-        name = codec.upper().replace("CP125", "Windows-125")
-        yield Violation(
-            f"The file is {name}", rewritten=True, severity="error" if file.context.dataset else None
-        )
+        message = f"The file is {codec.upper().replace('CP125', 'Windows-125')}"
+        yield Violation(message, rewritten=True, severity="error" if file.context.dataset else None)
     if isinstance(table, TableReader) and (error := table.header.error):
         # `prepare` writes a header of its own, so the byte need not cost it the rows.
         severity: Severity = "warning" if file.context.is_rewritten else "error"
@@ -175,9 +173,8 @@ def _duplicate_column(file: FileFacts) -> Iterator[Violation]:
     table = file.source.reader
     for name in table.header.repeated if isinstance(table, TableReader) else ():
         if name in file.converter.columns:
-            yield Violation(
-                f"The header has two columns named {quoted(name)}, and only the first is checked", cause=name
-            )
+            message = f"The header has two columns named {quoted(name)}, and only the first is checked"
+            yield Violation(message, cause=name)
 
 
 @files.rule(
@@ -211,9 +208,8 @@ def not_read(facts: DatasetFacts) -> Iterator[Violation]:
     Their rows are neither checked nor prepared, though a trainer that is given the folder may read them.
     """
     for each in facts.unread:
-        yield Violation(
-            f"It holds rows, and was not read because {each.why}", file=each.path, cause=each.path
-        )
+        message = f"It holds rows, and was not read because {each.why}"
+        yield Violation(message, file=each.path, cause=each.path)
 
 
 @files.rule(

@@ -1,4 +1,4 @@
-"""labels/*: the columns of a row that is already tokenized."""
+"""The labels/* rules check the columns of a row that is already tokenized."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,7 @@ def invalid(batch: Batch) -> Iterator[Violation]:
 
 
 def _invalid(example: Tokenized, kind: str) -> tuple[str, str] | None:
+    """Give the column that is at fault, and what is wrong with it."""
     ids, labels = example.ids, example.aligned.get("labels", [])
     if not ids:
         return example.key, "There are no ids"
@@ -67,9 +68,11 @@ def padding_trained(batch: Batch) -> Iterator[Violation]:
 
     TRL ignores a stored attention mask and makes its own, so the model learns to write the padding.
     """
-    model = batch.context.model
-    for row, example in batch.tokenized if not model or model.config.kind == "causal" else ():
-        if batch.context.target.masks_padding_by_id and "labels" not in example.aligned:
+    model, target = batch.context.model, batch.context.target
+    if model and model.config.kind != "causal":
+        return
+    for row, example in batch.tokenized:
+        if target.masks_padding_by_id and "labels" not in example.aligned:
             continue
         attended = example.aligned.get("attention_mask", [])
         if len(attended) == len(example.ids) and (stored_loss(example) & (np.array(attended) == 0)).any():
@@ -103,24 +106,18 @@ def mask_ignored(batch: Batch) -> Iterator[Violation]:
     target = batch.context.target
     for row, conversation in batch.conversations:
         # A row that has to be prepared anyway never reaches the trainer as it is.
-        for index in () if conversation.plain or row.consumed is not None else range(len(conversation.roles)):
-            message = conversation.messages[index]
-            key, off = ("trainable", "false") if message.get("trainable") is False else ("weight", "0")
-            if (
-                conversation.roles[index] == "assistant"
-                and is_weighted_out(message)
-                and key not in target.masks
-            ):
-                path = (*conversation.origin(index).turn, key)
-                yield Violation(
-                    f'{target.label} ignores "{key}": {off}, and trains on the turn', row, path, cause=key
-                )
+        if conversation.plain or row.consumed is not None:
+            continue
+        for index, turn in enumerate(conversation.messages):
+            key, off = ("trainable", "false") if turn.get("trainable") is False else ("weight", "0")
+            if conversation.roles[index] == "assistant" and is_weighted_out(turn) and key not in target.masks:
+                message = f'{target.label} ignores "{key}": {off}, and trains on the turn'
+                yield Violation(message, row, (*conversation.origin(index).turn, key), cause=key)
                 break
     for row, example in batch.tokenized:
         has_text = {"prompt", "completion"} <= (row.record or {}).keys()
         followed = ("labels", *target.masks, *target.masks_beside_text * has_text)
         for name in example.loss_from:
             if name not in followed and not all(example.aligned[name]):
-                yield Violation(
-                    f"{target.label} ignores {name}, and trains on every token", row, (name,), cause=name
-                )
+                message = f"{target.label} ignores {name}, and trains on every token"
+                yield Violation(message, row, (name,), cause=name)

@@ -1,4 +1,4 @@
-"""length/*: what the limit cuts."""
+"""The length/* rules check what truncation at the limit would cut."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -34,7 +34,7 @@ class AnswersLost(PerRow):
 
     def collect(self, checked: CheckedBatch) -> NDArray[Any]:
         lost = np.zeros(len(checked.rows), bool)
-        lost[[row.number - 1 for row, _ in _answers_lost_by_default(checked.batch)]] = True
+        lost[[row.number - 1 for row, _, _ in _answers_lost_by_default(checked.batch)]] = True
         return lost
 
 
@@ -58,10 +58,8 @@ def answer_lost(batch: Batch) -> Iterator[Violation]:
     a loss of zero or NaN.
     """
     for row, encoded, limit in _over_limit(batch, "all"):
-        start = encoded.answers[0][0] + 1 if encoded.answers else limit + 1
-        yield _violation(
-            f"The answer starts at token {start:,}, past the limit of {limit:,}", row, encoded, batch
-        )
+        message = f"The answer starts at token {_answer_start(encoded) + 1:,}, past the limit of {limit:,}"
+        yield _violation(message, row, encoded, batch)
 
 
 @tokens.rule(
@@ -83,9 +81,8 @@ def answer_cut(batch: Batch) -> Iterator[Violation]:
         spans = [(0, len(encoded.target))] if encoded.target is not None else encoded.answers or []
         lost = sum(end - max(start, limit) for start, end in spans if end > limit)
         what = "the answer's last token, which stops it" if lost == 1 else count(lost, "answer token")
-        yield _violation(
-            f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}", row, encoded, batch
-        )
+        message = f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}"
+        yield _violation(message, row, encoded, batch)
 
 
 @tokens.rule(
@@ -134,11 +131,10 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
         most = f"the context window of {facts.model.name} is"
         if context.ceiling == context.target.limits.max_tokens:
             most = f"the most that {context.target.label} takes in an example is"
-        key = context.dataset and context.dataset.limit_key
-        hint = (
-            f"Lower {key} in the trainer's config, or choose a model with a longer context." if key else None
-        )
-        yield Violation(f"The limit is {limit:,} tokens, and {most} {context.ceiling:,}", hint=hint)
+        violation = Violation(f"The limit is {limit:,} tokens, and {most} {context.ceiling:,}")
+        if key := context.dataset and context.dataset.limit_key:
+            violation.hint = f"Lower {key} in the trainer's config, or choose a model with a longer context."
+        yield violation
 
 
 @files.rule(
@@ -186,49 +182,41 @@ def trainer_default(file: FileFacts) -> Iterator[Violation]:
 
 
 @tokens.extend(trainer_default)
-def _answer_lost_by_default(batch: Batch) -> Iterator[Violation]:
-    label, default = batch.context.target.label, _default_limit(batch.context)
-    for row, start in _answers_lost_by_default(batch):
-        assert row.tokens is not None
-        assert default is not None
-        yield Violation(
-            f"The answer starts at token {start + 1:,}, and {label} cuts at {default:,} by default",
-            row,
-            _cut_field(row, row.tokens, default),
-            severity="error",
-        )
+def _report_answers_lost(batch: Batch) -> Iterator[Violation]:
+    for row, encoded, default in _answers_lost_by_default(batch):
+        start, label = _answer_start(encoded) + 1, batch.context.target.label
+        message = f"The answer starts at token {start:,}, and {label} cuts at {default:,} by default"
+        yield Violation(message, row, _cut_field(row, encoded, default), severity="error")
 
 
-def _answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, int]]:
-    """Yield each row that the trainer's default limit leaves with no answer, and where its answer starts."""
+def _answers_lost_by_default(batch: Batch) -> Iterator[tuple[Row, Tokens, int]]:
+    """Yield each row that the trainer's default limit leaves with no answer, its tokens and that limit."""
     context, default = batch.context, _default_limit(batch.context)
     if not default or context.has_printed_limit:
         return
     for row in batch.rows:
-        encoded = row.tokens
-        if not encoded or not encoded.answers or encoded.answers[0][0] < default:
+        if not (encoded := row.tokens) or _answer_start(encoded) < default:
             continue
         if encoded.length <= (context.limit or encoded.length):  # Or else it already has a finding.
-            yield row, encoded.answers[0][0]
+            yield row, encoded, default
+
+
+def _answer_start(encoded: Tokens) -> int:
+    return encoded.answers[0][0] if encoded.answers else 0
 
 
 def _default_limit(context: FileContext) -> int | None:
     """Give the limit that the trainer will choose, if nothing has named one."""
-    is_causal = context.model is not None and context.model.config.kind == "causal"
-    return (
-        context.target.default_max_length
-        if is_causal and not (context.settings.max_length or context.dataset)
-        else None
-    )
+    is_causal = context.model and context.model.config.kind == "causal"
+    is_named = context.settings.max_length or context.dataset
+    return context.target.default_max_length if is_causal and not is_named else None
 
 
 def _over_limit(batch: Batch, loss: Loss) -> Iterator[tuple[Row, Tokens, int]]:
-    """The rows that lose this much of their answers."""
-    limit = batch.context.limit
-    assert limit is not None
+    """Yield each row that loses this much of its answers to the limit, its tokens and that limit."""
+    limit = batch.context.limit or 0
     for row in batch.overlong:
-        assert row.tokens is not None
-        if _answers_lost(row.tokens, limit) == loss:
+        if row.tokens and _answers_lost(row.tokens, limit) == loss:
             yield row, row.tokens, limit
 
 
@@ -244,7 +232,8 @@ def _answers_lost(encoded: Tokens, limit: int) -> Loss:
 
 
 def _violation(message: str, row: Row, encoded: Tokens, batch: Batch) -> Violation:
-    limit = batch.context.limit or 0
+    """Quote the text at the cut, and suit the words to whoever set the limit."""
+    context, dataset, limit = batch.context, batch.context.dataset, batch.context.limit or 0
     ids = encoded.target if encoded.target is not None and len(encoded.target) > limit else encoded.ids
     decode = batch.model.reference.decode
     start = max(0, limit - _SHOWN_TOKENS)
@@ -252,26 +241,23 @@ def _violation(message: str, row: Row, encoded: Tokens, batch: Batch) -> Violati
     text = decode(ids[start : limit + 2 * _SHOWN_TOKENS].tolist())
     excerpt = excerpt_at(text, len(kept), len(text))
     violation = Violation(message, row, _cut_field(row, encoded, limit), excerpt, is_about_limit=True)
-    if batch.context.is_estimate:
+    if context.is_estimate:
         violation.message = f"By estimate: {message[0].lower()}{message[1:]}"
-        violation.severity = (
-            "warning" if token_range(encoded.length, batch.context.count_range)[0] <= limit else None
-        )
-    if (dataset := batch.context.dataset) and dataset.limit_key:
-        violation.hint = f"Raise {dataset.limit_key} in the trainer's config, or shorten the row."
+        if token_range(encoded.length, context.count_range)[0] <= limit:
+            violation.severity = "warning"
     if dataset and dataset.drops_long_rows:
-        violation.message = (
-            f"{count(encoded.length, 'token')}: {dataset.trainer} drops a row of over {limit:,}"
-        )
-    if batch.context.ceiling == limit:
-        target = batch.context.target
-        who = target.label if target.limits.max_tokens == limit else "The model"
+        length = count(encoded.length, "token")
+        violation.message = f"{length}: {dataset.trainer} drops a row of over {limit:,}"
+    if context.ceiling == limit:
+        who = context.target.label if context.target.limits.max_tokens == limit else "The model"
         violation.hint = f"{who} takes no more. `prepare --overlong truncate|split` may make the row fit."
+    elif dataset and dataset.limit_key:
+        violation.hint = f"Raise {dataset.limit_key} in the trainer's config, or shorten the row."
     return violation
 
 
 def _cut_field(row: Row, encoded: Tokens, limit: int) -> FieldPath:
-    """The first answer that the limit reaches."""
+    """Give the path of the first field that the limit reaches."""
     assert row.example is not None
     side = next(side for side, each in zip(row.example.sides, row.sequences, strict=True) if each is encoded)
     cuts_input = encoded.target is not None and len(encoded.target) <= limit

@@ -1,4 +1,4 @@
-"""preference/*: pairs of a chosen and a rejected answer."""
+"""The preference/* rules check pairs of a chosen and a rejected answer."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,20 +24,20 @@ def _pair(chosen: str, rejected: str, prompt: str = "Sky:") -> dict[str, str]:
 
 
 def _answers(pair: Preference) -> list[str]:
-    """Give the chosen answer and the rejected one."""
-    return [side.completion for side in pair.find(Completion)] + [
+    """Give the text of the chosen answer and of the rejected one."""
+    if sides := pair.find(Completion):
+        return [side.completion for side in sides]
+    return [
         "".join(f"{each.get('content') or ''}{each.get('tool_calls') or ''}" for each in turns)
         for turns in (side.messages[side.prompt_turns :] for side in pair.find(Conversation))
     ]
 
 
 def _is_same(pair: Preference) -> bool:
-    one, other = list(map(_trained, pair.find(Conversation))) or _answers(pair)
-    return one == other
-
-
-def _trained(side: Conversation) -> list[list[object]]:
-    return [list(map(message.get, MESSAGE_KEYS)) for message in side.messages]
+    if sides := pair.find(Conversation):
+        one, other = ([list(map(turn.get, MESSAGE_KEYS)) for turn in side.messages] for side in sides)
+        return one == other
+    return len(set(_answers(pair))) == 1
 
 
 class LongerAnswers(Collector[Counter[int], Counter[int]]):
@@ -82,9 +82,8 @@ def _identical_tokens(batch: Batch) -> Iterator[Violation]:
         if np.array_equal(one, other):
             yield Violation("The two answers render to the same tokens", row)
         elif limit and answer_begins < limit and np.array_equal(one[:limit], other[:limit]):
-            yield Violation(
-                f"The two answers are the same up to the limit of {limit:,} tokens", row, is_about_limit=True
-            )
+            message = f"The two answers are the same up to the limit of {limit:,} tokens"
+            yield Violation(message, row, is_about_limit=True)
 
 
 @examples.rule(
@@ -103,11 +102,10 @@ def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
     before their last turns. With one, answers that repeat it train on the prompt as well.
     """
     for row, pair in batch.pairs:
-        if texts := pair.find(Completion):
-            one, other = texts
-            if problem := _wrong_split(one, other) if pair.implicit else _repeats(one, other):
-                at = len(one.prompt)
-                yield Violation(problem, row, (), excerpt_at(one.prompt + one.completion, at, at + 1))
+        if sides := pair.find(Completion):
+            if problem := _misplaced_prompt(sides, pair.implicit):
+                text, at = sides[0].prompt + sides[0].completion, len(sides[0].prompt)
+                yield Violation(problem, row, (), excerpt_at(text, at, at + 1))
         elif pair.implicit:
             chosen = pair.find(Conversation)[0]
             if isinstance((row.record or {}).get("prompt"), str | list):
@@ -116,18 +114,15 @@ def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
                 yield Violation("The two conversations part before their last answers", row)
 
 
-def _wrong_split(one: Completion, other: Completion) -> str | None:
-    if not one.prompt.strip():
-        return "The two sides begin differently, so the prompt is empty"
-    if any(has_answer_mark(side.completion) for side in (one, other)):
+def _misplaced_prompt(sides: list[Completion], is_implicit: bool) -> str | None:
+    prompt = sides[0].prompt.strip()
+    if not prompt:
+        return "The two sides begin differently, so the prompt is empty" if is_implicit else None
+    if is_implicit and any(has_answer_mark(side.completion) for side in sides):
         return "The two conversations part before their last answers"
+    if not is_implicit and all(side.completion.lstrip().startswith(prompt) for side in sides):
+        return "Both answers begin with the prompt"
     return None
-
-
-def _repeats(one: Completion, other: Completion) -> str | None:
-    prompt = one.prompt.strip()
-    repeated = prompt and all(side.completion.lstrip().startswith(prompt) for side in (one, other))
-    return "Both answers begin with the prompt" if repeated else None
 
 
 @files.rule(

@@ -1,23 +1,16 @@
-"""punctuation/*: one spelling for each mark, in prose."""
+"""The punctuation/* rules keep prose to one spelling of each mark."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
-from tokcheck.analysis.prose.language import (
-    EnglishTest,
-    has_english_word,
-    has_right_to_left,
-    is_cjk_context,
-    is_english,
-    is_french,
-)
-from tokcheck.analysis.prose.protected import MASK, without_quotations
+from tokcheck.analysis.prose import language
+from tokcheck.analysis.prose.protected import mask_match, without_quotations
 from tokcheck.analysis.prose.running import WHOLE, LineKind, TextLayout
 from tokcheck.analysis.prose.subjects import MARKS, QUOTES, VARIANTS
 from tokcheck.batch.rows import Batch
-from tokcheck.checks.support.cleanup import Caution, in_prose, tidy
+from tokcheck.checks.support.prose_check import ProseCheck
 from tokcheck.checks.support.samples import prose
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.edit import Change
@@ -42,8 +35,7 @@ _PLAIN_VARIANT = re.compile("[…\u2010\u2011０-９Ａ-Ｚａ-ｚ，．！？�
 _ATTACHED_MARK = re.compile(r"\S[,.?!](?!\S)")
 _LOOSE_MARK = re.compile(r"(?<!\S)[,.?!]++(?!\S)")
 _SPLIT_WORD = re.compile(r"\w (?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b|\( \w|-LRB-|@[-,.]@")
-_VARIANTS = "…\u2010\u2011\uff01-\uff5e"
-_VARIANT = re.compile(f"[{_VARIANTS}]")
+_VARIANT = re.compile("[…\u2010\u2011\uff01-\uff5e]")
 # Not before an ellipsis, a decimal or a file ending, and not after an operator or a blank to fill in.
 _SPACE_BEFORE_MARK = re.compile(r" (?<=[^\W_] |[)\]%\"”’] ) ?(,|\.(?! \.)|[?!]++)(?=[\s\"”')]|\Z)")
 # After one of these a mark is being talked about: "ends with a ?".
@@ -73,34 +65,29 @@ def quotes(batch: Batch) -> Iterator[Violation]:
     French, CJK and right-to-left text, and other conventions such as „…“ and «…», are left alone.
     The fix is safe only in English whose marks open and close as English ones do.
     """
-    return tidy(
-        batch,
-        batch.non_ascii_text.matching("[‘’“”]"),
-        _curly_quotes,
-        character_name,
-        Caution(QUOTES, _clear_quotes),
-    )
+    check = ProseCheck(_curly_quotes, character_name, QUOTES, _clear_quotes)
+    return check.run(batch, batch.non_ascii_text.matching(_CURLY.pattern))
 
 
 def _clear_quotes(layout: TextLayout, changes: list[Change]) -> list[Change]:
-    """All of a paragraph's or none, so that the two ends of a quotation stay alike."""
+    """Pick all of a paragraph's changes or none, so that the two ends of a quotation stay alike."""
     clear = []
     for lines, group in groupby(changes, lambda change: layout.paragraph_at(layout.line_at(change[0]))):
         marks, paragraph = list(group), "\n".join(layout.lines[lines.start : lines.stop])
         # A few words with a quotation may be a command and its argument.
         openings = (start for start, _, _ in marks if layout.text[start] in "“‘")
         if (
-            in_prose(layout, marks) == marks
+            layout.in_prose(marks) == marks
             and all(layout.kinds[layout.line_at(start)] in WHOLE for start in openings)
             and _quotes_as_english_does(paragraph)
-            and ((len(paragraph) < 200 and layout.is_english) or is_english(paragraph))
+            and ((len(paragraph) < 200 and layout.is_english) or language.is_english(paragraph))
         ):
             clear += marks
     return clear
 
 
 def _quotes_as_english_does(paragraph: str) -> bool:
-    """Whether each mark is an apostrophe, opens a quotation, or closes one that is open."""
+    """Tell whether each mark is an apostrophe, opens a quotation, or closes one that is open."""
     is_open = has_single = False
     for mark in _QUOTE_USE.finditer(paragraph):
         use = mark.lastgroup
@@ -112,15 +99,14 @@ def _quotes_as_english_does(paragraph: str) -> bool:
 
 
 def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]:
-    if _OTHER_CONVENTIONS.search(text) or has_right_to_left(text):
+    if _OTHER_CONVENTIONS.search(text) or language.has_right_to_left(text):
         return
-    if is_cjk_context(field.text, example) or is_french(text):
+    if language.is_cjk_context(field.text, example) or language.is_french(text):
         return
     unquoted = without_quotations(text) if "“" in text or "”" in text else text
-    last_closer = (
-        max((each.start() for each in _CLOSING_QUOTE.finditer(text)), default=0) if "‘" in text else 0
-    )
-    for quote in _CURLY.finditer(_LITERAL.sub(lambda found: MASK * len(found[0]), text)):
+    closers = _CLOSING_QUOTE.finditer(text) if "‘" in text else ()
+    last_closer = max((each.start() for each in closers), default=0)
+    for quote in _CURLY.finditer(_LITERAL.sub(mask_match, text)):
         start, end = quote.span()
         before, after = text[start - 1 : start], text[end : end + 1]
         if before == after == " ":
@@ -134,7 +120,7 @@ def _curly_quotes(text: str, field: Field, example: Example) -> Iterator[Change]
 
 
 def _is_okina(text: str, at: int, last_closer: int) -> bool:
-    """A letter, as in Hawai‘i. At the start of a word, as in ‘ohana, it shows by closing no quotation."""
+    """Tell whether the mark is a letter: inside a word, as in Hawai‘i, or never closed, as in ‘ohana."""
     before, after = text[at - 1 : at], text[at + 1 : at + 2]
     return before.isalpha() or (bool(after) and after.lower() in "aeiouāēīōū" and at >= last_closer)
 
@@ -154,22 +140,17 @@ def variant(batch: Batch) -> Iterator[Violation]:
     The ellipsis character, Unicode hyphens, and full-width forms outside CJK text each have an ASCII
     form that the tokenizer knows better. En and em dashes, minus signs and primes are left alone.
     """
-    return tidy(
-        batch,
-        batch.non_ascii_text.matching(f"[{_VARIANTS}]"),
-        _variants,
-        character_name,
-        Caution(VARIANTS, _clear_variants),
-    )
+    check = ProseCheck(_variants, character_name, VARIANTS, _clear_variants)
+    return check.run(batch, batch.non_ascii_text.matching(_VARIANT.pattern))
 
 
 def _clear_variants(layout: TextLayout, changes: list[Change]) -> list[Change]:
     are_plain = all(_PLAIN_VARIANT.match(layout.text, start) for start, _, _ in changes)
-    return in_prose(layout, changes) if are_plain else []
+    return layout.in_prose(changes) if are_plain else []
 
 
 def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
-    if is_cjk_context(field.text, example):
+    if language.is_cjk_context(field.text, example):
         return
     for found in _VARIANT.finditer(text):
         start, end = found.span()
@@ -195,14 +176,14 @@ def spacing(batch: Batch) -> Iterator[Violation]:
     French keeps its space before ? and !, and so does text whose language is unclear. The fix is
     unsafe in text that has the space before most of its marks, whose words something may count.
     """
-    suspects = batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]")
-    return tidy(batch, suspects, _spaces_before_marks, _describe_space, Caution(MARKS, _clear_spaces))
+    check = ProseCheck(_spaces_before_marks, _name_mark, MARKS, _clear_spaces)
+    return check.run(batch, batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]"))
 
 
 def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
-    """Those in a sentence whose other marks show that the space is a slip."""
+    """Pick the changes in sentences whose other marks show that the space is a slip."""
     clear = []
-    for at, group in groupby(in_prose(layout, changes), lambda change: layout.line_at(change[0])):
+    for at, group in groupby(layout.in_prose(changes), lambda change: layout.line_at(change[0])):
         marks, line = list(group), layout.lines[at]
         loose = len(_LOOSE_MARK.findall(line))
         # A word tokenizer leaves one space between tokens. Where there are two, a third mark must show it.
@@ -218,14 +199,14 @@ def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
     return clear
 
 
-def _describe_space(found: str) -> str:
+def _name_mark(found: str) -> str:
     return f'A space before "{found.strip()}"'
 
 
 def _spaces_before_marks(text: str, field: Field, example: Example) -> Iterator[Change]:
     if not _SPACE_BEFORE_MARK.search(text):
         return
-    english = EnglishTest(text, example)
+    english = language.EnglishTest(text, example)
     unquoted = without_quotations(text)
     # Text from a word tokenizer has the space before every mark, and is often in lower case.
     is_tokenized = " , " in text
@@ -246,10 +227,10 @@ def _spaces_before_marks(text: str, field: Field, example: Example) -> Iterator[
 
 
 def _ends_sentence(line: str, is_tokenized: bool) -> bool:
-    """Whether a dot after this text is a full stop, and not the current folder or an operator."""
+    """Tell whether a dot after this text is a full stop, and not the current folder or an operator."""
     sentence = re.split(r"[.!?] ", line)[-1].lstrip("-*0123456789) ")
     if _COMMAND.search(sentence) or (len(line.split()[-1]) == 1 and not sentence[-1:].isdigit()):
         return False
     if sentence.isupper() and not is_tokenized:
         return False
-    return is_tokenized or not sentence[:1].islower() or has_english_word(sentence)
+    return is_tokenized or not sentence[:1].islower() or language.has_english_word(sentence)

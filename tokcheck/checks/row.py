@@ -1,4 +1,4 @@
-"""row/*: whether a row is an example at all."""
+"""The row/* rules check that a row is an example at all."""
 
 import re
 from collections.abc import Iterator
@@ -9,14 +9,12 @@ from tokcheck.checks.support.stages import examples
 from tokcheck.core.example import (
     ANSWER_ROLES,
     Completion,
-    Conversation,
     Document,
     Message,
     calls_tool,
     is_weighted_out,
 )
-from tokcheck.core.paths import FieldPath
-from tokcheck.core.row import Cause, Row
+from tokcheck.core.row import Cause
 from tokcheck.core.rule import Violation
 from tokcheck.formats.transcripts import ends_with_answer_mark
 
@@ -141,33 +139,45 @@ def empty_answer(batch: Batch) -> Iterator[Violation]:
     Trainers keep such a row, and it teaches the model to stop at once. A turn that calls a tool,
     or has weight 0, may be empty. A last turn that ends with its reasoning counts as empty.
     """
-    for row, path in _blanks(batch, "assistant"):
-        yield Violation(
-            "The text is blank" if row.example and row.example.find(Document) else "The answer is blank",
-            row,
-            path,
-        )
+    blank = Batch(batch.rows_with_blank_text, batch.context)
+    for row, document in blank.examples(Document):
+        if not document.text.strip():
+            yield Violation("The text is blank", row, document.last_path("text"))
+    for row, side in blank.examples(Completion):
+        if not side.completion.strip():
+            yield Violation("The answer is blank", row, side.last_path("completion"))
+    yield from _blank_turns(blank, "assistant", "The answer is blank")
     for row, pair in batch.pairs:
         for side in pair.find(Completion) if pair.implicit else ():
             # Its one field holds the prompt too, so the field itself is not blank.
             if side.fields[0].text.strip() and _is_unanswered(side):
                 yield Violation("The answer is blank", row, side.last_path("completion"))
-    for row in {row.number: row for row, _ in batch.matching(_THINK_END)}.values():
-        assert row.example is not None
-        for turns in row.example.find(Conversation):
-            if _only_thinks(turns.messages[-1], turns.roles[-1]):
-                last = turns.origin(len(turns.roles) - 1)
-                yield Violation("No answer follows the reasoning", row, last.content)
+    thinking = {row.number: row for row, _ in batch.matching(_THINK_END)}
+    for row, turns in Batch(list(thinking.values()), batch.context).conversations:
+        if turns.roles[-1:] == ("assistant",) and _only_thinks(turns.messages[-1]):
+            last = turns.origin(len(turns.roles) - 1)
+            yield Violation("No answer follows the reasoning", row, last.content)
 
 
 def _is_unanswered(side: Completion) -> bool:
     return not side.completion.strip() or ends_with_answer_mark(side.prompt + side.completion)
 
 
-def _only_thinks(message: Message, role: str) -> bool:
-    content = message.get("content")
-    thinks = isinstance(content, str) and content.rstrip().endswith("</think>")
-    return thinks and role == "assistant" and not calls_tool(message) and not is_weighted_out(message)
+def _only_thinks(message: Message) -> bool:
+    return _needs_text(message) and message["content"].rstrip().endswith(_THINK_END)
+
+
+def _needs_text(message: Message) -> bool:
+    """Tell whether a turn's content is a string that may not be blank."""
+    is_excused = calls_tool(message) or is_weighted_out(message)
+    return isinstance(message.get("content"), str) and not is_excused
+
+
+def _blank_turns(batch: Batch, speaker: str, problem: str) -> Iterator[Violation]:
+    for row, turns in batch.conversations:
+        for index, (role, message) in enumerate(zip(turns.roles, turns.messages, strict=True)):
+            if role == speaker and _needs_text(message) and not message["content"].strip():
+                yield Violation(problem, row, turns.origin(index).content)
 
 
 @examples.rule(
@@ -183,8 +193,11 @@ def empty_prompt(batch: Batch) -> Iterator[Violation]:
     The model learns to give this answer to nothing. It is usually left by a failed join or a
     missing column.
     """
-    for row, path in _blanks(batch, "user"):
-        yield Violation("The prompt is blank", row, path)
+    blank = Batch(batch.rows_with_blank_text, batch.context)
+    for row, side in blank.examples(Completion):
+        if not side.prompt.strip():
+            yield Violation("The prompt is blank", row, side.last_path("prompt"))
+    yield from _blank_turns(blank, "user", "The prompt is blank")
 
 
 @examples.rule(
@@ -204,21 +217,3 @@ def placeholder(batch: Batch) -> Iterator[Violation]:
         text = field.text.strip()
         if field.role in ANSWER_ROLES and re.fullmatch(_PLACEHOLDER, text):
             yield Violation(f'The answer is "{text}"', row, field.path)
-
-
-def _blanks(batch: Batch, speaker: str) -> Iterator[tuple[Row, FieldPath]]:
-    for row in batch.rows_with_blank_text:
-        assert row.example is not None
-        for document in row.example.find(Document):
-            if speaker == "assistant" and not document.text.strip():
-                yield row, document.last_path("text")
-        for side in row.example.find(Completion):
-            role, text = ("prompt", side.prompt) if speaker == "user" else ("completion", side.completion)
-            if not text.strip():
-                yield row, side.last_path(role)
-        for turns in row.example.find(Conversation):
-            for index, (role, message) in enumerate(zip(turns.roles, turns.messages, strict=True)):
-                content = message.get("content")
-                is_blank = isinstance(content, str) and not content.strip()
-                if role == speaker and is_blank and not calls_tool(message) and not is_weighted_out(message):
-                    yield row, turns.origin(index).content

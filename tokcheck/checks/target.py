@@ -1,4 +1,4 @@
-"""target/*: whether the trainer or service can take the file."""
+"""The target/* rules check that the trainer or service can take the file."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from tokcheck.checks.support.facts import FileFacts, JobFacts
 from tokcheck.checks.support.samples import GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import examples, files, jobs
 from tokcheck.collectors.traits import Traits
-from tokcheck.core.example import Example, Record
+from tokcheck.core.finding import Severity
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Violation
 from tokcheck.core.shipped import today
@@ -41,20 +41,12 @@ def needs_prepare(file: FileFacts) -> Iterator[Violation]:
     Under --from-config this is an error, for any file or row that the config's trainer would fail on,
     skip or misread.
     """
-    dataset = file.context.dataset
-    for each in (
-        file_misreadings(dataset, file.source, file.columns.keys) if dataset and len(file.rows) else ()
-    ):
-        yield _misread(each)
-    if file.total(Traits).unready:
-        which = (
-            "these rows"
-            if file.total(Traits).unready == len(file.rows)
-            else count(file.total(Traits).unready, "row")
-        )
-        yield Violation(
-            f"{file.context.target.label} would refuse or misread {which} ({file.converter.name})"
-        )
+    if file.context.dataset and len(file.rows):
+        yield from map(_misread, file_misreadings(file.context.dataset, file.source, file.columns.keys))
+    if unready := file.total(Traits).unready:
+        which = "these rows" if unready == len(file.rows) else count(unready, "row")
+        label = file.context.target.label
+        yield Violation(f"{label} would refuse or misread {which} ({file.converter.name})")
 
 
 @examples.extend(needs_prepare)
@@ -88,18 +80,14 @@ def unsupported(batch: Batch) -> Iterator[Violation]:
     converts what can be said in the service's form, and rejects the rest. Where the service's docs
     leave the matter open, this is a warning.
     """
-    context = batch.context
-    for row in batch.rows if not context.export.writes_ids else ():
-        if (
-            row.example
-            and row.record is not None
-            and (violation := _refusal_of(row, row.record, row.example, context))
-        ):
-            yield violation
+    if not batch.context.export.writes_ids:
+        yield from filter(None, (_find_refusal(row, batch.context) for row in batch.rows))
 
 
-def _refusal_of(row: Row, record: Record, example: Example, context: FileContext) -> Violation | None:
-    target = context.target
+def _find_refusal(row: Row, context: FileContext) -> Violation | None:
+    target, record, example = context.target, row.record, row.example
+    if not example or record is None:
+        return None
     if example.stored_ids is not None and _takes_parquet(context) and context.export.judges_source:
         extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
         beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
@@ -107,56 +95,46 @@ def _refusal_of(row: Row, record: Record, example: Example, context: FileContext
     try:
         written = upload_row(row, target, context.settings.train_on)
     except UnsupportedError as error:
-        return _refused(row, error.refusal, context, None)
+        return _refused(row, error.refusal, context)
     refusals = find_refusals(record if context.export.judges_source else written, example, target, written)
     if (refusal := max(refusals, key=lambda each: each.is_sure, default=None)) is None:
         return None
     is_lasting = refusal in find_refusals(written, example, target, written)
-    return _refused(row, refusal, context, "Try a small job first." if is_lasting else _convert(context))
+    return _refused(row, refusal, context, "Try a small job first." if is_lasting else _prepare_hint(context))
 
 
 def _takes_parquet(context: FileContext) -> bool:
     return context.target.upload is not None and "parquet" in context.target.upload.takes
 
 
-def _refused(row: Row, refusal: Refusal, context: FileContext, hint: str | None) -> Violation:
+def _refused(row: Row, refusal: Refusal, context: FileContext, hint: str | None = None) -> Violation:
     message = f"{context.target.label} {refusal.message}"
-    return Violation(
-        message, row, refusal.path, severity=None if refusal.is_sure else "warning", hint=hint, cause=message
-    )
+    severity: Severity | None = None if refusal.is_sure else "warning"
+    return Violation(message, row, refusal.path, severity=severity, hint=hint, cause=message)
 
 
-def _convert(context: FileContext) -> str:
+def _prepare_hint(context: FileContext) -> str:
     return f"`tokcheck prepare --target {context.target.name} -o DIR` writes a file that it takes."
 
 
 @files.extend(unsupported)
 def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
-    context, source, shape = file.context, file.source, file.converter.row_format
+    context, source, row_format = file.context, file.source, file.converter.row_format
     label, upload = context.target.label, context.target.upload
     assert upload is not None
     if context.export.judges_source and not source.problem and not source.is_in_memory:
-        wanted = "parquet" if shape and shape.loss == "stored" and _takes_parquet(context) else "jsonl"
+        is_parquet = row_format and row_format.loss == "stored" and _takes_parquet(context)
+        wanted, kind = ("parquet", "Parquet") if is_parquet else ("jsonl", "plain JSON Lines")
         if source.reader.format != wanted or source.stream.compression:
             packed = f"compressed with {source.stream.compression}"
             found = packed if source.reader.format == wanted else source.reader.describe()
-            kind = "Parquet" if wanted == "parquet" else "plain JSON Lines"
-            yield Violation(
-                f"{label} takes these rows as {kind}, and this file is {found}",
-                hint=_convert(context),
-                cause="format",
-            )
+            message = f"{label} takes these rows as {kind}, and this file is {found}"
+            yield Violation(message, hint=_prepare_hint(context), cause="format")
         if (codec := source.stream.encoding.codec) != "utf-8":
-            yield Violation(
-                f"{label} takes only UTF-8, and this file is {codec.upper()}",
-                hint=_convert(context),
-                cause="encoding",
-            )
+            message = f"{label} takes only UTF-8, and this file is {codec.upper()}"
+            yield Violation(message, hint=_prepare_hint(context), cause="encoding")
     if "row weight" in upload.takes and (weights := file.columns.keys.get("weight")):
-        weighted, every = (
-            weights.count,
-            file.columns.types["object"].count,
-        )
+        weighted, every = weights.count, file.columns.types["object"].count
         if 0 < weighted < every:
             message = f'{label} wants a "weight" on every row or none, and {weighted:,} of {every:,} have one'
             yield Violation(message, hint='Give the other rows "weight": 1.', cause="weight")
@@ -180,38 +158,23 @@ def limit(job: JobFacts) -> Iterator[Violation]:
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.context.is_rewritten else None
     # With no row at all, other findings say why.
     if limits.min_rows and 0 < job.rows < limits.min_rows:
-        yield Violation(
-            f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}",
-            file=path,
-            cause="few rows",
-        )
-    if limits.max_validation_rows and (held := job.validation_rows) > limits.max_validation_rows:
-        yield Violation(
-            f"{label} takes at most {limits.max_validation_rows:,} validation rows, and there are {held:,}",
-            cause="validation rows",
-        )
-    if (
-        limits.max_rows
-        and (total := job.rows + job.validation_rows * limits.counts_validation) > limits.max_rows
-    ):
-        yield Violation(
-            f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}",
-            file=path,
-            cause="many rows",
-        )
-    elif (
-        limits.max_row_epochs
-        and (seen := job.rows * (job.context.settings.run.epochs or 1)) > limits.max_row_epochs
-    ):
+        message = f"{label} needs at least {count(limits.min_rows, 'row')}, and there are {job.rows:,}"
+        yield Violation(message, file=path, cause="few rows")
+    if (most := limits.max_validation_rows) and job.validation_rows > most:
+        message = f"{label} takes at most {most:,} validation rows, and there are {job.validation_rows:,}"
+        yield Violation(message, cause="validation rows")
+    total = job.rows + job.validation_rows * limits.counts_validation
+    seen = job.rows * (job.context.settings.run.epochs or 1)
+    if limits.max_rows and total > limits.max_rows:
+        message = f"{label} takes at most {limits.max_rows:,} rows, and there are {total:,}"
+        yield Violation(message, file=path, cause="many rows")
+    elif limits.max_row_epochs and seen > limits.max_row_epochs:
         message = f"{label} allows {limits.max_row_epochs:,} rows times epochs, and this job has {seen:,.0f}"
         yield Violation(message, file=path, hint="Lower --epochs, or remove rows.", cause="epochs")
     for name, size in job.sizes:
         if limits.max_file_bytes and size > limits.max_file_bytes:
-            yield Violation(
-                f"{label} takes files of up to {limits.max_file_bytes:,} bytes, and {name} has {size:,}",
-                file=path,
-                cause="size",
-            )
+            message = f"{label} takes files of up to {limits.max_file_bytes:,} bytes, and {name} has {size:,}"
+            yield Violation(message, file=path, cause="size")
 
 
 @jobs.rule(
@@ -230,7 +193,5 @@ def retired(job: JobFacts) -> Iterator[Violation]:
     """
     for what, end in job.context.target.ends:
         if end.on <= today():
-            yield Violation(
-                f"Fine-tuning ended for {what} on {end.on}{', by a second-hand report' * end.second_hand}",
-                cause=what,
-            )
+            source = ", by a second-hand report" if end.second_hand else ""
+            yield Violation(f"Fine-tuning ended for {what} on {end.on}{source}", cause=what)

@@ -1,19 +1,21 @@
-"""template/*: what the chat template does with a conversation."""
+"""The template/* rules check what the chat template does with a conversation."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
 
 from tokcheck.analysis.prose.protected import MASK, prose_only, without_code
 from tokcheck.analysis.recoding import misprinted_arguments, recoding_edits
-from tokcheck.analysis.tool_templates import advice_on_tools
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, rows
 from tokcheck.checks.support.stages import tokens
 from tokcheck.core.example import SYSTEM_ROLES, Conversation, calls_tool, unwrap_tool
 from tokcheck.core.finding import Excerpt, excerpt_at
-from tokcheck.core.row import Cause, Row
+from tokcheck.core.row import Cause, Row, Tokens
 from tokcheck.core.rule import Violation
 from tokcheck.core.wording import count, quoted
 from tokcheck.model.model import Model
@@ -37,6 +39,8 @@ _WORD = re.compile(r"\w+")
 _STATEMENT = re.compile(r"(?:return|yield|pass|raise)\b")
 # A template's own header has a word or two for the role.
 _HEADER_WORDS = 6
+# By the marker that opens a turn: one of the templates that trl ships, with the same markers and with tools.
+_WITH_TOOLS = {"<|im_start|>": "qwen2_5", "<|start_header_id|>": "llama3_1"}
 
 
 @tokens.rule(
@@ -82,21 +86,33 @@ def render_error(batch: Batch) -> Iterator[Violation]:
     more steps, or makes far more text, than a row of that size can need.
     """
     for violation in batch.errors(Cause.RENDER_ERROR):
-        if violation.hint:  # The template was stopped at a limit, which no recoding mends.
-            yield violation
-            continue
-        assert isinstance(violation.at, Row)
-        assert violation.at.example is not None
-        conversation = violation.at.example.find(Conversation)[0]
-        if edits := recoding_edits(violation.at, batch.model):
-            violation.edits = edits
-        elif any(map(calls_tool, conversation.messages)):
-            violation.hint = (
-                advice_on_tools(batch.model) or "Check that the template takes this row's tool calls."
-            )
-        elif any(conversation.media_parts()):
-            violation.hint = "The row holds media. Check that the template is a multimodal model's."
+        row = violation.at
+        # One that has a hint was stopped at a limit, which no recoding mends.
+        if not violation.hint and isinstance(row, Row) and row.example:
+            conversation = row.example.find(Conversation)[0]
+            if edits := recoding_edits(row, batch.model):
+                violation.edits = edits
+            elif any(map(calls_tool, conversation.messages)):
+                advice = _advice_on_tools(batch.model)
+                violation.hint = advice or "Check that the template takes this row's tool calls."
+            elif any(conversation.media_parts()):
+                violation.hint = "The row holds media. Check that the template is a multimodal model's."
         yield violation
+
+
+@lru_cache(maxsize=16)
+def _advice_on_tools(model: Model) -> str | None:
+    """Suggest another template, if the model's has no place for tools."""
+    sources = "".join(model.templates.values())
+    if "tool" in sources or "function" in sources:
+        return None
+    lacks = "This template has no place for tools."
+    if not (name := next((name for marker, name in _WITH_TOOLS.items() if marker in sources), None)):
+        return f"{lacks} Give --chat-template one that has: the trl package ships many, in chat_templates."
+    trl, shipped = find_spec("trl"), f"chat_templates/{name}.jinja"
+    if trl and trl.origin and (file := Path(trl.origin).parent / shipped).is_file():
+        return f"{lacks} TRL's {name} has, with the same markers: add --chat-template {file}"
+    return f"{lacks} Give --chat-template one that has, such as {shipped} of the trl package."
 
 
 @tokens.rule(
@@ -131,12 +147,12 @@ def drops_content(batch: Batch) -> Iterator[Violation]:
                 violation.severity = "info"
                 violation.hint = "To train on it, make each answer the last turn of a row of its own."
             elif "tool" in what:
-                violation.hint = advice_on_tools(batch.model)
+                violation.hint = _advice_on_tools(batch.model)
             yield violation
 
 
 def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Conversation) -> str | None:
-    """None for a piece that goes with a larger one, or that the row also spells out."""
+    """Name what was dropped, unless it goes with a larger piece or the row also spells it out."""
     if piece.kind in ("tool", "schema"):
         if ContentPiece("tool", piece.index) not in pieces:
             return "the descriptions or parameters of tools"
@@ -145,15 +161,11 @@ def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Con
         preamble = (str(each.get("content")) for role, each in turns if role in SYSTEM_ROLES)
         return None if any(name in text for text in preamble) else "tool definitions"
     if piece.kind == "arguments":
-        return (
-            None if ContentPiece("call", piece.index, piece.call) in pieces else "the arguments of tool calls"
-        )
+        drops_call = ContentPiece("call", piece.index, piece.call) in pieces
+        return None if drops_call else "the arguments of tool calls"
     if piece.kind == "call":
-        return (
-            "parallel calls after the first"
-            if ContentPiece("call", piece.index) not in pieces
-            else "tool calls"
-        )
+        drops_first = ContentPiece("call", piece.index) in pieces
+        return "tool calls" if drops_first else "parallel calls after the first"
     if piece.kind == "reasoning":
         return _EARLIER_REASONING if "user" in conversation.roles[piece.index :] else "the answer's reasoning"
     role = conversation.roles[piece.index]
@@ -184,32 +196,26 @@ def mangles_content(batch: Batch) -> Iterator[Violation]:
     """
     indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
     for row, side, encoded in batch.encoded_as(Conversation):
-        if side.plain and encoded.has_every_turn and row.number not in indented:
-            continue
-        for index, message in enumerate(side.messages):
-            content, origin = message.get("content"), side.origin(index)
-            if spoilt := misprinted_arguments(message, encoded.text):
-                yield Violation(
-                    f"The template {spoilt}", row, origin.turn, edits=recoding_edits(row, batch.model)
-                )
-            elif isinstance(content, list) and repr(content) in encoded.text:
-                yield Violation("The template prints the list of parts as Python does", row, origin.content)
-            elif isinstance(content, str) and _loses_indentation(content, encoded.text):
-                excerpt = excerpt_at(content, 0, len(content) - len(content.lstrip()))
-                yield Violation(
-                    "The template strips the indentation of this code", row, origin.content, excerpt
-                )
-            elif not encoded.has_every_turn and (
-                change := _rewritten(side, index, encoded.text, batch.model)
-            ):
-                yield Violation("The template changes the text from here on", row, origin.content, change)
-            else:
-                continue
-            break
+        if not (side.plain and encoded.has_every_turn) or row.number in indented:
+            yield from islice(_mangled_turns(row, side, encoded, batch.model), 1)
+
+
+def _mangled_turns(row: Row, side: Conversation, encoded: Tokens, model: Model) -> Iterator[Violation]:
+    for index, message in enumerate(side.messages):
+        content, origin = message.get("content"), side.origin(index)
+        if spoilt := misprinted_arguments(message, encoded.text):
+            yield Violation(f"The template {spoilt}", row, origin.turn, edits=recoding_edits(row, model))
+        elif isinstance(content, list) and repr(content) in encoded.text:
+            yield Violation("The template prints the list of parts as Python does", row, origin.content)
+        elif isinstance(content, str) and _loses_indentation(content, encoded.text):
+            excerpt = excerpt_at(content, 0, len(content) - len(content.lstrip()))
+            yield Violation("The template strips the indentation of this code", row, origin.content, excerpt)
+        elif not encoded.has_every_turn and (change := _rewritten(side, index, encoded.text, model)):
+            yield Violation("The template changes the text from here on", row, origin.content, change)
 
 
 def _rewritten(conversation: Conversation, index: int, text: str, model: Model) -> Excerpt | None:
-    """Where a turn that is kept stops being in the text as it was written."""
+    """Quote the place where a turn that is kept stops being in the text as it was written."""
     content = conversation.messages[index].get("content")
     # Templates quote tool results, and act on a system prompt's switches and on tags, by design.
     if conversation.roles[index] not in ("user", "assistant") or not isinstance(content, str):
@@ -254,18 +260,16 @@ def injects_text(batch: Batch) -> Iterator[Violation]:
         if rendered and (added := _injected(batch.model, roles[:1] == ("system",))):
             text, length = added
             message = f"The template adds {count(length, 'token')} of its own text to each row"
-            yield Violation(
-                message, rendered[0], excerpt=excerpt_at(text, 0, len(text)), cause=text, rows=len(rendered)
-            )
+            excerpt = excerpt_at(text, 0, len(text))
+            yield Violation(message, rendered[0], excerpt=excerpt, cause=text, rows=len(rendered))
 
 
 @lru_cache(maxsize=16)
 def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
-    """The text before the user's first words, less its markers and headers, and its length in tokens."""
+    """Give the text before the user's first words, less markers and headers, and its length in tokens."""
     roles = ("system", "user", "assistant")[not has_system :]
-    probe = Conversation(
-        [], [{"role": role, "content": f"\ue000{role}\ue001"} for role in roles], roles, True
-    )
+    messages = [{"role": role, "content": f"\ue000{role}\ue001"} for role in roles]
+    probe = Conversation([], messages, roles, plain=True)
     try:
         opening, found, _ = model.renderer(probe).render(probe).partition("\ue000user")
     except RenderError:

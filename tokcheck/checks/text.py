@@ -1,4 +1,4 @@
-"""text/*: characters that should not be there."""
+"""The text/* rules find characters that should not be there."""
 
 import html
 import re
@@ -12,12 +12,12 @@ from tokcheck.analysis.prose.protected import MASK, prose_only
 from tokcheck.analysis.prose.running import TextLayout
 from tokcheck.analysis.prose.subjects import ACCENTS, CHARACTERS
 from tokcheck.batch.rows import Batch
-from tokcheck.checks.support.cleanup import PROSE_ROLES, Caution, in_prose, tidy
+from tokcheck.checks.support.prose_check import PROSE_ROLES, ProseCheck
 from tokcheck.checks.support.samples import chat, prose, rows
 from tokcheck.checks.support.stages import examples
+from tokcheck.checks.support.violations import in_field, is_trained
 from tokcheck.core.edit import Change, Splice
 from tokcheck.core.example import ANSWER_ROLES, Example, Field
-from tokcheck.core.finding import excerpt_at
 from tokcheck.core.paths import value_at
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Sample, Violation
@@ -58,13 +58,6 @@ _PROBE = 24
 _MIN_REPEATS = 5
 
 
-def is_trained(violation: Violation) -> bool:
-    """Whether the hit lies in a part of its row that reaches the model."""
-    assert isinstance(violation.at, Row)
-    fields = violation.at.example.fields if violation.at.example else ()
-    return any(violation.path[: len(field.path)] == field.path for field in fields)
-
-
 @examples.rule(
     "text/lone-surrogate",
     "error",
@@ -81,11 +74,10 @@ def lone_surrogate(batch: Batch) -> Iterator[Violation]:
     file, and tokenizers raise a misleading TypeError. Removing it is unsafe, because text was lost.
     """
     for violation in filter(is_trained, batch.errors(Cause.SURROGATE)):
-        assert isinstance(violation.at, Row)
+        row = violation.at
+        assert isinstance(row, Row)
         # One in a key has its object's path, and is left.
-        if isinstance(text := value_at(violation.at.record, violation.path), str) and _may_move_text(
-            violation.at
-        ):
+        if isinstance(text := value_at(row.record, violation.path), str) and _may_move_text(row):
             violation.edits = [Splice(violation.path, *half.span(), "") for half in SURROGATE.finditer(text)]
         yield violation
 
@@ -126,7 +118,7 @@ def broken_escape(batch: Batch) -> Iterator[Violation]:
     for row, field in batch.matching(_ESCAPE_SCREEN):
         if field.role != "data" and (wrecks := list(_broken_escapes(field.text))):
             message = f"This was probably {_restored(wrecks[0][0])[-40:]}"
-            violation = Violation(message, row, field.path, excerpt_at(field.text, *wrecks[0].span()))
+            violation = in_field(message, row, field, *wrecks[0].span())
             if _may_move_text(row):
                 violation.edits = [Splice(field.path, *each.span(), _restored(each[0])) for each in wrecks]
             yield violation
@@ -150,14 +142,8 @@ def mojibake(batch: Batch) -> Iterator[Violation]:
     def describe(found: str) -> str:
         return f"{quoted(found)} should be {quoted(''.join(each[2] for each in mojibake_runs(found)) or '?')}"
 
-    return tidy(
-        batch,
-        batch.non_ascii_text.matching(SUSPECT),
-        lambda text, field, example: mojibake_runs(text),
-        describe,
-        Caution(CHARACTERS),
-        is_damage=True,
-    )
+    check = ProseCheck(lambda text, field, example: mojibake_runs(text), describe, CHARACTERS, is_damage=True)
+    return check.run(batch, batch.non_ascii_text.matching(SUSPECT))
 
 
 @examples.rule(
@@ -182,8 +168,7 @@ def control_character(batch: Batch) -> Iterator[Violation]:
             explained += (range(*each.span()) for each in _BROKEN_ESCAPE.finditer(field.text, escape.start()))
         positions = {at for span in explained for at in span}
         if found := [each.start() for each in _CONTROL.finditer(field.text) if each.start() not in positions]:
-            excerpt = excerpt_at(field.text, found[0], found[0] + 1)
-            violation = Violation(character_name(excerpt.culprit), row, field.path, excerpt)
+            violation = in_field(character_name(field.text[found[0]]), row, field, found[0], found[0] + 1)
             if field.role in PROSE_ROLES:
                 masked = prose_only(field.text.replace(MASK, "\x02"))  # The mask is a control character too.
                 violation.edits = [Splice(field.path, at, at + 1, " ") for at in found if masked[at] != MASK]
@@ -207,14 +192,12 @@ def invisible_character(batch: Batch) -> Iterator[Violation]:
     them, direction marks in right-to-left text, and the zero-width space in Thai and its neighbours.
     Removing a soft hyphen is unsafe, because it may stand for a real one.
     """
-    return tidy(
-        batch,
-        batch.non_ascii_text.matching(f"[{_INVISIBLE}]"),
-        _invisibles,
-        lambda found: character_name(found[0]),
-        Caution(CHARACTERS, _clear_invisibles),
-        is_damage=True,
-    )
+    check = ProseCheck(_invisibles, _name_first, CHARACTERS, _clear_invisibles, is_damage=True)
+    return check.run(batch, batch.non_ascii_text.matching(f"[{_INVISIBLE}]"))
+
+
+def _name_first(found: str) -> str:
+    return character_name(found[0])
 
 
 def _clear_invisibles(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -222,7 +205,7 @@ def _clear_invisibles(layout: TextLayout, changes: list[Change]) -> list[Change]
         joins_numbers = layout.text[start - 1 : start].isdigit() and layout.text[end : end + 1].isdigit()
         return not joins_numbers and not _MAY_SHOW.search(layout.text, start, end)
 
-    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
+    return [change for change in layout.in_prose(changes) if is_clear(change[0], change[1])]
 
 
 def _invisibles(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -240,7 +223,7 @@ def _invisibles(text: str, field: Field, example: Example) -> Iterator[Change]:
 
 
 def _may_need_joiner(character: str) -> bool:
-    """Anything past Latin, Greek and Cyrillic may, but for punctuation and CJK."""
+    """Tell whether a character lies past Latin, Greek and Cyrillic, and is neither punctuation nor CJK."""
     ranges = (("\0", "\u052f"), ("\u1e00", "\u20cf"), ("\u2e80", "\ud7ff"), ("\uff00", "\uffef"))
     return not any(first <= character <= last for first, last in ranges)
 
@@ -261,14 +244,8 @@ def replacement_character(batch: Batch) -> Iterator[Violation]:
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
         return ((*run.span(), "") for run in re.finditer("\ufffd+", text))
 
-    return tidy(
-        batch,
-        batch.non_ascii_text.matching("\ufffd"),
-        find,
-        lambda found: "A lost character",
-        fixes=False,
-        is_damage=True,
-    )
+    check = ProseCheck(find, lambda found: "A lost character", has_fix=False, is_damage=True)
+    return check.run(batch, batch.non_ascii_text.matching("\ufffd"))
 
 
 @examples.rule(
@@ -291,14 +268,8 @@ def not_nfc(batch: Batch) -> Iterator[Violation]:
             if len(composed := unicodedata.normalize("NFC", cluster[0][:20])) < len(cluster[0]) <= 20:
                 yield *cluster.span(), composed
 
-    suspects = batch.non_ascii_text.matching("[\u0300-\u036f\u3099\u309a\u1161-\u1175]")
-    return tidy(
-        batch,
-        suspects,
-        find,
-        lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed",
-        Caution(ACCENTS),
-    )
+    check = ProseCheck(find, lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed", ACCENTS)
+    return check.run(batch, batch.non_ascii_text.matching("[\u0300-\u036f\u3099\u309a\u1161-\u1175]"))
 
 
 @examples.rule(
@@ -324,10 +295,8 @@ def html_entity(batch: Batch) -> Iterator[Violation]:
                 if meant not in ("", "\ufffd") and not meant.endswith(";"):
                     yield *entity.span(), meant
 
-    def describe(found: str) -> str:
-        return f"{found} stands for {quoted(html.unescape(found))}"
-
-    return tidy(batch, batch.matching(_ENTITY), find, describe)
+    check = ProseCheck(find, lambda found: f"{found} stands for {quoted(html.unescape(found))}")
+    return check.run(batch, batch.matching(_ENTITY))
 
 
 @examples.rule(
@@ -355,7 +324,7 @@ def mixed_script(batch: Batch) -> Iterator[Violation]:
         return f"{quoted(found)} has {character_name(next(each for each in found if not each.isascii()))}"
 
     suspects = batch.non_ascii_text.matching(f"[A-Za-z][{_LOOK_ALIKES}]|[{_LOOK_ALIKES}][A-Za-z]")
-    return tidy(batch, suspects, find, describe, fixes=False, is_damage=True)
+    return ProseCheck(find, describe, has_fix=False, is_damage=True).run(batch, suspects)
 
 
 @examples.rule(
@@ -385,7 +354,6 @@ def repetition(batch: Batch) -> Iterator[Violation]:
         times = text.count(phrase)
         is_loop = times >= _MIN_REPEATS and 2 * times * len(phrase) > len(text) and phrase * 2 in text
         if is_loop and any(map(str.isalpha, phrase)) and prose_only(text)[start] != MASK:
-            message = (
-                f"A phrase is repeated {times:,} times, which is {times * len(phrase) / len(text):.0%} of it"
-            )
-            yield Violation(message, row, field.path, excerpt_at(text, start, again))
+            share = times * len(phrase) / len(text)
+            message = f"A phrase is repeated {times:,} times, which is {share:.0%} of it"
+            yield in_field(message, row, field, start, again)

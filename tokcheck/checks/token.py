@@ -1,4 +1,4 @@
-"""token/*: what the text becomes once it is encoded."""
+"""The token/* rules check what the text becomes once it is encoded."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from tokcheck.checks.support.control_tokens import (
 )
 from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, chat, prose, rows
 from tokcheck.checks.support.stages import examples, tokens
+from tokcheck.checks.support.violations import in_field
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import Completion, Example, Field
 from tokcheck.core.finding import excerpt_at
@@ -30,6 +31,7 @@ from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.collisions import control_ids, unused_controls
 
 _KEEP_AS_TEXT = "Train on the ids that `tokcheck prepare` writes, which keep it as text; or remove it."
+_ADD_A_MODEL = "Remove it, or add --model to see what it becomes."
 _NO_STOP = "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %}"
 _T5 = "--model google-t5/t5-small"
 # How many tokens of whitespace may stand between two special tokens, or after a stop token.
@@ -56,12 +58,9 @@ def special_in_content(batch: Batch) -> Iterator[Violation]:
     the ids, it keeps as text a token that the template never uses, such as SmolLM2's <filename>. With
     no model, the chat markers of well-known models get a warning, unless they are inside code.
     """
-    model = batch.model
-    controls = {
-        token: id
-        for token, id in control_ids(model).items()
-        if not is_written_by_a_pattern(token, batch.context)
-    }
+    model, context = batch.model, batch.context
+    every = control_ids(model)
+    controls = {token: id for token, id in every.items() if not is_written_by_a_pattern(token, context)}
     if not controls:
         return
     stops = family_stops(model)
@@ -84,31 +83,26 @@ def special_in_content(batch: Batch) -> Iterator[Violation]:
         elif found := _first_control(text, own, model, row.tokens):
             violation = _control_violation(row, field, *found, model)
             is_mendable = found[1] in unused_controls(model) and not example.judges_answers
-            if is_mendable and batch.context.export.is_dataset and not batch.context.export.writes_ids:
+            if is_mendable and context.export.is_dataset and not context.export.writes_ids:
                 violation.hint = _KEEP_AS_TEXT
             yield violation
 
 
 def _control_violation(row: Row, field: Field, start: int, token: str, model: Model) -> Violation:
-    excerpt = excerpt_at(field.text, start, start + len(token))
-    return Violation(f"{token} becomes control token {control_ids(model)[token]}", row, field.path, excerpt)
+    message = f"{token} becomes control token {control_ids(model)[token]}"
+    return in_field(message, row, field, start, start + len(token))
 
 
 @examples.extend(special_in_content)
 def _with_no_model(batch: Batch) -> Iterator[Violation]:
-    """Only a warning, since to a model of another family the marker is plain text."""
+    """Warn of well-known markers. It is no error, since to a model of another family they are plain text."""
     for row, field in () if batch.context.model else batch.matching(screen_for(well_known())):
         assert row.example is not None
-        for token, start in stray_markers(field, row.example):
-            if not is_written_by_a_pattern(token, batch.context):
-                excerpt = excerpt_at(field.text, start, start + len(token))
-                violation = Violation(
-                    f"{token} is a control token of well-known models", row, field.path, excerpt
-                )
-                violation.severity, violation.hint = (
-                    "warning",
-                    "Remove it, or add --model to see what it becomes.",
-                )
+        for start, end in stray_markers(field, row.example):
+            if not is_written_by_a_pattern(token := field.text[start:end], batch.context):
+                message = f"{token} is a control token of well-known models"
+                violation = in_field(message, row, field, start, end)
+                violation.severity, violation.hint = "warning", _ADD_A_MODEL
                 edit = spare_stop(field, KNOWN_STOPS) if field.role == "assistant" else None
                 violation.edits = [edit] if edit and edit.start == start else []
                 yield violation
@@ -118,7 +112,7 @@ def _with_no_model(batch: Batch) -> Iterator[Violation]:
 def _first_control(
     text: str, controls: dict[str, int], model: Model, whole: Tokens
 ) -> tuple[int, str] | None:
-    """The text alone does not settle it: a token may match only as a whole word, or not at all."""
+    """Find the first control token that the text encodes to. One may match only as a word, or never."""
     written = sorted((text.find(token), token) for token in controls if token in text)
     if not written:
         return None
@@ -127,13 +121,13 @@ def _first_control(
     if text in whole.text and whole.text.count(first) == np.count_nonzero(whole.ids == controls[first]):
         return written[0]
     # What stands within an added token's length of it decides, and is far quicker to encode.
-    if controls[first] in _ids_of(text[max(0, start - reach) : start + len(first) + reach], model):
+    if controls[first] in _encoded_ids(text[max(0, start - reach) : start + len(first) + reach], model):
         return written[0]
-    ids = _ids_of(text, model)
+    ids = _encoded_ids(text, model)
     return next((each for each in written if controls[each[1]] in ids), None)
 
 
-def _ids_of(text: str, model: Model) -> set[int]:
+def _encoded_ids(text: str, model: Model) -> set[int]:
     return set(model.reference.encode([text], special=False).flat.tolist())
 
 
@@ -174,12 +168,9 @@ def doubled_special(batch: Batch) -> Iterator[Violation]:
                 continue
             if model.reference.decode(joined.flat[first + 1 : second].tolist()).strip():
                 continue
-            if (
-                side.stored_ids is not None
-                and at > 1
-                and not any(start <= at < end for start, end in encoded.loss or ())
-            ):
-                continue  # Padding.
+            is_padding = at > 1 and not any(start <= at < end for start, end in encoded.loss or ())
+            if is_padding and side.stored_ids is not None:
+                continue
             violations.setdefault(row.number, {})[at_start] = _doubled(row, side, token, at_start, model)
     for number in sorted(violations):
         violation, *other_end = violations[number].values()
@@ -188,6 +179,7 @@ def doubled_special(batch: Batch) -> Iterator[Violation]:
 
 
 def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) -> Violation:
+    """Report a doubled token, with the edit that leaves as many in the text as it needs."""
     violation = Violation(f"{token} comes twice {'at the start' if at_start else 'running'}", row)
     if side.is_chat or not side.fields:
         violation.hint = "Check the template, or the script that made the ids."
@@ -196,15 +188,11 @@ def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) 
     before, after = model.wrapping
     keeps_one = model.token_id(token) not in (before if at_start else after)
     text = field.text
-    start, end = 0, len(text)
-    if at_start:
-        while text[start:].lstrip().startswith(token):
-            start = text.index(token, start) + len(token)
-        start, end = 0, start
-    else:
-        while (kept := text[:end].rstrip()).endswith(token):
-            end = len(kept) - len(token)
-        start, end = end, len(text)
+    start = end = 0 if at_start else len(text)
+    while at_start and text[end:].lstrip().startswith(token):
+        end = text.index(token, end) + len(token)
+    while not at_start and (kept := text[:start].rstrip()).endswith(token):
+        start = len(kept) - len(token)
     if start < end:
         violation.path, violation.excerpt = field.path, excerpt_at(text, start, end)
         if text[start:end] != token * keeps_one:
@@ -237,17 +225,14 @@ def missing_stop(batch: Batch) -> Iterator[Violation]:
         answers = encoded.answers or []
         # Stored labels do not say where one answer ends and the next begins.
         for start, end in answers[-1:] if side.stored_ids is not None else answers:
-            if (
-                end > start
-                and encoded.ids[end - 1] not in stop_ids
-                and not _stops(encoded, start, end, model)
-            ):
+            is_stopped = end <= start or encoded.ids[end - 1] in stop_ids
+            if not is_stopped and not _ends_with_marker(encoded, start, end, model):
                 yield _unstopped(row, side, batch)
                 break
 
 
-def _stops(encoded: Tokens, start: int, end: int, model: Model) -> bool:
-    """By the text, since a marker may be several tokens, and have whitespace after it."""
+def _ends_with_marker(encoded: Tokens, start: int, end: int, model: Model) -> bool:
+    """Judge by the text, since a turn marker may be several tokens and have whitespace after it."""
     all_markers = [chat.markers for chat in model.renderers.values() if chat.markers]
     markers = (*model.stop_tokens, *(marker for each in all_markers for marker in each.end_markers))
     if model.tokenizer.split_special_tokens:  # Its pieces spell the marker, and stop nothing.
@@ -263,20 +248,17 @@ def _unstopped(row: Row, side: Example, batch: Batch) -> Violation:
     if side.is_chat:
         return Violation("The template trains no stop token after an answer", row, cause="template")
     if not side.fields:
+        message = "The last token that carries loss is not a stop token"
         hint = "Tokenize the answers with their stop token, and leave its label in."
-        return Violation(
-            "The last token that carries loss is not a stop token", row, hint=hint, cause="stored"
-        )
+        return Violation(message, row, hint=hint, cause="stored")
     eos, last = batch.model.eos, side.fields[-1]
     if not eos:
-        return Violation(
-            "The tokenizer has no EOS token", row, hint="Set its eos_token, and save it.", cause="eos"
-        )
+        hint = "Set its eos_token, and save it."
+        return Violation("The tokenizer has no EOS token", row, hint=hint, cause="eos")
     edits = [Splice(last.path, len(last.text), len(last.text), eos)]
     message = f"{batch.context.target.label} does not end a completion with {eos}"
-    return Violation(
-        message, row, last.path, edits=edits, hint=f"End each completion with {eos}.", cause="target"
-    )
+    hint = f"End each completion with {eos}."
+    return Violation(message, row, last.path, edits=edits, hint=hint, cause="target")
 
 
 @tokens.rule(
@@ -304,12 +286,8 @@ def boundary_merge(batch: Batch) -> Iterator[Violation]:
         at = encoded.answers[0][0]
         merged = batch.model.reference.decode(encoded.ids[at : at + 1].tolist())
         excerpt = excerpt_at(side.prompt + side.completion, len(side.prompt) - 1, len(side.prompt) + 1)
-        violation = Violation(
-            f"The end of the prompt merges with the completion, into {quoted(merged)}",
-            row,
-            side.last_path("prompt"),
-            excerpt,
-        )
+        message = f"The end of the prompt merges with the completion, into {quoted(merged)}"
+        violation = Violation(message, row, side.last_path("prompt"), excerpt)
         if side.prompt.endswith("\n") and _INDENTED.match(side.completion):
             violation.severity, violation.hint = "info", "At inference, leave off the prompt's last newline."
         elif spaces := len(side.prompt) - len(side.prompt.rstrip(" ")):
@@ -318,27 +296,19 @@ def boundary_merge(batch: Batch) -> Iterator[Violation]:
 
 
 def _moved_spaces(row: Row, spaces: int) -> list[Splice]:
+    """Move the spaces that end the prompt to the start of each completion, where that keeps the ids."""
     assert row.example is not None
     prompts = [field for field in row.example.fields if field.role == "prompt"]
     answers = [field for field in row.example.fields if field.role == "completion"]
     # Where tokcheck joins the two, it would put a newline in place of the space.
-    sides = row.example.find(Completion)
-    is_glued = all([side.prompt] == [each.text for each in prompts] for side in sides)
-    if (
-        not is_glued
-        or not prompts[0].text.strip()
-        or (row.consumed is not None and not _is_named_prompt(row))
-    ):
+    is_glued = all([side.prompt] == [each.text for each in prompts] for side in row.example.find(Completion))
+    columns = {key.strip().lower() for key in row.consumed or ()}
+    is_as_stored = row.consumed is None or columns == {"prompt", "completion"}
+    if not (is_glued and is_as_stored and prompts[0].text.strip()):
         return []
     end = len(prompts[0].text)
-    return [
-        Splice(prompts[0].path, end - spaces, end, ""),
-        *(Splice(each.path, 0, 0, " " * spaces) for each in answers),
-    ]
-
-
-def _is_named_prompt(row: Row) -> bool:
-    return {key.strip().lower() for key in row.consumed or ()} == {"prompt", "completion"}
+    added = (Splice(each.path, 0, 0, " " * spaces) for each in answers)
+    return [Splice(prompts[0].path, end - spaces, end, ""), *added]
 
 
 @tokens.rule(
@@ -403,4 +373,4 @@ def lost(batch: Batch) -> Iterator[Violation]:
 def _at_characters(words: str, characters: list[str], row: Row, field: Field) -> Violation:
     names = (quoted(each) if each.isprintable() else character_name(each) for each in characters)
     at = field.text.index(characters[0])
-    return Violation(f"{words} {listed(names, 5)}", row, field.path, excerpt_at(field.text, at, at + 1))
+    return in_field(f"{words} {listed(names, 5)}", row, field, at, at + 1)

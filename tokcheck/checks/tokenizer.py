@@ -1,4 +1,4 @@
-"""tokenizer/*: whether the tokenizer is the one that the model was trained with."""
+"""The tokenizer/* rules check that the tokenizer is the one that the model was trained with."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from tokcheck.checks.support.samples import CHAT_MODEL, GOOD_CHAT, prose, rows
 from tokcheck.checks.support.stages import all_files, files, models, tokens
 from tokcheck.checks.support.tokenizer_comparison import differences, sample_texts
 from tokcheck.collectors.token_samples import UsedIds
-from tokcheck.core.example import Tokenized
+from tokcheck.core.example import Example, Tokenized
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.rule import CannotCheckError, Violation
 from tokcheck.core.screen import linear_test
@@ -78,26 +78,20 @@ def id_out_of_range(batch: Batch) -> Iterator[Violation]:
     if not size or model.training is not model.base:
         # tokenizer/mismatch says how many rows another tokenizer needs. That leaves ids that it lacks too.
         size = max(size or 0, model.vocabulary_size) if batch.tokenized else 2**32
+    past = f"past the model's {size:,} embedding rows"
     for index in batch.ids.sequences_where(batch.ids.flat >= size) if size < 2**32 else ():
         row, side, encoded = batch.encoded[index]
         at = int(np.argmax(encoded.every_id >= size))
         id = int(encoded.every_id[at])
         if stored := side.find(Tokenized):
-            yield Violation(
-                f"Id {id:,} is past the model's {size:,} embedding rows", row, (stored[0].key, at)
-            )
+            yield Violation(f"Id {id:,} is {past}", row, (stored[0].key, at))
         else:
             token = quoted(model.reference.decode([id]))
-            message = f"{token} has id {id:,}, past the model's {size:,} embedding rows"
-            yield Violation(message, row, hint=_RESIZE)
+            yield Violation(f"{token} has id {id:,}, {past}", row, hint=_RESIZE)
     for row, example in batch.tokenized:
-        labels = example.aligned.get("labels", [])
-        if (
-            max(labels, default=0) >= size > max(example.ids, default=0)
-            and row.tokens
-            and row.tokens.target is None
-        ):
-            yield Violation(f"A label is past the model's {size:,} embedding rows", row, ("labels",))
+        is_only_label = max(example.aligned.get("labels") or [0]) >= size > max(example.ids, default=0)
+        if is_only_label and row.tokens and row.tokens.target is None:
+            yield Violation(f"A label is {past}", row, ("labels",))
 
 
 @models.extend(id_out_of_range)
@@ -105,9 +99,8 @@ def _pad_out_of_range(facts: ModelFacts) -> Iterator[Violation]:
     model = facts.model
     pad, size = model.tokenizer.special_tokens.get("pad_token"), model.config.embedding_rows
     if model.training is model.base and size and (model.token_id(pad) or 0) >= size:
-        yield Violation(
-            f"The pad token {pad} is past the {size:,} embedding rows of {model.name}", hint=_RESIZE
-        )
+        message = f"The pad token {pad} is past the {size:,} embedding rows of {model.name}"
+        yield Violation(message, hint=_RESIZE)
 
 
 @tokens.rule(
@@ -136,6 +129,7 @@ def ids_mismatch(batch: Batch) -> Iterator[Violation]:
 
 
 def _prepared_otherwise(context: FileContext) -> Literal["tokenizer", "chat template"] | None:
+    """Name what differs between the model and the one that a prepared folder was made for."""
     stored = context.prepared and context.prepared.fingerprints
     if not stored or not context.model or stored == (own := fingerprint_model(context.model)):
         return None
@@ -213,11 +207,8 @@ def pad_is_eos(facts: ModelFacts) -> Iterator[Violation]:
     """
     model, target = facts.model, facts.context.target
     pad = model.tokenizer.special_tokens.get("pad_token")
-    if (
-        target.masks_padding_by_id
-        and model.config.kind == "causal"
-        and (pad is None or pad in model.stop_tokens)
-    ):
+    pads_with_stop = pad is None or pad in model.stop_tokens
+    if pads_with_stop and target.masks_padding_by_id and model.config.kind == "causal":
         has = f"pads with its stop token {pad}" if pad else "has no pad token, and EOS is the usual stand-in"
         yield Violation(f"{model.training.reference.name} {has}, which {target.label} leaves out of the loss")
 
@@ -242,19 +233,19 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
     if marker is None or model.config.kind != "causal" or not model.config.stop_ids:
         return
     id = model.token_id(marker)
-    is_used = any(
-        (side.is_chat and bool(model.templates))
-        or id in (side.stored_ids or ())
-        or any(marker in each.text for each in side.fields)
-        for example in facts.sample
-        for side in example.sides
-    )
+    is_used = any(_uses_marker(side, marker, model) for example in facts.sample for side in example.sides)
     stops = f"{model.name} stops only at {listed(map(str, model.config.stop_ids))}"
     if is_used and id is None:
         hint = "Use the model's own template, or end turns with its EOS token."
         yield Violation(f"Turns end with {marker}, which is not even a token of its own; {stops}", hint=hint)
     elif is_used and id not in model.config.stop_ids:
         yield Violation(f"Turns end with {marker}, which is id {id}, and {stops}")
+
+
+def _uses_marker(side: Example, marker: str, model: Model) -> bool:
+    is_written = any(marker in field.text for field in side.fields)
+    is_stored = model.token_id(marker) in (side.stored_ids or ())
+    return is_written or is_stored or (side.is_chat and bool(model.templates))
 
 
 def _end_of_turn(model: Model) -> str | None:

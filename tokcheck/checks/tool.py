@@ -1,10 +1,10 @@
-"""tool/*: definitions, calls and results."""
+"""The tool/* rules check tool definitions, calls and results."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokcheck.analysis.schemas import schema_fault, violation
+from tokcheck.analysis.schemas import argument_error, schema_error
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import chat, rows
 from tokcheck.checks.support.stages import examples
@@ -32,6 +32,7 @@ def _sample(name: str = "tide", arguments: Any = None, schema: Any = _SCHEMA, an
 
 
 def _calls(batch: Batch) -> Iterator[tuple[Row, Conversation, FieldPath, dict[str, Any]]]:
+    """Yield each tool call, with its row, its conversation and the path of its turn."""
     for row, conversation in batch.conversations:
         for index, message in enumerate(() if conversation.plain else conversation.messages):
             for call in message.get("tool_calls") or ():
@@ -39,7 +40,7 @@ def _calls(batch: Batch) -> Iterator[tuple[Row, Conversation, FieldPath, dict[st
 
 
 def _arguments(function: dict[str, Any]) -> Any:
-    """Parsed where they are a JSON string. A call with none has an empty object."""
+    """Give a call's arguments, parsed if they are a JSON string. A call with none has an empty object."""
     arguments = function.get("arguments")
     if arguments is None or arguments == "":
         return {}
@@ -74,7 +75,7 @@ def invalid_definition(batch: Batch) -> Iterator[Violation]:
             if not isinstance(name, str) or not name.strip():
                 yield Violation(f"Tool {index + 1} has no name", row, conversation.fields[-1].path)
                 break
-            if error := schema_fault(function.get("parameters")):
+            if error := schema_error(function.get("parameters")):
                 message = f"The parameters of {quoted(name)} are not a JSON Schema: {error}"
                 yield Violation(message, row, conversation.fields[-1].path)
                 break
@@ -139,7 +140,7 @@ def schema_violation(batch: Batch) -> Iterator[Violation]:
     for row, conversation, path, function in _calls(batch):
         name, arguments = function.get("name"), _arguments(function)
         tool = _declared(conversation).get(name) if isinstance(name, str) else None
-        if tool and isinstance(arguments, dict) and (error := violation(tool.get("parameters"), arguments)):
+        if tool and (error := argument_error(tool.get("parameters"), arguments)):
             yield Violation(f"In the call of {quoted(str(name))}, {error}", row, path)
 
 
@@ -163,15 +164,14 @@ def orphan_result(batch: Batch) -> Iterator[Violation]:
 
 
 def _first_orphan(conversation: Conversation) -> tuple[int, str] | None:
+    """Give the turn of the first result that answers no call, and what is wrong with it."""
     waiting: list[Any] = []
     called_in_text = False
     for index, (role, message) in enumerate(zip(conversation.roles, conversation.messages, strict=True)):
         if role == "assistant":
             calls = message.get("tool_calls") or ()
             waiting += (call.get("id") for call in calls)
-            called_in_text = (
-                not calls and _CALL_IN_TEXT.search(str(message.get("content"))[-4000:]) is not None
-            )
+            called_in_text = not calls and bool(_CALL_IN_TEXT.search(str(message.get("content"))[-4000:]))
         elif role == "tool" and not called_in_text:
             if not waiting:
                 return index, "No call is waiting for this result"

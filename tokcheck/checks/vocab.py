@@ -1,4 +1,4 @@
-"""vocab/*: how well the tokenizer's vocabulary fits the data."""
+"""The vocab/* rules check how well the tokenizer's vocabulary fits the data."""
 
 from collections.abc import Iterator
 
@@ -48,9 +48,8 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Violation]:
     """
     for term in facts.terms:
         times = f"{term.occurrences:,} times" if term.occurrences > 1 else "once"
-        yield Violation(
-            f"{term.term} splits into {'·'.join(term.pieces)}, {times}", term.first, cause=term.term
-        )
+        message = f"{term.term} splits into {'·'.join(term.pieces)}, {times}"
+        yield Violation(message, term.first, cause=term.term)
 
 
 @all_files.rule(

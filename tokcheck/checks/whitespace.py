@@ -1,4 +1,4 @@
-"""whitespace/*: spaces and line ends in prose."""
+"""The whitespace/* rules check spaces and line ends in prose."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from tokcheck.analysis.prose.protected import MASK, without_quotations
 from tokcheck.analysis.prose.running import WHOLE, LineKind, TextLayout
 from tokcheck.analysis.prose.subjects import ODD_SPACES, SPACES
 from tokcheck.batch.rows import Batch
-from tokcheck.checks.support.cleanup import Caution, in_prose, tidy
+from tokcheck.checks.support.prose_check import ProseCheck
 from tokcheck.checks.support.samples import prose
 from tokcheck.checks.support.stages import examples
 from tokcheck.core.edit import Change
@@ -56,8 +56,8 @@ def unusual_space(batch: Batch) -> Iterator[Violation]:
     around punctuation, and the ideographic space in CJK text. Where the space may be meant, as after
     a short word in another language, the finding is an info and its fix is unsafe.
     """
-    suspects = batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]")
-    return tidy(batch, suspects, _unusual_spaces, _name_space, Caution(ODD_SPACES, _clear_spaces, "info"))
+    check = ProseCheck(_unusual_spaces, _name_space, ODD_SPACES, _clear_spaces, severity_in_doubt="info")
+    return check.run(batch, batch.non_ascii_text.matching(f"[{_ODD_SPACES}\u2028\u2029]"))
 
 
 def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -74,11 +74,11 @@ def _clear_spaces(layout: TextLayout, changes: list[Change]) -> list[Change]:
         before = text[max(0, start - 4) : start]
         return layout.is_english or (before.isalpha() and text[end : end + 1].isalpha())
 
-    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+    return [change for change in layout.in_prose(changes) if is_clear(*change)]
 
 
 def _follows_stop(text: str, position: int) -> bool:
-    """Whether a sentence ends just before this place, whitespace aside."""
+    """Tell whether a sentence ends just before this place, whitespace aside."""
     return text[max(0, position - 20) : position].rstrip().rstrip("\"'”’)").endswith(_STOPS)
 
 
@@ -104,7 +104,7 @@ def _unusual_spaces(text: str, field: Field, example: Example) -> Iterator[Chang
 
 
 def _binds(text: str, position: int, english: EnglishTest) -> bool:
-    """Whether typography asks for a space here that does not break."""
+    """Tell whether typography asks for a space here that does not break."""
     before, after = text[position - 1 : position], text[position + 1 : position + 2]
     if before.isdigit() and (after.isalnum() or (after and after in "%‰°€$£¥₽′″")):
         word = text[position + 1 : position + 12].split()[0]
@@ -138,16 +138,16 @@ def repeated(batch: Batch) -> Iterator[Violation]:
         return count(found.count("\n") - 1, "blank line") if "\n" in found else count(len(found), "space")
 
     suspects = batch.text.having((b"^ \t\n", b" ", b" "), (b"\n", b"\n", b"\n"), (b" \t\n", b" \t", b"\n"))
-    return tidy(batch, suspects, _repeats, describe, Caution(SPACES, _clear_gaps))
+    return ProseCheck(_repeats, describe, SPACES, _clear_gaps).run(batch, suspects)
 
 
 def _clear_gaps(layout: TextLayout, changes: list[Change]) -> list[Change]:
-    """Those that set sentences or paragraphs apart, and those that are a slip between two words."""
+    """Pick the gaps that set sentences or paragraphs apart, or that are a slip between two words."""
     text = layout.text
 
     @cache
     def inner_gaps(line: int) -> list[int]:
-        """The width of each run of spaces inside the line's sentences."""
+        """List the width of each run of spaces inside the line's sentences."""
         words = layout.lines[line].strip()
         return [len(gap[0]) for gap in _GAP.finditer(words) if not _follows_stop(words, gap.start())]
 
@@ -158,11 +158,9 @@ def _clear_gaps(layout: TextLayout, changes: list[Change]) -> list[Change]:
         near = (at for at in (line - 2, line - 1, line + 1, line + 2) if at in layout.paragraph_at(line))
         if not widths or any(map(inner_gaps, near)) or _BLANK_TO_FILL.search(layout.lines[line]):
             return False
-        if layout.kinds[line] is LineKind.SENTENCE:
+        if (kind := layout.kinds[line]) is LineKind.SENTENCE:
             return min(widths) <= 3  # Where every gap is wide, they may be blanks to fill in.
-        return widths == [2] and (
-            layout.kinds[line] is LineKind.ITEM or _is_phrase(layout.lines[line].strip())
-        )
+        return widths == [2] and (kind is LineKind.ITEM or _is_phrase(layout.lines[line].strip()))
 
     def is_clear(start: int, end: int, new: str) -> bool:
         if new != " ":
@@ -170,26 +168,25 @@ def _clear_gaps(layout: TextLayout, changes: list[Change]) -> list[Change]:
         if _is_between_signs(text, start, end):
             return False
         line = layout.line_at(start)
+        is_sentence = layout.kinds[line] is LineKind.SENTENCE
         if _follows_stop(text, start):
-            return end - start <= 4 or layout.kinds[line] is LineKind.SENTENCE
+            return end - start <= 4 or is_sentence
         # Many gaps before capitals may set cells apart, and so may one beside a figure outside a sentence.
         is_cell = len(inner_gaps(line)) > 2 and not text[end : end + 1].islower()
-        is_figure = layout.kinds[line] is not LineKind.SENTENCE and any(
-            map(str.isdigit, text[start - 1 : end + 1])
-        )
+        is_figure = not is_sentence and any(map(str.isdigit, text[start - 1 : end + 1]))
         return has_slips(line) and not (is_cell or is_figure or _SPACED_SCRIPT.match(text, start - 1))
 
-    return [change for change in in_prose(layout, changes) if is_clear(*change)]
+    return [change for change in layout.in_prose(changes) if is_clear(*change)]
 
 
 def _is_between_signs(text: str, start: int, end: int) -> bool:
-    """Whether neither side of a gap is a word. Its width may then be part of a code, as in Morse."""
+    """Tell whether neither side of a gap is a word. Its width may then be part of a code, as in Morse."""
     before, after = text[max(0, start - 20) : start].split()[-1:], text[end : end + 20].split()[:1]
     return not any(map(str.isalnum, "".join(before + after)))
 
 
 def _is_phrase(words: str) -> bool:
-    """Whether a few words begin as a sentence does, and go on in lower case after their gap."""
+    """Tell whether a few words begin as a sentence does, and go on in lower case after their gap."""
     return words[0].isupper() and words.partition("  ")[2][:1].islower()
 
 
@@ -223,12 +220,12 @@ def edge(batch: Batch) -> Iterator[Violation]:
     token. These are left alone: where a prompt meets its completion, the end of a completion, the
     edges of code, indentation, Markdown hard breaks, and one newline that ends a plain text.
     """
-
-    def describe(found: str) -> str:
-        return "Stray line break" if "\n" in found else "Stray space"
-
     suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
-    return tidy(batch, suspects, _edges, describe, Caution(SPACES, _clear_edges))
+    return ProseCheck(_edges, _name_stray, SPACES, _clear_edges).run(batch, suspects)
+
+
+def _name_stray(found: str) -> str:
+    return "Stray line break" if "\n" in found else "Stray space"
 
 
 def _clear_edges(layout: TextLayout, changes: list[Change]) -> list[Change]:
@@ -237,10 +234,8 @@ def _clear_edges(layout: TextLayout, changes: list[Change]) -> list[Change]:
     def is_clear(start: int, end: int) -> bool:
         space, kind = text[start:end], layout.kinds[layout.line_at(end)]
         if end == len(text) or text[end] in "\r\n":
-            return "\t" not in space or kind in (
-                LineKind.SENTENCE,
-                LineKind.BLANK,
-            )  # A tab may end an empty cell.
+            # A tab may end an empty cell.
+            return "\t" not in space or kind in (LineKind.SENTENCE, LineKind.BLANK)
         indent = len(space.rpartition("\n")[2].expandtabs())
         if start:
             return kind is LineKind.SENTENCE and layout.is_all_whole and not layout.may_be_code
@@ -250,14 +245,15 @@ def _clear_edges(layout: TextLayout, changes: list[Change]) -> list[Change]:
         is_title = not text[end].islower() or text[end:].strip().isalpha()
         return indent == 1 and is_title and (layout.is_one_line or kind in WHOLE)
 
-    return [change for change in in_prose(layout, changes) if is_clear(change[0], change[1])]
+    return [change for change in layout.in_prose(changes) if is_clear(change[0], change[1])]
 
 
 def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
     first, last = len(text) - len(text.lstrip(" \t\r\n")), len(text.rstrip(" \t\r\n"))
     if first and not field.joined_start and text[first] != MASK:
         # A first line that is indented like later ones keeps its indentation.
-        keep = len(text[:first].rpartition("\n")[2]) if _is_indented(text, first, last) else 0
+        is_indented = "\n " in text[first:last] or "\n\t" in text[first:last]
+        keep = len(text[:first].rpartition("\n")[2]) if is_indented else 0
         if first > keep:
             yield 0, first - keep, ""
 
@@ -268,12 +264,8 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
             start -= 1
         is_hard_break = text.endswith("  ", start, end) and text[start - 1] != "\n"
         next_text = text[end : end + 3].lstrip("\r\n")[:1]
-        if (
-            not is_hard_break
-            and text[start - 1] != MASK
-            and not (text[start - 1] == "\n" and next_text == MASK)
-            and not _LOST_BACKSLASH.match(text, end)
-        ):
+        is_beside_code = text[start - 1] == MASK or (text[start - 1] == "\n" and next_text == MASK)
+        if not (is_hard_break or is_beside_code or _LOST_BACKSLASH.match(text, end)):
             changes.append((start, end, ""))
     leading = [run.end() for run in _LEADING.finditer(text, first, last)]
     # Lines that share a leading space, or that lie among indented ones, are laid out that way.
@@ -287,10 +279,6 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
     ends_document = field.role == "text" and text[last:] in ("\n", "\r\n")
     if last < len(text) and not field.joined_end and text[last - 1] != MASK and not ends_document:
         yield last, len(text), ""
-
-
-def _is_indented(text: str, first: int, last: int) -> bool:
-    return text.find("\n ", first, last) >= 0 or text.find("\n\t", first, last) >= 0
 
 
 @examples.rule(
@@ -307,21 +295,20 @@ def line_ending(batch: Batch) -> Iterator[Violation]:
     Windows line ends cost a token each, and the model learns to write them. This is about the text
     inside a row: the file's own lines may end either way.
     """
-    return tidy(
-        batch,
-        batch.text.matching("\r"),
-        _carriage_returns,
-        lambda found: "CRLF" if "\n" in found else "A bare CR",
-        Caution(SPACES, _clear_line_ends),
-    )
+    check = ProseCheck(_carriage_returns, _name_line_end, SPACES, _clear_line_ends)
+    return check.run(batch, batch.text.matching("\r"))
+
+
+def _name_line_end(found: str) -> str:
+    return "CRLF" if "\n" in found else "A bare CR"
 
 
 def _clear_line_ends(layout: TextLayout, changes: list[Change]) -> list[Change]:
-    """All of them or none, so that a field is not left with two kinds."""
+    """Pick all of the changes or none, so that a field is not left with two kinds of line end."""
     text = layout.text
     # Inside a sentence, a bare CR may redraw a line or stand for a lost backslash.
     are_ends = all(text[end - 1] == "\n" or _follows_stop(text, start) for start, end, _ in changes)
-    return changes if are_ends and layout.is_mostly_prose and in_prose(layout, changes) else []
+    return changes if are_ends and layout.is_mostly_prose and layout.in_prose(changes) else []
 
 
 def _carriage_returns(text: str, field: Field, example: Example) -> Iterator[Change]:

@@ -1,13 +1,11 @@
-"""Hashes of what a row trains on, to compare rows without keeping them."""
+"""Hash what a row trains on, to find duplicates and conflicting answers."""
 
 from typing import Any
 
 import msgspec
 import xxhash
 
-from tokcheck.core.example import (
-    Conversation,
-)
+from tokcheck.core.example import Conversation
 from tokcheck.core.row import Row
 
 _MEDIA_COLUMNS = ("images", "image", "videos", "audios")
@@ -16,7 +14,7 @@ _encode = msgspec.msgpack.Encoder(order="sorted").encode
 
 
 def digests(row: Row) -> bytes:
-    """Sixteen bytes for the trained content, then eight for all that comes before the last answer.
+    """Give sixteen bytes for the trained content, then eight for all that comes before the last answer.
 
     Key order, call ids and unused columns do not count. The eight are zero where another answer to the
     same prompt would be no conflict.

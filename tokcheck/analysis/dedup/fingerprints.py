@@ -12,7 +12,7 @@ from tokcheck.core.row import Row
 
 
 def row_identity(row: Row) -> int:
-    """Of the text that reaches the model, so that renumbered ids and another file format do not count."""
+    """Hash the text that reaches the model, so that renumbered ids and the file's format do not count."""
     example = row.example
     if example and example.stored_ids is not None:
         text = json.dumps(example.stored_ids)
@@ -26,5 +26,5 @@ def row_identity(row: Row) -> int:
 
 
 def fingerprint(rule: str, severity: Severity, subject: int | str) -> str:
-    """`subject` is a row's identity, or the name of a cause."""
+    """Name a finding by its rule, its severity and its `subject`: a row's identity, or a cause."""
     return xxhash.xxh3_64_hexdigest(json.dumps([rule, severity, subject]).encode())

@@ -1,4 +1,4 @@
-"""The hashes by which rows are compared with each other.
+"""These records hold the hashes by which rows are compared with each other.
 
 A row that shares none with another row has no part in any dataset/* finding. So the rules give the same
 findings on any subset that holds every row which does share one, and a cluster sends only those.
@@ -27,8 +27,10 @@ ROW_KEYS = np.dtype(
 
 
 class Keys(NamedTuple):
+    """Keys are the exact hashes of rows, and of their single turns."""
+
     rows: NDArray[np.void]
-    # Gathered only for --eval. Their `row` is an index into `rows`.
+    # Collected only for --eval. Their `row` is an index into `rows`.
     turns: NDArray[np.void]
 
     def only(self, kept: NDArray[np.bool_]) -> "Keys":
@@ -38,19 +40,18 @@ class Keys(NamedTuple):
 
 
 class Hashes(NamedTuple):
-    """Of a chunk, or of several in a row."""
+    """These are the keys and MinHash signatures of one chunk, or of several in a row."""
 
     keys: Keys
     # One for each of `keys.rows`, or none where no rule needs them: see similarity.py.
     signatures: NDArray[np.uint8]
 
     def only(self, kept: NDArray[np.bool_]) -> "Hashes":
-        return Hashes(
-            self.keys.only(kept), self.signatures[kept] if len(self.signatures) else self.signatures
-        )
+        signatures = self.signatures[kept] if len(self.signatures) else self.signatures
+        return Hashes(self.keys.only(kept), signatures)
 
     def every_key(self) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.uint32]]]:
-        """Keys that are not zero, with their rows. Kinds that are never compared differ by a salt."""
+        """Yield the keys that are not zero, with their rows. A salt keeps different kinds apart."""
         (rows, turns), numbers = self.keys, self.keys.rows["row"]
         kinds = (0, rows["digest"][:, 0]), (1, rows["prompt"]), (2, rows["question"])
         yield turns["digest"] + np.uint64(2), numbers[turns["row"]]
@@ -64,7 +65,7 @@ NO_SIGNATURES = np.zeros((0, BINS), np.uint8)
 
 
 class HashesTotal:
-    """It grows in place, since joining a list of arrays would hold every row twice."""
+    """A total collects a file's hashes in place, since joining arrays would hold every row twice."""
 
     def __init__(self) -> None:
         self._rows, self._turns, self._signatures = bytearray(), bytearray(), bytearray()

@@ -1,4 +1,4 @@
-"""Hashes of what the user says, whatever the row's shape, case and typography, to find leakage."""
+"""Hash what the user says, whatever the row format, letter case and typography, to find leakage."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ _OPENING = 4000
 
 
 def hash_questions(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uint64], NDArray[np.void]]:
-    """For each row, the digest of all its user's words, or 0. Then those of single turns."""
+    """Give each row the digest of all its user's words, or 0, and list the digests of single turns."""
     wholes = []
     turns: list[tuple[int, int]] = []
     for row in rows:
@@ -50,7 +50,7 @@ def hash_questions(rows: list[Row], model: Model | None) -> tuple[NDArray[np.uin
 
 
 def user_words(row: Row, model: Model | None) -> tuple[list[bytes], bytes]:
-    """Each turn without its case and typography, and the media that the turns speak of."""
+    """Give each user turn without its case and typography, and the media that the turns speak of."""
     return [utf8(_folded(text)) for text in user_turns(row, model)], utf8(str(media_columns(row)))
 
 
@@ -68,21 +68,21 @@ def user_turns(row: Row, model: Model | None) -> list[str]:
     if not row.example:
         return _turns_in(_bare_prompt(row.record or {}))
     side = row.example.sides[0]
-    for stored in side.find(Tokenized):
-        if not stored.originals:
-            return _turns_in(_decoded_prompt(stored, model)) if model else []
-        side = stored.originals[-1]
+    if stored := side.find(Tokenized):
+        if not stored[0].originals:
+            return _turns_in(_decoded_prompt(stored[0], model)) if model else []
+        side = stored[0].originals[-1]
     return side.requests() if side.is_chat else _turns_in(*side.requests())
 
 
 def is_rendered_chat(text: str) -> bool:
-    """Whether the text opens with a request in some template's markup, and goes on past it."""
+    """Tell whether the text opens with a request in some template's markup, and goes on past it."""
     opened = _USER_OPENS.search(text, 0, _OPENING)
     return opened is not None and _USER_CLOSES.search(text, opened.end()) is not None
 
 
 def _turns_in(text: str) -> list[str]:
-    """The user's turns of pre-rendered text. Any other text is its own question."""
+    """List the user's turns in pre-rendered text. Any other text is its own question."""
     before, *opened = _USER_OPENS.split(text)
     if not opened or not _USER_CLOSES.search(text, len(before) + 1):
         return [text]
@@ -90,7 +90,7 @@ def _turns_in(text: str) -> list[str]:
 
 
 def _decoded_prompt(example: Tokenized, model: Model) -> str:
-    """All that comes before the last answer, without what the tokenizer puts first."""
+    """Decode all that comes before the last answer, without what the tokenizer puts first."""
     labels, ids = example.aligned.get("labels", []), example.ids
     if len(labels) == len(ids):
         starts = [at for at in range(1, len(ids)) if labels[at - 1] < 0 <= labels[at]]
@@ -100,7 +100,7 @@ def _decoded_prompt(example: Tokenized, model: Model) -> str:
 
 
 def _bare_prompt(record: dict[str, Any]) -> str:
-    """Held-out rows often have no answer, and so no shape."""
+    """Find the prompt in a record that fits no row format, such as a held-out row with no answer."""
     groups = (("instruction", *QUESTIONS), *ADDITIONS.values())
     keys = [next(filter(None, (find_key(record, name) for name in names)), None) for names in groups]
     values = [record[key] for key in dict.fromkeys(keys) if key] if keys[0] else []

@@ -37,7 +37,7 @@ _ROWS_AT_ONCE = 1 << 15
 
 
 def minhash(screen: Screen, rows: int) -> NDArray[np.uint8]:
-    """By row number. An empty bin is 0, and a row with too few words to judge has only those."""
+    """Give each row its signature. An empty bin is 0, and a row with too few words has only those."""
     screen = _without_case_and_punctuation(screen)
     folded = screen.buffer.translate(_FOLD) + bytes(16)
     codes = np.frombuffer(folded, np.uint8)
@@ -109,7 +109,7 @@ def positions(rows: int) -> Positions:
 
 
 def first_alike(keys: NDArray[np.uint64]) -> Positions:
-    """For each key, the position of the first that equals it. A key of zeros equals no other."""
+    """Give each key the position of the first that equals it. A key of zeros equals no other."""
     keys = keys if keys.ndim == 2 else keys[:, None]
     compared = recurring(keys[:, 0])
     firsts = positions(len(keys))
@@ -119,7 +119,7 @@ def first_alike(keys: NDArray[np.uint64]) -> Positions:
 
 
 def recurring(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """The positions of the keys that are not zero and not alone. Most are, and cost no more memory."""
+    """Give the positions of the keys that are not zero and recur. Few do, so this spares memory."""
     ordered = np.sort(keys)
     ordered = ordered[np.searchsorted(ordered, np.uint64(0), "right") :]
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
@@ -136,13 +136,14 @@ def _blocks(rows: int) -> Iterator[slice]:
 
 
 def _group_starts(ordered: NDArray[Any]) -> NDArray[np.intp]:
+    """Give each of these sorted keys the index at which its run of equal keys begins."""
     is_new = np.ones(len(ordered), bool)
     is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
     return np.maximum.accumulate(np.where(is_new, np.arange(len(ordered)), 0))
 
 
 def first_similar(signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]) -> Positions:
-    """For each row, the position of an earlier one that is nearly the same, or else its own."""
+    """Give each row the position of an earlier one that is nearly the same, or else its own."""
     firsts = positions(len(signatures))
     for ones, others in _candidates(signatures, eligible):
         is_open = firsts[ones] == ones
@@ -193,9 +194,9 @@ def _similar_pairs(signatures: NDArray[np.uint8], ones: NDArray[np.intp], others
 def band_keys(
     signatures: NDArray[np.uint8], eligible: NDArray[np.bool_]
 ) -> Iterator[tuple[int, NDArray[np.uint64]]]:
-    """Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16, or of 24 and more.
+    """Yield a number and the rows' keys for each band. The keys are written over those of the band before.
 
-    Each comes with a number of its own, and is written over the one before it.
+    Bands of 8 bins suit long rows. A short row fills few bins, so it gets bands of 16, or of 24 and more.
     """
     eights = signatures.view(np.uint64)
     widths, keys = np.zeros(len(eights), np.uint8), np.zeros(len(eights), np.uint64)

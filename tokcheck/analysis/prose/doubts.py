@@ -40,7 +40,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def other_cells(record: dict[str, Any] | None, example: Example) -> list[Cell]:
-    """The lists, texts and numbers of the columns that are not trained on, at any depth."""
+    """List the lists, texts and numbers of the columns that are not trained on, at any depth."""
     trained = {field.path[0] for field in example.fields}
     # SQuAD keeps its offsets and other answers in the same object as the answer that is trained on.
     cells = [(key, value) for key, value in (record or {}).items() if key not in trained or key == "answers"]
@@ -53,7 +53,7 @@ def other_cells(record: dict[str, Any] | None, example: Example) -> list[Cell]:
 
 
 def why_row_is_doubted(example: Example, cells: list[Cell], subject: str) -> str | None:
-    """Why no fix of what `subject` names is safe anywhere in the row."""
+    """Say why no fix of what `subject` names is safe anywhere in the row."""
     texts = [field.text for field in example.fields] + [value for _, value in cells if type(value) is str]
     said = "\n".join(each if len(each) <= 2 * REACH else f"{each[:REACH]}\n{each[-REACH:]}" for each in texts)
     if mentions(subject, said):
@@ -68,7 +68,7 @@ def why_row_is_doubted(example: Example, cells: list[Cell], subject: str) -> str
 def why_changes_are_doubted(
     example: Example, cells: list[Cell], changes: dict[int, list[Change]]
 ) -> str | None:
-    """Why the changes, which are keyed by the `id` of their field, would put the row at odds with itself."""
+    """Say why the changes, keyed by the `id` of their field, would put the row at odds with itself."""
     if not any(changes.values()):
         return None
     results = [(field, changed(field.text, changes.get(id(field), ()))) for field in example.fields]
@@ -91,17 +91,17 @@ def why_changes_are_doubted(
 
 
 def _has_tags(fields: Sequence[Field], cells: list[Cell]) -> bool:
-    """Whether a list, or a text that is nothing but labels, has an item for each word of some text."""
+    """Tell whether a list, or a text that is nothing but labels, has an item for each word of a text."""
     sizes = set()
     for key, value in (*cells, *(("", field.text) for field in fields)):
         if type(value) is list and len(value) > 1 and all(map(_is_label, value)):
             if _TAG_KEY.search(key) or _is_span(value, fields):
                 return True
             sizes.add(len(value))
-        elif type(value) is str and _LABELS.fullmatch(
-            labels := value[:REACH].strip("[] \n").replace("'", "")
-        ):
-            sizes.add(len(labels.replace(", ", " ").split()) if "[" in value else len(labels.split()))
+        elif type(value) is str:
+            labels = value[:REACH].strip("[] \n").replace("'", "")
+            if _LABELS.fullmatch(labels):
+                sizes.add(len(labels.replace(", ", " ").split()) if "[" in value else len(labels.split()))
     texts = (each for field in fields for each in (field.text, *_materials(field.text)))
     return bool(sizes) and any(len(each.split()) in sizes and not _LABELS.fullmatch(each) for each in texts)
 
@@ -116,7 +116,7 @@ def _is_span(items: list[Any], fields: Sequence[Field]) -> bool:
 
 
 def _materials(text: str) -> Iterator[str]:
-    """What an instruction may be about: the text after its last colon or line break, and that in quotes."""
+    """Yield what an instruction may be about: text in quotes, or after its last colon or line break."""
     return (found[1] or found[2] for found in _MATERIAL.finditer(text[-REACH:].rstrip("\n")))
 
 
@@ -125,7 +125,7 @@ def _counts(text: str) -> set[int]:
 
 
 def _answer_is_a_count(fields: Sequence[Field]) -> bool:
-    """This tells a question about the length of a text in any language."""
+    """Tell whether the answer is the length of a text in the prompt, in whatever language."""
     number = _ONE_NUMBER.fullmatch(fields[-1].text) if fields[-1].role in ANSWER_ROLES else None
     if not number:
         return False
@@ -137,7 +137,7 @@ def _answer_is_a_count(fields: Sequence[Field]) -> bool:
 def _breaks_copy(
     one_side: list[tuple[Field, str]], other_side: list[tuple[Field, str]], changes: dict[int, list[Change]]
 ) -> bool:
-    """Whether words that both sides have would change on the first alone."""
+    """Tell whether words that both sides have would change on the first alone."""
     if not other_side:
         return False
     old = "\0".join(field.text for field, _ in other_side)
@@ -152,7 +152,7 @@ def _breaks_copy(
 
 
 def _with_words(text: str, start: int, end: int) -> str:
-    """A stretch of text with the word on each side. It is empty for space that a copy would leave out."""
+    """Give a stretch of text with the word on each side, or "" for space that a copy would leave out."""
     before = _WORD_BEFORE.search(text, max(0, start - 10), start)
     after = _WORD_AFTER.match(text, end)
     stretch = text[before.start() if before else start : after.end() if after else end]

@@ -1,6 +1,8 @@
-"""Rough signs of a text's language, enough to respect its typography."""
+"""Guess at a text's language, well enough to respect its typography."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 
 from tokcheck.core.example import Example
 from tokcheck.core.screen import linear_test, utf8
@@ -28,10 +30,11 @@ _FOREIGN = _FRENCH | frozenset(
     niet ik dat zijn op voor der das und ist nicht ein eine zu mit och att det og ikke yang dan ini untuk
     tidak ve bir bu ang ng sa ja ei na je nie""".split()
 )
+_FRENCH_SIGNS = r"(?i)french|français|\w\s[:;]\s|[\u00a0\u202f][!?]"
 _SAMPLE = 4000
 
 
-def has_cjk(text: str) -> bool:
+def _has_cjk(text: str) -> bool:
     return not text.isascii() and linear_test(_CJK)(utf8(text)) is not None
 
 
@@ -40,9 +43,9 @@ def has_right_to_left(text: str) -> bool:
 
 
 def is_cjk_context(text: str, example: Example) -> bool:
-    """A field of only digits or marks takes the language of its row."""
-    return has_cjk(text) or (
-        any(has_cjk(field.text) for field in example.fields[:20]) and not has_english_word(text)
+    """Tell whether a text is CJK. One with no English word takes the language of its row."""
+    return _has_cjk(text) or (
+        any(_has_cjk(field.text) for field in example.fields[:20]) and not has_english_word(text)
     )
 
 
@@ -56,7 +59,7 @@ def has_english_word(text: str) -> bool:
 
 
 def is_english(text: str) -> bool:
-    """Whether no word is a sign of another language, or more are signs of English."""
+    """Tell whether no word is a sign of another language, or more are signs of English."""
     words = _WORD.findall(text[:600])
     # A name keeps its accents in any language.
     foreign = sum(not word.isascii() and not word[0].isupper() for word in words)
@@ -64,31 +67,29 @@ def is_english(text: str) -> bool:
     return not foreign or sum(word.lower() in _MORE_ENGLISH for word in words) > foreign
 
 
+@dataclass
 class EnglishTest:
-    """Whether places in a text are surely not French, which puts a space before : ; ! and ?."""
+    """This test tells where a text is surely not French, which puts a space before : ; ! and ?."""
 
-    def __init__(self, text: str, example: Example) -> None:
-        self._text = text
-        self._example = example
-        self._overall: bool | None = None
+    text: str
+    example: Example
 
     def holds_at(self, position: int, by_row: bool = True) -> bool:
-        """With `by_row`, a sentence that shows no language takes that of its row."""
-        sentence = re.split(r"[.!?\n:\"“«]", self._text[max(0, position - 120) : position])[-1]
+        """Judge the sentence at a position. With `by_row`, one that shows no language takes its row's."""
+        sentence = re.split(r"[.!?\n:\"“«]", self.text[max(0, position - 120) : position])[-1]
         french, english = _scores(sentence)
-        if french != english or not by_row:
-            return english > french
-        if self._overall is None:
-            # A row that translates has both languages, so a sentence with no sign of either is left alone.
-            whole = " ".join(field.text[:_SAMPLE] for field in self._example.fields[:20])
-            french, english = _scores(whole, len(whole))
-            self._overall = english > 4 * french and not re.search(
-                r"(?i)french|français|\w\s[:;]\s|[\u00a0\u202f][!?]", whole
-            )
-        return self._overall
+        return self._holds_for_row if french == english and by_row else english > french
+
+    @cached_property
+    def _holds_for_row(self) -> bool:
+        # A row that translates has both languages, so a sentence with no sign of either is left alone.
+        whole = " ".join(field.text[:_SAMPLE] for field in self.example.fields[:20])
+        french, english = _scores(whole, len(whole))
+        return english > 4 * french and not re.search(_FRENCH_SIGNS, whole)
 
 
 def _scores(text: str, limit: int = _SAMPLE) -> tuple[int, int]:
+    """Count the signs of French and of English at the start of a text."""
     sample = text[:limit].lower()
     words = _WORD.findall(sample)
     french = sum(map(_FRENCH.__contains__, words)) + len(_ELISION.findall(sample))

@@ -31,12 +31,12 @@ def teaches_typography(prompt: str, answer: str) -> bool:
 
 
 def differ_only_in_typography(one: str, other: str) -> bool:
-    """Then a fix could make the two answers of a preference pair equal."""
+    """Tell whether a fix could make the two answers of a preference pair equal."""
     return _letters(one) == _letters(other)
 
 
 def _letters(text: str) -> bytes:
-    """The letters and digits of a text, which are the same before and after any fix of its prose."""
+    """Give the letters and digits of a text, which are the same before and after any fix of its prose."""
     text = html.unescape(text)
     while not text.isascii() and (runs := list(mojibake_runs(text))):
         text = changed(text, runs)
@@ -66,7 +66,7 @@ def _is_near_copy(prompt: str, answer: str) -> bool:
 
 
 def _middle_recurs(shorter: str, longer: str) -> bool:
-    """A quick test that most unrelated texts fail: some of the longest words in the middle must recur."""
+    """Tell whether some of the longest words in the middle recur. Most unrelated texts fail quickly."""
     middle = len(shorter) // 2
     words = sorted(filter(str.isalpha, shorter[middle - 90 : middle + 90].split()), key=len)[-7:]
     return len(words) < 7 or sum(map(longer.__contains__, words)) >= 3
@@ -79,7 +79,7 @@ def _words(text: str) -> list[bytes]:
 
 
 def _bodies(text: str) -> set[bytes]:
-    """The words of a text, and of what is left of it without an opening or closing instruction."""
+    """Give the words of a text, and of what is left of it without an opening or closing instruction."""
     cuts = {text, _INSTRUCTION_END.split(text, 1)[-1], text.rstrip().rpartition("\n")[0]}
     cuts.add(_SENTENCE_END.split(text, 1)[-1])
     return {b" ".join(words)[:_SHORT] for words in map(_words, cuts) if len(words) > 1}
@@ -91,7 +91,7 @@ def _alike(one: bytes, other: bytes) -> bool:
 
 
 def _common_subsequence(one: bytes, other: bytes) -> int:
-    """Its length, by the bit-parallel method. difflib takes thirty times as long."""
+    """Measure the longest common subsequence, bit-parallel. difflib takes thirty times as long."""
     places = [0] * 256
     for index, byte in enumerate(one):
         places[byte] |= 1 << index

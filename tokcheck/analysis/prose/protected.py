@@ -6,6 +6,7 @@ could be either prose or code, it is masked. Every pattern here runs in linear t
 
 import re
 
+from tokcheck.core.edit import changed
 from tokcheck.core.row import Span
 from tokcheck.core.screen import linear_test, utf8
 from tokcheck.io.embedded import parse_embedded
@@ -104,24 +105,24 @@ _QUOTED = re.compile(
 )
 
 
-def _blank(match: re.Match[str]) -> str:
+def mask_match(match: re.Match[str]) -> str:
     return MASK * (match.end() - match.start())
 
 
 def without_code(text: str) -> str:
-    """Only fenced and inline code masked."""
+    """Mask only fenced and inline code."""
     if "```" in text or "~~~" in text:
         text = _without_fences(text)
-    return _INLINE_CODE.sub(_blank, text) if "`" in text else text
+    return _INLINE_CODE.sub(mask_match, text) if "`" in text else text
 
 
 def without_quotations(masked: str) -> str:
-    """Text in quotes may be a literal, whose spaces are the point."""
-    return _QUOTED.sub(_blank, masked) if any(mark in masked for mark in "\"'“‘") else masked
+    """Mask the text in quotes, which may be a literal whose spaces are the point."""
+    return _QUOTED.sub(mask_match, masked) if any(mark in masked for mark in "\"'“‘") else masked
 
 
 def prose_only(text: str) -> str:
-    """The text with everything but its prose masked."""
+    """Mask everything but the text's prose."""
     if text.startswith("```") and text.endswith("\n```") and text.count("```") == 2:
         return MASK * len(text)
     masked = without_code(text)
@@ -133,19 +134,19 @@ def prose_only(text: str) -> str:
     if encoded.translate(None, _NO_CLUE) or '"""' in masked or "'''" in masked or "www." in masked:
         for clue, pattern in (*_BLOCKS, *_INLINE):
             if clue in masked:
-                masked = pattern.sub(_blank, masked)
+                masked = pattern.sub(mask_match, masked)
     # Before any line is masked for itself, since the others of its table are known by lining up with it.
     if "\n" in masked and _GAP.search(masked):
         masked = _without_columns(masked)
     if "    " in masked or "\t" in masked or "|" in masked:
         # In a table, a tab at the end of a line stands for an empty cell.
-        masked = _TABBED_LINE.sub(_blank, masked) if _TAB_BETWEEN.search(masked) else masked
-        masked = _LAYOUT_LINE.sub(_blank, masked)
-    return _SPACED_OUT_LINE.sub(_blank, masked) if "   " in masked else masked
+        masked = _TABBED_LINE.sub(mask_match, masked) if _TAB_BETWEEN.search(masked) else masked
+        masked = _LAYOUT_LINE.sub(mask_match, masked)
+    return _SPACED_OUT_LINE.sub(mask_match, masked) if "   " in masked else masked
 
 
 def _is_json(text: str) -> bool:
-    """A list. An object is known by its braces."""
+    """Tell whether the text is a JSON list. An object is known by its braces."""
     return text[:99].lstrip().startswith("[") and parse_embedded(text) is not None
 
 
@@ -197,15 +198,11 @@ def _without_unfenced_code(text: str) -> str:
 
 
 def _mask_spans(text: str, spans: list[Span]) -> str:
-    pieces, done = [], 0
-    for start, end in spans:
-        pieces += [text[done:start], MASK * (end - start)]
-        done = end
-    return "".join([*pieces, text[done:]])
+    return changed(text, [(start, end, MASK * (end - start)) for start, end in spans])
 
 
 def _without_columns(text: str) -> str:
-    parts = _PARAGRAPH_BREAK.split(_LETTERLESS_LINE.sub(_blank, text))
+    parts = _PARAGRAPH_BREAK.split(_LETTERLESS_LINE.sub(mask_match, text))
     return "".join(
         MASK * len(part) if at % 2 == 0 and _is_aligned(part) else part for at, part in enumerate(parts)
     )
@@ -225,7 +222,7 @@ def _is_aligned(paragraph: str) -> bool:
 
 
 def _lines_up(line: str, gaps: list[Span], neighbour: str, neighbour_gaps: list[Span]) -> bool:
-    """Whether the gaps in a line seem to set its cells against those of a line nearby."""
+    """Tell whether the gaps in a line seem to set its cells against those of a line nearby."""
     wide = any(end - start > 2 for start, end in gaps)
     terse = all(len(each.split()) <= 4 and each[-1:] not in ".?!" for each in (line, neighbour))
     if neighbour_gaps and (wide or terse or len(gaps) == len(neighbour_gaps) > 1):

@@ -13,12 +13,13 @@ from itertools import accumulate, groupby, islice
 from tokcheck.analysis.prose.language import is_english
 from tokcheck.analysis.prose.protected import MASK
 from tokcheck.analysis.prose.subjects import CODE, REACH, VERSE, mentions
+from tokcheck.core.edit import Change
 from tokcheck.core.example import ANSWER_ROLES, Field
 from tokcheck.core.screen import linear_test, utf8
 
 
 class LineKind(Enum):
-    """What a line is."""
+    """A line's kind says how clearly it is prose."""
 
     BLANK = auto()
     # Code or maths that marks its own ends, and so casts no doubt on the lines around it.
@@ -33,6 +34,7 @@ class LineKind(Enum):
 
 WHOLE = (LineKind.SENTENCE, LineKind.ITEM)
 _WORDS = (*WHOLE, LineKind.FRAGMENT)
+_UNPROVEN = (LineKind.FRAGMENT, LineKind.OTHER)
 
 # Prose is spelt with letters, digits and a few marks. These are the rest, and the spellings of names in code.
 _SIGN = (
@@ -64,7 +66,7 @@ _LONG_LINE = 100
 
 
 class TextLayout:
-    """The lines of a field whose code and the like are masked, and which of them are running prose."""
+    """A layout holds the lines of a masked field, and knows which of them are running prose."""
 
     def __init__(self, field: Field, masked: str, subject: str, request: str) -> None:
         """Text near a mention of the `subject` is not taken for prose. The `request` is what its row asks."""
@@ -92,19 +94,22 @@ class TextLayout:
         return bisect_right(self._starts, position) - 1
 
     def paragraph_at(self, line: int) -> range:
-        """The numbers of its lines."""
+        """Give the numbers of the lines in this line's paragraph."""
         return self._paragraphs[line]
 
     def lines_around(self, start: int, end: int) -> list[int]:
-        """The line that holds a stretch of text or, if it is blank, the lines with text on each side."""
+        """List the line that holds a stretch of text or, if it is blank, the nearest on each side."""
         first, last = self.line_at(start), self.line_at(end)
         if first == last and self.kinds[first] is not LineKind.BLANK:
             return [first]
         after = bisect_right(self._filled, first)
         return self._filled[max(0, after - 1) : after + 1]
 
-    def is_prose(self, start: int, end: int) -> bool:
-        """Whether a stretch of text lies in running prose, or between it and a block."""
+    def in_prose(self, changes: list[Change]) -> list[Change]:
+        """Pick the changes that lie in running prose, or between it and a block."""
+        return [change for change in changes if self._is_prose(change[0], change[1])]
+
+    def _is_prose(self, start: int, end: int) -> bool:
         lines = [at for at in self.lines_around(start, end) if self.kinds[at] is not LineKind.BLOCK]
         are_running = all(self.kinds[at] in _WORDS and self._runs(self._paragraphs[at]) for at in lines)
         return bool(lines) and are_running and not self._is_near_mention(start // REACH)
@@ -118,7 +123,7 @@ class TextLayout:
         return mentions(CODE, self._request)
 
     def _is_near_mention(self, block: int) -> bool:
-        """A shorter text has been searched whole, with its row."""
+        """Search around one block of a long text. A shorter one was searched whole, with its row."""
         if len(self.text) > 2 * REACH and block not in self._mentions:
             near = self._original[max(0, block - 1) * REACH : (block + 2) * REACH]
             self._mentions[block] = mentions(self._subject, near)
@@ -133,11 +138,9 @@ class TextLayout:
         return self._is_running[paragraph]
 
     def _share_unproven(self, lines: range) -> float:
-        """How much of their text does not show itself to be prose."""
+        """Measure how much of these lines' text does not show itself to be prose."""
         whole = sum(len(self.lines[at]) for at in lines if self.kinds[at] in WHOLE)
-        rest = sum(
-            len(self.lines[at]) for at in lines if self.kinds[at] in (LineKind.FRAGMENT, LineKind.OTHER)
-        )
+        rest = sum(len(self.lines[at]) for at in lines if self.kinds[at] in _UNPROVEN)
         return rest / (whole + rest or 1)
 
     def _kind(self, at: int) -> LineKind:
@@ -178,7 +181,7 @@ class TextLayout:
 
 
 def _is_words(line: str, is_step: bool) -> bool:
-    """Whether the line is made of words, with hardly a sign among them."""
+    """Tell whether the line is made of words, with hardly a sign among them."""
     if not linear_test(_SIGN)(utf8(line)):
         return _WORD.search(line) is not None
     signs = len(_SIGNS.findall(_IDIOM.sub(" ", line)))

@@ -66,23 +66,23 @@ _ACCENTS = r"\baccent|diacriti|umlaut|combining|\bjamo\b|(?:de|pre)composed"
 _TRANSLATION = r"\btranslat(?:e|ion)\b|\btradu[cizç]|übersetz|переве[дс]|перевод|翻译|翻訳|번역"
 
 
-def _any_of(*subjects: str) -> str:
+def _union(*subjects: str) -> str:
     return f"(?i){'|'.join(subjects)}"
 
 
-ENCODINGS = _any_of(_ENCODINGS)
-CHARACTERS = _any_of(_EXACT, _ENCODINGS)
-ACCENTS = _any_of(_EXACT, _ENCODINGS, _ACCENTS)
-SPACES = _any_of(_EXACT, _SPACES, _PUNCTUATION)
-ODD_SPACES = _any_of(_EXACT, _SPACES, _PUNCTUATION, _ENCODINGS)
-QUOTES = _any_of(_EXACT, _QUOTES, _PUNCTUATION, _ENCODINGS, _TRANSLATION)
-VARIANTS = _any_of(_EXACT, _VARIANTS, _PUNCTUATION, _ENCODINGS, _TRANSLATION)
-MARKS = _any_of(_EXACT, _MARKS, _SPACES, _PUNCTUATION, _TRANSLATION)
-VERSE = _any_of(
+ENCODINGS = _union(_ENCODINGS)
+CHARACTERS = _union(_EXACT, _ENCODINGS)
+ACCENTS = _union(_EXACT, _ENCODINGS, _ACCENTS)
+SPACES = _union(_EXACT, _SPACES, _PUNCTUATION)
+ODD_SPACES = _union(_EXACT, _SPACES, _PUNCTUATION, _ENCODINGS)
+QUOTES = _union(_EXACT, _QUOTES, _PUNCTUATION, _ENCODINGS, _TRANSLATION)
+VARIANTS = _union(_EXACT, _VARIANTS, _PUNCTUATION, _ENCODINGS, _TRANSLATION)
+MARKS = _union(_EXACT, _MARKS, _SPACES, _PUNCTUATION, _TRANSLATION)
+VERSE = _union(
     r"\bpo[eè]m|\bpoe[st][iríy]|haiku|sonnet|limerick|\bverses?\b|stanza|lyrics|\brhym|\bsong\b|\brap\b|acrostic"
     r"|gedicht|\bbáse[nň]|wiersz|şiir|стих|诗|詩|俳句|歌词|歌詞|قصيدة"
 )
-CODE = _any_of(
+CODE = _union(
     r"\b(?:(?:pseudo-?)?code|sql|query|command|script|function|program|algorithm|statement|snippet|syntax"
     r"|python|java\w*|bash|shell|ruby|swift|perl|php)\b|代码|コード|код[ ае]|código"
 )

@@ -1,4 +1,4 @@
-"""What a tokenizer makes of single characters. Each is tried once, however often it occurs."""
+"""Find what a tokenizer makes of single characters. Each is tried once, however often it occurs."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,7 @@ def _known_fates(model: Model) -> dict[str, Fate]:
 
 
 def character_fates(characters: Iterable[str], model: Model) -> dict[str, Fate]:
+    """Map these characters, and any that were tried before, to what the tokenizer does with them."""
     fates = _known_fates(model)
     new = [each for each in characters if each not in fates]
     engine, unknown = model.reference, model.unknown_id
@@ -37,15 +38,13 @@ def character_fates(characters: Iterable[str], model: Model) -> dict[str, Fate]:
 
 
 def _core(text: str, is_uncased: bool) -> str:
-    """Without spacing, which decoders add at will, and without what only changes how a text is drawn."""
+    """Remove spacing, which decoders add at will, and what only changes how a text is drawn."""
     skipped = ("Cf", "Mn") if is_uncased else ("Cf",)
-    decomposed = unicodedata.normalize("NFD", text.replace("##", ""))
     kept = "".join(
-        each for each in decomposed if not each.isspace() and unicodedata.category(each) not in skipped
-    )
-    # Full-width forms and the ellipsis mean the same as their ASCII.
-    kept = "".join(
-        unicodedata.normalize("NFKC", each) if each in "…" or "！" <= each <= "～" else each for each in kept
+        # Full-width forms and the ellipsis mean the same as their ASCII.
+        unicodedata.normalize("NFKC", each) if each == "…" or "！" <= each <= "～" else each
+        for each in unicodedata.normalize("NFD", text.replace("##", ""))
+        if not each.isspace() and unicodedata.category(each) not in skipped
     )
     return kept.casefold() if is_uncased else kept
 
@@ -57,7 +56,7 @@ def unknown_characters(text: str, model: Model) -> list[str]:
 
 
 def lost_characters(batch: Batch) -> Iterator[tuple[Row, Field, list[str]]]:
-    """Each field that has any, with those characters in the order in which they come."""
+    """Yield each field that has characters which the tokenizer loses, and those in their order."""
     model, screen = batch.model, batch.text
     if model.tokenizer.is_byte_level:
         # Such a vocabulary loses only the bytes that it has no token for.

@@ -1,7 +1,7 @@
 """Tell a control token that text holds on purpose from a spare stop token, and from a mere collision."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
 
 import re2
@@ -11,7 +11,7 @@ from tokcheck.batch.context import FileContext
 from tokcheck.batch.rows import Batch
 from tokcheck.core.edit import Splice
 from tokcheck.core.example import REASONING_KEYS, Example, Field
-from tokcheck.core.row import Row
+from tokcheck.core.row import Row, Span
 from tokcheck.core.settings.declared import MAPPING
 from tokcheck.core.shipped import shipped_folder
 from tokcheck.model.model import Model
@@ -19,11 +19,8 @@ from tokcheck.model.tokenizers.collisions import control_ids, unused_controls
 
 # What ends a text or a turn in the well-known families of models.
 KNOWN_STOPS = frozenset(
-    (
-        *("<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|end|>"),
-        *("<|return|>", "</s>", "<eos>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>"),
-        "<|END_OF_TURN_TOKEN|>",
-    )
+    """<|endoftext|> <|im_end|> <|end_of_text|> <|eot_id|> <|eom_id|> <|eot|> <|end|> <|return|> </s> <eos>
+    <end_of_turn> <turn|> <｜end▁of▁sentence｜> <|END_OF_TURN_TOKEN|>""".split()
 )
 # Text in the style of Llama 2, whose turn markers are not tokens.
 _INST = "[INST]"
@@ -34,12 +31,12 @@ _LEADS_INTO_TOKEN = re.compile(r"(?i)(?:\b(?:is|are|with|tokens?|as|by|the|at|of
 
 
 def is_written_by_a_pattern(token: str, context: FileContext) -> bool:
-    """What a pattern such as --prompt wrote into a prepared row is there on purpose."""
+    """Tell whether a pattern such as --prompt wrote the token into a prepared row, and so meant it."""
     return bool(context.prepared and any(token in each for each in context.prepared.patterns))
 
 
 def is_meant(example: Example, model: Model) -> bool:
-    """Whether control tokens in this example are harmless, or are there because it is pre-rendered."""
+    """Tell whether the example's control tokens are harmless, or are there because it is pre-rendered."""
     if example.sides[0].is_chat:
         return model.tokenizer.sanitizes
     return _is_framed(example, tuple(control_ids(model)))
@@ -51,12 +48,12 @@ def _is_framed(example: Example, markers: tuple[str, ...]) -> bool:
 
 
 def family_stops(model: Model) -> set[str]:
-    """With those of its family, as <|endoftext|> is to an instruct model that stops at another."""
+    """Give the model's stop tokens and its family's, such as an instruct model's <|endoftext|>."""
     return {*model.stop_tokens, *KNOWN_STOPS.intersection(control_ids(model))}
 
 
 def spare_stop(field: Field, stops: Collection[str]) -> Splice | None:
-    """The edit that takes the stop tokens off the end of an answer, if it has any to spare."""
+    """Give the edit that takes the stop tokens off the end of an answer, if it has any to spare."""
     is_turn = field.role == "assistant" and field.path[-1] not in REASONING_KEYS and not field.joined_end
     if field.role != "completion" and not is_turn:
         return None
@@ -75,14 +72,12 @@ def spare_stop(field: Field, stops: Collection[str]) -> Splice | None:
 
 
 def colliding_rows(batch: Batch) -> list[Row]:
-    """The rows that spell an unused control token by chance, where `prepare` can keep it as text."""
+    """List the rows that spell an unused control token by chance, where `prepare` can keep it as text."""
     model, context = batch.model, batch.context
     unused = unused_controls(model) if context.export.writes_ids else {}
-    patterns = [getattr(context.settings, name) or "" for name in MAPPING]
+    patterns = str([getattr(context.settings, name) or "" for name in MAPPING])
     # A pattern such as --prompt writes its tokens on purpose, and they would become text with the others.
-    if not unused or any(
-        token in str(patterns) or is_written_by_a_pattern(token, context) for token in unused
-    ):
+    if not unused or any(token in patterns or is_written_by_a_pattern(token, context) for token in unused):
         return []
     found: dict[int, Row] = {}
     unfixed, stops = set(), family_stops(model)
@@ -91,29 +86,28 @@ def colliding_rows(batch: Batch) -> list[Row]:
         if not row.example.judges_answers and not is_meant(row.example, model):
             found[row.number] = row
             # As text, a spare stop token would teach the model to spell one at the end of each answer.
-            if (edit := spare_stop(field, stops)) and any(
-                each in field.text[edit.start :] for each in unused
-            ):
+            edit = spare_stop(field, stops)
+            if edit and any(token in field.text[edit.start :] for token in unused):
                 unfixed.add(row.number)
     return [row for number, row in found.items() if number not in unfixed]
 
 
 @cache
 def well_known() -> PackRule:
-    """The markers that template/foreign-marker knows."""
+    """Read the pack rule template/foreign-marker, which knows the markers of well-known models."""
     return read_pack(str(shipped_folder() / "packs/markers.toml")).rules[0]
 
 
-def stray_markers(field: Field, example: Example) -> Iterator[tuple[str, int]]:
-    """Each well-known marker in the field that is not there on purpose, and where it starts."""
+def stray_markers(field: Field, example: Example) -> list[Span]:
+    """Locate the well-known markers in a field that are not there on purpose."""
     found = sorted((start, end) for _, start, end in matches(well_known(), field.text, None))
     if not example.sides[0].is_chat:
         first = example.fields[0].text
         own = tuple(first[start:end] for _, start, end in matches(well_known(), first, None))
         # Rendered text may open with a system prompt of its own, and still has a marker for each turn.
         if _is_framed(example, own) or first.lstrip().startswith(_OPENERS) or len(own) > 1:
-            return
+            return []
         # It may be the model's EOS token, which some trainers need there.
         if field.role == "completion" and found and field.text[found[-1][0] :].rstrip() in KNOWN_STOPS:
             found.pop()
-    yield from ((field.text[start:end], start) for start, end in found)
+    return found

@@ -12,84 +12,81 @@ from tokcheck.io.column_types import Column
 from tokcheck.io.readers.json_document import JsonDocument
 from tokcheck.io.readers.jsonl import JsonLines
 
+# A path, what the whole file holds there, and what the part that fixes the schema holds there.
+TypedPath = tuple[FieldPath, Column, Column | None]
+
 
 def mixed_types(file: FileFacts) -> Iterator[Violation]:
+    """Report each path whose types make the loader fail, or store it as JSON."""
     for path, column, early in _typed_paths(file):
         if any(path[: len(explained)] == explained for explained in file.total(ColumnTypes).mistyped):
             continue
-        trained = _is_trained(path, file)
-        if violation := _late_arrival(path, column, early):
-            violation.severity, violation.cause = (
-                "error" if trained or file.context.dataset else None,
-                f"late {_name(path)}",
-            )
+        name, trained = _name(path), _is_trained(path, file)
+        if violation := _late_arrival(name, column, early):
+            violation.severity = "error" if trained or file.context.dataset else None
+            violation.cause = f"late {name}"
             yield violation
         elif _is_mixed(column) and (trained or column.json_text):
             rarest = min(column.types.values(), key=lambda seen: (seen.count, -seen.first.row))
-            types = listed(f"{name} ({seen.count:,})" for name, seen in column.types.items())
+            types = listed(f"{kind} ({seen.count:,})" for kind, seen in column.types.items())
             effect = "decodes its text as JSON" if column.json_text else "stores it as JSON"
             # Strings beside lists of parts are how multimodal data is written.
-            usual = path[-1] == "content" and column.types.keys() == {"text", "list"}
-            message = f"{_name(path)} holds {types}, so `datasets` {effect}"
-            yield Violation(
-                message, rarest.first, severity="error" if trained and not usual else None, cause=_name(path)
-            )
+            is_error = trained and not (path[-1] == "content" and column.types.keys() == {"text", "list"})
+            message = f"{name} holds {types}, so `datasets` {effect}"
+            yield Violation(message, rarest.first, severity="error" if is_error else None, cause=name)
 
 
 def altered_values(file: FileFacts) -> Iterator[Violation]:
+    """Report each trained path whose dates or numbers the loader changes."""
     for path, column, early in _typed_paths(file):
         if not _is_trained(path, file) or early is None:
             continue
+        name = _name(path)
         if column.types.keys() == {"text"} and column.all_dates:
-            yield Violation(
-                f"{_name(path)} holds only dates, which `datasets` turns into timestamps", cause=_name(path)
-            )
+            yield Violation(f"{name} holds only dates, which `datasets` turns into timestamps", cause=name)
         elif column.types.keys() == {"integer", "float"}:
-            message = f"{_name(path)} holds floats too, so `datasets` turns its integers into floats"
-            yield Violation(message, column.types["integer"].first, cause=_name(path))
+            message = f"{name} holds floats too, so `datasets` turns its integers into floats"
+            yield Violation(message, column.types["integer"].first, cause=name)
         elif _stored_as_json(early) and column.fragile_float:
             number, place = column.fragile_float
-            message = f"`datasets` stores {_name(path)} as JSON, which alters the number {number!r}"
-            yield Violation(message, place, cause=_name(path))
+            message = f"`datasets` stores {name} as JSON, which alters the number {number!r}"
+            yield Violation(message, place, cause=name)
 
 
-def _typed_paths(file: FileFacts) -> Iterator[tuple[FieldPath, Column, Column | None]]:
-    """Of the layouts that the loader takes as they are. It reads an array whole."""
+def _typed_paths(file: FileFacts) -> Iterator[TypedPath]:
+    """Yield the paths of a file that the loader takes as it is. It reads an array whole."""
     reader = file.source.reader
     if isinstance(reader, JsonLines):
-        yield from _paths(file.columns, file.total(ColumnTypes).early or file.columns)
+        yield from _paths((), file.columns, file.total(ColumnTypes).early or file.columns)
     elif isinstance(reader, JsonDocument) and reader.layout == "array":
-        yield from _paths(file.columns, file.columns)
+        yield from _paths((), file.columns, file.columns)
 
 
-def _paths(
-    column: Column, early: Column | None, path: FieldPath = ()
-) -> Iterator[tuple[FieldPath, Column, Column | None]]:
-    """Each path that the loader types, with what the start of the file holds there."""
+def _paths(path: FieldPath, column: Column, early: Column | None) -> Iterator[TypedPath]:
+    """Yield this path and each below it that the loader gives a type."""
     if path:
         yield path, column, early
-        if early is None or _stored_as_json(early) or _is_mixed(column):
-            return
-    assert early is not None
+    if early is None or (path and (_stored_as_json(early) or _is_mixed(column))):
+        return
     for key, child in column.keys.items():
-        yield from _paths(child, early.keys.get(key), (*path, key))
+        yield from _paths((*path, key), child, early.keys.get(key))
     if column.items:
-        yield from _paths(column.items, early.items, (*path, 0))
+        yield from _paths((*path, 0), column.items, early.items)
 
 
-def _late_arrival(path: FieldPath, column: Column, early: Column | None) -> Violation | None:
+def _late_arrival(name: str, column: Column, early: Column | None) -> Violation | None:
     if early and _stored_as_json(early):
         return None
     ending = "after the first 10 MB, so `datasets` fails to load the file"
     if early is None:
-        return Violation(f"{_name(path)} first appears {ending}", column.first)
+        return Violation(f"{name} first appears {ending}", column.first)
     if column.ragged and early.keys:
-        return Violation(f"The keys of {_name(path)} change {ending}")
-    for name, seen in column.types.items():
+        return Violation(f"The keys of {name} change {ending}")
+    for kind, seen in column.types.items():
         # The loader casts these without complaint.
-        castable = name == "integer" and not early.types.keys().isdisjoint(("float", "text"))
-        if name not in early.types and not castable:
-            return Violation(f"{_name(path)} first holds {name} {ending}", seen.first)
+        castable = kind == "integer" and not early.types.keys().isdisjoint(("float", "text"))
+        if kind not in early.types and not castable:
+            return Violation(f"{name} first holds {kind} {ending}", seen.first)
     return None
 
 

@@ -8,15 +8,9 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from tokcheck.analysis.patterns import (
-    PackPattern,
-    PackRule,
-    find_mistake,
-    masked,
-    matches,
-    read_pack,
-    screen_for,
-)
+import re2
+
+from tokcheck.analysis.patterns import PackMatch, PackRule, masked, matches, read_pack, screen_for
 from tokcheck.analysis.secrets import find_secrets, secret_rule
 from tokcheck.batch.rows import Batch
 from tokcheck.checks.support.samples import CHAT_MODEL
@@ -26,17 +20,18 @@ from tokcheck.core.finding import SEVERITIES, excerpt_at
 from tokcheck.core.paths import FieldPath, strings_in
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Rule, Sample, Violation
+from tokcheck.core.screen import QUIET
 
 _SPEAKERS = {"prompt": "user", "completion": "assistant"}
 
 
 def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
-    """A pattern that does not compile, or an example that does not hold, is an error.
+    """Yield a pack's rules. A pattern that does not compile, or an example that fails, is an error.
 
     The tests verify the shipped packs, which spares every run the time.
     """
     for index, rule in enumerate(read_pack(file).rules):
-        if not is_shipped and (error := find_mistake(rule)):
+        if not is_shipped and (error := _find_mistake(rule)):
             raise TokcheckError(f"{file}: rules[{index}].{error}.")
         is_rare = is_shipped and not rule.opt_in and not _is_anchored(rule)
         yield Rule(
@@ -56,40 +51,51 @@ def pack_rules(file: str, is_shipped: bool) -> Iterator[Rule[Batch]]:
         )
 
 
+def _find_mistake(rule: PackRule) -> str | None:
+    for index, pattern in enumerate(rule.patterns):
+        regexes = {"regex": pattern.regex, "unless": pattern.unless, "unless-text": pattern.unless_text}
+        for key, regex in regexes.items():
+            try:
+                if regex is not None and re2.compile(regex, QUIET).search("") is not None:
+                    return f"patterns[{index}].{key} matches the empty text"
+            except re2.error as error:
+                cause = error.args[0].decode() if isinstance(error.args[0], bytes) else error
+                return f"patterns[{index}].{key} is not an RE2 pattern ({cause})"
+    for key, texts, expected in (("failing", rule.failing, True), ("passing", rule.passing, False)):
+        for index, text in enumerate(texts):
+            if any(matches(rule, text, None)) != expected:
+                return f"{key}[{index}] {'is not matched' if expected else 'is matched'} by the patterns"
+    return None
+
+
 def _sample(rule: PackRule, text: str) -> Sample:
     flags = [CHAT_MODEL] * rule.unless_model_has + [f"--extend-select {rule.id}"] * rule.opt_in
     return Sample(json.dumps({"text": text}, ensure_ascii=False), " ".join(flags))
 
 
 def _check(rule: PackRule, batch: Batch) -> Iterator[Violation]:
-    reported = 0
-    screen = screen_for(rule)
-    for row, field in (
-        batch.text.matching(screen, each=True) if _is_anchored(rule) else batch.matching(screen)
-    ):
-        if (rule.roles and not {field.role, _SPEAKERS.get(field.role)} & {*rule.roles}) or (
-            rule.unless_model_has and row.number == reported
-        ):
+    reported, screen = 0, screen_for(rule)
+    suspects = batch.text.matching(screen, each=True) if _is_anchored(rule) else batch.matching(screen)
+    for row, field in suspects:
+        is_in_scope = not rule.roles or field.role in rule.roles or _SPEAKERS.get(field.role) in rule.roles
+        if not is_in_scope or (rule.unless_model_has and row.number == reported):
             continue
-        found = list(matches(rule, field.text, batch.context.model, is_json=field.role == "data"))
-        if found:
+        if found := list(matches(rule, field.text, batch.context.model, is_json=field.role == "data")):
             reported = row.number
-            yield violation_for(rule, found, row, field.path, field.text)
+            yield _violation(rule, found, row, field.path, field.text)
 
 
-def violation_for(
-    rule: PackRule, found: list[tuple[PackPattern, int, int]], row: Row, path: FieldPath, text: str
-) -> Violation:
+def _violation(rule: PackRule, found: list[PackMatch], row: Row, path: FieldPath, text: str) -> Violation:
     """Report the first of a text's most severe matches."""
     pattern, start, end = min(
-        found, key=lambda each: (SEVERITIES.index(each[0].severity or rule.severity), each[1])
+        found, key=lambda each: (SEVERITIES.index(each.pattern.severity or rule.severity), each.start)
     )
     shown = masked(text, found) if rule.mask else text
     return Violation(pattern.name, row, path, excerpt_at(shown, start, end), severity=pattern.severity)
 
 
 def _is_anchored(rule: PackRule) -> bool:
-    """Then it cannot be looked for in many fields joined together."""
+    """Tell whether a pattern has an anchor, and so cannot be looked for in many fields joined together."""
     return re.search(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]", screen_for(rule)) is not None
 
 
@@ -101,7 +107,7 @@ def secrets_in_other_columns(batch: Batch) -> Iterator[Violation]:
         for path, text in strings_in(row.record):
             is_trained = any(path[:depth] in trained for depth in range(1, len(path) + 1))
             if not is_trained and (found := find_secrets(text)):
-                yield violation_for(rule, found, row, path, text)
+                yield _violation(rule, found, row, path, text)
 
 
 def _rows_that_match(rows: list[Row], screen: Any) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""Short ways to write a rule's failing and passing samples."""
+"""These helpers write a rule's failing and passing samples."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ def rows(*records: Any, flags: str = "", template: str | None = None) -> Sample:
 
 
 def chat(*turns: str | dict[str, Any], **columns: Any) -> dict[str, Any]:
-    """A sample conversation. A turn is a message, or "role: content"."""
+    """Make a sample conversation. A turn is a message, or "role: content"."""
     messages = [
         dict(zip(("role", "content"), turn.split(": ", 1), strict=True)) if isinstance(turn, str) else turn
         for turn in turns

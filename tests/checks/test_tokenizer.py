@@ -25,7 +25,7 @@ PAIR = {"prompt": "Sky:", "completion": " blue"}
 UNTRAINED = "--select", "tokenizer/untrained-token"
 
 
-def rules_of(result):
+def found_rules(result):
     return [rule for rule, _ in result.found]
 
 
@@ -91,7 +91,7 @@ def test_stored_ids_of_text_are_judged_by_their_tokenizer(lint, maker, options):
     only = "--select", "tokenizer/ids-mismatch"
     assert lint(rows, "-m", maker, *only).found == []
     other = INSTRUCT if maker == GPT2 else GPT2
-    assert rules_of(lint(rows, "-m", other, *only)) == ["tokenizer/ids-mismatch"]
+    assert found_rules(lint(rows, "-m", other, *only)) == ["tokenizer/ids-mismatch"]
 
 
 def test_a_prepared_folder_is_checked_against_the_model_and_its_template(prepare, tokcheck):
@@ -99,7 +99,7 @@ def test_a_prepared_folder_is_checked_against_the_model_and_its_template(prepare
 
     def found(*flags):
         only = "--select", "tokenizer/ids-mismatch,labels,token"
-        return rules_of(tokcheck("lint", "out", *only, "--format", "json", *flags))
+        return found_rules(tokcheck("lint", "out", *only, "--format", "json", *flags))
 
     assert found("-m", INSTRUCT) == []
     assert "tokenizer/ids-mismatch" in found("-m", GPT2)
@@ -110,7 +110,7 @@ def test_a_prepared_folder_is_checked_against_the_model_and_its_template(prepare
 
 def test_what_is_harmless_under_trl_is_an_error_under_transformers(lint):
     assert lint([PAIR], "-m", INSTRUCT).found == []
-    found = rules_of(lint([PAIR], "-m", INSTRUCT, "--target", "transformers"))
+    found = found_rules(lint([PAIR], "-m", INSTRUCT, "--target", "transformers"))
     assert sorted(found) == ["token/missing-stop", "tokenizer/pad-is-eos"]
 
 
@@ -124,7 +124,7 @@ def test_stored_labels_must_end_on_a_stop_token(lint):
     ids = auto_tokenizer(INSTRUCT)("Sky: blue<|im_end|>")["input_ids"]
     assert lint([{"input_ids": ids, "labels": ids}], "-m", INSTRUCT).found == []
     masked = {"input_ids": ids, "labels": [*ids[:-1], -100]}
-    assert rules_of(lint([masked], "-m", INSTRUCT)) == ["token/missing-stop"]
+    assert found_rules(lint([masked], "-m", INSTRUCT)) == ["token/missing-stop"]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_stored_labels_must_end_on_a_stop_token(lint):
     ],
 )
 def test_a_doubled_special_token_is_found_and_removed(lint, prepare, model, text, expected):
-    assert rules_of(lint([{"text": text}], "-m", model, "--ignore", "vocab")) == ["token/doubled-special"]
+    assert found_rules(lint([{"text": text}], "-m", model, "--ignore", "vocab")) == ["token/doubled-special"]
     (row,), _, _ = prepare([{"text": text}], "-m", model)
     assert auto_tokenizer(model).decode(row["input_ids"]) == expected
 
@@ -145,7 +145,7 @@ def test_a_doubled_special_token_is_found_and_removed(lint, prepare, model, text
 def test_a_stop_token_that_the_generation_config_names_is_configured(lint):
     chatml = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}"
     flags = "-m", local_model(BASE), "--chat-template", write("chatml.jinja", chatml)
-    assert rules_of(lint([QUESTION], *flags)) == ["tokenizer/stop-not-configured"]
+    assert found_rules(lint([QUESTION], *flags)) == ["tokenizer/stop-not-configured"]
     write("model/generation_config.json", '{"eos_token_id": [0, 2]}')
     assert lint([QUESTION], *flags).found == []
 
@@ -194,7 +194,7 @@ def test_weights_that_cannot_be_read_are_a_skipped_check(lint, weights):
     ],
 )
 def test_text_that_a_tokenizer_cannot_keep(lint, model, answer, expected):
-    assert rules_of(lint([{"prompt": "Say:", "completion": f" {answer}"}], "-m", model)) == expected
+    assert found_rules(lint([{"prompt": "Say:", "completion": f" {answer}"}], "-m", model)) == expected
 
 
 def test_ids_with_no_text_are_judged_by_encoding_them_again(lint):
@@ -208,11 +208,11 @@ def test_ids_with_no_text_are_judged_by_encoding_them_again(lint):
 
 def test_pre_rendered_turns_on_a_base_model_end_with_no_stop_id(lint):
     rows = [{"text": "<|im_start|>user\nPing?<|im_end|>\n<|im_start|>assistant\nPong.<|im_end|>"}]
-    assert rules_of(lint(rows, "-m", BASE)) == ["tokenizer/stop-not-configured"]
+    assert found_rules(lint(rows, "-m", BASE)) == ["tokenizer/stop-not-configured"]
     assert lint(rows, "-m", INSTRUCT).found == []
 
 
 @pytest.mark.parametrize("row", [QUESTION, chat("A?", "One", "B?", "Two")])
 def test_another_familys_template_gets_one_finding_however_many_turns(lint, row):
     found = lint([row], "-m", INSTRUCT, "--chat-template", TRL_TEMPLATES / "llama3.jinja")
-    assert rules_of(found) == ["tokenizer/stop-not-configured"]
+    assert found_rules(found) == ["tokenizer/stop-not-configured"]
