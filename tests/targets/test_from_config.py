@@ -148,7 +148,7 @@ def test_an_encoding_that_plain_lint_reads_is_an_error(job, tokcheck, make):
         (lambda: factory(entry={"formatting": "sharegpt"}), sharegpt("human", "human", "gpt"), False),
     ],
 )
-def test_a_shape_is_an_error_only_if_this_config_would_misread_it(job, make, rows, is_read):
+def test_a_row_format_is_an_error_only_if_this_config_would_misread_it(job, make, rows, is_read):
     result = job(make(), rows)
     assert (
         errors(result) == set() if is_read else errors(result) & {"target/needs-prepare", "row/unknown-shape"}

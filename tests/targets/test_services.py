@@ -272,17 +272,18 @@ def test_limits_hold_lint_and_prepare(tokcheck, rows, flags, why):
 
 
 @pytest.mark.parametrize(
-    ("model", "size", "why"),
+    ("model", "rows", "size", "why"),
     [
-        ("meta.llama3-3-70b", 1000, "10,000 rows, and there are 10,400"),
-        ("gemini-2.5-pro", 5001, "5,000 validation"),
+        ("meta.llama3-3-70b", 10_400, 1000, "10,000 rows, and there are 10,400"),
+        ("gemini-2.5-pro", 5100, 5001, "5,000 validation"),
     ],
 )
-def test_validation_rows_have_limits_too(tokcheck, model, size, why):
-    flags = write("data.jsonl", chats(10_400)), "-m", model, "-o", "out", "--test-size", size
+def test_validation_rows_have_limits_too(tokcheck, model, rows, size, why):
+    checks = "-m", model, "--select", "target/limit"
+    flags = write("data.jsonl", chats(rows)), *checks, "-o", "out", "--test-size", size
     assert why in tokcheck("prepare", *flags).out
     assert tokcheck("prepare", *flags, *ANY_SIZE).status == 0
-    assert why in tokcheck("lint", "out", "-m", model).out
+    assert why in tokcheck("lint", "out", *checks).out
 
 
 def test_in_prepare_the_training_rows_must_be_enough(tokcheck):
@@ -363,3 +364,9 @@ def test_spawned_workers_count_alike(tokcheck):
         == tokcheck(*flags, "--jobs", 1).out
         != ""
     )
+
+
+def test_an_unknown_upload_format_is_named_with_the_known_ones(lint):
+    upload = 'format = "acme", shapes = ["messages"], row_keys = ["messages"]'
+    write("tokcheck.toml", f"targets.acme.service.uploads.chat = {{ {upload} }}")
+    assert 'format "acme": choose from claude, completion' in lint(chats(1), "--target", "acme").err

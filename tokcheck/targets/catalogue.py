@@ -13,33 +13,29 @@ from tokcheck.core.targets import Offer, Target
 from tokcheck.io.prepared import PreparedFolder
 from tokcheck.targets.export import Export
 from tokcheck.targets.services.export import UploadExport
-from tokcheck.targets.services.uploads import format_named
+from tokcheck.targets.services.uploads import FORMATS
 
 _DEFAULT = "trl"
 
 
 def all_targets(settings: FileSettings) -> Iterator[Target]:
-    """Each with the model that the settings name, if it offers that."""
+    """Load every target, each with the model that the settings name if it offers that."""
     return (_load(name, settings) for name in _names(settings))
 
 
 def target_for(settings: FileSettings) -> Target:
-    """With no --target, a model that only a service has implies that service."""
-    name, names = (settings.target or implied_service(settings) or _DEFAULT).lower(), _names(settings)
+    """Choose the target. With no --target, a model that only a service has implies that service."""
+    name, names = (settings.target or _implied_service(settings) or _DEFAULT).lower(), _names(settings)
     if name not in names:
         meant = next((each.name for each in all_targets(settings) if name in each.known_as), name)
-        raise TokcheckError(
-            f'Unknown target "{name}": choose from {", ".join(names)}.{did_you_mean(meant, names)}'
-        )
+        advice = did_you_mean(meant, names)
+        raise TokcheckError(f'Unknown target "{name}": choose from {", ".join(names)}.{advice}')
     target = _load(name, settings)
     if target.service and target.is_closed and settings.model and not target.model:
-        models = target.service.models
+        model, models = settings.model, target.service.models
+        advice = did_you_mean(model, models) or " A Hub id names its owner too." * (not settings.target)
         raise TokcheckError(
-            f'{target.label} has no model "{settings.model}": choose from {", ".join(models)}.'
-            + (
-                did_you_mean(settings.model, models)
-                or " A Hub id names its owner too." * (not settings.target)
-            )
+            f'{target.label} has no model "{model}": choose from {", ".join(models)}.{advice}'
         )
     return target
 
@@ -50,22 +46,17 @@ def export_for(
     """Choose the form in which the target takes its data."""
     if not target.upload:
         return Export(target, settings, is_rewritten, is_raw)
-    format_named(target.upload.format)  # A config may have named one that does not exist.
+    if (name := target.upload.format) not in FORMATS:
+        raise TokcheckError(f'An upload cannot have the format "{name}": choose from {", ".join(FORMATS)}.')
     return UploadExport(target, settings, is_rewritten, is_raw)
 
 
-def implied_service(settings: FileSettings) -> str | None:
+def _implied_service(settings: FileSettings) -> str | None:
     model = (settings.model or "/").lower()
     if "/" in model or Path(settings.model or "").exists():
         return None
-    return next(
-        (
-            each.name
-            for each in all_targets(settings)
-            if each.service and model.startswith(each.service.makes)
-        ),
-        None,
-    )
+    makers = (each for each in all_targets(settings) if each.service and model.startswith(each.service.makes))
+    return next((each.name for each in makers), None)
 
 
 def at_its_service(prepared: PreparedFolder, settings: FileSettings) -> FileSettings:
@@ -78,7 +69,7 @@ def at_its_service(prepared: PreparedFolder, settings: FileSettings) -> FileSett
     target = target_for(FileSettings(target=prepared.target))
     if target.is_closed and settings.model in (None, prepared.model):
         return replace(settings, target=prepared.target, model=prepared.model)
-    if target.upload and not target.is_closed and not implied_service(settings):
+    if target.upload and not target.is_closed and not _implied_service(settings):
         return replace(settings, target=prepared.target)
     return settings
 
@@ -98,6 +89,7 @@ def _load(name: str, settings: FileSettings) -> Target:
 
 
 def _offered(model: str, offers: dict[str, Offer]) -> str | None:
+    """Find a service's own name for a model."""
     # OpenAI names a tuned model ft:BASE:OWNER:SUFFIX:ID, and it can be tuned further.
     name = (model.split(":")[1] if model.startswith("ft:") else Path(model).name).lower()
     exact = (key for key in offers if key.lower() in (name, model.lower()))

@@ -38,6 +38,7 @@ AWKWARD = [
     "  two  spaces\tand a tab",
     "a,b.c-d",
 ]
+SMALL_SIZE = 3000
 PATTERN = "<|context|>{context}<|question|>{question}<|answer|>"
 MARKERS = "--special", "<|context|>", "--special", "<|question|>,<|answer|>"
 
@@ -52,13 +53,26 @@ def _llama_model():
     return json.loads(tokenizer.to_str())["model"]
 
 
-def base_of(name):
+def base_tokenizer(name):
     """A Llama-style one is written first. It takes a text as one word, and falls back on bytes."""
     if name != "./llama":
         return auto_tokenizer(name)
     model = _llama_model()
     LlamaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"]))).save_pretrained(name)
     return AutoTokenizer.from_pretrained(name)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """SmolLM2's tokenizer cut to its first tokens, since most of a test's time goes on saving and loading."""
+    folder = tmp_path_factory.mktemp("small")
+    auto_tokenizer(INSTRUCT).save_pretrained(folder)
+    pipeline = json.loads((folder / "tokenizer.json").read_bytes())
+    model = pipeline["model"]
+    model["vocab"] = {token: id for token, id in model["vocab"].items() if id < SMALL_SIZE}
+    model["merges"] = [pair for pair in model["merges"] if "".join(pair) in model["vocab"]]
+    write(folder / "tokenizer.json", json.dumps(pipeline))
+    return str(folder)
 
 
 @pytest.fixture
@@ -77,9 +91,11 @@ def total(tokenizer, texts):
     return sum(map(len, tokenizer(list(texts), add_special_tokens=False).input_ids))
 
 
-@pytest.mark.parametrize("name", [INSTRUCT, GPT2, ROBERTA, BERT, T5, "./llama"])
+@pytest.mark.parametrize(
+    "name", [INSTRUCT, GPT2, pytest.param(ROBERTA, marks=pytest.mark.slow), BERT, T5, "./llama"]
+)
 def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
-    base = base_of(name)
+    base = base_tokenizer(name)
     extended, report = extend(text_rows(LEARNING), name, "--add", 200)
     assert len(extended) == len(base) + 200
     assert base.get_vocab().items() <= extended.get_vocab().items()
@@ -128,20 +144,20 @@ def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
     assert [each["severity"] for each in findings] == ["info"]
 
 
-def test_with_eval_the_saving_is_exactly_that_of_the_result(extend, tokcheck):
+def test_with_eval_the_saving_is_exactly_that_of_the_result(extend, small, tokcheck):
     held_out = write("test.jsonl", text_rows(UNSEEN))
-    extended, report = extend(text_rows(LEARNING), GPT2, "--add", 50, "--eval", held_out)
+    extended, report = extend(text_rows(LEARNING), small, "--add", 50, "--eval", held_out)
     tokcheck("fix", held_out)
     cleaned = [row["text"] for row in read_lines(held_out)]
     saving = report["saving"]
     assert (saving["before"], saving["after"]) == (
-        total(auto_tokenizer(GPT2), cleaned),
+        total(auto_tokenizer(small), cleaned),
         total(extended, cleaned),
     )
 
 
 def test_what_each_row_has_alone_saves_nothing_on_held_out_rows(extend):
-    base, texts = base_of("./llama"), [chr(0x4E00 + n) * 12 for n in range(20)]
+    base, texts = base_tokenizer("./llama"), [chr(0x4E00 + n) * 12 for n in range(20)]
     extended, report = extend(text_rows(texts), "./llama", "--add", 20)
     assert total(extended, texts) < total(base, texts) / 2
     assert (report["saving"]["share"], report["is_worth_it"]) == (0, False)
@@ -149,7 +165,7 @@ def test_what_each_row_has_alone_saves_nothing_on_held_out_rows(extend):
 
 @pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5, "./llama"])
 def test_named_terms_become_one_token_and_other_words_keep_theirs(extend, name):
-    base = base_of(name)
+    base = base_tokenizer(name)
     write("glossary.txt", "Xylotrim\nstent\nXylotrimase\nIL-6\nCOVID-19\nheart failure\n")
     extended, report = extend(
         text_rows(["Xylotrim helps. A stent does not."]), name, "--terms", "glossary.txt"
@@ -165,35 +181,37 @@ def test_named_terms_become_one_token_and_other_words_keep_theirs(extend, name):
     assert extended.tokenize("in 1919") == base.tokenize("in 1919")
 
 
-def test_added_tokens_keep_their_ids_through_two_extensions(extend):
-    base = AutoTokenizer.from_pretrained(GPT2)
+def test_added_tokens_keep_their_ids_through_two_extensions(extend, small):
+    base = AutoTokenizer.from_pretrained(small)
     base.add_special_tokens({"pad_token": "<|pad|>"})
     base.add_tokens(["owlish"])
     base.save_pretrained("base")
     once, _ = extend(text_rows(LEARNING), "./base", "--add", 10, "--special", "<|answer|>")
     twice, _ = extend(text_rows(LEARNING), "./out", "--add", 10, "--special", "<|more|>", output="again")
-    assert once.convert_tokens_to_ids(["<|pad|>", "owlish", "<|answer|>"]) == [50257, 50258, 50269]
+    assert once.convert_tokens_to_ids(["<|pad|>", "owlish", "<|answer|>"]) == [
+        SMALL_SIZE + at for at in (0, 1, 12)
+    ]
     assert once.get_vocab().items() <= twice.get_vocab().items()
     record = json.loads(Path("again/tokcheck-vocab.json").read_text(encoding="utf-8"))
-    assert [each["id"] for each in record["new_tokens"]] == list(range(50259, 50281))
-    assert sorted(twice.get_vocab().values()) == list(range(50281))
+    assert [each["id"] for each in record["new_tokens"]] == list(range(SMALL_SIZE + 2, SMALL_SIZE + 24))
+    assert sorted(twice.get_vocab().values()) == list(range(SMALL_SIZE + 24))
     assert twice.decode(twice("<|answer|>a<|more|><|pad|>").input_ids, skip_special_tokens=True) == "a"
 
 
 def test_characters_that_were_spelt_in_bytes_become_tokens_and_then_words(extend):
-    base, text = base_of("./llama"), "猫头鹰在夜里"
+    base, text = base_tokenizer("./llama"), "猫头鹰在夜里"
     extended, report = extend(text_rows(f"{text} {n}" for n in range(30)), "./llama", "--add", 12)
     assert (len(base.tokenize(text)), extended.tokenize(text)) == (19, [f"▁{text}"])
     assert extended.decode(extended(text).input_ids) == base.decode(base(text).input_ids)
     assert [report["new_tokens"][-1]["piece_ids"]] == [base.encode(text, add_special_tokens=False)]
 
 
-def test_it_says_when_the_data_runs_out_and_when_it_is_not_worth_it(tokcheck):
-    command = "vocab", "extend", "data.jsonl", "-m", GPT2, "-o", "out", "--overwrite", "--add"
+def test_it_says_when_the_data_runs_out_and_when_it_is_not_worth_it(tokcheck, small):
+    command = "vocab", "extend", "data.jsonl", "-m", small, "-o", "out", "--overwrite", "--add"
     write("data.jsonl", text_rows(["Take Xylotrim."]))
     out = " ".join(tokcheck(*command, 100).out.split())
     for words in (
-        "only 3 tokens to add, of the 100",
+        "only 7 tokens to add, of the 100",
         "too rare to train",
         "too few to hold any out",
         "too few rows to tell",
@@ -237,10 +255,10 @@ def test_it_warns_of_unknown_text_and_of_a_marker_that_the_pattern_lacks(extend)
     assert unused.endswith("does not write <|c|>.")
 
 
-def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend):
+def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend, small):
     write("tokcheck.toml", 'terms = ["Xylotrim"]')
     for flags, origin in (((), "glossary"), (("--add", 2), "data")):
-        _, report = extend(text_rows(LEARNING), GPT2, *flags, "--overwrite")
+        _, report = extend(text_rows(LEARNING), small, *flags, "--overwrite")
         assert {each["origin"] for each in report["new_tokens"]} == {origin}
 
 
@@ -269,8 +287,8 @@ def test_refusals_write_nothing(tokcheck, flags, words):
     assert words in result.err
 
 
-def test_the_base_tokenizer_is_never_replaced(extend, tokcheck):
-    extend(text_rows(LEARNING), GPT2, "--add", 5)
+def test_the_base_tokenizer_is_never_replaced(extend, small, tokcheck):
+    extend(text_rows(LEARNING), small, "--add", 5)
     result = tokcheck("vocab", "extend", "data.jsonl", "-m", "./out", "-o", "out", "--add", 5, "--overwrite")
     assert "would replace the input" in result.err
 
@@ -282,22 +300,22 @@ def test_the_base_tokenizer_is_never_replaced(extend, tokcheck):
         (lambda loaded: setattr(loaded, "eos_token", "<|endoftext|>"), "the special tokens would change"),
         (lambda loaded: loaded.add_tokens(["the"]), "in another way"),
         (
-            lambda loaded: setattr(
-                loaded.backend_tokenizer, "model", auto_tokenizer(GPT2).backend_tokenizer.model
-            ),
+            lambda loaded: setattr(loaded.backend_tokenizer, "model", models.BPE({"a": 0}, [])),
             "no longer have id",
         ),
         (lambda loaded: setattr(loaded.backend_tokenizer, "decoder", None), "decode to other text"),
     ],
 )
-def test_a_tokenizer_that_does_not_load_as_it_was_saved_is_not_written(tokcheck, monkeypatch, harm, words):
+def test_a_tokenizer_that_does_not_load_as_it_was_saved_is_not_written(
+    tokcheck, small, monkeypatch, harm, words
+):
     def save_harmed(*arguments, save=extending.save_extended):
         harm(loaded := save(*arguments))
         return loaded
 
     monkeypatch.setattr(extending, "save_extended", save_harmed)
     result = tokcheck(
-        "vocab", "extend", write("data.jsonl", text_rows(LEARNING)), "-m", INSTRUCT, "-o", "out", "--add", 20
+        "vocab", "extend", write("data.jsonl", text_rows(LEARNING)), "-m", small, "-o", "out", "--add", 20
     )
     assert (result.status, Path("out").exists()) == (2, False)
     assert words in result.err
@@ -312,18 +330,18 @@ def test_nothing_is_learnt_that_training_would_not_see(extend):
     assert {each["text"].strip() in "Xylotrim" for each in report["new_tokens"]} == {True}
 
 
-def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, tokcheck):
-    extend(text_rows(["Take Xylotrim."] * 20), GPT2, "--add", 2)
+def test_a_folder_with_only_the_tokenizer_is_trained_on_its_base(extend, small, tokcheck):
+    extend(text_rows(["Take Xylotrim."] * 20), small, "--add", 2)
     lines = tokcheck("prepare", "data.jsonl", "-m", "out", "--max-length", 64, "-o", "prepared").out
-    assert f'AutoModelForCausalLM.from_pretrained("{GPT2}", dtype="float32")' in lines
+    assert f'AutoModelForCausalLM.from_pretrained("{small}", dtype="float32")' in lines
     assert 'AutoTokenizer.from_pretrained("out")' in lines
 
 
-def test_held_out_text_and_the_glossary_are_cleaned_as_the_data_is(extend):
+def test_held_out_text_and_the_glossary_are_cleaned_as_the_data_is(extend, small):
     texts = [f"Sjo\u0308gren’s case {n}." for n in range(20)]
     write("glossary.txt", "Sjo\u0308gren"), write("held.jsonl", text_rows(texts))
-    _, report = extend(text_rows(texts), GPT2, "--terms", "glossary.txt", "--eval", "held.jsonl")
+    _, report = extend(text_rows(texts), small, "--terms", "glossary.txt", "--eval", "held.jsonl")
     assert report["terms"][0]["occurrences"] == 20
     assert report["saving"]["before"] == total(
-        auto_tokenizer(GPT2), [f"Sjögren's case {n}." for n in range(20)]
+        auto_tokenizer(small), [f"Sjögren's case {n}." for n in range(20)]
     )

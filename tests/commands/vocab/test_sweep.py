@@ -105,7 +105,7 @@ def test_the_sweep_equals_training_each_size_apart(sweep, domain):
         assert {key: score[key] for key in expected} == pytest.approx(expected, rel=1e-9)
 
 
-def counter_of(texts):
+def counter_for(texts):
     return lambda tokenizer: np.bincount([id for each in tokenizer.encode_batch(texts) for id in each.ids])
 
 
@@ -117,7 +117,7 @@ def test_undoing_merges_equals_encoding_again(texts, other):
     texts = [*texts, "ACG"]
     history = MergeHistory(train_plain_bpe(texts, DOMAINS["dna"], 40))
     for size, counts, unknown in history.counts_at(
-        range(history.alphabet, history.largest + 1), counter_of([other])
+        range(history.alphabet, history.largest + 1), counter_for([other])
     ):
         tokenizer = trained_apart(texts, "dna", size)
         ids = [id for part in other.split("X") for id in tokenizer.encode(part).ids]
@@ -127,14 +127,14 @@ def test_undoing_merges_equals_encoding_again(texts, other):
 @given(st.lists(st.text("ab's1. \n\t\x1c\u00a0\u2028猫", min_size=1, max_size=20), min_size=1, max_size=5))
 def test_counting_by_word_equals_encoding_whole_texts(texts):
     tokenizer, passages = train_plain_bpe(texts * 2, DOMAINS["text"], 400), [Snippet(0, texts, 1)]
-    assert count_by_word(tokenizer, passages, int).tolist() == counter_of(texts)(tokenizer).tolist()
+    assert count_by_word(tokenizer, passages, int).tolist() == counter_for(texts)(tokenizer).tolist()
 
 
 def test_two_merges_that_make_one_token_are_not_undone():
     vocabulary = {token: id for id, token in enumerate(["a", "b", "c", "bc", "ab", "abc", "cc"])}
     merges = [("b", "c"), ("a", "b"), ("ab", "c"), ("a", "bc"), ("c", "c")]
     history = MergeHistory(Tokenizer(models.BPE(vocabulary, merges)))
-    found = {size: counts.tolist() for size, counts, _ in history.counts_at([7, 5], counter_of(["abc"]))}
+    found = {size: counts.tolist() for size, counts, _ in history.counts_at([7, 5], counter_for(["abc"]))}
     assert found == {7: [0, 0, 0, 0, 0, 1, 0], 5: [1, 0, 0, 1, 0]}
 
 

@@ -24,15 +24,15 @@ from tokcheck.core.screen import Screen
 from tokcheck.engine.rules import RULES
 
 
-def screen_of(texts):
+def screened(texts):
     rows = [Row(number, number, b"") for number in range(1, len(texts) + 1)]
     return Screen(rows, [Field(("text",), "text", text) for text in texts])
 
 
-def tally_of(chunks):
-    tally, before = words.WordTally(), 0
+def tallied(chunks, **limits):
+    tally, before = words.WordTally(**limits), 0
     for texts in chunks:
-        if counts := words.count_words(screen_of(texts)):
+        if counts := words.count_words(screened(texts)):
             tally.add(counts, 0, before, before)
         before += len(texts)
     return tally
@@ -50,20 +50,19 @@ def test_counts_equal_a_plain_count(chunks):
     for word, total in Counter(word for row in rows for word in row).items():
         numbers = [number for number, row in enumerate(rows, 1) if word in row]
         expected[word.encode()] = [total, 0, numbers[0], numbers[0], len(numbers)]
-    tally = tally_of(chunks)
+    tally = tallied(chunks)
     assert dict(zip(tally.words, tally.stats.tolist(), strict=True)) == expected
 
 
-def test_the_tally_is_bounded_and_keeps_the_common_words(monkeypatch):
-    monkeypatch.setattr(words, "_MAX_WORDS", 20)
-    tally = tally_of([[f"common common word{n}a word{n}b"] for n in range(100)])
+def test_the_tally_is_bounded_and_keeps_the_common_words():
+    tally = tallied([[f"common common word{n}a word{n}b"] for n in range(100)], capacity=20)
     assert len(tally.words) <= 20
     assert tally.stats[tally.words.index(b"common"), 0] == 200
 
 
 @given(st.lists(st.text("ab \n", max_size=5), max_size=6))
 def test_a_screen_finds_the_fields_that_a_plain_search_does(texts):
-    screen = screen_of(texts)
+    screen = screened(texts)
     expected = [text for text in texts if re.search(r"[ab] \n|^ |b\Z", text)]
     by_bytes = screen.having((b"ab", b" ", b"\n"), (b"\0", b" "), (b"b", b"\0"))
     assert [field.text for _, field in by_bytes] == expected
@@ -72,7 +71,7 @@ def test_a_screen_finds_the_fields_that_a_plain_search_does(texts):
 
 @given(st.lists(st.text(st.sampled_from("a\0\x7f\x80é猫\ud83d\ude00🦉"), max_size=5), max_size=6))
 def test_a_screen_knows_the_characters_of_its_fields(texts):
-    assert screen_of(texts).characters() == set("".join(texts))
+    assert screened(texts).characters() == set("".join(texts))
 
 
 @pytest.mark.parametrize("name", [INSTRUCT, BERT, T5])

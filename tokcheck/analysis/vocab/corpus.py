@@ -1,4 +1,4 @@
-"""The text that a vocabulary is learnt from: a bounded sample of passages, with some held out."""
+"""A corpus is the text that a vocabulary is learnt from: a bounded sample, with some held out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,6 @@ RARE = 10
 _PASSAGE = 8000
 _MIN_PASSAGES = 10
 _MAX_HELD_OUT_BYTES = 4_000_000
-_MEGABYTE = 1_000_000
 
 
 class Sampling(Struct, frozen=True):
@@ -21,8 +20,13 @@ class Sampling(Struct, frozen=True):
     # For DNA, which is made one plain sequence and cut to this length.
     piece: int | None = None
 
+    def up_to(self, megabytes: float | None) -> "Sampling":
+        return Sampling(megabytes or self.megabytes, self.piece)
+
 
 class Snippet(Struct, gc=False):
+    """A snippet is one passage of the corpus: a row's texts, or a part of a long one."""
+
     # A hash, so that copies fall on the same side and the order of the rows does not matter.
     key: int
     texts: list[str]
@@ -34,13 +38,14 @@ class Corpus:
     learning: list[Snippet]
     # Empty when there are too few passages to spare any.
     held_out: list[Snippet]
-    # Of all the text that there was to learn from.
+    # The size of all the text that there was to learn from.
     available_bytes: int
     is_sampled: bool
     # The held-out passages are those of --eval, and never to be learnt from.
     has_eval: bool
 
     def holding_out(self, share: float) -> "Corpus":
+        """Set a share of the passages aside, unless --eval gave some or there are too few."""
         if self.has_eval or len(keys := sorted({each.key for each in self.learning})) < _MIN_PASSAGES:
             return self
         share = min(share, _MAX_HELD_OUT_BYTES / total_size(self.learning))
@@ -67,14 +72,12 @@ def texts_in(passages: Sequence[Snippet]) -> list[str]:
 
 
 class Sampler:
-    """Keeps the passages with the lowest keys, so a sample is spread evenly over all the input."""
+    """A sampler keeps the passages with the lowest keys, so its sample is spread over all the input."""
 
     def __init__(self, sampling: Sampling) -> None:
         self._piece = sampling.piece
-        self._learning, self._held_out = (
-            _Pool(int(sampling.megabytes * _MEGABYTE)),
-            _Pool(_MAX_HELD_OUT_BYTES),
-        )
+        self._learning = _Pool(int(sampling.megabytes * 1e6))
+        self._held_out = _Pool(_MAX_HELD_OUT_BYTES)
 
     def add(self, rows: list[list[str]], is_held_out: bool) -> None:
         for texts in rows:
@@ -102,20 +105,22 @@ class Sampler:
 
 
 def _plain_sequence(text: str) -> str:
-    """DNABERT's data has overlapping k-mers, in which each base stands k times."""
+    """Join a sequence's words. DNABERT's data has overlapping k-mers, with each base k times."""
     words = text.split()
     overlap = len(words) > 2 and all(len(one) > 1 and one[1:] == other[:-1] for one, other in pairwise(words))
     return words[0] + "".join(word[-1] for word in words[1:]) if overlap else "".join(words)
 
 
 def _cut_near(text: str, start: int) -> int:
-    """Before the space that leads a word, where a tokenizer would cut too."""
+    """Find where a passage ends: before the space that leads a word, where a tokenizer cuts too."""
     end = start + _PASSAGE
     space = text.rfind(" ", start + _PASSAGE // 2, end) if end < len(text) else -1
     return end if space < 0 else space
 
 
 class _Pool:
+    """A pool holds the passages with the lowest keys that fit in `capacity` bytes."""
+
     def __init__(self, capacity: int) -> None:
         self.offered = 0
         self._capacity = capacity

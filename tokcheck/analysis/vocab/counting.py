@@ -1,4 +1,4 @@
-"""Count each id in a corpus, up to the last that is used."""
+"""Count each id in a corpus. `advance` is told of each batch's bytes."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ def count_tokens(backend: Any, passages: Sequence[Snippet], advance: Callable[[i
 
 
 def count_by_word(backend: Any, passages: Sequence[Snippet], advance: Callable[[int], None]) -> Counts:
-    """The same for a byte-level tokenizer, which cuts before each lone space, so a word is encoded once."""
+    """Count for a byte-level tokenizer, which cuts before each lone space, so a word is encoded once."""
     openings: Counter[str] = Counter()
     others: Counter[str] = Counter()
     for batch in in_batches(passages):

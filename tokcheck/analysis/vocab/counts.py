@@ -1,4 +1,4 @@
-"""How often each id occurs, as an array."""
+"""Counts say how often each id occurs, in an array that ends at the last id in use."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ Counts = NDArray[np.int64]
 
 
 def added(counts: Counts, more: Counts) -> Counts:
-    """Of two arrays that each end at their last token in use."""
+    """Add two counts, which may differ in length."""
     size = max(len(counts), len(more))
     return np.pad(counts, (0, size - len(counts))) + np.pad(more, (0, size - len(more)))
 

@@ -1,4 +1,4 @@
-"""The kinds of data that a new tokenizer can be for."""
+"""A domain is the kind of data that a new tokenizer is for."""
 
 from collections.abc import Sequence
 
@@ -17,54 +17,28 @@ _MOSTLY = 0.9
 class Domain(Struct, frozen=True):
     name: str
     label: str
-    # The columns that are read from a table of no known shape.
+    # The columns that are read from a table of no known row format.
     columns: tuple[str, ...]
     # What its notation allows. Text is bytes.
     alphabet: str
     sampling: Sampling
-    # The ends of the sweep, and the first size and the step of the paper's.
-    smallest: int
-    largest: int
-    paper_start: int
-    paper_step: int
+    # The ends of the sweep, and the first size and the step of the paper's. The defaults suit sequences.
+    ends: tuple[int, int] = (250, 32_000)
+    paper_steps: tuple[int, int] = (500, 500)
 
 
 # A sequence is one long word, and training on those takes many times the memory that prose does.
 DOMAINS = {
-    each.name: each
-    for each in (
-        Domain("text", "text", (), "", Sampling(), 500, 256_000, 2000, 2500),
-        Domain(
-            "dna",
-            "DNA",
-            ("sequence", "seq", "dna"),
-            NUCLEOTIDES,
-            Sampling(10, piece=500),
-            250,
-            32_000,
-            500,
-            500,
-        ),
-        Domain(
-            "smiles",
-            "SMILES",
-            ("smiles", "canonical_smiles", "smi"),
-            _SMILES,
-            Sampling(20),
-            250,
-            32_000,
-            500,
-            500,
-        ),
-    )
+    "text": Domain("text", "text", (), "", Sampling(), ends=(500, 256_000), paper_steps=(2000, 2500)),
+    "dna": Domain("dna", "DNA", ("sequence", "seq", "dna"), NUCLEOTIDES, Sampling(10, piece=500)),
+    "smiles": Domain("smiles", "SMILES", ("smiles", "canonical_smiles", "smi"), _SMILES, Sampling(20)),
 }
 
 
 def domain_named(name: str) -> Domain:
     if name.lower() not in DOMAINS:
-        raise TokcheckError(
-            f'--domain cannot be "{name}": choose from {", ".join(DOMAINS)}.{did_you_mean(name, DOMAINS)}'
-        )
+        advice = did_you_mean(name, DOMAINS)
+        raise TokcheckError(f'--domain cannot be "{name}": choose from {", ".join(DOMAINS)}.{advice}')
     return DOMAINS[name.lower()]
 
 

@@ -1,4 +1,4 @@
-"""Whether a tokenizer splits the long words of English data more often than those of ordinary English."""
+"""Tell whether a tokenizer splits the long words of English data more often than ordinary English's."""
 
 import math
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ _MAX_FOREIGN = 0.1
 
 
 class Fragmentation(Struct, frozen=True):
-    """Shares of all words: those that are long, in lower case, and split into many pieces."""
+    """This gives the share of all words that are long, in lower case, and split into many pieces."""
 
     share: float
     ordinary_share: float
@@ -43,9 +43,9 @@ class Fragmentation(Struct, frozen=True):
 def measure_fragmentation(
     tally: WordTally, model: Model, engine: Engine, only_if_high: bool = False
 ) -> Fragmentation | None:
-    """None for data that is not English, where long words split for being foreign.
+    """Compare the data with ordinary English. Other languages give None, since their words split anyway.
 
-    With `only_if_high`, also None as soon as it is certain not to be, which spares most of the encoding.
+    `only_if_high` gives None as soon as the share cannot be high, which spares most of the encoding.
     """
     counts = tally.stats[:, 0]
     english, foreign = (counts @ tally.where(frozenset(each).__contains__) for each in (_ENGLISH, _FOREIGN))
@@ -54,9 +54,8 @@ def measure_fragmentation(
     lengths = tally.lengths()
     long = np.flatnonzero((lengths >= LONG_WORD) & (lengths <= MAX_LETTERS))
     found = zip(map(tally.words.__getitem__, long.tolist()), counts[long].tolist(), strict=True)
-    split = _split_words(
-        {word.decode(): number for word, number in found if word.islower() and word.isalpha()}, model, engine
-    )
+    lower_case = {word.decode(): number for word, number in found if word.islower() and word.isalpha()}
+    split = _split_words(lower_case, model, engine)
     occurrences = sum(split.values())
     # Words come in clumps, so one that is much repeated says little of the rest: this is two deviations.
     chance = 2 * math.hypot(*split.values())
@@ -80,7 +79,7 @@ def _split_words(counts: Mapping[str, int], model: Model, engine: Engine) -> dic
 
 @cache
 def _ordinary_english() -> tuple[list[dict[str, int]], int]:
-    """Batches of long words with their counts, and the number of words of any kind that they stand among."""
+    """Read batches of long words with their counts, and the number of all words in their source."""
     text = (shipped_folder() / "english.txt").read_text(encoding="ascii")
     (total,), *lines = (line.split() for line in text.splitlines() if not line.startswith("#"))
     counted = [(word, int(number)) for number, *words in lines for word in words]

@@ -1,4 +1,4 @@
-"""Terms that the user names, and where the data has them. A term may be a phrase, or hold symbols."""
+"""Read the terms that the user names, and find them in the data. A term may be a phrase, or hold symbols."""
 
 import csv
 import re
@@ -22,6 +22,8 @@ _MAX_CHARACTERS = 200
 
 
 class Mentions(Struct):
+    """This says where and how the data has one term."""
+
     # As the text spells it, after a space where it has one.
     forms: Counter[str]
     rows: int
@@ -33,7 +35,7 @@ class Mentions(Struct):
 
 
 def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    """From the terms themselves, or the path of a file."""
+    """Give the distinct terms of a setting, which holds them or names their file."""
     if not isinstance(named, str):
         return _distinct(named or ())
     try:
@@ -45,13 +47,11 @@ def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
         text = content[encoding.mark_length :].decode(encoding.codec)
     except UnicodeDecodeError as error:
         number, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
-        raise TokcheckError(
-            f"{named}:{number} has 0x{byte:02X}, which is not UTF-8: save it as UTF-8."
-        ) from None
+        where = f"{named}:{number} has 0x{byte:02X}"
+        raise TokcheckError(f"{where}, which is not UTF-8: save it as UTF-8.") from None
     if "\0" in text:
-        raise TokcheckError(
-            f"The glossary {named} has NUL bytes: save it as UTF-8, with a term on each line."
-        )
+        advice = "save it as UTF-8, with a term on each line"
+        raise TokcheckError(f"The glossary {named} has NUL bytes: {advice}.")
     lines = _entries(text, named)
     for number, line in enumerate(lines, 1):
         if len(line) > _MAX_CHARACTERS:
@@ -62,7 +62,7 @@ def read_glossary(named: str | tuple[str, ...] | None) -> tuple[str, ...]:
 
 
 def _entries(text: str, name: str) -> list[str]:
-    """A line each, the first column of a table, or a JSON list."""
+    """Read a term from each line, from the first column of a table, or from a JSON list."""
     suffix = Path(name).suffix.lower()
     try:
         if suffix == ".jsonl" and not text.lstrip().startswith("["):
@@ -87,7 +87,7 @@ def _distinct(terms: Sequence[str]) -> tuple[str, ...]:
 
 
 def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
-    """In any letter case, but for a term in capitals: WHO is not "who"."""
+    """Find the terms in any letter case, but for a term in capitals: WHO is not the word who."""
     written = "\0".join(field.text for field in screen.fields)
     # Of all characters, only this one grows in lower case, which would shift the places after it.
     lowered = written.replace("İ", "I").lower()
@@ -102,14 +102,13 @@ def find_mentions(screen: Screen, terms: Sequence[str]) -> dict[str, Mentions]:
         if places := list(_positions(term, written) if term.isupper() else _positions(folded, lowered)):
             rows = [screen.rows[bisect_right(starts, at) - 1] for at, _ in places]
             forms = Counter(written[at - (written[at - 1 : at] == " ") : end] for at, end in places)
-            found[term] = Mentions(
-                forms, len({row.number for row in rows}), Place(rows[0].number, rows[0].line)
-            )
+            first = Place(rows[0].number, rows[0].line)
+            found[term] = Mentions(forms, len({row.number for row in rows}), first)
     return found
 
 
 def _positions(term: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where it stands as a word of its own. A phrase may run over a line's end."""
+    """Yield where a term stands as a word of its own. A phrase may run over a line's end."""
     search, start = re.compile(r"\s++".join(map(re.escape, term.split()))).search, 0
     while found := search(text, start):
         at, end = found.span()
@@ -124,7 +123,7 @@ def _are_joined(*neighbours: str) -> bool:
 
 
 def add_mentions(total: dict[str, Mentions], later: dict[str, Mentions], before: Place) -> None:
-    """`before` has the file of the later ones, and the rows and lines that precede their chunk."""
+    """Add a later chunk's mentions. `before` has its file, and the rows and lines that precede it."""
     for term, each in later.items():
         first = Place(before.row + each.first.row, before.line + each.first.line, before.file)
         earlier = total.setdefault(term, Mentions(Counter(), 0, first))

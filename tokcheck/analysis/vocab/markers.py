@@ -1,4 +1,4 @@
-"""The special tokens that a user asks for, to mark the parts of a task."""
+"""Read the markers of --special: tokens that a user asks for, to mark the parts of a task."""
 
 import re
 from collections.abc import Sequence

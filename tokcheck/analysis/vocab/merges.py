@@ -1,4 +1,4 @@
-"""One trained BPE as every smaller one: training to a size makes the same merges, and stops sooner."""
+"""Treat one trained BPE as every smaller one: training to a size makes the same merges, and stops sooner."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -14,8 +14,9 @@ _UNKNOWN = "un known"
 
 
 class MergeHistory:
+    """This cuts a trained BPE back to smaller sizes. It changes the tokenizer that it is given."""
+
     def __init__(self, tokenizer: Any) -> None:
-        """It takes the tokenizer over."""
         model = json.loads(tokenizer.to_str())["model"]
         self._tokenizer = tokenizer
         self._vocabulary: dict[str, int] = model["vocab"]
@@ -27,7 +28,7 @@ class MergeHistory:
     def counts_at(
         self, sizes: Sequence[int], count: Callable[[Any], Counts]
     ) -> Iterator[tuple[int, Counts, int]]:
-        """Each size from the largest down, with its tokens' counts and the number of unknown tokens.
+        """Yield each size from the largest down, with its tokens' counts and the number of unknown tokens.
 
         `count` encodes the text with the tokenizer that it is given. The text is encoded once. Undoing a
         merge then hands its token's count to its two parts.
@@ -47,7 +48,7 @@ class MergeHistory:
             yield size, np.array(counts, np.int64), unknown
 
     def _cut_to(self, size: int) -> Any:
-        """With an unknown token after the others."""
+        """Cut the tokenizer to `size` tokens, with an unknown token after them."""
         vocabulary = {token: id for token, id in self._vocabulary.items() if id < size} | {_UNKNOWN: size}
         merges = self._made.index(size - 1) + 1 if size > self.alphabet else 0
         self._tokenizer.model = models.BPE(vocabulary, self._pairs[:merges], unk_token=_UNKNOWN)

@@ -1,7 +1,4 @@
-"""How a tokenizer splits a word as it stands in a sentence.
-
-That is after a space. Without one, even common words split.
-"""
+"""Split a word as it stands in a sentence, which is after a space. Without one, even common words split."""
 
 from collections.abc import Sequence
 
@@ -16,7 +13,7 @@ def ids_after_a_space(words: Sequence[str], engine: Engine) -> Encoded:
 
 
 def piece_counts(encoded: Encoded, engine: ExactEngine) -> NDArray[np.int64]:
-    """Of `ids_after_a_space`. A token that is only the leading space is not a piece of the word."""
+    """Count the pieces in `ids_after_a_space`. A token that is only the leading space is not one."""
     counts = np.diff(encoded.bounds)
     firsts = np.append(encoded.flat, 0)[encoded.bounds[:-1]]
     for id in _space_ids(engine):
@@ -31,7 +28,7 @@ def _space_ids(engine: ExactEngine) -> set[int]:
 
 
 def fewest_pieces(forms: Sequence[str], engine: ExactEngine) -> list[str]:
-    """The text of each piece, for the form that has the fewest."""
+    """Give the text of each piece, for the form that has the fewest."""
     ids = min(ids_after_a_space(forms, engine).rows(), key=len).tolist()
     has_space = len(ids) > 1 and not engine.decode(ids[:1]).strip()
     pieces: list[str] = []

@@ -13,11 +13,9 @@ MIN_MEDIAN_COUNT = 20
 _PARAMETERS_PER_WIDTH_CUBED = 12 / 64
 _USUAL_WIDTH = 768
 
-Limit = Literal["corpus size", "largest size", "embedding share"]
-
 
 class Score(Struct, frozen=True):
-    """Of one size. docs/sizing.md describes each field."""
+    """A score describes one vocabulary size. docs/sizing.md describes each field."""
 
     size: int
     r2: float | None
@@ -28,11 +26,13 @@ class Score(Struct, frozen=True):
     median_count: float
     embedding_parameters: int
     embedding_share: float
-    # Of training on the same text, against the smallest size.
+    # The cost of training on the same text, against the smallest size.
     relative_flops: float
 
 
 class Architecture(Struct, frozen=True):
+    """This describes the model that the vocabulary is for."""
+
     hidden_size: int
     # Without the embeddings, which change with the size.
     params: int
@@ -55,14 +55,14 @@ class Architecture(Struct, frozen=True):
         return self.embedding_parameters(size) / (self.params + self.embedding_parameters(size))
 
     def flops_per_token(self, size: int) -> int:
-        """Looking up an embedding is free, but the output layer is a product like any other."""
+        """Count a token's FLOPs in training. Looking up an embedding is free, but the output layer is not."""
         return 6 * (self.params + size * self.hidden_size)
 
 
 class Recommendation(Struct, frozen=True):
     # None when no size will do, and then `limited_by` says why.
     size: int | None
-    limited_by: Limit | None
+    limited_by: Literal["corpus size", "largest size", "embedding share"] | None
     # The smallest that is near the best R², and the largest whose median token is seen often enough.
     fit_size: int | None
     support_size: int | None
@@ -79,7 +79,7 @@ class PaperRule(Struct, frozen=True):
 
 
 def grid(smallest: int, largest: int) -> list[int]:
-    """Each size is about √2 times the last."""
+    """List sizes of which each is about √2 times the last."""
     steps = round(2 * math.log2(largest / smallest))
     exact = (smallest * 2 ** (step / 2) for step in range(steps + 1))
     return [int(float(f"{size:.{2 if size < 1e5 else 3}g}")) for size in exact]

@@ -1,9 +1,7 @@
 """Find the recurring terms that a tokenizer splits into many pieces."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -32,7 +30,7 @@ class Term(Struct, frozen=True):
     term: str
     pieces: list[str]
     occurrences: int
-    # Exact when "term rows" was gathered. Otherwise a row may count once for each letter case.
+    # Exact if the tally folds rows. Otherwise a row may count once for each letter case.
     rows: int
     # None for a term of the glossary that the data lacks.
     first: Place | None
@@ -44,16 +42,16 @@ class Term(Struct, frozen=True):
 
 
 class Thresholds(Struct, frozen=True):
+    """A word must reach each of these to be listed as a term."""
+
     pieces: int
     occurrences: int
     rows: int
 
     @staticmethod
     def of(settings: FileSettings, rows: int) -> "Thresholds":
-        occurrences, spread = (2, 1) if rows < _FEW_ROWS else (5, 2)
-        return Thresholds(
-            settings.min_pieces, settings.min_occurrences or occurrences, settings.min_rows or spread
-        )
+        times, spread = (2, 1) if rows < _FEW_ROWS else (5, 2)
+        return Thresholds(settings.min_pieces, settings.min_occurrences or times, settings.min_rows or spread)
 
 
 def by_cost(terms: Sequence[Term]) -> list[Term]:
@@ -72,18 +70,20 @@ def glossary_terms(
 def fragmented_terms(
     tally: WordTally, model: Model, least: Thresholds, most: int, known: Sequence[str] = ()
 ) -> list[Term]:
-    """The `most` that cost the most extra tokens, dearest first; 0 for all. The `known` are left out."""
-    keys, slots = _term_keys(tally)
+    """List the `most` terms that cost the most extra tokens, or all for 0, without the `known` ones."""
+    slots = np.flatnonzero(tally.where(_is_term))
+    # The spellings of a term, in any letter case, share an id.
+    keys = (tally.words[slot].decode().lower().encode() for slot in slots.tolist())
     ids: dict[bytes, int] = {}
-    term_of = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
-    totals = np.bincount(term_of, tally.stats[slots, 0], len(ids)).astype(np.int64)
+    term_ids = np.array([ids.setdefault(key, len(ids)) for key in keys], np.intp)
+    totals = np.bincount(term_ids, tally.stats[slots, 0], len(ids)).astype(np.int64)
     # No term has more pieces than bytes, so most need never be encoded.
     ceilings = totals * np.fromiter(map(len, ids), np.int64)
     recurring = np.flatnonzero(totals >= least.occurrences)
     queue = recurring[np.argsort(-ceilings[recurring], kind="stable")].tolist()
 
     names, examples = list(ids), np.zeros(len(ids), np.intp)
-    examples[term_of] = slots
+    examples[term_ids] = slots
     # In pre-rendered text, "endoftext" is part of one token.
     markers = (token.text.strip("<|/>[]") for token in model.control_tokens)
     left_out = {name.lower().encode() for name in (*markers, *known)}
@@ -98,7 +98,7 @@ def fragmented_terms(
         for index, pieces in zip(batch, np.diff(encoded.bounds).tolist(), strict=True):
             if pieces < least.pieces or totals[index] * (pieces - 1) < floor or names[index] in left_out:
                 continue
-            term = _describe(slots[term_of == index], tally, model)
+            term = _describe(slots[term_ids == index], tally, model)
             if term.rows >= least.rows and _splits_in_any_case(term, least.pieces, model):
                 top.append(term)
                 if most and len(top) >= most:
@@ -107,42 +107,29 @@ def fragmented_terms(
     return by_cost(top)
 
 
-def _term_keys(tally: WordTally) -> tuple[list[bytes], NDArray[np.intp]]:
-    """Each term in lower case, with the index of its word."""
-    words, lengths = tally.words, tally.lengths()
-    # Most words are ASCII letters, which the general case below would treat the same.
-    is_plain = tally.where(bytes.isalpha)
-    slots = np.flatnonzero(is_plain & (lengths >= _MIN_LETTERS) & (lengths <= MAX_LETTERS)).tolist()
-    keys = list(map(bytes.lower, map(words.__getitem__, slots)))
-    others = np.flatnonzero(~is_plain).tolist()
-    for slot in compress(others, map(_NO_SYMBOL.fullmatch, map(words.__getitem__, others))):
-        if _is_term(text := words[slot].decode()):
-            keys.append(text.lower().encode())
-            slots.append(slot)
-    return keys, np.array(slots, np.intp)
-
-
-def _is_term(word: str) -> bool:
-    if _LETTERS.fullmatch(word):
+def _is_term(spelling: bytes) -> bool:
+    if spelling.isalpha():  # Most words are ASCII letters, which need no pattern.
+        return _MIN_LETTERS <= len(spelling) <= MAX_LETTERS
+    if not _NO_SYMBOL.fullmatch(spelling):
+        return False
+    if _LETTERS.fullmatch(word := spelling.decode()):
         return _MIN_LETTERS <= len(word) <= MAX_LETTERS
     return bool(_NAME.fullmatch(word)) and not _HEXADECIMAL.fullmatch(word)
 
 
 def _describe(slots: NDArray[np.intp], tally: WordTally, model: Model) -> Term:
-    found = tally.stats[slots].tolist()
-    spellings = Counter(
-        {tally.words[slot].decode(): each[0] for slot, each in zip(slots, found, strict=True)}
-    )
-    forms = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
-    pieces = fewest_pieces(forms, model.reference)
-    places = {(file, row, line) for _, file, row, line, _ in found}
-    rows = [each[4] for each in found]
+    """Join the words at these places in the tally, which spell one term."""
+    stats = tally.stats[slots]
+    times, rows, places = stats[:, 0], stats[:, 4], set(map(tuple, stats[:, 1:4].tolist()))
+    spellings = sorted(zip(-times, (tally.words[slot].decode() for slot in slots), strict=True))
+    forms = [form for _, form in spellings]
     file, row, line = min(places)
-    is_one_row = not tally.folds_rows and len(places) == max(rows) == 1
-    return Term(forms[0], pieces, spellings.total(), 1 if is_one_row else sum(rows), Place(row, line, file))
+    spread = 1 if not tally.folds_rows and len(places) == rows.max() == 1 else int(rows.sum())
+    pieces = fewest_pieces(forms, model.reference)
+    return Term(forms[0], pieces, int(times.sum()), spread, Place(row, line, file))
 
 
 def _splits_in_any_case(term: Term, pieces: int, model: Model) -> bool:
-    """A common word in capitals is no term."""
+    """Tell whether the term splits in other letter cases too. A common word in capitals is no term."""
     other_cases = [term.term.lower(), term.term.capitalize()]
     return min(len(term.pieces), len(fewest_pieces(other_cases, model.reference))) >= pieces

@@ -6,73 +6,55 @@ from typing import Any, Literal
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tokcheck.analysis.vocab.domains import NUCLEOTIDES, Domain
+from tokcheck.core.errors import TokcheckError
 
 Algorithm = Literal["bpe", "unigram", "wordpiece"]
 
 _MIN_FREQUENCY = 2
 # WordPiece gives up on a longer word, and its time grows with the square of a word's length.
 _MAX_WORDPIECE = 100
-_ROLES = ("pad_token", "unk_token", "bos_token", "eos_token", "mask_token")
-_ENCODER_ROLES = ("pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
-
-
-class SizeTooSmallError(Exception):
-    """The message says why, as a clause."""
-
-
-def special_tokens_for(algorithm: Algorithm) -> dict[str, str]:
-    """By role. WordPiece has BERT's, since it is for encoders."""
-    if algorithm == "wordpiece":
-        return dict(zip(_ENCODER_ROLES, ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"), strict=True))
-    return dict(zip(_ROLES, ("<pad>", "<unk>", "<s>", "</s>", "<mask>"), strict=True))
+_USUAL_TOKENS = {"pad": "<pad>", "unk": "<unk>", "bos": "<s>", "eos": "</s>", "mask": "<mask>"}
+_BERT_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+# The special tokens of each algorithm, by role. WordPiece has BERT's, since it is for encoders.
+SPECIAL_TOKENS = {"bpe": _USUAL_TOKENS, "unigram": _USUAL_TOKENS, "wordpiece": _BERT_TOKENS}
 
 
 def train_plain_bpe(texts: Iterable[str], domain: Domain, size: int) -> Any:
-    """With no special token, as in He, Zeng and Jiang's code."""
-    return _train(texts, domain, "bpe", size, [], None)
+    """Train a BPE with no special token, as He, Zeng and Jiang's code does."""
+    return _train(texts, domain, "bpe", size, [])
 
 
 def train_tokenizer(
     texts: list[str], domain: Domain, algorithm: Algorithm, size: int, markers: Sequence[str]
 ) -> Any:
-    """`size` counts the special tokens too."""
-    roles = special_tokens_for(algorithm)
+    """Train a tokenizer of at most `size` tokens, with the special ones."""
+    roles = SPECIAL_TOKENS[algorithm]
     special = [*roles.values(), *markers]
     # Each of the domain's own characters gets a token, in WordPiece one for inside a word too, even if the
     # text lacks it. Otherwise one N would make a whole sequence unknown.
     texts = [*texts, *(each * 2 for each in domain.alphabet)]
     # The trainer reserves room for the size that it is given, and no text yields more tokens than this.
     most = len(special) + 256 + 4 * sum(map(len, texts))
+    too_small = f"--size {size} is too small: the text's alphabet and the special tokens alone take"
     try:
-        tokenizer = _train(texts, domain, algorithm, min(size, most), special, roles["unk_token"])
+        tokenizer = _train(texts, domain, algorithm, min(size, most), special)
     except Exception as error:  # tokenizers raises a bare Exception.
         if "not large enough" not in str(error):
             raise
-        raise SizeTooSmallError("the text's alphabet and the special tokens alone take more") from None
+        raise TokcheckError(f"{too_small} more.") from None
     if (least := tokenizer.get_vocab_size()) > size:
-        raise SizeTooSmallError(f"the text's alphabet and the special tokens alone take {least:,}")
+        raise TokcheckError(f"{too_small} {least:,}.")
     if algorithm == "wordpiece":
-        ends = ((token, tokenizer.token_to_id(token)) for token in (roles["sep_token"], roles["cls_token"]))
+        ends = ((token, tokenizer.token_to_id(token)) for token in (roles["sep"], roles["cls"]))
         tokenizer.post_processor = processors.BertProcessing(*ends)
     return tokenizer
 
 
-def _train(
-    texts: Iterable[str],
-    domain: Domain,
-    algorithm: Algorithm,
-    size: int,
-    special: list[str],
-    unknown: str | None,
-) -> Any:
+def _train(texts: Iterable[str], domain: Domain, algorithm: Algorithm, size: int, special: list[str]) -> Any:
+    unknown = SPECIAL_TOKENS[algorithm]["unk"] if special else None
     is_byte_level = domain.name == "text" and algorithm != "wordpiece"
-    alphabet = pre_tokenizers.ByteLevel.alphabet() if is_byte_level else []
-    options = {
-        "vocab_size": size,
-        "special_tokens": special,
-        "initial_alphabet": alphabet,
-        "show_progress": False,
-    }
+    options = {"vocab_size": size, "special_tokens": special, "show_progress": False}
+    options["initial_alphabet"] = pre_tokenizers.ByteLevel.alphabet() if is_byte_level else []
     if algorithm == "bpe":
         model = models.BPE(unk_token=unknown)
         trainer = trainers.BpeTrainer(min_frequency=_MIN_FREQUENCY, **options)
@@ -99,12 +81,11 @@ def _train(
 
 
 def _read_sequences(tokenizer: Any, domain: Domain, algorithm: Algorithm) -> None:
-    """A sequence is one long word of characters."""
+    """Make the tokenizer take a sequence as one long word of characters."""
     if domain.name == "dna":
         # Lower case only marks repeats. The library has no normalizer for upper case.
-        tokenizer.normalizer = normalizers.Sequence(
-            [normalizers.Replace(each.lower(), each) for each in NUCLEOTIDES]
-        )
+        to_upper = [normalizers.Replace(each.lower(), each) for each in NUCLEOTIDES]
+        tokenizer.normalizer = normalizers.Sequence(to_upper)
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.WhitespaceSplit(), decoders.Fuse()
     if algorithm == "wordpiece":
         short = pre_tokenizers.Split(Regex(f".{{1,{_MAX_WORDPIECE}}}"), "isolated")

@@ -1,4 +1,4 @@
-"""How a tokenizer takes a dataset's text: each field alone, with no template or special token around it."""
+"""Measure how a tokenizer takes a dataset's text: each field alone, with nothing around it."""
 
 import string
 from collections import Counter
@@ -22,7 +22,7 @@ class Usage:
     lettered: int = 0
     whole: int = 0
     unknown: int = 0
-    # For each id.
+    # How often each id occurs.
     counts: Counts = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def add(self, later: "Usage") -> None:
@@ -54,7 +54,7 @@ def field_texts(screen: Screen) -> list[str]:
 
 
 def measure_usage(texts: list[str], model: Model, engine: Engine) -> tuple[Usage, Counts]:
-    """With the number of tokens in each text."""
+    """Measure the texts together, and give the number of tokens in each too."""
     encoded = engine.encode(texts, special=False)
     words = Counter(word for text in texts for word in text.split())
     lettered: Counter[str] = Counter()

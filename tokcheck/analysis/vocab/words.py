@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from tokcheck.core.screen import Screen, linear_test, utf8
 
 _MIN_BYTES, _MAX_BYTES = 4, 96
-_MAX_WORDS = 500_000
 # These hold paths, addresses, identifiers and blobs together, so their parts are not taken for words.
 _GLUE = b"./\\@_=+"
 _IN_WORD = bytes(byte > 127 or chr(byte).isalnum() or byte in _GLUE for byte in range(256))
@@ -33,7 +32,7 @@ _KINDS = np.zeros(0x110000, np.int8)
 
 
 class WordCounts(Struct):
-    """One chunk's distinct words, in order of their hashes."""
+    """These are the counts of one chunk's distinct words, in order of their hashes."""
 
     hashes: NDArray[np.uint64]
     # Word `i` is `spellings[bounds[i]:bounds[i + 1]]`.
@@ -41,20 +40,20 @@ class WordCounts(Struct):
     bounds: NDArray[np.intp]
     # For each: occurrences, the row and line of the first, and the rows that have it.
     stats: NDArray[np.uint32]
-    # Of words of any kind and length: all that lies between whitespace.
+    # The words of any kind and length: all that lies between whitespace.
     total: int
     folds_rows: bool
 
 
 @cache
 def is_spaced_letter(character: str) -> bool:
-    """Whether it is part of a word, in a script that puts spaces between words."""
+    """Tell whether a character is part of a word, in a script that puts spaces between words."""
     is_letter = unicodedata.category(character)[0] in "LM" or character in _JOINERS
     return is_letter and not linear_test(_UNSPACED)(utf8(character))
 
 
 def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
-    """With `folds_rows`, a row counts for only one of a word's letter cases, so their rows add up."""
+    """Count a chunk's words. With `folds_rows`, a row counts for only one of a word's letter cases."""
     buffer = bytearray(screen.buffer)
     buffer += bytes(8)
     codes = np.frombuffer(buffer, np.uint8)
@@ -69,9 +68,8 @@ def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
     groups = np.flatnonzero(begins_group)
     first = order[groups]
     bounds = np.concatenate([[0], np.cumsum(lengths[first])])
-    spellings = codes[
-        np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
-    ].tobytes()
+    places = np.arange(bounds[-1]) + np.repeat(starts[first] - bounds[:-1], lengths[first])
+    spellings = codes[places].tobytes()
     occurrences = np.diff(groups, append=len(order))
 
     words_per_field = np.diff(np.searchsorted(starts, screen.starts))
@@ -79,11 +77,9 @@ def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
     if folds_rows:
         keys: dict[str, int] = {}
         words = map(spellings.__getitem__, map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
-        folded = np.repeat(
-            [keys.setdefault(word.decode(errors="replace").lower(), len(keys)) for word in words], occurrences
-        )
+        folded = [keys.setdefault(word.decode(errors="replace").lower(), len(keys)) for word in words]
         is_new_row = np.zeros(len(order), bool)
-        is_new_row[np.unique(folded << 32 | numbers, return_index=True)[1]] = True
+        is_new_row[np.unique(np.repeat(folded, occurrences) << 32 | numbers, return_index=True)[1]] = True
     else:
         is_new_row = begins_group
         is_new_row[1:] |= numbers[1:] != numbers[:-1]
@@ -97,7 +93,7 @@ def count_words(screen: Screen, folds_rows: bool = False) -> WordCounts | None:
 
 
 def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The start and length of each that may be a term."""
+    """Give the start and length of each word that may be a term."""
     codes = np.frombuffer(buffer, np.uint8)
     inside = np.frombuffer(buffer.translate(_IN_WORD), np.bool_)
     _separate_at_symbols(codes, inside)
@@ -118,7 +114,7 @@ def _find_words(buffer: bytearray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 def _settle_slashes(buffer: bytearray, codes: NDArray[np.uint8], inside: NDArray[np.bool_]) -> None:
-    """A link is one word whatever it holds. One slash between bare words, as in IL-6/IL-10, is no path."""
+    """Make a link one word whatever it holds, and part two bare words at a slash, as in IL-6/IL-10."""
     slashes = np.flatnonzero(codes == ord("/"))
     for at in slashes[_MAY_START[codes[slashes + 1]]].tolist():
         if _SECOND_OF_PAIR.match(buffer, at) and _FIRST_OF_PAIR.search(buffer, max(0, at - _MAX_BYTES), at):
@@ -130,7 +126,7 @@ def _settle_slashes(buffer: bytearray, codes: NDArray[np.uint8], inside: NDArray
 
 
 def _separate_at_symbols(codes: NDArray[np.uint8], inside: NDArray[np.bool_]) -> None:
-    """Outside ASCII, all but the letters of spaced scripts are separators."""
+    """Make a separator of each character outside ASCII, but for the letters of spaced scripts."""
     leads = np.flatnonzero(codes >= 0xC0)
     points = codes[leads].astype(np.int32)
     sizes = 2 + (points >= 0xE0) + (points >= 0xF0)
@@ -145,7 +141,7 @@ def _separate_at_symbols(codes: NDArray[np.uint8], inside: NDArray[np.bool_]) ->
 
 
 def _hash_words(buffer: bytearray, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.uint64]:
-    """Eight bytes at a time. Making a Python object of every word takes several times as long."""
+    """Hash eight bytes at a time. Making a Python object of every word takes three times as long."""
     eights = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
     hashes: NDArray[np.uint64] = eights[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
     offset = 8
@@ -160,19 +156,19 @@ def _hash_words(buffer: bytearray, starts: NDArray[np.intp], lengths: NDArray[np
 
 
 def _stable_order(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """A stable argsort. Sorting the hashes with each one's position in its low bits is four times as fast."""
+    """Do a stable argsort, several times as fast, by sorting with each position in its hash's low bits."""
     low = np.uint64((1 << len(hashes).bit_length()) - 1)
-    order: NDArray[np.intp] = (np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64)) & low).astype(
-        np.intp
-    )
+    numbered = hashes & ~low | np.arange(len(hashes), dtype=np.uint64)
+    order: NDArray[np.intp] = (np.sort(numbered) & low).astype(np.intp)
     ordered = hashes[order]
     return order if (ordered[1:] >= ordered[:-1]).all() else np.argsort(hashes, kind="stable")
 
 
 class WordTally:
-    """The words of many chunks, added in input order."""
+    """A tally adds up many chunks in input order. Past `capacity` words, it keeps the commoner half."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = 500_000) -> None:
+        self._capacity = capacity
         self.words: list[bytes] = []
         self.total = 0
         self.folds_rows = True
@@ -180,7 +176,7 @@ class WordTally:
         self.is_pruned = False
         # For each word: occurrences; the file, row and line of the first; and the rows that have it.
         self._stats = np.zeros((0, 5), np.int64)
-        # The words' hashes in order, and the index of the word that each belongs to.
+        # The words' hashes in order, and the index of each one's word. A dict is three times as slow.
         self._hashes = np.zeros(0, np.uint64)
         self._slots = np.zeros(0, np.intp)
 
@@ -215,8 +211,8 @@ class WordTally:
         self.words += map(counts.spellings.__getitem__, ranges)
         self._hashes = np.insert(self._hashes, at[new], counts.hashes[new])
         self._slots = np.insert(self._slots, at[new], np.arange(start, end))
-        if end > _MAX_WORDS:
-            self._keep_commonest(_MAX_WORDS // 2)
+        if end > self._capacity:
+            self._keep_commonest(self._capacity // 2)
 
     def _keep_commonest(self, size: int) -> None:
         self.is_pruned = True

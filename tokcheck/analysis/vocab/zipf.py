@@ -1,4 +1,4 @@
-"""Measures of how token counts are spread."""
+"""Measure how token counts are spread."""
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +10,7 @@ _RENYI_ORDER = 2.5
 
 
 class ZipfFit(Struct, frozen=True):
-    """Least squares of log frequency on log rank, with a point for each token in use."""
+    """This is the least-squares line of log frequency on log rank, for the tokens in use."""
 
     r2: float
     slope: float
@@ -23,7 +23,7 @@ def ranked(counts: Counts) -> Counts:
 
 
 def zipf_fit(counts: Counts) -> ZipfFit | None:
-    """None when all tokens are equally frequent, since there is then no variance to explain."""
+    """Fit Zipf's law, or give None if all tokens are equally frequent, which leaves no variance."""
     used = ranked(counts)
     if not len(used) or used[0] == used[-1]:
         return None
@@ -34,7 +34,7 @@ def zipf_fit(counts: Counts) -> ZipfFit | None:
 
 
 def renyi_efficiency(counts: Counts) -> float | None:
-    """Rényi entropy over that of an even use of the same tokens."""
+    """Divide the Rényi entropy by that of an even use of the same tokens."""
     used = counts[counts > 0]
     if len(used) < 2:
         return None

@@ -1,4 +1,4 @@
-"""`compare`: the pass once for each model, over the same open files."""
+"""`compare` reads the same open files once for each model, and puts the results side by side."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _EXAMPLES = 5
 
 
 class Splitting(Struct, frozen=True, kw_only=True):
-    """One way to split the text. docs/vocabulary.md describes each field."""
+    """A splitting is one way to cut the text into tokens. docs/vocabulary.md describes each field."""
 
     name: str
     kind: Literal["model", "reference"]

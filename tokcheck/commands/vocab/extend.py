@@ -1,5 +1,6 @@
-"""`vocab extend`"""
+"""`vocab extend` adds tokens to a model's tokenizer, checks the result, and measures the saving."""
 
+import json
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,29 +14,15 @@ from tokcheck.analysis.vocab.corpus import Corpus, Sampling, Snippet, in_batches
 from tokcheck.analysis.vocab.counting import count_tokens
 from tokcheck.analysis.vocab.counts import Counts, count_id
 from tokcheck.analysis.vocab.extension.damage import damage_to
-from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary, NewToken
+from tokcheck.analysis.vocab.extension.growing import KINDS, GrowingVocabulary, NewToken
 from tokcheck.analysis.vocab.extension.learning import add_commonest, add_terms, forms_to_add
 from tokcheck.analysis.vocab.glossary import read_glossary
+from tokcheck.analysis.vocab.pieces import fewest_pieces
 from tokcheck.analysis.vocab.terms import glossary_terms
-from tokcheck.collectors.texts import TextSample
 from tokcheck.collectors.words import TermMentions
-from tokcheck.commands.vocab.folder import (
-    TOKENIZER,
-    Addition,
-    Record,
-    added_earlier,
-    local_folders,
-    publish,
-    save_extended,
-)
-from tokcheck.commands.vocab.material import text_sample
-from tokcheck.commands.vocab.reading import Reading, only_model, read_text, while_waiting
-from tokcheck.commands.vocab.refusals import (
-    own_vocabulary_size,
-    refuse_markers_in_text,
-    require_extensible,
-)
-from tokcheck.commands.vocab.resize import require_torch, save_resized
+from tokcheck.commands.vocab.folder import TOKENIZER, Addition, added_earlier, publish, save_extended
+from tokcheck.commands.vocab.reading import Reading, only_model, read_corpus, while_waiting
+from tokcheck.commands.vocab.resize import own_vocabulary_size, require_torch, save_resized
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration
 from tokcheck.engine.observer import Observer
@@ -63,10 +50,13 @@ class ExtendOptions:
 
 
 class Saving(Struct, frozen=True):
+    """A saving compares the tokens of some passages before and after the extension."""
+
     passages: int
     before: int
     after: int
     is_held_out: bool
+    # It was measured on the passages that it was learnt from.
     is_flattered: bool
 
     @property
@@ -75,7 +65,7 @@ class Saving(Struct, frozen=True):
 
     @property
     def is_worthwhile(self) -> bool | None:
-        """None for a saving that only the rows that it was learnt from have shown."""
+        """Judge the saving, or give None if only the rows that it was learnt from have shown it."""
         # As it is printed, so that 5.0% is not called less than 5%.
         return round(self.share, 3) >= WORTHWHILE and (None if self.is_flattered else True)
 
@@ -91,7 +81,7 @@ class Marker(Struct, frozen=True):
     token: str
     id: int
     tokens_before: int
-    # In a row, by the patterns. None when they do not have it, and then one is assumed.
+    # How often the patterns write it in a row. None when they do not, and then one is assumed.
     uses: int | None
     tokens_saved: int
 
@@ -125,29 +115,25 @@ def extend(
             terms = tuple(dict.fromkeys(unicodedata.normalize("NFC", term) for term in terms))
         if not (options.add or terms or options.markers):
             raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
-        require_extensible(model, options.markers)
-        trained = own_vocabulary_size(model) if options.resizes else None
-        models = local_folders(model.name, model.training.reference.name)
-        with staged(options.output, plan.stamps, options.overwrite, TOKENIZER, models) as staging:
-            sample = text_sample(Sampling(), options.megabytes)
-            reading = read_text(plan, observer, sample, TermMentions(terms + options.markers), cleaned=True)
+        _require_extensible(model, options.markers)
+        trained = own_vocabulary_size(model) if options.resizes else 0
+        base = model.training.reference
+        inputs = [name for name in (model.name, base.name) if Path(name).is_dir()]
+        with staged(options.output, plan.stamps, options.overwrite, TOKENIZER, inputs) as staging:
+            sampling = Sampling().up_to(options.megabytes)
+            reading, corpus = read_corpus(plan, observer, sampling, options.markers, terms, cleaned=True)
             mentions = reading.total(TermMentions)
-            refuse_markers_in_text(options.markers, reading)
-            corpus = reading.total(TextSample).corpus()
             grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
             vocabulary = grow(corpus.learning)
             if not vocabulary.new and not options.markers:
                 whole = "Each term" if terms and not options.add else "Each word"
-                raise TokcheckError(
-                    f"There is nothing to add. {whole} is in as few tokens as {model.name} allows."
-                )
+                why = f"{whole} is in as few tokens as {model.name} allows"
+                raise TokcheckError(f"There is nothing to add. {why}.")
             backend = vocabulary.backend()
 
-            loaded = save_extended(model.training.reference, backend, options.markers, staging)
-            new = [
-                *vocabulary.new.values(),
-                *(_marker_token(each, loaded, model) for each in options.markers),
-            ]
+            loaded = save_extended(base, backend, options.markers, staging)
+            markers = [_marker_token(each, loaded, model) for each in options.markers]
+            new = [*vocabulary.new.values(), *markers]
             checked = texts_in(next(in_batches(corpus.learning, _CHECKED_BYTES)))
             if damage := damage_to(model, ReferenceEngine(backend), loaded, new, checked):
                 raise TokcheckError(f"The tokenizer of {model.name} cannot be extended safely: {damage}.")
@@ -158,18 +144,12 @@ def extend(
             observer.begin("Counting", total_size(corpus.learning))
             counts = count_tokens(backend, corpus.learning, observer.advance)
             additions = [_described(each, counts, loaded, model) for each in new]
-            base, size = model.training.reference.name, max(each.id for each in new) + 1
-            record = Record(
-                made_by="extend", base=base, size=size, new_tokens=added_earlier(base) + additions
-            )
-            resize = partial(
-                save_resized, model.base.reference, record.new_tokens, trained or 0, staging.draft
-            )
+            size, every = max(each.id for each in new) + 1, added_earlier(base.name) + additions
+            resize = partial(save_resized, model.base.reference, every, trained, staging.draft)
             rows = while_waiting(observer, "Resizing", resize) if options.resizes else None
-            publish(record, staging)
-    before, after = (
-        glossary_terms(terms, mentions, each) for each in (model.reference, ReferenceEngine(backend))
-    )
+            publish(staging, base.name, size, every)
+    before = glossary_terms(terms, mentions, model.reference)
+    after = partial(fewest_pieces, engine=ReferenceEngine(backend))
     return Extension(
         reading=reading,
         corpus=corpus,
@@ -179,14 +159,29 @@ def extend(
         additions=additions,
         size=size,
         saving=saving,
-        terms=[
-            NamedTerm(old.term, old.pieces, new.pieces, old.occurrences)
-            for old, new in zip(before, after, strict=True)
-        ],
-        markers=[_marker(each, reading) for each in new if each.origin == "special"],
+        terms=[NamedTerm(each.term, each.pieces, after([each.term]), each.occurrences) for each in before],
+        markers=[_marker(each, reading) for each in markers],
         unknown_share=count_id(model.unknown_id, counts) / max(1, int(counts.sum())),
         embedding_rows=rows,
     )
+
+
+def _require_extensible(model: Model, markers: Sequence[str]) -> None:
+    name, backend = model.training.reference.name, model.tokenizer.backend
+    if model.hosted:
+        raise TokcheckError(f"{model.name} is a service's model, and its vocabulary cannot be changed.")
+    if backend is None or json.loads(backend)["model"]["type"] not in KINDS:
+        raise TokcheckError(
+            f"{name} cannot be extended: that takes a plain BPE, WordPiece or Unigram tokenizer."
+        )
+    known = model.reference.vocabulary()
+    for marker in markers:
+        if marker in known:
+            raise TokcheckError(f"{name} has the token {marker} already: leave it out of --special.")
+        if any(marker in template for template in model.templates.values()):
+            raise TokcheckError(
+                f"The chat template writes {marker} as text, and would change: choose another."
+            )
 
 
 def _grown(
@@ -208,9 +203,8 @@ def _saving(model: Model, backend: Any, corpus: Corpus, options: ExtendOptions, 
     for batch in in_batches(passages):
         before += len(model.reference.encode(texts_in(batch), special=False).flat)
         after += int(count_tokens(backend, batch, observer.advance).sum())
-    return Saving(
-        len(passages), before, after, bool(corpus.held_out), bool(options.add and not corpus.held_out)
-    )
+    is_held_out = bool(corpus.held_out)
+    return Saving(len(passages), before, after, is_held_out, bool(options.add) and not is_held_out)
 
 
 def _marker_token(marker: str, loaded: Any, model: Model) -> NewToken:

@@ -1,12 +1,11 @@
-"""The folder of a trained or extended tokenizer, with a record of what tokcheck did."""
+"""Write the folder of a trained or extended tokenizer, with a record of what tokcheck did."""
 
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
-from tokcheck.analysis.vocab.extension.growing import Origin
+from tokcheck.analysis.vocab.extension.growing import TokenOrigin
 from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.version import __version__
@@ -19,16 +18,18 @@ _VERSION = 1
 
 
 class Addition(Struct, frozen=True):
+    """An addition is a new token, as the record and the report give it."""
+
     id: int
     token: str
     text: str
-    origin: Origin
+    origin: TokenOrigin
     pieces: list[str]
     piece_ids: list[int]
     occurrences: int
 
 
-class Record(Struct, kw_only=True):
+class VocabularyRecord(Struct, kw_only=True):
     version: int = _VERSION
     tokcheck: str = __version__
     made_by: Literal["extend", "train"]
@@ -38,15 +39,15 @@ class Record(Struct, kw_only=True):
     files: list[str] = []
 
 
-def _record_in(folder: Path) -> Record:
-    return read_record(folder / VOCABULARY_RECORD, Record, _VERSION)
+def _record_in(folder: Path) -> VocabularyRecord:
+    return read_record(folder / VOCABULARY_RECORD, VocabularyRecord, _VERSION)
 
 
 TOKENIZER = Contents("a tokenizer", VOCABULARY_RECORD, lambda folder: _record_in(folder).files)
 
 
 def added_earlier(name: str) -> list[Addition]:
-    """To a tokenizer that is itself an extension."""
+    """List the tokens that were added to a tokenizer that is itself an extension."""
     try:
         return _record_in(Path(name)).new_tokens if Path(name, VOCABULARY_RECORD).is_file() else []
     except ManifestError as error:
@@ -54,7 +55,7 @@ def added_earlier(name: str) -> list[Addition]:
 
 
 def recorded_base(name: str) -> str | None:
-    """What the tokenizer in this folder extends, if that is on record."""
+    """Name what the tokenizer in this folder extends, if that is on record."""
     try:
         return _record_in(Path(name)).base
     except ManifestError:
@@ -62,21 +63,21 @@ def recorded_base(name: str) -> str | None:
 
 
 def save_trained(backend: Any, roles: dict[str, str], markers: tuple[str, ...], staging: Staging) -> Any:
-    """Gives the tokenizer as AutoTokenizer loads it again."""
+    """Save a new tokenizer, and give it as AutoTokenizer loads it again."""
     from transformers import PreTrainedTokenizerFast
 
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, extra_special_tokens=list(markers), **roles)
+    named = {f"{role}_token": token for role, token in roles.items()}
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, extra_special_tokens=list(markers), **named)
     return _saved(tokenizer, staging)
 
 
 def save_extended(base: Reference, backend: Any, markers: tuple[str, ...], staging: Staging) -> Any:
-    """With the base tokenizer's class, settings and template. Gives it as AutoTokenizer loads it again."""
+    """Save with the base's class, settings and template, and give it as AutoTokenizer loads it again."""
     tokenizer = load_tokenizer(base, offline=True)
     tokenizer.backend_tokenizer.model = backend.model
     if markers:
-        tokenizer.add_special_tokens(
-            {"extra_special_tokens": list(markers)}, replace_extra_special_tokens=False
-        )
+        extra = {"extra_special_tokens": list(markers)}
+        tokenizer.add_special_tokens(extra, replace_extra_special_tokens=False)
     return _saved(tokenizer, staging, base.trust_remote_code)
 
 
@@ -90,10 +91,10 @@ def _saved(tokenizer: Any, staging: Staging, trust_remote_code: bool = False) ->
     return load_tokenizer(Reference(str(staging.draft), None, trust_remote_code), offline=True)
 
 
-def publish(record: Record, staging: Staging) -> None:
-    staging.publish(msgspec.structs.replace(record, files=files_in(staging.draft)), VOCABULARY_RECORD)
-
-
-def local_folders(*names: str) -> list[str]:
-    """Models that are inputs, and so must not be replaced."""
-    return [name for name in names if Path(name).is_dir()]
+def publish(staging: Staging, base: str | None, size: int, new_tokens: list[Addition]) -> None:
+    """Put the folder in place with its record. A trained tokenizer has no `base`."""
+    files = files_in(staging.draft)
+    record = VocabularyRecord(
+        made_by="extend" if base else "train", base=base, size=size, new_tokens=new_tokens, files=files
+    )
+    staging.publish(record, VOCABULARY_RECORD)

@@ -1,18 +1,13 @@
-"""What `vocab sweep` and `vocab train` learn from: a sample of the text, and its domain."""
+"""`vocab sweep` and `vocab train` learn from this material: a sample of the text, and its domain."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import msgspec
-
-from tokcheck.analysis.vocab.corpus import Corpus, Sampling
+from tokcheck.analysis.vocab.corpus import Corpus
 from tokcheck.analysis.vocab.domains import DOMAINS, Domain, domain_named, looks_like_dna, looks_like_prose
 from tokcheck.batch.job import FileJob
-from tokcheck.collectors.texts import TextSample
-from tokcheck.collectors.words import TermMentions
-from tokcheck.commands.vocab.reading import Reading, read_text
-from tokcheck.commands.vocab.refusals import refuse_markers_in_text
+from tokcheck.commands.vocab.reading import Reading, read_corpus
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.keys import find_key, spelling
 from tokcheck.core.row import Row
@@ -40,46 +35,39 @@ def read_material(
     markers: tuple[str, ...] = (),
     for_unigram: bool = False,
 ) -> Material:
-    """With no domain `named`, DNA is told by its letters and SMILES by its column."""
+    """Read the sample. With no domain `named`, DNA is told by its letters and SMILES by its column."""
     candidates = [domain_named(named)] if named else list(DOMAINS.values())
     samples = cache(lambda at: first_rows(plan.files[at].source))
     columns = [
-        None if job.converter.row_format else _column_of(samples(at), candidates)
+        None if job.converter.row_format else _domain_column(samples(at), candidates)
         for at, job in enumerate(plan.files)
     ]
     if any(columns):
         plan = replanned(plan, [{"text": each} if each else {} for each in columns], observer)
-    texts = next(
-        (_texts_of(samples(at), job) for at, job in enumerate(plan.files) if job.converter.row_format), []
-    )
+    readable = (_texts(samples(at), job) for at, job in enumerate(plan.files) if job.converter.row_format)
+    texts = next(readable, [])
     is_dna = looks_like_dna(texts)
     read = {spelling(column) for job in plan.files for column in job.converter.columns}
     has_smiles = not read.isdisjoint(map(spelling, DOMAINS["smiles"].columns))
     domain = candidates[0] if named else DOMAINS["dna" if is_dna else "smiles" if has_smiles else "text"]
-    if texts and (
-        (domain.name == "dna" and not is_dna) or (domain.name == "smiles" and looks_like_prose(texts))
-    ):
+    fits = {"text": True, "dna": is_dna, "smiles": not looks_like_prose(texts)}
+    if texts and not fits[domain.name]:
         raise TokcheckError(
             f"The text is not {domain.label}: it begins {texts[0][:30]!r}. Name its column with --text, "
             "or give another --domain."
         )
     if for_unigram and domain.name != "text":
         megabytes = megabytes or _UNIGRAM_MEGABYTES
-    reading = read_text(plan, observer, text_sample(domain.sampling, megabytes), TermMentions(markers))
-    refuse_markers_in_text(markers, reading)
-    return Material(reading, domain, reading.total(TextSample).corpus())
+    reading, corpus = read_corpus(plan, observer, domain.sampling.up_to(megabytes), markers)
+    return Material(reading, domain, corpus)
 
 
-def text_sample(sampling: Sampling, megabytes: float | None) -> TextSample:
-    return TextSample(msgspec.structs.replace(sampling, megabytes=megabytes or sampling.megabytes))
-
-
-def _column_of(rows: list[Row], domains: Sequence[Domain]) -> str | None:
-    """For a table of no known shape."""
+def _domain_column(rows: list[Row], domains: Sequence[Domain]) -> str | None:
+    """Find a domain's usual column in a table of no known row format."""
     names = [name for each in domains for name in each.columns]
     return next(filter(None, (find_key(row.record or {}, name) for row in rows[:1] for name in names)), None)
 
 
-def _texts_of(rows: list[Row], job: FileJob) -> list[str]:
+def _texts(rows: list[Row], job: FileJob) -> list[str]:
     job.converter.convert_rows(rows)
     return [field.text for row in rows if row.example for field in row.example.fields if field.text.strip()]

@@ -1,4 +1,4 @@
-"""Run the pass for the rows' text alone."""
+"""The vocabulary commands share these steps, which read the text of the rows and check nothing."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -6,27 +6,31 @@ from dataclasses import dataclass, replace
 from threading import Thread
 from typing import Any, TypeVar
 
+from tokcheck.analysis.vocab.corpus import Corpus, Sampling
 from tokcheck.batch.checked import Collector
 from tokcheck.batch.job import FileJob
 from tokcheck.checks.support import stages
 from tokcheck.collectors.counts import AsRead
-from tokcheck.collectors.texts import RowsWithText
+from tokcheck.collectors.texts import RowsWithText, TextSample
+from tokcheck.collectors.words import TermMentions
 from tokcheck.commands.outcome import Outcome
 from tokcheck.commands.shared import only_collecting, outcome_as_read, require_rows
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
+from tokcheck.core.wording import place_in_run
 from tokcheck.engine.observer import Observer
 from tokcheck.engine.plan import Plan
 from tokcheck.engine.rules import running_rules
 from tokcheck.engine.run import RunResult, run_plan
 from tokcheck.model.model import Model
 
-Result = TypeVar("Result")
 Total = TypeVar("Total")
 
 
 @dataclass(frozen=True)
 class Reading:
+    """A reading is a finished run that collected statistics of the text."""
+
     run: RunResult
     outcome: Outcome
 
@@ -40,7 +44,7 @@ class Reading:
 
     @property
     def tokens(self) -> int | None:
-        """As `lint` counts them, with the template. None when no row can be encoded."""
+        """Count the tokens as `lint` does, with the template, or give None if no row can be encoded."""
         as_read = self.outcome.as_read
         return as_read.tokens if as_read and as_read.rows else None
 
@@ -65,14 +69,11 @@ def read_text(
             bare, like = only_collecting(job, plan, RowsWithText(), *collectors), job
         if not cleaned:
             return bare
-        safe = {
-            rule.id for rule in running_rules(like, stages.examples) if rule.fix == "safe" and not rule.needs
-        }
-        fixing = safe & like.reported
-        rules = bare.running | fixing
-        return replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False)).collecting(
-            AsRead()
-        )
+        running = running_rules(like, stages.examples)
+        safe = {rule.id for rule in running if rule.fix == "safe" and not rule.needs}
+        rules = bare.running | (safe & like.reported)
+        fixing = replace(bare, reported=rules, running=rules, fixes=fixes_for(unsafe=False))
+        return fixing.collecting(AsRead())
 
     run = run_plan(replace(plan.changing(narrowed), models=()), observer, activity=activity)
     reading = Reading(run, outcome_as_read(run))
@@ -80,8 +81,29 @@ def read_text(
     return reading
 
 
+def read_corpus(
+    plan: Plan,
+    observer: Observer,
+    sampling: Sampling,
+    markers: tuple[str, ...],
+    terms: tuple[str, ...] = (),
+    cleaned: bool = False,
+) -> tuple[Reading, Corpus]:
+    """Sample the text to learn from, and find `terms` in it. A marker that it holds already is an error."""
+    reading = read_text(plan, observer, TextSample(sampling), TermMentions(terms + markers), cleaned=cleaned)
+    mentions = reading.total(TermMentions)
+    for marker in filter(mentions.__contains__, markers):
+        at = mentions[marker].first
+        first = place_in_run(reading.outcome.files[at.file].source.path, at.row, at.line)
+        raise TokcheckError(
+            f"{marker} already occurs in the text, first at {first}, where it would become a control token. "
+            "Choose another marker, and let --prompt write it."
+        )
+    return reading, reading.total(TextSample).corpus()
+
+
 def only_model(plan: Plan) -> Model:
-    """The one model of a command that needs a real tokenizer."""
+    """Give the one model of a command that needs a real tokenizer."""
     contexts = [job.context for job in plan.checked]
     if lacking := next((context for context in contexts if not context.model), None):
         raise TokcheckError(f"This needs a tokenizer. {lacking.how_to_name_a_model}")
@@ -95,13 +117,13 @@ def only_model(plan: Plan) -> Model:
     return model
 
 
-def while_waiting(observer: Observer, activity: str, work: Callable[[], Result]) -> Result:
-    """For a long call into a library. On a thread of its own, it holds up neither the bar nor Ctrl-C."""
-    future: Future[Result] = Future()
+def while_waiting(observer: Observer, activity: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a long call into a library on a thread, where it holds up neither the bar nor Ctrl-C."""
+    future: Future[Any] = Future()
 
     def finish() -> None:
         try:
-            future.set_result(work())
+            future.set_result(work(*arguments))
         except BaseException as error:
             future.set_exception(error)
 

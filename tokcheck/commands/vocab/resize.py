@@ -1,4 +1,4 @@
-"""`vocab extend --resize-model`: the model, with an embedding row for each new token."""
+"""`vocab extend --resize-model` saves the model with an embedding row for each new token."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from tokcheck.commands.vocab.folder import Addition
 from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.model.loading.resolve import can_reach
 from tokcheck.model.loading.spec import Reference
+from tokcheck.model.model import Model
 
 
 def require_torch() -> None:
@@ -17,8 +18,19 @@ def require_torch() -> None:
         raise TokcheckError("--resize-model needs torch: run `pip install torch`.")
 
 
+def own_vocabulary_size(model: Model) -> int:
+    """Count the tokens that the weights were trained with, which --tokenizer may only have added to."""
+    own = Model(model.base, model.base, None, model.now) if model.training is not model.base else model
+    if not own.reference.vocabulary().items() <= model.reference.vocabulary().items():
+        raise TokcheckError(
+            f"{model.training.reference.name} has other ids than {model.name} was trained with, so resizing "
+            "cannot make the two fit: leave out --tokenizer."
+        )
+    return own.vocabulary_size
+
+
 def save_resized(reference: Reference, new: Sequence[Addition], trained: int, folder: Path) -> int:
-    """Gives the number of embedding rows. The first `trained` stay as they are, and spare ones are kept."""
+    """Save the model and give its number of rows. The first `trained` stay, and so do spare ones."""
     import torch
 
     model = _load(reference)
@@ -39,18 +51,14 @@ def save_resized(reference: Reference, new: Sequence[Addition], trained: int, fo
 
 
 def _tables(model: Any, rows: int) -> list[Any]:
-    """Those with an entry for each token: the embeddings, an output layer that is not tied, and its bias."""
+    """List the tensors with an entry for each token: the embeddings, an untied output layer, its bias."""
     output = model.get_output_embeddings()
-    tensors = [
-        model.get_input_embeddings().weight,
-        getattr(output, "weight", None),
-        getattr(output, "bias", None),
-    ]
+    tensors = [model.get_input_embeddings().weight]
+    tensors += (getattr(output, name, None) for name in ("weight", "bias"))
     if (bias := getattr(model, "final_logits_bias", None)) is not None:
         tensors.append(bias[0])
-    return list(
-        {each.data_ptr(): each for each in tensors if each is not None and len(each) == rows}.values()
-    )
+    distinct = {each.data_ptr(): each for each in tensors if each is not None and len(each) == rows}
+    return list(distinct.values())
 
 
 def _load(reference: Reference) -> Any:

@@ -1,4 +1,4 @@
-"""`vocab sweep`: train one BPE, and score it at each size."""
+"""`vocab sweep` trains one BPE, and scores it at each size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,19 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from tokcheck.analysis.vocab import sizing
 from tokcheck.analysis.vocab.corpus import RARE, Corpus, texts_in, total_size
 from tokcheck.analysis.vocab.counting import count_by_word, count_tokens
 from tokcheck.analysis.vocab.counts import Counts
 from tokcheck.analysis.vocab.merges import MergeHistory
-from tokcheck.analysis.vocab.sizing import (
-    Architecture,
-    PaperRule,
-    Recommendation,
-    Score,
-    grid,
-    paper_rule,
-    recommend,
-)
 from tokcheck.analysis.vocab.training import train_plain_bpe
 from tokcheck.analysis.vocab.zipf import ranked, zipf_fit
 from tokcheck.commands.vocab.material import Material, read_material
@@ -37,7 +29,7 @@ HELD_OUT = 0.05
 class SweepOptions:
     # None for the domain's grid.
     sizes: tuple[int, ...] | None
-    architecture: Architecture
+    architecture: sizing.Architecture
     max_embedding_share: float | None = None
     # The defaults of the authors' code. The paper gives none.
     epsilon: float = 0.001
@@ -49,14 +41,14 @@ class Sweep:
     material: Material
     corpus: Corpus
     options: SweepOptions
-    scores: list[Score]
+    scores: list[sizing.Score]
     # The counts at each size, from the commonest token.
     frequencies: dict[int, Counts]
     # The size at which no pair of tokens was left that occurs twice, and the sizes asked for beyond it.
     exhausted_at: int | None
     unreached: list[int]
-    recommendation: Recommendation
-    paper: PaperRule
+    recommendation: sizing.Recommendation
+    paper: sizing.PaperRule
 
 
 def sweep(
@@ -74,26 +66,26 @@ def sweep(
 
 def run_sweep(material: Material, options: SweepOptions, observer: Observer) -> Sweep:
     domain, corpus = material.domain, material.corpus.holding_out(HELD_OUT)
-    asked = sorted(set(options.sizes or grid(domain.smallest, domain.largest)))
+    asked = sorted(set(options.sizes or sizing.grid(*domain.ends)))
     # The trainer reserves room for the size that it is given, and each merge takes two of the text's bytes.
     goal = min(asked[-1], total_size(corpus.learning) + 257)
-    train = partial(train_plain_bpe, texts_in(corpus.learning), domain, goal)
-    history = MergeHistory(while_waiting(observer, "Training", train))
+    trained = while_waiting(observer, "Training", train_plain_bpe, texts_in(corpus.learning), domain, goal)
+    history = MergeHistory(trained)
     if options.sizes and asked[0] < history.alphabet:
         raise TokcheckError(
             f"--sizes has {asked[0]:,}, and the text's alphabet alone takes {history.alphabet:,} tokens."
         )
     is_exhausted = history.largest < asked[-1]
     sizes = sorted({size for size in asked if history.alphabet <= size < history.largest} | {history.largest})
-    steps = range(max(domain.paper_start, history.alphabet), history.largest + 1, domain.paper_step)
+    start, step = domain.paper_steps
+    steps = range(max(start, history.alphabet), history.largest + 1, step)
     paper_sizes = [size for size in asked if size in sizes] if options.sizes else list(steps)
 
     observer.begin("Counting", total_size(corpus.learning) + total_size(corpus.held_out))
     count = partial(count_by_word if domain.name == "text" else count_tokens, advance=observer.advance)
     curve, learnt = {}, {}
-    for size, counts, _ in history.counts_at(
-        [*{*sizes, *paper_sizes}], partial(count, passages=corpus.learning)
-    ):
+    every = [*{*sizes, *paper_sizes}]
+    for size, counts, _ in history.counts_at(every, partial(count, passages=corpus.learning)):
         if size in paper_sizes and (fit := zipf_fit(counts)):
             curve[size] = fit.r2
         if size in sizes:
@@ -105,9 +97,8 @@ def run_sweep(material: Material, options: SweepOptions, observer: Observer) -> 
 
     model, text_bytes = options.architecture, total_size(corpus.held_out or corpus.learning)
     flops = {size: tried[size][0] * model.flops_per_token(size) for size in sizes}
-    scores = [
-        _score(learnt[size], *tried[size], text_bytes, model, flops[size] / flops[sizes[0]]) for size in sizes
-    ]
+    scores = [_score(learnt[at], *tried[at], text_bytes, model, flops[at] / flops[sizes[0]]) for at in sizes]
+    paper_step = None if options.sizes else step
     return Sweep(
         material=material,
         corpus=corpus,
@@ -116,22 +107,17 @@ def run_sweep(material: Material, options: SweepOptions, observer: Observer) -> 
         frequencies={size: ranked(learnt[size]) for size in sizes},
         exhausted_at=history.largest if is_exhausted else None,
         unreached=[size for size in options.sizes or () if size > history.largest],
-        recommendation=recommend(scores, is_exhausted, options.max_embedding_share),
-        paper=paper_rule(
-            sorted(curve.items()),
-            options.epsilon,
-            options.patience,
-            None if options.sizes else domain.paper_step,
-        ),
+        recommendation=sizing.recommend(scores, is_exhausted, options.max_embedding_share),
+        paper=sizing.paper_rule(sorted(curve.items()), options.epsilon, options.patience, paper_step),
     )
 
 
 def _score(
-    counts: Counts, tokens: int, unknown: int, text_bytes: int, model: Architecture, flops: float
-) -> Score:
-    """`counts` are of the text that was learnt from. The next three are of the held-out text."""
+    counts: Counts, tokens: int, unknown: int, text_bytes: int, model: sizing.Architecture, flops: float
+) -> sizing.Score:
+    """Score a size by its `counts` in the text that was learnt from, and by totals of the held-out text."""
     size, fit = len(counts), zipf_fit(counts)
-    return Score(
+    return sizing.Score(
         size=size,
         r2=fit.r2 if fit else None,
         slope=fit.slope if fit else None,

@@ -1,4 +1,4 @@
-"""`terms`"""
+"""`terms` ranks the recurring terms by the extra tokens that they cost."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

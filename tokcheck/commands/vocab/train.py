@@ -1,16 +1,15 @@
-"""`vocab train`"""
+"""`vocab train` trains a new tokenizer, of the given size or of the one that a sweep recommends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from tokcheck.analysis.vocab.corpus import RARE, texts_in, total_size
 from tokcheck.analysis.vocab.counting import count_tokens
 from tokcheck.analysis.vocab.sizing import Architecture
-from tokcheck.analysis.vocab.training import Algorithm, SizeTooSmallError, special_tokens_for, train_tokenizer
+from tokcheck.analysis.vocab.training import SPECIAL_TOKENS, Algorithm, train_tokenizer
 from tokcheck.analysis.vocab.zipf import zipf_fit
-from tokcheck.commands.vocab.folder import TOKENIZER, Record, publish, save_trained
+from tokcheck.commands.vocab.folder import TOKENIZER, publish, save_trained
 from tokcheck.commands.vocab.material import Material, read_material
 from tokcheck.commands.vocab.reading import while_waiting
 from tokcheck.commands.vocab.sweep import Sweep, SweepOptions, run_sweep
@@ -52,33 +51,26 @@ class Trained:
 def train(
     paths: Sequence[str], configuration: Configuration, observer: Observer, options: TrainOptions
 ) -> Trained:
-    roles = special_tokens_for(options.algorithm)
+    roles = SPECIAL_TOKENS[options.algorithm]
     markers = tuple(marker for marker in options.markers if marker not in roles.values())
     with (
         planned(paths, configuration, observer, OpenOptions(without_model)) as plan,
         staged(options.output, plan.stamps, options.overwrite, TOKENIZER) as staging,
     ):
-        material = read_material(
-            plan, observer, options.domain, options.megabytes, markers, options.algorithm == "unigram"
-        )
+        is_unigram = options.algorithm == "unigram"
+        material = read_material(plan, observer, options.domain, options.megabytes, markers, is_unigram)
         passages, sweep, asked = material.corpus.learning, None, options.size
         if asked is None:
             sweep = run_sweep(material, SweepOptions(None, Architecture.of(None, None, True)), observer)
-            if (asked := sweep.recommendation.size) is None:
-                raise TokcheckError(
-                    "The corpus is too small to tell which size suits it: give --size a number."
-                )
-        work = partial(
-            train_tokenizer, texts_in(passages), material.domain, options.algorithm, asked, markers
-        )
-        try:
-            backend = while_waiting(observer, "Training", work)
-        except SizeTooSmallError as error:
-            raise TokcheckError(f"--size {asked} is too small: {error}.") from None
+            asked = sweep.recommendation.size
+        if asked is None:
+            raise TokcheckError("The corpus is too small to tell which size suits it: give --size a number.")
+        arguments = texts_in(passages), material.domain, options.algorithm, asked, markers
+        backend = while_waiting(observer, "Training", train_tokenizer, *arguments)
         backend = save_trained(backend, roles, markers, staging).backend_tokenizer
         observer.begin("Counting", total_size(passages))
         counts, size = count_tokens(backend, passages, observer.advance), backend.get_vocab_size()
-        publish(Record(made_by="train", base=None, size=size, new_tokens=[]), staging)
+        publish(staging, None, size, [])
     fit = zipf_fit(counts)
     return Trained(
         material=material,

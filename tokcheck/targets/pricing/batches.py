@@ -1,4 +1,4 @@
-"""What batching does to rows of given lengths: the padding, and the sequences after packing."""
+"""Work out what batching does to rows of given lengths: the padding, and the sequences after packing."""
 
 from bisect import bisect_left, insort
 from collections import Counter
@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 
 def padded_sum(lengths: NDArray[np.int32], batch_size: int) -> float:
-    """The expected tokens of an epoch when shuffled rows are padded to the longest of their batch."""
+    """Give the expected tokens of an epoch when shuffled rows are padded to the longest of their batch."""
     ordered = np.sort(lengths)[::-1]
     full, rest = divmod(len(ordered), batch_size)
-    return sum(
-        times * size * _expected_longest(ordered, size)
-        for times, size in ((full, batch_size), (1, rest))
-        if times * size
+    return full * batch_size * _expected_longest(ordered, batch_size) + rest * _expected_longest(
+        ordered, rest
     )
 
 
@@ -26,33 +24,29 @@ def _expected_longest(descending: NDArray[np.int32], size: int) -> float:
 
 
 def packed_sequences(lengths: NDArray[np.int32], limit: int) -> int:
-    """By best fit, longest first, as TRL packs. Rows of one length are placed together, for speed."""
+    """Count the sequences after packing by best fit, longest first, as TRL does."""
     # How many sequences have each amount of room, and those amounts in order.
     sequences: Counter[int] = Counter()
     rooms: list[int] = []
     total = 0
-
-    def add(room: int, number: int) -> None:
-        if number and room:
-            if not sequences[room]:
-                insort(rooms, room)
-            sequences[room] += number
-
+    # Rows of one length are placed together, for speed.
     distinct, counts = np.unique(np.minimum(lengths[lengths > 0], limit), return_counts=True)
     for length, rows in zip(distinct[::-1].tolist(), counts[::-1].tolist(), strict=True):
         while rows:
             at = bisect_left(rooms, length)
-            is_new = at == len(rooms)
-            room = limit if is_new else rooms[at]
+            room = rooms[at] if at < len(rooms) else limit
             # A sequence that takes a row is the best fit for the next one too, until it is full.
             each = min(room // length, rows)
-            used = rows // each if is_new else min(rows // each, sequences[room])
-            if is_new:
+            used = rows // each
+            if room == limit:
                 total += used
             else:
+                used = min(used, sequences[room])
                 sequences[room] -= used
                 if not sequences[room]:
                     del rooms[at]
-            add(room - each * length, used)
+            if not sequences[left := room - each * length]:
+                insort(rooms, left)
+            sequences[left] += used
             rows -= used * each
     return total

@@ -1,4 +1,4 @@
-"""What a job is, and what is said of its cost."""
+"""These records describe a job and its cost, with the wording that all ways of pricing share."""
 
 import datetime
 import math
@@ -20,7 +20,7 @@ GIVE_A_PRICE = "give --price-per-million"
 
 @dataclass(frozen=True)
 class Requests:
-    """Each answer in the data stands for one, with all that comes before it as its prompt."""
+    """This is the mean request to the tuned model, if each answer in the data stands for one."""
 
     prompt_tokens: float
     answer_tokens: float
@@ -28,13 +28,13 @@ class Requests:
 
 @dataclass(frozen=True)
 class Workload:
-    """One epoch of training."""
+    """A workload is one epoch of training."""
 
-    # Of each row, cut at the limit. Of a pair, its longer side.
+    # The tokens of each row, or of a pair's longer side, cut at the limit.
     lengths: NDArray[np.int32]
     # The other side of each pair, cut too.
     shorter: NDArray[np.int32]
-    # With both sides of a pair, and both of an encoder-decoder model.
+    # All tokens, with both sides of a pair, and both of an encoder-decoder model.
     total: int
     limit: int | None
     # SFT, DPO or KTO.
@@ -46,6 +46,7 @@ class Workload:
     count_range: tuple[float, float] = (1, 1)
 
     def tokens(self, cut_at: int | None = None) -> int:
+        """Count the epoch's tokens, with each sequence cut at `cut_at` if that is given."""
         sides = (self.lengths, self.shorter) if cut_at else ()
         return self.total - sum(int((each.astype(np.int64) - (cut_at or 0)).clip(0).sum()) for each in sides)
 
@@ -55,7 +56,7 @@ class Workload:
 
 
 class Estimate(Struct, kw_only=True):
-    """docs/cost.md describes each field."""
+    """An estimate is the cost of one way of training. docs/cost.md describes each field."""
 
     target: str
     label: str
@@ -77,9 +78,26 @@ class Estimate(Struct, kw_only=True):
     hours_high: float | None = None
     fits_in_memory: bool | None = None
     as_of: datetime.date | None = None
-    # The main one in a few words, for the summary. None when the user gave the price.
+    # The main assumption in a few words, for the summary. None when the user gave the price.
     assumption: str | None = None
-    assumptions: list[str]
+    assumptions: list[str] = []
+
+
+def unpriced_estimate(
+    target: str, label: str, tokens: int, epochs: float, is_rough: bool, span: tuple[float, float] = (1, 1)
+) -> Estimate:
+    """Start an estimate for `tokens` in each epoch. `span` is as a workload's `count_range`."""
+    billed = round(tokens * epochs)
+    low, high = token_range(billed, span)
+    return Estimate(
+        target=target,
+        label=label,
+        billed_tokens=billed,
+        billed_tokens_low=low,
+        billed_tokens_high=high,
+        tokens_are_estimates=is_rough,
+        epochs=epochs,
+    )
 
 
 def token_range(tokens: int, count_range: tuple[float, float]) -> tuple[int, int]:
@@ -88,7 +106,7 @@ def token_range(tokens: int, count_range: tuple[float, float]) -> tuple[int, int
 
 
 def standing(figures: Cited, ends: datetime.date | None = None) -> str:
-    """How far a figure can be trusted, in a few words."""
+    """Say in a few words how far a figure can be trusted."""
     words = ["second-hand"] * figures.second_hand
     words.append("undated, read " * figures.undated + str(figures.as_of or figures.source))
     if ends and ends < today():
@@ -107,6 +125,7 @@ def rate(usd: float) -> str:
 
 
 def add_inference(estimate: Estimate, work: Workload, known: Inference | None, settings: RunSettings) -> None:
+    """Add the cost of using the tuned model, if its prices are given or `known`."""
     given = settings.input_price, settings.output_price
     listed = (known.input * known.surcharge, known.output * known.surcharge) if known else (None, None)
     reading, writing = (other if own is None else own for own, other in zip(given, listed, strict=True))

@@ -1,4 +1,4 @@
-"""Hours and money on your own GPUs, from arithmetic and published runs. docs/cost.md gives the method."""
+"""Estimate the hours and money of training on your own GPUs. docs/cost.md gives the method."""
 
 import re
 from typing import Annotated
@@ -12,7 +12,15 @@ from tokcheck.core.shipped import Cited, overridden, read_shipped
 from tokcheck.core.wording import magnitude
 from tokcheck.model.loading.spec import Size
 from tokcheck.targets.pricing.batches import padded_sum
-from tokcheck.targets.pricing.estimate import METHODS, Estimate, Workload, add_inference, cited, standing
+from tokcheck.targets.pricing.estimate import (
+    METHODS,
+    Estimate,
+    Workload,
+    add_inference,
+    cited,
+    standing,
+    unpriced_estimate,
+)
 
 # The share of its peak that a GPU reaches on the tokens in a batch, padding included.
 _BEST_USE, _WORST_USE = 0.70, 0.30
@@ -53,17 +61,15 @@ def known_gpus(settings: RunSettings) -> dict[str, Gpu]:
 
 
 def chosen_gpu(settings: RunSettings) -> str | None:
+    """Find the known GPU that --gpu names, however it is spelt."""
     known = list(known_gpus(settings))
     if settings.gpu is None:
         if settings.price_per_hour is not None:
             raise TokcheckError(f"--price-per-hour needs --gpu: choose from {', '.join(known)}.")
         return None
     by_spelling = {_NOISE_IN_NAME.sub("", name.lower()): name for name in reversed(known)}
-    name = (
-        settings.gpu
-        if settings.gpu in known
-        else by_spelling.get(_NOISE_IN_NAME.sub("", settings.gpu.lower()))
-    )
+    spelling = _NOISE_IN_NAME.sub("", settings.gpu.lower())
+    name = settings.gpu if settings.gpu in known else by_spelling.get(spelling)
     if name is None:
         raise TokcheckError(
             f'Unknown GPU "{settings.gpu}": choose from {", ".join(known)}, or add one under [gpu-types] '
@@ -72,17 +78,14 @@ def chosen_gpu(settings: RunSettings) -> str | None:
     return name
 
 
-def gpu_estimate(
-    name: str, gpu: Gpu, work: Workload, size: Size, settings: RunSettings, rent: Rent | None
-) -> Estimate:
-    epochs, gpus = settings.epochs or 1, settings.gpus
-    real = work.tokens()
-    lengths = work.lengths.astype(np.float64)
-    batched = (
-        real
-        if settings.packing
-        else real * padded_sum(work.lengths, settings.batch_size) / float(lengths.sum())
-    )
+def gpu_estimate(name: str, work: Workload, settings: RunSettings) -> Estimate:
+    if (size := work.size) is None:
+        raise TokcheckError("The model's size is not in its files: give it with --params, as in --params 8B.")
+    gpu, epochs, gpus = known_gpus(settings)[name], settings.epochs or 1, settings.gpus
+    real, lengths = work.tokens(), work.lengths.astype(np.float64)
+    batched: float = real
+    if not settings.packing:
+        batched = real * padded_sum(work.lengths, settings.batch_size) / float(lengths.sum())
     # DPO also runs each pair through the reference model, forward only.
     per_parameter = _FLOPS_PER_PARAMETER[settings.method] + 2 * work.is_pairs
     attention = 12 * _attention_width(size) * float(lengths @ lengths / lengths.sum())
@@ -92,22 +95,12 @@ def gpu_estimate(
     least, most = peak_hours_per_token * batched / _BEST_USE, peak_hours_per_token * slowest
 
     needed = _BYTES_PER_PARAMETER[settings.method] * size.parameters / 1e9
-    billed = round(real * epochs)
-    estimate = Estimate(
-        target="gpu",
-        label=f"{gpus} × {gpu.label or name}" if gpus > 1 else gpu.label or name,
-        billed_tokens=billed,
-        billed_tokens_low=billed,
-        billed_tokens_high=billed,
-        tokens_are_estimates=False,
-        epochs=epochs,
-        gpu=name,
-        gpus=gpus,
-        hours_low=least / gpus,
-        hours_high=most / gpus,
-        fits_in_memory=needed < gpus * gpu.speed.memory_gb,
-        assumptions=_method(size, settings, per_parameter, batched / real),
-    )
+    label = f"{gpus} × {gpu.label or name}" if gpus > 1 else gpu.label or name
+    estimate = unpriced_estimate("gpu", label, real, epochs, is_rough=False)
+    estimate.gpu, estimate.gpus = name, gpus
+    estimate.hours_low, estimate.hours_high = least / gpus, most / gpus
+    estimate.fits_in_memory = needed < gpus * gpu.speed.memory_gb
+    estimate.assumptions = _method(size, settings, per_parameter, batched / real)
     if work.limit and (work.lengths >= work.limit).any():
         estimate.assumptions.append(f"rows are cut at {work.limit:,} tokens")
     estimate.assumptions += ["peak speed and memory are second-hand figures"] * gpu.speed.second_hand
@@ -116,7 +109,8 @@ def gpu_estimate(
             "it will not fit in memory without quantizing, offloading or more --gpus: "
             f"{METHODS[settings.method]} needs {needed:,.0f} GB before activations"
         )
-    if rent:
+    given = settings.price_per_hour
+    if rent := gpu.price if given is None else Rent(low=given, source="--price-per-hour"):
         low, high = rent.low, max(rent.low, rent.high or 0)
         estimate.price_per_hour_low, estimate.price_per_hour_high, estimate.as_of = low, high, rent.as_of
         estimate.usd_low, estimate.usd_high = round(least * low, 6), round(most * high, 6)
@@ -127,18 +121,19 @@ def gpu_estimate(
     verdict = [] if estimate.fits_in_memory else ["it will not fit in memory"]
     rented = f"price {standing(rent)}" if rent and rent.as_of else "" if rent else price
     estimate.assumption = ", ".join(
-        filter(None, (estimate.label, METHODS[settings.method], packing, rented, *verdict))
+        filter(None, (label, METHODS[settings.method], packing, rented, *verdict))
     )
     add_inference(estimate, work, None, settings)
     return estimate
 
 
 def _attention_width(size: Size) -> float:
-    """Layers times width. Where they are not known, models have about 12·L·d² parameters and d = 128·L."""
+    """Give layers times width. Failing those, a model has about 12·L·d² parameters, and d = 128·L."""
     return size.attention_width or float((128 * size.parameters / 12) ** (2 / 3) / 128)
 
 
 def _method(size: Size, settings: RunSettings, per_parameter: int, growth: float) -> list[str]:
+    """List the assumptions that the arithmetic rests on."""
     active = f", {magnitude(size.parameters - size.idle)} of them active," if size.idle else ""
     worst = _WORST_USE if settings.packing else _WORST_UNPACKED_USE
     padding = f"padding batches of {settings.batch_size} adds {growth - 1:.0%} tokens; --packing avoids it"

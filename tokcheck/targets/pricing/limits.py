@@ -1,4 +1,4 @@
-"""What each candidate max_length would do to the data, and which to use."""
+"""Work out what each candidate max_length would do to the data, and recommend one."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _OUTLIERS = 0.01
 
 @dataclass(frozen=True)
 class Extents:
-    """For each row that has tokens."""
+    """These arrays have an entry for each row that has tokens."""
 
     lengths: NDArray[np.int32]
     # The tokens that a limit must leave for the first of its answers to begin, and for the last to end.
@@ -27,6 +27,8 @@ class Extents:
 
 @dataclass(frozen=True)
 class Candidate:
+    """A candidate is one limit, with what it would cut and waste."""
+
     max_length: int
     rows_cut: int
     answers_cut: int
@@ -45,11 +47,12 @@ class Advice:
 
 
 def smallest_limit_for(length: int) -> int:
-    """A power of two."""
+    """Give the smallest power of two that holds this length."""
     return 1 << max(length - 1, _SMALLEST - 1).bit_length()
 
 
 def advise(rows: Extents, window: int | None, given: int | None, batch_size: int) -> Advice:
+    """Compare the `given` limit and the powers of two within the model's `window`, and choose one."""
     longest, median = int(rows.lengths.max()), float(np.median(rows.lengths))
     limits = [2**power for power in range(4, smallest_limit_for(longest).bit_length())]
     limits = [each for each in limits if 2 * each >= median] or limits[-1:]
@@ -86,10 +89,8 @@ def _recommend(candidates: list[Candidate], rows: int) -> tuple[int, str]:
         return largest.max_length, f"it is the most that the model takes, and still cuts {cut}; {mend}"
     if not largest.rows_cut and largest.max_length <= 2 * enough.max_length:
         return largest.max_length, "it is the smallest of these that cuts no row"
-    more = (
-        "no limit that the model takes keeps them all"
-        if largest.rows_cut
-        else f"keeping them takes {largest.max_length:,}"
-    )
+    more = f"keeping them takes {largest.max_length:,}"
+    if largest.rows_cut:
+        more = "no limit that the model takes keeps them all"
     cut = f"{count(enough.rows_cut, 'row')} ({enough.rows_cut / rows:.2%})"
     return enough.max_length, f"it cuts only {cut}, and {more}; {mend}"

@@ -1,4 +1,4 @@
-"""The bill of a hosted service, by its own rules."""
+"""Work out the bill of a hosted service, by its own rules."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from tokcheck.targets.pricing.estimate import (
     cited,
     rate,
     standing,
-    token_range,
+    unpriced_estimate,
 )
 
 
@@ -24,36 +24,23 @@ def service_estimate(target: Target, work: Workload, settings: FileSettings) -> 
     assert service is not None
     name = target.model or _size_tier(service, work)
     offer = service.models[name] if name else Offer()
-    epochs = settings.run.epochs or default_epochs(service.billing, len(work.lengths))
-    tokens, how = _tokens_of_epoch(target, service.billing, work, settings)
-    billed = round(tokens * epochs)
-    low, high = token_range(billed, work.count_range)
-    estimate = Estimate(
-        target=target.name,
-        label=f"{target.label} ({name})" if name else target.label,
-        billed_tokens=billed,
-        billed_tokens_low=low,
-        billed_tokens_high=high,
-        tokens_are_estimates=work.is_estimate,
-        epochs=epochs,
-        assumptions=[],
-    )
+    epochs = settings.run.epochs or _default_epochs(service.billing, len(work.lengths))
+    tokens, how = _epoch_tokens(target, service.billing, work, settings)
+    label = f"{target.label} ({name})" if name else target.label
+    estimate = unpriced_estimate(target.name, label, tokens, epochs, work.is_estimate, work.count_range)
+    assume = estimate.assumptions.append
     if service.uploads and (work.method == "KTO" or (work.is_pairs and not offer.takes_pairs)):
-        estimate.assumptions.append(
-            f"it is not known to take {work.method} rows, so this only prices their tokens"
-        )
+        assume(f"it is not known to take {work.method} rows, so this only prices their tokens")
     _set_price(estimate, service, offer, work, settings)
     estimate.assumptions += (*how, *_terms(target, service, epochs, settings), *offer.notes, *service.notes)
     if name and not target.model:
         unsized = "the model's size is unknown, so the smallest is assumed: give --params"
-        estimate.assumptions.append(
-            "priced by size; check that the service offers this model" if work.size else unsized
-        )
+        assume("priced by size; check that the service offers this model" if work.size else unsized)
     add_inference(estimate, work, offer.inference, settings.run)
     return estimate
 
 
-def default_epochs(billing: Billing, rows: int) -> int:
+def _default_epochs(billing: Billing, rows: int) -> int:
     rule = billing.epochs
     if not isinstance(rule, EpochRule):
         return rule or 1
@@ -63,38 +50,36 @@ def default_epochs(billing: Billing, rows: int) -> int:
 
 
 def _size_tier(service: Service, work: Workload) -> str | None:
+    """Find the smallest of the offers by size that takes the model."""
     tiers = sorted(
-        (offer.max_parameters, name) for name, offer in service.models.items() if offer.max_parameters
+        (each.max_parameters, name) for name, each in service.models.items() if each.max_parameters
     )
     return next((name for most, name in tiers if not work.size or work.size.parameters <= most), None)
 
 
-def _tokens_of_epoch(
+def _epoch_tokens(
     target: Target, billing: Billing, work: Workload, settings: FileSettings
 ) -> tuple[int, list[str]]:
+    """Count the tokens that one epoch is billed for, and list how they were counted."""
     if billing.pads_without_packing and settings.run.packing is False and work.limit:
-        return len(work.lengths) * work.limit, [
-            f"without packing, every row is billed at {work.limit:,} tokens"
-        ]
+        padded = f"without packing, every row is billed at {work.limit:,} tokens"
+        return len(work.lengths) * work.limit, [padded]
     cut_at = min(filter(None, (target.token_limit(settings.max_length), work.limit)), default=None)
     how = [f"rows are cut at {cut_at:,} tokens"] if cut_at and (work.lengths >= cut_at).any() else []
     if work.is_estimate:
         low, high = work.count_range
         how.append(f"the service counts {low:g} to {high:g} times the tokens that were estimated")
-    if billing.message_tokens:
-        how.append(
-            f"a message adds {billing.message_tokens} tokens and its role, and a row {billing.example_tokens}"
-        )
-    return work.tokens(cut_at), how + [
-        "both answers of a pair are billed, each with the prompt"
-    ] * work.is_pairs
+    if added := billing.message_tokens:
+        how.append(f"a message adds {added} tokens and its role, and a row {billing.example_tokens}")
+    if work.is_pairs:
+        how.append("both answers of a pair are billed, each with the prompt")
+    return work.tokens(cut_at), how
 
 
 def _listed_price(training: Training, method: str, is_pairs: bool) -> float | None:
-    own = getattr(training, f"{method}_dpo" if is_pairs else method)
-    return next(
-        (each for each in (own, None if is_pairs else training.sft, training.any) if each is not None), None
-    )
+    """Find the most specific price that holds."""
+    prices = [getattr(training, f"{method}_dpo")] if is_pairs else [getattr(training, method), training.sft]
+    return next((each for each in (*prices, training.any) if each is not None), None)
 
 
 def _set_price(

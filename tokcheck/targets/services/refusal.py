@@ -1,4 +1,4 @@
-"""What the upload formats share."""
+"""The upload formats share these ways to say what a service would refuse."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +10,8 @@ from tokcheck.core.wording import JSON_TYPES, listed, quoted
 
 
 class Refusal(NamedTuple):
+    """A refusal is one thing in a row that a service would not take."""
+
     # It follows the service's name, as in "takes no tools".
     message: str
     path: FieldPath = ()
@@ -25,18 +27,19 @@ class UnsupportedError(Exception):
 
 
 def objects_in(holder: Any, key: str, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Record]]:
-    """The shape has been read, so whatever else is there already has a finding."""
+    """Yield each object in a list, with its path. Anything else there already has a finding."""
     items = holder.get(key) if isinstance(holder, dict) else None
-    listed = items if isinstance(items, list) else ()
-    return (((*path, key, at), item) for at, item in enumerate(listed) if isinstance(item, dict))
+    for at, item in enumerate(items if isinstance(items, list) else ()):
+        if isinstance(item, dict):
+            yield (*path, key, at), item
 
 
 def lacking(record: Record, keys: Iterable[str], kind: type) -> Iterator[Refusal]:
+    """Refuse each of `keys` under which the record has no value of this `kind`."""
     for key in keys:
         if not isinstance(record.get(key), kind):
-            yield Refusal(
-                f"wants {JSON_TYPES[kind]} under {quoted(key)}, and the row has {listed(map(quoted, record))}"
-            )
+            has = listed(map(quoted, record))
+            yield Refusal(f"wants {JSON_TYPES[kind]} under {quoted(key)}, and the row has {has}")
 
 
 def role_refusals(turn: Record, path: FieldPath, upload: Upload) -> Iterator[Refusal]:
@@ -46,12 +49,3 @@ def role_refusals(turn: Record, path: FieldPath, upload: Upload) -> Iterator[Ref
     elif role not in upload.roles:
         written = f"the role {quoted(role)}" if isinstance(role, str) else 'a turn with no "role"'
         yield Refusal(f"refuses {written}: its roles are {listed(upload.roles)}", path)
-
-
-def turn_refusals(record: Record, upload: Upload, content: type, described: str) -> Iterator[Refusal]:
-    yield from lacking(record, ["messages"], list)
-    yield from lacking(record, record.keys() & {"system"}, content)
-    for path, turn in objects_in(record, "messages"):
-        yield from role_refusals(turn, path, upload)
-        if not isinstance(turn.get("content"), content):
-            yield Refusal(f"wants the content of a turn as {described}", (*path, "content"))

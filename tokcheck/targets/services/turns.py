@@ -11,7 +11,7 @@ from tokcheck.targets.services.refusal import UnsupportedError
 def turns_for(
     conversation: Conversation, upload: Upload, only_last: bool, is_pair: bool = False
 ) -> list[Message]:
-    """OpenAI's messages, with only the keys that bear on training. A result has its call's id."""
+    """Give OpenAI's messages, with only the keys that bear on training. A result gets its call's id."""
     if conversation.template_kwargs:
         raise UnsupportedError("has no place for chat_template_kwargs")
     if conversation.tools and "tools" not in upload.takes:
@@ -43,6 +43,7 @@ def turns_for(
 
 
 def _check(turn: Message, earlier: list[Message], path: FieldPath, upload: Upload) -> None:
+    """Raise UnsupportedError if the service cannot take this turn after the `earlier` ones."""
     role, content = turn["role"], turn["content"]
     needs = {
         "tools": (role == "tool" or "tool_calls" in turn, "is not known to take tool calls"),
@@ -64,7 +65,7 @@ def _check(turn: Message, earlier: list[Message], path: FieldPath, upload: Uploa
 
 
 def turn_parts(turn: Message) -> list[str | dict[str, Any]]:
-    """Its texts, and its media as typed parts."""
+    """List a turn's texts as strings, and its media as typed parts."""
     content = turn["content"]
     if isinstance(content, list):
         return [part["text"] if is_text_part(part) else part for part in content]
@@ -72,7 +73,7 @@ def turn_parts(turn: Message) -> list[str | dict[str, Any]]:
 
 
 class _Calls:
-    """Results that name no call answer the open ones in order."""
+    """This gives each tool call an id. Results that name no call answer the open ones in order."""
 
     def __init__(self, conversation: Conversation) -> None:
         listed = (call for message in conversation.messages for call in message.get("tool_calls") or ())

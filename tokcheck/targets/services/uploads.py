@@ -1,18 +1,14 @@
-"""A row as a service takes it, and what the service would refuse in a row as it stands."""
+"""Write a row as a service takes it, and find what the service would refuse in a row as it stands."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
-from importlib import import_module
-from pathlib import Path
-from types import ModuleType
-from typing import Any, cast
+from typing import NamedTuple
 
-from tokcheck.core.errors import TokcheckError
-from tokcheck.core.example import Conversation, Example, Record
+from tokcheck.core.example import Conversation, Example, Message, Record
 from tokcheck.core.row import Row
 from tokcheck.core.settings.declared import TrainOn
 from tokcheck.core.targets import RowShape, Target, Upload
 from tokcheck.core.wording import quoted
+from tokcheck.targets.services import bedrock, gemini, openai
 from tokcheck.targets.services.refusal import Refusal, UnsupportedError
 from tokcheck.targets.services.turns import turns_for
 from tokcheck.tasks.catalogue import find_task
@@ -25,16 +21,31 @@ _NAMES = {
 }
 
 
-@cache
-def format_named(name: str) -> ModuleType:
-    known = sorted(file.stem for file in Path(__file__).with_name("formats").glob("[a-z]*.py"))
-    if name not in known:
-        raise TokcheckError(f'An upload cannot have the format "{name}": choose from {", ".join(known)}.')
-    return import_module(f"tokcheck.targets.services.formats.{name}")
+class UploadFormat(NamedTuple):
+    """An upload format writes and checks one form of row. Its writers may raise UnsupportedError."""
+
+    # Write a row from the turns that `turns_for` gives, and the tools.
+    chat_row: Callable[[list[Message], list[Record] | None], Record]
+    # Find what the service would refuse in a row as it stands.
+    refusals: Callable[[Record, RowShape, Upload], Iterator[Refusal]]
+    # Write a row from a prompt, the chosen answer, the rejected one, and the tools.
+    pair_row: Callable[[list[Message], Message, Message, list[Record] | None], Record] | None = None
+    # What `chat_row` writes, if that is not a conversation.
+    chat_shape: RowShape | None = None
+
+
+# By the name that `format` has for them in rules/targets.
+FORMATS = {
+    "claude": UploadFormat(bedrock.claude_row, bedrock.claude_refusals),
+    "completion": UploadFormat(bedrock.completion_row, bedrock.completion_refusals, chat_shape="completion"),
+    "converse": UploadFormat(bedrock.converse_row, bedrock.converse_refusals),
+    "gemini": UploadFormat(gemini.chat_row, gemini.refusals, gemini.pair_row),
+    "openai": UploadFormat(openai.chat_row, openai.refusals, openai.pair_row),
+}
 
 
 def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
-    """Raises UnsupportedError."""
+    """Write a row in the service's form, or raise UnsupportedError."""
     example, upload, record = row.example, target.upload, row.record or {}
     assert example is not None
     assert upload is not None
@@ -47,7 +58,7 @@ def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
     if not chats:
         return find_task(type(example)).output_columns(example)
     turns = turns_for(chats[0], upload, train_on == "last")
-    chat: Record = format_named(upload.format).chat_row(turns, chats[0].tools)
+    chat = FORMATS[upload.format].chat_row(turns, chats[0].tools)
     if "row weight" in upload.takes and type(record.get("weight") or 0) not in (int, float):
         raise UnsupportedError("wants a row's weight to be a number", ("weight",))
     settings = (key for key in ("parallel_tool_calls", "weight") if key in upload.row_keys)
@@ -55,23 +66,20 @@ def upload_row(row: Row, target: Target, train_on: TrainOn) -> Record:
 
 
 def _check_shape(example: Example, target: Target, upload: Upload) -> RowShape:
+    """Give the example's entry in the service's `shapes`, or raise UnsupportedError."""
     if example.stored_ids is not None:
-        way = " only as Parquet, which --output-format parquet writes"
-        raise UnsupportedError(
-            f"takes token ids{way}" if "parquet" in upload.takes else "takes text, and not token ids"
-        )
-    shape: Any = (
-        getattr(format_named(upload.format), "SHAPE", example.form) if example.is_chat else example.form
-    )
+        as_parquet = "takes token ids only as Parquet, which --output-format parquet writes"
+        raise UnsupportedError(as_parquet if "parquet" in upload.takes else "takes text, and not token ids")
+    shape = (example.is_chat and FORMATS[upload.format].chat_shape) or example.form
     if shape not in upload.shapes:
         raise UnsupportedError(f"is not known to take {_NAMES.get(shape, f'{shape} rows')}")
     if shape == "preference" and not target.offer.takes_pairs:
         raise UnsupportedError(f"does not tune {target.model} on preference pairs")
-    return cast(RowShape, shape)
+    return shape
 
 
 def _pair_row(sides: list[Conversation], upload: Upload) -> Record:
-    write: Callable[..., Record] | None = getattr(format_named(upload.format), "pair_row", None)
+    write = FORMATS[upload.format].pair_row
     if not write or not sides:
         raise UnsupportedError('wants the prompt of a pair apart from its answers, in a "prompt" column')
     one, other = (turns_for(side, upload, only_last=False, is_pair=True) for side in sides)
@@ -85,11 +93,11 @@ def _pair_row(sides: list[Conversation], upload: Upload) -> Record:
 
 
 def find_refusals(record: Record, example: Example, target: Target, written: Record) -> Iterator[Refusal]:
-    """`written` is what `upload_row` made of the example, and may be the record itself."""
+    """Yield what the service would refuse in `record`. `written` is what `upload_row` made of it."""
     upload = target.upload
     assert upload is not None
     shape = _check_shape(example, target, upload)
-    yield from format_named(upload.format).refusals(record, shape, upload)
+    yield from FORMATS[upload.format].refusals(record, shape, upload)
     trained = {field.path[0] for field in example.fields}
     for key in record:
         if key in upload.row_keys or key in written:

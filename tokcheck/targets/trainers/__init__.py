@@ -1,1 +1,1 @@
-"""These modules read a trainer's config."""
+"""These modules read a trainer's config, for --from-config."""

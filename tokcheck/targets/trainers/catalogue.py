@@ -1,38 +1,58 @@
 """Read a config with the trainer that its keys point to. To add one, give it a module and list it here."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
 from tokcheck.core.errors import TokcheckError, first_line, os_cause
+from tokcheck.core.settings.declared import READING
 from tokcheck.targets.trainers import axolotl, llama_factory, trl
-from tokcheck.targets.trainers.config_table import ConfigTable, Notes
-from tokcheck.targets.trainers.job import TrainingJob
+from tokcheck.targets.trainers.config_table import ConfigTable
+from tokcheck.targets.trainers.job import TrainerDataset, TrainingJob
 
-# The first that has one of its marks. LLaMA-Factory shares TRL's.
-_TRAINERS = (axolotl, llama_factory, trl)
 _MOST_BYTES = 1 << 20
+# A tokcheck.toml may set these, and the trainer knows nothing of it, so a job starts with them unset.
+_JOB_SETTINGS = ("model", "revision", "tokenizer", "chat_template", "max_length", "target", "packing")
+
+
+class Trainer(Protocol):
+    """A trainer's module provides these."""
+
+    NAME: str
+    # Top-level keys, of which any one marks a config as this trainer's.
+    MARKS: set[str]
+
+    def read(self, config: ConfigTable) -> list[TrainerDataset]:
+        """Take the job's settings from the config, and list its datasets."""
+
+
+# The first whose mark a config has reads it. LLaMA-Factory's configs have TRL's marks too.
+TRAINERS: tuple[Trainer, ...] = (axolotl, llama_factory, trl)
 
 
 def read_job(file: Path, overridden: Collection[str], has_paths: bool) -> TrainingJob:
-    """`overridden` are the settings that flags give, and `has_paths` says that the data is named too."""
+    """Read a trainer's config. Flags give the `overridden` settings, and with `has_paths` the data too."""
     document = _load(file)
-    trainer = next((each for each in _TRAINERS if any(key in document for key in each.MARKS)), None)
+    trainer = next((each for each in TRAINERS if each.MARKS & document.keys()), None)
     if trainer is None:
-        names = ", ".join(each.NAME for each in _TRAINERS)
+        names = ", ".join(each.NAME for each in TRAINERS)
         raise TokcheckError(
             f"{file} is not a config of a known trainer ({names}): it has none of their keys."
         )
-    config = ConfigTable(document, Notes(trainer.NAME, file, overridden))
+    job = TrainingJob(trainer.NAME, str(file), dict.fromkeys((*_JOB_SETTINGS, *READING)), overridden)
+    config = ConfigTable(document, job)
     datasets = trainer.read(config)
-    if not config.notes.settings["model"] and "model" not in overridden:
+    if not job.settings["model"] and "model" not in overridden:
         raise config.error(f"it is read as a config of {trainer.NAME}, and names no model: add --model")
     trained = [dataset for dataset in datasets if not dataset.is_held_out]
     if not trained or not (has_paths or trained[0].paths):
         raise config.error(f"it is read as a config of {trainer.NAME}, and names no training data")
-    return config.notes.job(datasets)
+    key, is_default = (job.limit.key, job.limit.origin == "default") if job.limit else (None, False)
+    job.datasets = [replace(each, limit_key=key, has_default_limit=is_default) for each in datasets]
+    return job
 
 
 def _load(file: Path) -> dict[str, Any]:

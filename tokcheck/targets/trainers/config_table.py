@@ -1,135 +1,118 @@
-"""Take values from a trainer's config, and keep a record of what was taken and what was not."""
+"""Take values from a trainer's config, and record in the job what was taken and what was not."""
 
 import glob
 import json
 import os
 import reprlib
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tokcheck.core.errors import TokcheckError
-from tokcheck.core.settings.config import Values, typed
-from tokcheck.core.settings.declared import READING
-from tokcheck.targets.trainers.job import Condition, Taken, TrainerDataset, TrainingJob, Unmodelled
+from tokcheck.core.settings.config import typed
+from tokcheck.targets.trainers.effects import HARMLESS
+from tokcheck.targets.trainers.job import Condition, Taken, TrainingJob, Unmodelled
 
 Kind = TypeVar("Kind")
 
 _KINDS = {str: "text", bool: "true or false", dict: "a table", list: "a list"}
-# A tokcheck.toml may set these, and the trainer knows nothing of it.
-_OF_THE_JOB = ("model", "revision", "tokenizer", "chat_template", "max_length", "target", "packing")
-
-
-@dataclass
-class Notes:
-    trainer: str
-    file: Path
-    # The settings that flags give.
-    overridden: Collection[str]
-    settings: Values = field(default_factory=lambda: dict.fromkeys((*_OF_THE_JOB, *READING)))
-    taken: list[Taken] = field(default_factory=list)
-    unmodelled: list[Unmodelled] = field(default_factory=list)
-    templates: dict[str, str] = field(default_factory=dict)
-    limit_key: str | None = None
-    has_default_limit: bool = False
-
-    def job(self, datasets: list[TrainerDataset]) -> TrainingJob:
-        datasets = [
-            replace(dataset, limit_key=self.limit_key, has_default_limit=self.has_default_limit)
-            for dataset in datasets
-        ]
-        taken, unmodelled = (*dict.fromkeys(self.taken),), (*dict.fromkeys(self.unmodelled),)
-        return TrainingJob(
-            self.trainer, str(self.file), self.settings, (*datasets,), taken, unmodelled, self.templates
-        )
 
 
 @dataclass(frozen=True)
 class ConfigTable:
-    """The config, or a table inside it. A key that is null counts as absent."""
+    """This reads the config, or a table inside it. A key that is null counts as absent."""
 
     values: Mapping[str, Any]
-    notes: Notes
-    # Such as "datasets[0].".
+    job: TrainingJob
+    # Where the table is, such as "datasets[0].".
     prefix: str = ""
 
     def get(self, key: str, kind: type[Kind]) -> Kind | None:
         value = self.values.get(key)
         if value is None or isinstance(value, kind):
             return value
-        raise self.error(f"{self.prefix}{key} must be {_KINDS[kind]}, and is {shown(value)}")
+        raise self.error(f"{self.prefix}{key} must be {_KINDS[kind]}, and is {_shown(value)}")
 
     def text(self, key: str, default: str = "") -> str:
         return self.get(key, str) or default
 
+    def required(self, key: str) -> str:
+        if text := self.text(key):
+            return text
+        raise self.error(f"{self.prefix}{key} is missing")
+
     def texts(self, key: str) -> list[str]:
-        """One, or a list."""
+        """Read a key that may hold one text or a list of them."""
         value = self.values.get(key)
         texts = [] if value is None else value if isinstance(value, list) else [value]
         if not all(isinstance(each, str) for each in texts):
-            raise self.error(f"{self.prefix}{key} must be text or a list of texts, and is {shown(value)}")
+            raise self.error(f"{self.prefix}{key} must be text or a list of texts, and is {_shown(value)}")
         return texts
 
     def table(self, key: str) -> "ConfigTable":
-        return ConfigTable(self.get(key, dict) or {}, self.notes, f"{self.prefix}{key}.")
+        return ConfigTable(self.get(key, dict) or {}, self.job, f"{self.prefix}{key}.")
 
     def tables(self, key: str) -> Iterator["ConfigTable"]:
         entries = {f"{key}[{at}]": entry for at, entry in enumerate(self.get(key, list) or ())}
-        return map(ConfigTable(entries, self.notes, self.prefix).table, entries)
+        return map(ConfigTable(entries, self.job, self.prefix).table, entries)
 
     def error(self, message: str) -> TokcheckError:
-        return TokcheckError(f"{self.notes.file}: {message}.")
+        return TokcheckError(f"{self.job.file}: {message}.")
 
     def take(self, setting: str, key: str, default: Any = None) -> None:
-        value = self.values.get(key)
+        """Give one of tokcheck's settings the value of `key`, or else the trainer's `default`."""
+        value = default if self.values.get(key) is None else self.values[key]
         if isinstance(value, list | dict):
-            raise self.error(f"{self.prefix}{key} cannot be {shown(value)}")
-        if value is not None or default is not None:
-            origin = f"{self.notes.file}: {self.prefix}{key}"
-            self.choose(setting, typed(setting, default if value is None else value, origin), key, default)
+            raise self.error(f"{self.prefix}{key} cannot be {_shown(value)}")
+        if value is not None:
+            self.choose(setting, typed(setting, value, f"{self.job.file}: {self.prefix}{key}"), key, default)
 
-    def take_model(self, setting: str, key: str) -> None:
+    def take_path(self, setting: str, key: str) -> None:
+        """Take a Hub id, or a path that may be relative to the config."""
         if name := self.text(key):
             self.choose(setting, self.located(name), key)
 
-    def take_limit(self, key: str, default: int) -> None:
-        self.take("max_length", key, default)
-        if "max_length" not in self.notes.overridden:
-            self.notes.limit_key, self.notes.has_default_limit = key, self.values.get(key) is None
-
     def choose(self, setting: str, value: Any, key: str, default: Any = None) -> None:
-        """`value` follows from what the config has under `key`, or else from `default`."""
-        self.notes.settings[setting] = value
-        self.note(key, default, setting)
+        """Give a setting a `value` that follows from `key`, or from its `default`."""
+        self.job.settings[setting] = value
+        taken = self.note(key, default, setting)
+        if setting == "max_length" and value and taken.origin != "overridden":
+            self.job.limit = taken
 
-    def note(self, key: str, default: Any = None, setting: str = "") -> None:
-        value = self.values.get(key, default)
-        value = default if value is None and key != "max_length" else value
-        is_given = self.values.get(key) is not None or value is None
-        origin: Any = (
-            "overridden" if setting in self.notes.overridden else "config" if is_given else "default"
-        )
-        self.notes.taken.append(Taken(self.prefix + key, shown(value), origin))
+    def note(self, key: str, default: Any = None, setting: str = "") -> Taken:
+        """Record for the report that `key` is followed."""
+        taken = Taken(self.prefix + key, _shown(self.values.get(key)), "config")
+        if self.values.get(key) is None and default is not None:
+            taken = Taken(taken.key, _shown(default), "default")
+        if setting in self.job.overridden:
+            taken = Taken(taken.key, taken.value, "overridden")
+        if taken not in self.job.taken:
+            self.job.taken.append(taken)
+        return taken
 
-    def skip(self, key: str, effect: str, only: Condition | None = None) -> None:
-        value = self.values.get(key)
-        what = f"{self.prefix}{key}" + (" is not set" if value is None else f" is {shown(value)}")
-        changes_tokens = not effect.startswith(_HARMLESS)
-        self.notes.unmodelled.append(
-            Unmodelled(self.prefix + key, f"{what}, so {effect}", changes_tokens, only)
-        )
+    def skip(self, effect: str, key: str, only: Condition | None = None) -> None:
+        """Record that `key` is not followed, and the `effect` of that."""
+        name, value = self.prefix + key, self.values.get(key)
+        reason = f"{name} is {'not set' if value is None else _shown(value)}, so {effect}"
+        self.job.unmodelled.append(Unmodelled(name, reason, not effect.startswith(HARMLESS), only))
 
-    def skip_if_set(self, effects: Mapping[str, str], usual: Mapping[str, Any] = {}) -> None:
-        for key, effect in effects.items():
+    def skip_if_set(self, effect: str, *keys: str, **usual: Any) -> None:
+        """Skip each of `keys` that is on, and each key of `usual` that has another value."""
+        for key in (*keys, *usual):
             value = self.values.get(key)
             if value is not None and (value != usual[key] if key in usual else value):
-                self.skip(key, effect)
+                self.skip(effect, key)
+
+    def skip_template(self, key: str) -> None:
+        """Record that `key` chooses one of the trainer's own chat templates."""
+        effect = f"{self.job.trainer} uses a template of its own, and counts here are estimates"
+        self.skip(effect, key, "with its own format")
 
     def located(self, written: str) -> str:
-        """Trainers take a path from the working directory. Failing that, the config's folder is tried."""
+        """Find a path from the working directory, as trainers do, or else from the config's folder."""
         path = os.path.expanduser(written)  # noqa: PTH111
-        beside = os.path.normpath(self.notes.file.parent / path)
+        beside = os.path.normpath(Path(self.job.file).parent / path)
         return beside if not _exists(path) and _exists(beside) and "://" not in path else path
 
 
@@ -137,25 +120,10 @@ def _exists(path: str) -> bool:
     return os.path.lexists(path) or (glob.has_magic(path) and bool(glob.glob(path, recursive=True)))  # noqa: PTH207
 
 
-def shown(value: Any) -> str:
-    """Short, whatever YAML's aliases make of it."""
+def _shown(value: Any) -> str:
+    """Spell a value briefly, however large YAML's aliases make it."""
     if isinstance(value, str):
         return value if len(value) <= 120 else f"{value[:60]}..."
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        return shown(", ".join(value[:20]))
+        return _shown(", ".join(value[:20]))
     return json.dumps(value) if value is None or isinstance(value, int | float) else reprlib.repr(value)
-
-
-# What follows from a setting that tokcheck does not model.
-REMOTE_CODE = {
-    "trust_remote_code": "the job may run the model's own code, which here needs --trust-remote-code"
-}
-FIXED_STEPS = "the job is as long as that, and the cost here is for whole epochs"
-FEWER_ROWS = "the job takes other rows, or fewer; all are checked and priced"
-HELD_OUT = "some rows are held out at random; all are priced, and leakage into those is not checked"
-OTHER_TOKENS = "the job's tokenizer differs from the one used here"
-OTHER_TEXT = "the job renders other text than is counted here"
-OTHER_LOSS = "other tokens carry loss than are counted here"
-NOT_A_KEY = "the config may be for another version or script"
-# With these, each row that is trained on still has the ids and loss that were checked.
-_HARMLESS = (*REMOTE_CODE.values(), FIXED_STEPS, FEWER_ROWS, HELD_OUT, NOT_A_KEY)

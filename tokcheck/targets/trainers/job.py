@@ -1,6 +1,6 @@
-"""A training job, as far as its config says what the model will be trained on."""
+"""These records describe a training job, as far as its config says what the model is trained on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,14 +10,12 @@ from tokcheck.core.row import Row
 from tokcheck.core.settings.config import Values
 from tokcheck.formats.layout import TrainerColumns
 
-# Which template renders the rows. "own if none" is the trainer's only for a model that has none.
-Format = Literal["model's", "own", "own if none"]
 Condition = Literal["with its own format", "without generation blocks"]
 
 
 @dataclass(frozen=True)
 class Misreading:
-    """Why the trainer would fail on a file or a row, skip it, or learn something else from it."""
+    """A misreading says why the trainer would fail on a file or row, skip it, or learn something else."""
 
     # The same for every row that has this trouble.
     cause: str
@@ -29,12 +27,12 @@ class Misreading:
 
 @dataclass(frozen=True)
 class TrainerDataset:
-    """One dataset of the job, and how the trainer reads it."""
+    """This is one dataset of the job, with the way in which the trainer reads it."""
 
     trainer: str
     paths: tuple[str, ...] = ()
     is_held_out: bool = False
-    # Those that differ from the job's.
+    # The settings that differ from the job's.
     settings: Values = field(default_factory=dict)
     # The reader of `datasets` that gets the files: json, csv, tsv, parquet, arrow or text. None if unknown.
     loader: str | None = None
@@ -45,9 +43,10 @@ class TrainerDataset:
     looks_up: tuple[str, ...] = ()
     # Columns that tokcheck would train on, and that this config leaves out.
     ignores: tuple[str, ...] = ()
-    # It goes to workers, so it must be picklable.
+    # A check of each row. It goes to workers, so it must be picklable.
     misreads: Callable[[Row], Misreading | None] | None = None
-    format: Format = "model's"
+    # Which template renders the rows. "own if none" is the trainer's only for a model that has none.
+    format: Literal["model's", "own", "own if none"] = "model's"
     splits_long_rows: bool = False
     drops_long_rows: bool = False
     # The trainer makes one table of all its datasets before it looks at their columns.
@@ -57,19 +56,20 @@ class TrainerDataset:
     has_default_limit: bool = False
 
     def for_other_files(self) -> "TrainerDataset":
-        """For paths on the command line, which the config does not say how to load."""
+        """Give a copy for paths on the command line, which the config does not say how to load."""
         return replace(self, loader=None, problem=None)
 
 
-def clash(dataset: TrainerDataset, shape: str, other_path: str, other_shape: str | None) -> Misreading:
-    message = (
-        f"{dataset.trainer} joins these rows ({shape}) with those of {other_path} ({other_shape}), and fails"
-    )
+def clash(dataset: TrainerDataset, own: str, other_path: str, other: str | None) -> Misreading:
+    """Describe the failure of joining two files whose row formats differ."""
+    message = f"{dataset.trainer} joins these rows ({own}) with those of {other_path} ({other}), and fails"
     return Misreading("joined", message, "Give every file of the dataset the same columns.")
 
 
 @dataclass(frozen=True)
 class Taken:
+    """This is a key of the config that tokcheck follows, as the report shows it."""
+
     key: str
     value: str
     origin: Literal["config", "default", "overridden"]
@@ -77,7 +77,7 @@ class Taken:
 
 @dataclass(frozen=True)
 class Unmodelled:
-    """A setting of the trainer that tokcheck does not follow."""
+    """This is a key of the config that tokcheck does not follow."""
 
     key: str
     reason: str
@@ -86,13 +86,19 @@ class Unmodelled:
     only: Condition | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrainingJob:
+    """A job holds all that has been read from one config."""
+
     trainer: str
     file: str
     settings: Values
-    datasets: tuple[TrainerDataset, ...]
-    taken: tuple[Taken, ...]
-    unmodelled: tuple[Unmodelled, ...]
+    # The settings that flags give, which outrank the config's.
+    overridden: Collection[str]
+    datasets: list[TrainerDataset] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
+    unmodelled: list[Unmodelled] = field(default_factory=list)
     # Chat templates that the config spells out, by the name that `chat_template` has for them.
-    templates: dict[str, str]
+    templates: dict[str, str] = field(default_factory=dict)
+    # The key that sets the limit, unless a flag does.
+    limit: Taken | None = None

@@ -1,8 +1,9 @@
-"""LLaMA-Factory's YAML, and the dataset_info.json that it points to. The keys are those of version 0.9.5."""
+"""Read LLaMA-Factory's YAML, and its dataset_info.json. The keys are those of version 0.9.5."""
 
 import json
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from tokcheck.core.errors import did_you_mean, os_cause
@@ -10,69 +11,31 @@ from tokcheck.core.row import Row
 from tokcheck.core.wording import listed
 from tokcheck.formats.layout import TrainerColumns
 from tokcheck.formats.row_format import Spelling
-from tokcheck.targets.trainers.config_table import (
-    FEWER_ROWS,
-    FIXED_STEPS,
-    HELD_OUT,
-    OTHER_TEXT,
-    OTHER_TOKENS,
-    REMOTE_CODE,
-    ConfigTable,
-)
+from tokcheck.targets.trainers import effects
+from tokcheck.targets.trainers.config_table import ConfigTable
 from tokcheck.targets.trainers.job import Misreading, TrainerDataset
-from tokcheck.targets.trainers.loading import from_hub, whole_split
-from tokcheck.targets.trainers.turns import misspelt_turn
+from tokcheck.targets.trainers.loading import SUFFIXES, from_hub, misspelt_turn, plain_text, whole_split
 
 NAME = "LLaMA-Factory"
-MARKS = ("stage", "finetuning_type", "cutoff_len", "dataset_dir", "dataset", "template")
+MARKS = {"stage", "finetuning_type", "cutoff_len", "dataset_dir", "dataset", "template"}
 
-_LOADERS = {
-    ".json": "json",
-    ".jsonl": "json",
-    ".csv": "csv",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-    ".txt": "text",
-}
-# Giving `columns` or `tags` at all unsets those that it leaves out.
+# The defaults of `columns`, and tokcheck's names for those that it calls otherwise.
 _COLUMNS = {"prompt": "instruction", "query": "input", "response": "output", "messages": "conversations"}
-_TAGS = {
-    "role_tag": "from",
-    "content_tag": "value",
-    "user_tag": "human",
-    "assistant_tag": "gpt",
-    "observation_tag": "observation",
-    "function_tag": "function_call",
-    "system_tag": "system",
-}
-_ROLES = {
-    "user": "user",
-    "assistant": "assistant",
-    "observation": "tool",
-    "function": "function_call",
-    "system": "system",
-}
 _PARTS = {"query": "input", "response": "answer", "kto_tag": "label"}
-_UNMODELLED = {
-    **REMOTE_CODE,
-    **dict.fromkeys(("add_tokens", "add_special_tokens", "new_special_tokens_config"), OTHER_TOKENS),
-    "split_special_tokens": OTHER_TOKENS,
-    **dict.fromkeys(
-        ("default_system", "tool_format", "enable_thinking", "preserve_thinking"),
-        OTHER_TEXT,
-    ),
-    "tokenized_path": "if that folder exists, the job reads it in place of these files",
-    **dict.fromkeys(("max_samples", "mix_strategy"), FEWER_ROWS),
-    "val_size": HELD_OUT,
-    "max_steps": FIXED_STEPS,
+# Each tag of a role, with its default and the role that it stands for.
+_ROLE_TAGS = {
+    "user_tag": ("human", "user"),
+    "assistant_tag": ("gpt", "assistant"),
+    "observation_tag": ("observation", "tool"),
+    "function_tag": ("function_call", "function_call"),
+    "system_tag": ("system", "system"),
 }
-_USUAL = {"enable_thinking": True, "mix_strategy": "concat", "max_steps": -1}
 
 
 def read(config: ConfigTable) -> list[TrainerDataset]:
-    config.take_model("model", "model_name_or_path")
+    config.take_path("model", "model_name_or_path")
     config.take("revision", "model_revision")
-    config.take_limit("cutoff_len", 2048)
+    config.take("max_length", "cutoff_len", 2048)
     config.take("epochs", "num_train_epochs", 3)
     config.take("batch_size", "per_device_train_batch_size")
     config.take("packing", "neat_packing" if config.values.get("neat_packing") else "packing")
@@ -81,28 +44,40 @@ def read(config: ConfigTable) -> list[TrainerDataset]:
     if config.get("train_on_prompt", bool):
         config.choose("train_on", "all", "train_on_prompt")
     else:
-        config.choose(
-            "train_on", "last" if config.get("mask_history", bool) else "assistant", "mask_history", False
-        )
+        train_on = "last" if config.get("mask_history", bool) else "assistant"
+        config.choose("train_on", train_on, "mask_history", False)
     config.note("stage", "sft")
     if config.text("stage") != "pt":
-        effect = "LLaMA-Factory uses a template of its own, and counts here are estimates"
-        config.skip("template", effect, "with its own format")
-    config.skip_if_set(_UNMODELLED, _USUAL)
+        config.skip_template("template")
+    _skip_unmodelled(config)
 
     datasets: list[TrainerDataset] = []
     for key in ("dataset", "eval_dataset"):
         names = [name.strip() for each in config.texts(key) for name in each.split(",")]
         if names:
             config.note(key)
-        datasets += (replace(_feed(config, name), is_held_out=key == "eval_dataset") for name in names)
+        datasets += (replace(_dataset(config, name), is_held_out=key == "eval_dataset") for name in names)
     return datasets
 
 
-def _feed(config: ConfigTable, name: str) -> TrainerDataset:
+def _skip_unmodelled(config: ConfigTable) -> None:
+    skip = config.skip_if_set
+    skip(effects.REMOTE_CODE, "trust_remote_code")
+    skip(effects.OTHER_TOKENS, "add_tokens", "add_special_tokens")
+    skip(effects.OTHER_TOKENS, "new_special_tokens_config", "split_special_tokens")
+    skip(effects.OTHER_TEXT, "default_system", "tool_format", enable_thinking=True)
+    skip(effects.OTHER_TEXT, "preserve_thinking")
+    skip("if that folder exists, the job reads it in place of these files", "tokenized_path")
+    skip(effects.FEWER_ROWS, "max_samples", mix_strategy="concat")
+    skip(effects.HELD_OUT, "val_size")
+    skip(effects.FIXED_STEPS, max_steps=-1)
+
+
+def _dataset(config: ConfigTable, name: str) -> TrainerDataset:
+    """Look a dataset up in dataset_info.json."""
     folder = config.text("dataset_dir", "data")
     if folder == "ONLINE":
-        return from_hub(_formatted(config, ConfigTable({}, config.notes)), name, "train", "")
+        return from_hub(_formatted(config, ConfigTable({}, config.job)), name, "train", "")
     index = Path(config.located(str(Path(folder, "dataset_info.json"))))
     try:
         entries = json.loads(index.read_bytes())
@@ -113,33 +88,30 @@ def _feed(config: ConfigTable, name: str) -> TrainerDataset:
     if not isinstance(entries, dict) or name not in entries:
         suggestion = did_you_mean(name, entries if isinstance(entries, dict) else ())
         raise config.error(f'{index} has no dataset "{name}".{suggestion}'.removesuffix("."))
-    entry = ConfigTable(entries, config.notes).table(name)
-    entry.skip_if_set({"num_samples": FEWER_ROWS})
+    entry = ConfigTable(entries, config.job).table(name)
+    entry.skip_if_set(effects.FEWER_ROWS, "num_samples")
     dataset = _formatted(config, entry)
     if address := entry.text("hf_hub_url"):
-        inside = [entry.text("folder")] if entry.text("folder") else []
-        return from_hub(dataset, address, whole_split(entry, "split", "train"), entry.text("subset"), inside)
-    if not entry.text("file_name"):
-        raise config.error(
-            f'"{name}" has no file_name or hf_hub_url in {index}, and tokcheck reads only those'
-        )
-    return _from_files(dataset, index.parent / entry.text("file_name"))
+        split = whole_split(entry, "split", "train")
+        return from_hub(dataset, address, split, entry.text("subset"), [entry.text("folder")])
+    if file := entry.text("file_name"):
+        return _from_files(dataset, index.parent / file)
+    raise config.error(f'"{name}" has no file_name or hf_hub_url in {index}, and tokcheck reads only those')
 
 
 def _from_files(dataset: TrainerDataset, path: Path) -> TrainerDataset:
-    """It reads every file of a folder, and takes their format from their names."""
+    """Point the dataset at a file, or at every file of a folder. Their names give their format."""
     files = (sorted(path.iterdir()) if path.is_dir() else None) or [path]
-    loaders = {_LOADERS.get(file.suffix) for file in files}
+    loaders = {SUFFIXES.get(file.suffix) for file in files}
     if len(loaders) == 1 and None not in loaders:
         return replace(dataset, paths=tuple(map(str, files)), loader=loaders.pop())
-    message = f"LLaMA-Factory takes files of one kind, named {listed(_LOADERS)}"
-    problem = Misreading(
-        "name", message, "Unpack or rename the file, and keep other files out of its folder."
-    )
-    return replace(dataset, paths=(str(path),), problem=problem)
+    message = f"LLaMA-Factory takes files of one kind, named {listed(SUFFIXES)}"
+    hint = "Unpack or rename the file, and keep other files out of its folder."
+    return replace(dataset, paths=(str(path),), problem=Misreading("name", message, hint))
 
 
 def _formatted(config: ConfigTable, entry: ConfigTable) -> TrainerDataset:
+    """Describe what the stage and the entry's `formatting` make of its rows."""
     stage, formatting = config.text("stage", "sft"), entry.text("formatting", "alpaca")
     if formatting not in ("alpaca", "sharegpt", "openai"):
         raise entry.error(f'{entry.prefix}formatting is "{formatting}": choose from alpaca, sharegpt, openai')
@@ -147,65 +119,56 @@ def _formatted(config: ConfigTable, entry: ConfigTable) -> TrainerDataset:
     if is_pair != (stage in ("dpo", "rm")):
         raise entry.error(f"the stage is {stage}, so {entry.prefix}ranking must be {json.dumps(not is_pair)}")
     columns = _named(entry, "columns", _COLUMNS)
-    if stage == "pt" and formatting == "alpaca":
-        layout = TrainerColumns((("text", columns.get("prompt", "")),))
-        is_packed = config.values.get("packing") is not False
-        return TrainerDataset(
-            NAME, layout=layout, looks_up=(layout.needed[0][1],), splits_long_rows=is_packed
-        )
-
     is_chat = formatting != "alpaca"
-    needed = [
-        "messages" if is_chat else "prompt",
-        *(("chosen", "rejected") if is_pair else ["response"] * (not is_chat)),
-    ]
+    if stage == "pt" and not is_chat:
+        return plain_text(NAME, columns.get("prompt", ""), config.values.get("packing") is not False)
+
+    needed = ["messages" if is_chat else "prompt"]
+    needed += ["chosen", "rejected"] if is_pair else [] if is_chat else ["response"]
     if lacking := [key for key in needed if key not in columns]:
         raise entry.error(f"{entry.prefix}columns must name {listed(lacking)}")
     needed += ["kto_tag"] * ("kto_tag" in columns and stage == "kto")
-    optional = [
-        key for key in ("system", "tools", *(() if is_chat else ("query", "history"))) if key in columns
-    ]
+    optional = ("system", "tools") if is_chat else ("system", "tools", "query", "history")
     parts = _PARTS | {"messages": "prompt" if is_pair else "turns"}
     layout = TrainerColumns(
         tuple((parts.get(key, key), columns[key]) for key in needed),
-        tuple((parts.get(key, key), columns[key]) for key in optional),
+        tuple((parts.get(key, key), columns[key]) for key in optional if key in columns),
         _spelling(entry) if is_chat else None,
     )
-    unused = ("system", "tools", *(() if is_chat else ("input", "history")))
+    usual_names = (_COLUMNS.get(key, key) for key in optional)
     return TrainerDataset(
         NAME,
         layout=layout,
         # Its reader of OpenAI's form does without the optional ones.
         looks_up=tuple(name for _, name in (layout.needed if formatting == "openai" else layout.parts)),
-        ignores=tuple(name for name in unused if name not in columns.values()),
-        misreads=partial(_misreading, layout, is_pair, formatting == "openai") if is_chat else None,
+        ignores=tuple(name for name in usual_names if name not in columns.values()),
+        misreads=partial(_misread, layout, is_pair, formatting == "openai") if is_chat else None,
         format="own",
     )
 
 
-def _named(entry: ConfigTable, key: str, usual: dict[str, str]) -> dict[str, str]:
+def _named(entry: ConfigTable, key: str, defaults: dict[str, str]) -> dict[str, str]:
+    """Read `columns` or `tags`. Giving either at all unsets the defaults that it leaves out."""
     table = entry.table(key)
-    return (
-        {name: table.text(name) for name in table.values if table.text(name)}
-        if key in entry.values
-        else usual
-    )
+    given = {name: table.text(name) for name in table.values if table.text(name)}
+    return given if key in entry.values else defaults
 
 
 def _spelling(entry: ConfigTable) -> Spelling:
-    tags = _named(entry, "tags", _TAGS)
+    defaults = {tag: written for tag, (written, _) in _ROLE_TAGS.items()}
+    tags = _named(entry, "tags", defaults | {"role_tag": "from", "content_tag": "value"})
     if lacking := [key for key in ("role_tag", "content_tag") if key not in tags]:
         raise entry.error(f"{entry.prefix}tags must name {listed(lacking)}")
-    roles = ((tags[f"{name}_tag"], role) for name, role in _ROLES.items() if f"{name}_tag" in tags)
+    roles = ((tags[tag], role) for tag, (_, role) in _ROLE_TAGS.items() if tag in tags)
     return Spelling(tags["role_tag"], tags["content_tag"], tuple(roles))
 
 
-def _misreading(layout: TrainerColumns, is_pair: bool, is_openai: bool, row: Row) -> Misreading | None:
+def _misread(layout: TrainerColumns, is_pair: bool, is_openai: bool, row: Row) -> Misreading | None:
     column, spelling = layout.needed[0][1], layout.spelling
     assert spelling is not None
     turns = (row.record or {}).get(column)
     if turns is None:
-        return None  # Either the file lacks the column, or the row has another shape. Each has its finding.
+        return None  # The file lacks the column, or the row has another format. Each has its finding.
     if misspelt := misspelt_turn(turns, column, spelling, NAME, '"tags" in dataset_info.json'):
         return misspelt
     if not is_openai and any(turn.get("tool_calls") for turn in turns):
@@ -213,10 +176,8 @@ def _misreading(layout: TrainerColumns, is_pair: bool, is_openai: bool, row: Row
         return Misreading("calls", 'In this format LLaMA-Factory ignores "tool_calls"', hint, (column,))
     roles = [dict(spelling.roles)[str(turn[spelling.role_key])] for turn in turns]
     roles = roles[roles[:1] == ["system"] :]
-    if is_openai:
-        roles = [
-            role for role, last in zip(roles, ["", *roles], strict=False) if (role, last) != ("tool", "tool")
-        ]
+    if is_openai:  # It joins the results of parallel calls.
+        roles = [role for last, role in pairwise(["", *roles]) if not last == role == "tool"]
     asks = [role in ("user", "tool") for role in roles]
     if "system" in roles or asks != [True, False] * (len(asks) // 2) + [True] * is_pair:
         message = "LLaMA-Factory skips a row whose turns do not alternate, or end on the wrong side"

@@ -1,20 +1,24 @@
-"""Which files `load_dataset` would read, and those that it would read wrongly."""
+"""The trainers share these ways to find a dataset's files, and to say what they would misread."""
 
 import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tokcheck.core.errors import first_line
 from tokcheck.core.wording import listed, quoted
+from tokcheck.formats.layout import TrainerColumns
+from tokcheck.formats.row_format import Spelling
 from tokcheck.io.readers.delimited import Delimited
 from tokcheck.io.readers.json_document import JsonDocument
 from tokcheck.io.readers.text import PlainText
 from tokcheck.io.source import Source
 from tokcheck.io.sources import folders
 from tokcheck.io.sources.hub import PREFIX
-from tokcheck.targets.trainers.config_table import FEWER_ROWS, ConfigTable
+from tokcheck.targets.trainers.config_table import ConfigTable
+from tokcheck.targets.trainers.effects import FEWER_ROWS
 from tokcheck.targets.trainers.job import Misreading, TrainerDataset
 
 # Each reader of `datasets`, and the formats that it takes.
@@ -26,27 +30,36 @@ LOADERS = {
     "arrow": ("arrow",),
     "text": ("text",),
 }
-USE_PREPARE = "Train on the output of `tokcheck prepare`."
+# The reader that a file's name implies.
+SUFFIXES = {
+    ".json": "json",
+    ".jsonl": "json",
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".txt": "text",
+}
+
+
+def plain_text(trainer: str, column: str, splits_long_rows: bool) -> TrainerDataset:
+    """Describe a dataset that has a document in one column."""
+    layout = TrainerColumns((("text", column),))
+    return TrainerDataset(trainer, layout=layout, looks_up=(column,), splits_long_rows=splits_long_rows)
 
 
 def whole_split(entry: ConfigTable, key: str, default: str) -> str:
-    """A slice such as train[:10%] is checked whole."""
+    """Read the name of a split. A slice such as train[:10%] is checked whole."""
     written = entry.text(key, default)
     name = re.split(r"[\[+]", written)[0].strip()
     if name != written:
-        entry.skip(key, f"{FEWER_ROWS}, of the split {name}")
+        entry.skip(f"{FEWER_ROWS}, of the split {name}", key)
     return name
-
-
-def from_files(
-    dataset: TrainerDataset, entry: ConfigTable, files: list[str], loader: str | None
-) -> TrainerDataset:
-    return replace(dataset, paths=tuple(map(entry.located, files)), loader=loader)
 
 
 def from_hub(
     dataset: TrainerDataset, name: str, split: str, subset: str, inside: Collection[str] = ()
 ) -> TrainerDataset:
+    """Point the dataset at a split on the Hub, or at the files and folders `inside` its repository."""
     paths = [f"{PREFIX}{name}/{each}".removesuffix("/") + f"[{split}]" for each in inside or [""]]
     return replace(dataset, paths=tuple(paths), settings=dataset.settings | {"subset": subset or None})
 
@@ -54,7 +67,7 @@ def from_hub(
 def from_folder(
     dataset: TrainerDataset, entry: ConfigTable, folder: str, split: str, subset: str = "", inner: str = ""
 ) -> TrainerDataset:
-    """`datasets` itself is asked, since names and a dataset card decide which files make a split."""
+    """Point the dataset at a split of a folder. `datasets` is asked, since names and a card decide it."""
     if folders.is_saved_dataset(Path(folder)):
         return replace(dataset, paths=(folder,))
     if folders.is_dataset_dict(Path(folder)):
@@ -76,18 +89,18 @@ def from_folder(
 def file_misreadings(
     dataset: TrainerDataset, source: Source, columns: Collection[str]
 ) -> Iterator[Misreading]:
+    """Yield what the trainer would get wrong about a file with these columns."""
     if dataset.problem:
         yield dataset.problem
     if why := _why_misloaded(dataset.loader, source):
-        hint = f"Save the rows as JSON Lines, in a .jsonl file. Or t{USE_PREPARE[1:]}"
+        hint = "Save the rows as JSON Lines, in a .jsonl file. Or train on the output of `tokcheck prepare`."
         yield Misreading("format", f"{dataset.trainer} {why}", hint)
         return
     if lacking := [name for name in dataset.looks_up if name not in columns]:
-        has = listed(map(quoted, columns))
-        message = f"{dataset.trainer} looks for {listed(map(quoted, lacking))}, and the columns are {has}"
-        yield Misreading(
-            "columns", message, "Name the file's own columns and format in the trainer's config."
-        )
+        wanted, has = listed(map(quoted, lacking)), listed(map(quoted, columns))
+        message = f"{dataset.trainer} looks for {wanted}, and the columns are {has}"
+        hint = "Name the file's own columns and format in the trainer's config."
+        yield Misreading("columns", message, hint)
     elif ignored := [name for name in dataset.ignores if name in columns]:
         message = f"{dataset.trainer} is not told of {listed(map(quoted, ignored))}, and leaves it out"
         yield Misreading("ignored", message, "To train on it, name it in the config.", severity="warning")
@@ -111,4 +124,21 @@ def _why_misloaded(loader: str | None, source: Source) -> str | None:
             return f"wants a header on line 1 and bare {between}, and this is {reader.describe()}"
     if isinstance(reader, PlainText) and reader.unit != "line":
         return f"takes each line for a row, and this file was checked as {reader.describe()}"
+    return None
+
+
+def misspelt_turn(turns: Any, column: str, spelling: Spelling, trainer: str, keys: str) -> Misreading | None:
+    """Find a turn that is not written as the config says. `keys` names the settings that say it."""
+    hint = f"Give the rows' own keys and roles under {keys}."
+    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+        return Misreading("no turns", f"{trainer} wants a list of turns in {quoted(column)}", hint, (column,))
+    roles = dict(spelling.roles)
+    for at, turn in enumerate(turns):
+        for key in [spelling.role_key] + ([] if turn.get("tool_calls") else [spelling.content_key]):
+            if key not in turn:
+                message = f"{trainer} looks for {quoted(key)} in a turn that has {listed(map(quoted, turn))}"
+                return Misreading(f"key {key}", message, hint, (column, at))
+        if (role := str(turn[spelling.role_key])) not in roles:
+            message = f"{trainer} knows the roles {listed(map(quoted, roles))}, and not {quoted(role)}"
+            return Misreading("role", message, hint, (column, at, spelling.role_key))
     return None

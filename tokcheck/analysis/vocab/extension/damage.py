@@ -15,7 +15,7 @@ from tokcheck.model.tokenizers.probes import probe_strings
 def damage_to(
     model: Model, meant: ExactEngine, loaded: Any, new: Sequence[NewToken], texts: list[str]
 ) -> str | None:
-    """What is wrong, as a clause. `meant` is the extension as it was before it was saved."""
+    """Say in a clause what is wrong, if anything. `meant` is the extension as it was before saving."""
     base, engine = model.reference, ReferenceEngine(loaded.backend_tokenizer)
     vocabulary = engine.vocabulary()
     for token, id in (base.vocabulary() | {each.token: each.id for each in new}).items():
@@ -29,9 +29,7 @@ def damage_to(
     templates = loaded.chat_template or {}
     if ({"default": templates} if isinstance(templates, str) else templates) != model.tokenizer.templates:
         return "the chat template would change"
-    if any(
-        loaded.special_tokens_map.get(role) != each for role, each in model.tokenizer.special_tokens.items()
-    ):
+    if not model.tokenizer.special_tokens.items() <= loaded.special_tokens_map.items():
         return "the special tokens would change"
 
     texts = [*texts, *probe_strings(token.text for token in model.tokenizer.added_tokens)]

@@ -1,4 +1,4 @@
-"""A BPE, WordPiece or Unigram vocabulary while tokens are added to it."""
+"""Add tokens to a BPE, WordPiece or Unigram vocabulary, keeping every old id."""
 
 import json
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from tokcheck.model.tokenizers.engines import load_backend
 from tokcheck.model.tokenizers.metaspace import SPACE
 
 KINDS = ("BPE", "WordPiece", "Unigram")
-Origin = Literal["data", "glossary", "special"]
+TokenOrigin = Literal["data", "glossary", "special"]
 
 
 class NewToken(Struct, frozen=True):
@@ -21,7 +21,7 @@ class NewToken(Struct, frozen=True):
     token: str
     # The old ids that it stands for.
     piece_ids: list[int]
-    origin: Origin
+    origin: TokenOrigin
 
 
 class GrowingVocabulary:
@@ -46,8 +46,8 @@ class GrowingVocabulary:
         first, *rest = (self.tokens[id] for id in parts)
         return first + "".join(token.removeprefix(self.prefix) for token in rest)
 
-    def join(self, parts: Sequence[int], origin: Origin) -> int | None:
-        """The new id. None for a token that exists, since another way to it would change old texts' ids."""
+    def join(self, parts: Sequence[int], origin: TokenOrigin) -> int | None:
+        """Add a token and give its id, or None if it exists: another way to it would change old ids."""
         if (token := self.joined(parts)) in self.ids:
             return None
         id = self._add(token, parts, origin)
@@ -57,7 +57,7 @@ class GrowingVocabulary:
         return id
 
     def spelt_in_bytes(self, character: str) -> list[int] | None:
-        """The ids of a character that the model has no token for, if it falls back on bytes."""
+        """Give the ids of a character that the model has no token for, if it falls back on bytes."""
         if not self._model.get("byte_fallback") or character.isascii() or character in self.ids:
             return None
         if character.isdigit() or self._normalized(character) != character:
@@ -65,7 +65,7 @@ class GrowingVocabulary:
         ids = [self.ids[token] for byte in character.encode() if (token := f"<0x{byte:02X}>") in self.ids]
         return ids if len(ids) == len(character.encode()) else None
 
-    def add_character(self, character: str, origin: Origin) -> None:
+    def add_character(self, character: str, origin: TokenOrigin) -> None:
         if parts := self.spelt_in_bytes(character):
             self._add(character, parts, origin)
 
@@ -73,7 +73,7 @@ class GrowingVocabulary:
         normalizer = self._backend.normalizer
         return str(normalizer.normalize_str(text)).lstrip(SPACE) if normalizer else text
 
-    def _add(self, token: str, parts: Sequence[int], origin: Origin) -> int:
+    def _add(self, token: str, parts: Sequence[int], origin: TokenOrigin) -> int:
         id, self.size = self.size, self.size + 1
         self.ids[token], self.tokens[id] = id, token
         old = [each for part in parts for each in (self.new[part].piece_ids if part in self.new else [part])]
@@ -81,12 +81,10 @@ class GrowingVocabulary:
         return id
 
     def backend(self) -> Any:
-        """The whole tokenizer, with the tokens so far."""
+        """Give the whole tokenizer, with the tokens so far."""
         if self._built != len(self.new):
-            self._backend.model, self._built = (
-                self._unigram() if self.kind == "Unigram" else self._listed(),
-                len(self.new),
-            )
+            self._backend.model = self._unigram() if self.kind == "Unigram" else self._listed()
+            self._built = len(self.new)
         return self._backend
 
     def _listed(self) -> Any:

@@ -21,20 +21,15 @@ _MAX_PIECES = 16
 
 
 def forms_to_add(terms: Sequence[str], mentions: Mapping[str, Mentions]) -> list[str]:
-    """Each after a space; without one if the data has it so; and in its other common letter cases."""
-    seen = (
-        (term, form, times)
-        for term in terms
-        if term in mentions
-        for form, times in mentions[term].forms.items()
-    )
-    return [
-        *(f" {term}" for term in terms),
-        *(form for term, form, times in seen if form == term or times >= RARE),
-    ]
+    """List each term after a space, without one if the data has it so, and in its common cases."""
+    forms = [f" {term}" for term in terms]
+    for term in filter(mentions.__contains__, terms):
+        forms += (form for form, times in mentions[term].forms.items() if form == term or times >= RARE)
+    return forms
 
 
 def add_terms(vocabulary: GrowingVocabulary, forms: list[str]) -> None:
+    """Add what makes each form one token, as far as the tokenizer allows."""
     for character in dict.fromkeys("".join(forms)):
         vocabulary.add_character(character, "glossary")
     runs = chain.from_iterable(Segmenter(vocabulary, for_names=True).runs(forms))
@@ -67,7 +62,7 @@ def _merge_into_one(ids: list[int], vocabulary: GrowingVocabulary) -> None:
 def add_commonest(
     vocabulary: GrowingVocabulary, number: int, passages: Sequence[Snippet], advance: Callable[[int], None]
 ) -> None:
-    """`number` of them, or fewer when the data has no more to join."""
+    """Add the `number` tokens that save the most, or fewer when the data has no more to join."""
     goal = vocabulary.size + number
     for character in _characters_in_bytes(vocabulary, passages)[:number]:
         vocabulary.add_character(character, "data")
@@ -88,7 +83,7 @@ def add_commonest(
 
 
 def _characters_in_bytes(vocabulary: GrowingVocabulary, passages: Sequence[Snippet]) -> list[str]:
-    """Those that recur and that the model spells out, from the dearest. No merge can begin without them."""
+    """List the recurring characters that are spelt in bytes, dearest first. Merges need them as tokens."""
     counts = Counter(chain.from_iterable(text for text in texts_in(passages) if not text.isascii()))
     savings = {
         character: times * (len(ids) - 1)
@@ -119,11 +114,10 @@ def _continue_merges(vocabulary: GrowingVocabulary, merges: Iterable[Sequence[st
 
 
 def _by_saving(learnt: Any, lines: list[str]) -> list[str]:
-    """These models need no steps on the way to a word, so only what the merges end in is worth adding."""
+    """Rank the runs that the merges end in. WordPiece and Unigram need no steps on the way to a word."""
     counts: Counter[int] = Counter()
     for start in range(0, len(lines), 1000):
-        counts.update(
-            chain.from_iterable(each.ids for each in learnt.encode_batch_fast(lines[start : start + 1000]))
-        )
+        for each in learnt.encode_batch_fast(lines[start : start + 1000]):
+            counts.update(each.ids)
     savings = {run: counts[id] * (len(run) - 1) for run, id in learnt.get_vocab().items()}
     return sorted(filter(savings.__getitem__, savings), key=lambda run: (-savings[run], run))

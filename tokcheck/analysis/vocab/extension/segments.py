@@ -4,11 +4,9 @@ A run is a string with one character for each id, so that the library's BPE trai
 """
 
 import unicodedata
-from collections.abc import Iterable
 from itertools import chain, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary
 from tokcheck.model.tokenizers.engines import Encoded
@@ -23,33 +21,26 @@ def run_to_ids(run: str) -> list[int]:
 
 
 class Segmenter:
+    """This finds runs. `for_names` keeps digits and symbols with their letters, if the tokenizer does."""
+
     def __init__(self, vocabulary: GrowingVocabulary, for_names: bool = False) -> None:
-        """`for_names` keeps digits and symbols with their letters, as far as the tokenizer itself does."""
         self._backend = vocabulary.backend()
-        tokens = [
-            vocabulary.tokens.get(id, "").removeprefix(vocabulary.prefix) or " "
-            for id in range(vocabulary.size)
-        ]
-
-        def table(flags: Iterable[bool]) -> NDArray[np.bool_]:
-            return np.fromiter(flags, bool, len(tokens))
-
+        spelt = (vocabulary.tokens.get(id, "") for id in range(vocabulary.size))
+        tokens = [token.removeprefix(vocabulary.prefix) or " " for token in spelt]
         # Models learn arithmetic on numbers as they are split now. Byte tokens such as <0xE4> stay apart too.
         is_digit = "0123456789".__contains__ if vocabulary.is_byte_level else str.isdigit
-        self._stays_alone = table(
-            token.startswith("<0x") if for_names else any(map(is_digit, token)) for token in tokens
-        )
+        alone = [token.startswith("<0x") if for_names else any(map(is_digit, token)) for token in tokens]
+        self._stays_alone = np.array(alone)
         self._stays_alone[list(vocabulary.added_ids)] = True
         # SentencePiece may take a whole text for one word, but its tokens keep to a word or to symbols.
         self._keeps_kinds = not vocabulary.is_byte_level
-        self._for_names = for_names
-        self._is_space = table(not token.strip(SPACE) for token in tokens)
-        self._begins_word = table(token.startswith(SPACE) for token in tokens)
-        self._begins_with_letter = table(_is_letter(token[0]) for token in tokens)
-        self._ends_with_letter = table(_is_letter(token[-1]) for token in tokens)
+        self._is_space = np.array([not token.strip(SPACE) for token in tokens])
+        self._begins_word = np.array([token.startswith(SPACE) for token in tokens])
+        self._begins_with_letter = np.array([for_names or _is_letter(token[0]) for token in tokens])
+        self._ends_with_letter = np.array([for_names or _is_letter(token[-1]) for token in tokens])
 
     def runs(self, texts: list[str]) -> list[list[str]]:
-        """Of each text, those with more than one token."""
+        """List each text's runs that have more than one token."""
         encodings = self._backend.encode_batch(texts, add_special_tokens=False)
         encoded = Encoded.of([each.ids for each in encodings])
         ids = encoded.flat
@@ -57,14 +48,9 @@ class Segmenter:
         left, right = ids[:-1], ids[1:]
         apart = (words[:-1] != words[1:]) | self._stays_alone[left] | self._stays_alone[right]
         if self._keeps_kinds:
-            changes_kind = (self._ends_with_letter[left] != self._begins_with_letter[right]) & (
-                not self._for_names
-            )
-            apart |= np.where(
-                self._begins_word[right],
-                ~(self._is_space[left] & self._is_space[right]),
-                changes_kind & ~self._is_space[left],
-            )
+            changes_kind = self._ends_with_letter[left] != self._begins_with_letter[right]
+            both_spaces = self._is_space[left] & self._is_space[right]
+            apart |= np.where(self._begins_word[right], ~both_spaces, changes_kind & ~self._is_space[left])
         cuts = np.flatnonzero(apart) + 1
         spelt = np.insert(ids + _FIRST_SYMBOL, cuts, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
         bounds = (encoded.bounds + np.searchsorted(cuts, encoded.bounds)).tolist()

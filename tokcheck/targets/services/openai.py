@@ -1,4 +1,4 @@
-"""OpenAI's chat rows, which Azure, Together and Fireworks take too."""
+"""Write and check OpenAI's chat rows, which Azure, Together and Fireworks take too."""
 
 import json
 from collections.abc import Iterator
@@ -37,10 +37,8 @@ def _message(turn: Message) -> Message:
 def _part(part: str | Record) -> Record:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    if part.get("type") != "image_url":
-        raise UnsupportedError(
-            f'takes media only as "image_url" parts, and not as {quoted(str(part.get("type")))}'
-        )
+    if (kind := part.get("type")) != "image_url":
+        raise UnsupportedError(f'takes media only as "image_url" parts, and not as {quoted(str(kind))}')
     return part
 
 
@@ -70,8 +68,8 @@ def refusals(record: Record, shape: RowShape, upload: Upload) -> Iterator[Refusa
 
 def _message_refusals(message: Message, path: FieldPath, upload: Upload) -> Iterator[Refusal]:
     yield from role_refusals(message, path, upload)
-    for key in message if upload.message_keys else ():
-        if key not in (upload.message_keys or ()):
+    for key in message:
+        if upload.message_keys and key not in upload.message_keys:
             yield Refusal(f"refuses the key {quoted(key)} in a message", (*path, key))
     if "content" not in message and not message.keys() & {"tool_calls", "function_call"}:
         yield Refusal('wants the text of a message under "content"', path)
@@ -83,12 +81,8 @@ def _message_refusals(message: Message, path: FieldPath, upload: Upload) -> Iter
         if part.get("type") not in ("text", "image_url", "refusal"):
             yield Refusal('takes only parts of type "text" and "image_url"', place)
     for place, call in objects_in(message, "tool_calls", path):
-        function = call.get("function")
-        if (
-            not isinstance(call.get("id"), str)
-            or call.get("type") != "function"
-            or not isinstance(function, dict)
-        ):
+        id, function = call.get("id"), call.get("function")
+        if not isinstance(id, str) or call.get("type") != "function" or not isinstance(function, dict):
             yield Refusal('wants "id", "type" and "function" in each call', place)
         elif not isinstance(function.get("arguments"), str):
             yield Refusal("wants a call's arguments as a JSON string", (*place, "function", "arguments"))

@@ -1,4 +1,4 @@
-"""Vertex AI's rows for Gemini."""
+"""Write and check Vertex AI's rows for Gemini."""
 
 from collections.abc import Iterator
 
@@ -58,14 +58,11 @@ def _call(call: Record) -> Record:
 def refusals(record: Record, shape: RowShape, upload: Upload) -> Iterator[Refusal]:
     yield from lacking(record, ["contents", *["completions"] * (shape == "preference")], list)
     yield from lacking(record, record.keys() & {"systemInstruction", "system_instruction"}, dict)
-    scored = (
-        ((*path, "completion"), each.get("completion")) for path, each in objects_in(record, "completions")
-    )
-    for path, turn in (
-        *objects_in(record, "contents"),
-        *(each for each in scored if isinstance(each[1], dict)),
-    ):
-        assert turn is not None
+    turns = list(objects_in(record, "contents"))
+    for path, scored in objects_in(record, "completions"):
+        if isinstance(scored.get("completion"), dict):
+            turns.append(((*path, "completion"), scored["completion"]))
+    for path, turn in turns:
         yield from role_refusals(turn, path, upload) if "role" in turn else ()
         if not isinstance(turn.get("parts"), list):
             yield Refusal('wants a list of "parts" in each turn', path)
