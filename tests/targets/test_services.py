@@ -32,6 +32,7 @@ TARGETS = {
     "haiku": ["-m", "claude-3-haiku"],
     "titan": ["-m", "titan-text"],
 }
+SLOW = pytest.mark.slow
 ANY_SIZE = "--ignore", "target/limit"
 ALPACA = {"system": "Be brief.", "instruction": "Ping?", "output": "Pong.", "id": 7}
 MESSAGES = {"messages": [system("Be brief."), user("Ping?"), assistant("Pong.")]}
@@ -274,16 +275,22 @@ def test_limits_hold_lint_and_prepare(tokcheck, rows, flags, why):
 @pytest.mark.parametrize(
     ("model", "rows", "size", "why"),
     [
-        ("meta.llama3-3-70b", 10_400, 1000, "10,000 rows, and there are 10,400"),
-        ("gemini-2.5-pro", 5100, 5001, "5,000 validation"),
+        ("meta.llama3-2-1b", 130, 20, "120 rows, and there are 130"),
+        ("gemini-2.5-flash", 30, 11, "10 validation"),
+        pytest.param("meta.llama3-3-70b", 10_400, 1000, "10,000 rows, and there are 10,400", marks=SLOW),
+        pytest.param("gemini-2.5-pro", 5100, 5001, "5,000 validation", marks=SLOW),
     ],
 )
 def test_validation_rows_have_limits_too(tokcheck, model, rows, size, why):
-    checks = "-m", model, "--select", "target/limit"
-    flags = write("data.jsonl", chats(rows)), *checks, "-o", "out", "--test-size", size
+    write(
+        "tokcheck.toml",
+        'targets.bedrock.service.models."llama-3.2".limits.max_rows = 120\n'
+        'targets.vertex.service.models."gemini-2.5-flash".limits.max_validation_rows = 10',
+    )
+    flags = write("data.jsonl", chats(rows)), "-m", model, "-o", "out", "--test-size", size
     assert why in tokcheck("prepare", *flags).out
     assert tokcheck("prepare", *flags, *ANY_SIZE).status == 0
-    assert why in tokcheck("lint", "out", *checks).out
+    assert why in tokcheck("lint", "out", "-m", model).out
 
 
 def test_in_prepare_the_training_rows_must_be_enough(tokcheck):

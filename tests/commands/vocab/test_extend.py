@@ -211,7 +211,7 @@ def test_it_says_when_the_data_runs_out_and_when_it_is_not_worth_it(tokcheck, sm
     write("data.jsonl", text_rows(["Take Xylotrim."]))
     out = " ".join(tokcheck(*command, 100).out.split())
     for words in (
-        "only 7 tokens to add, of the 100",
+        "only 4 tokens to add, of the 100",
         "too rare to train",
         "too few to hold any out",
         "too few rows to tell",

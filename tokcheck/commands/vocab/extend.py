@@ -111,7 +111,7 @@ def extend(
     with planned(paths, configuration, observer) as plan:
         model = only_model(plan)
         terms = read_glossary(plan.context.settings.terms) if options.takes_glossary else ()
-        if "text/not-nfc" in plan.files[0].reported:  # As the text will be.
+        if "text/not-nfc" in plan.files[0].reported:  # The text will be normalized, so the terms are too.
             terms = tuple(dict.fromkeys(unicodedata.normalize("NFC", term) for term in terms))
         if not (options.add or terms or options.markers):
             raise TokcheckError("Say what to add: --add 1000, --terms FILE or --special '<|marker|>'.")
@@ -145,8 +145,8 @@ def extend(
             counts = count_tokens(backend, corpus.learning, observer.advance)
             additions = [_described(each, counts, loaded, model) for each in new]
             size, every = max(each.id for each in new) + 1, added_earlier(base.name) + additions
-            resize = partial(save_resized, model.base.reference, every, trained, staging.draft)
-            rows = while_waiting(observer, "Resizing", resize) if options.resizes else None
+            resized = model.base.reference, every, trained, staging.draft
+            rows = while_waiting(observer, "Resizing", save_resized, *resized) if options.resizes else None
             publish(staging, base.name, size, every)
     before = glossary_terms(terms, mentions, model.reference)
     after = partial(fewest_pieces, engine=ReferenceEngine(backend))

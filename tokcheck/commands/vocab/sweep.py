@@ -90,6 +90,7 @@ def run_sweep(material: Material, options: SweepOptions, observer: Observer) -> 
             curve[size] = fit.r2
         if size in sizes:
             learnt[size] = counts
+    # The tokens and the unknown ones at each size: of the held-out text, or else of the text itself.
     tried = {size: (int(counts.sum()), 0) for size, counts in learnt.items()}
     if corpus.held_out:
         held_out = history.counts_at(sizes, partial(count, passages=corpus.held_out))
