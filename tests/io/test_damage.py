@@ -95,7 +95,7 @@ def test_a_broken_json_row_costs_only_itself(lint, name, row, broken):
         ('// Notes\n[\n {"text": "a"}\n]', 1, "comment"),
     ],
 )
-def test_faults_between_rows_are_named(lint, data, row, cause):
+def test_errors_between_rows_are_named(lint, data, row, cause):
     report = lint(data, name="a.json").json
     (finding,) = report["findings"]
     assert (finding["rule"], finding["row"], report["summary"]["rows"]) == ("file/invalid-json", row, 2)
@@ -126,6 +126,7 @@ NOT_DATA = {
         FILES["lines.jsonl.bz2"] + b"X" + FILES["lines.jsonl.bz2"][1:],
         "bzip2 data is corrupt",
     ),
+    "second.jsonl.xz": (FILES["lines.jsonl.xz"] + b"X" + FILES["lines.jsonl.xz"][1:], "xz data is corrupt"),
     "a.pdf": (b"%PDF-1.7\n", "PDF"),
     "a.pkl": (pickle.dumps(ROWS), "pickle"),
     "a.tar.gz": (saved(tar), "tar archive"),
@@ -213,7 +214,7 @@ def workbook_with(text):
 
 
 @pytest.mark.parametrize("name", TOO_LARGE)
-def test_the_limits_hold_in_every_container(lint, name):
+def test_the_limits_hold_in_every_format(lint, name):
     assert lint(TOO_LARGE[name](), name=name).found == [("file/row-too-large", 2), ("whitespace/repeated", 3)]
 
 

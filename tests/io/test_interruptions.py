@@ -77,8 +77,24 @@ def test_a_disk_that_fills_at_the_second_draft_leaves_the_first_file_too(before)
     assert (run.returncode, "Cannot write b.jsonl" in run.stderr, snapshot()) == (2, True, before)
 
 
-def test_a_folder_is_replaced_even_where_two_cannot_be_swapped(tokcheck, before, monkeypatch):
-    monkeypatch.setattr("tokcheck.io.writers.folder._exchange", lambda one, other: False)
+# The first rename names a shard. Then come a try at the destination, the step aside, the draft, and tidying.
+@pytest.mark.parametrize("nth", [3, 4])
+def test_ctrl_c_among_the_renames_puts_the_earlier_folder_back(before, nth):
+    interrupt = SIGNAL_AT.format(event="os.rename", nth=nth, number=int(signal.SIGINT))
+    assert in_process_of_its_own(*COMMANDS["prepare"], before=interrupt).returncode == 130
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(("nth", "has_output"), [(4, False), (5, True)])
+def test_a_kill_among_the_renames_leaves_the_earlier_folder_whole(tokcheck, before, nth, has_output):
+    kill = SIGNAL_AT.format(event="os.rename", nth=nth, number=9)
+    assert in_process_of_its_own(*COMMANDS["prepare"], before=kill).returncode == -9
+    (earlier,) = Path().glob("out.earlier.*")
+    kept = {
+        Path("out", *path.parts[1:]): data for path, data in snapshot().items() if earlier in path.parents
+    }
+    assert kept == {path: data for path, data in before.items() if Path("out") in path.parents}
+    assert Path("out").exists() == Path("out/tokcheck.json").exists() == has_output
     assert tokcheck(*COMMANDS["prepare"]).status == 0
     assert len(read_lines("out/rejects.jsonl")) == 10
 

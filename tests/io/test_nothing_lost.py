@@ -53,7 +53,7 @@ def test_a_file_that_arrives_at_the_last_moment_is_kept(tokcheck):
 import sys
 pending = ["out/notes.txt"]
 def watch(event, arguments):
-    if event == "ctypes.dlsym" and "rename" in arguments[1] and pending:
+    if event == "os.rename" and str(arguments[0]).endswith("/out") and pending:
         open(pending.pop(), "w").write("Mine.")
 sys.addaudithook(watch)
 """

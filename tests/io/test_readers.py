@@ -1,4 +1,4 @@
-"""One dataset gives the same rows in every container, however it was saved."""
+"""One dataset gives the same rows in every file format, however it was saved."""
 
 import datetime
 import json
@@ -31,7 +31,7 @@ def conversations(dataset):
 
 @pytest.mark.parametrize("rows", [QUESTIONS, CHATS], ids=["columns", "lists"])
 @pytest.mark.parametrize("name", SAVERS)
-def test_every_container_gives_the_trainers_ids(prepare, name, rows):
+def test_every_format_gives_the_trainers_ids(prepare, name, rows):
     dataset, rejects, report = prepare(content(name, rows), "-m", INSTRUCT, "--no-fix", name=name)
     tokenizer = auto_tokenizer(INSTRUCT)
     assert list(dataset["input_ids"]) == [
@@ -264,7 +264,7 @@ def test_a_faulty_row_is_not_taken_for_a_wrapper(lint, row):
     assert lint(dump(row, indent=2), name="a.json").found == [("row/wrong-type", 1)]
 
 
-def test_rows_of_no_known_shape_are_still_found(lint):
+def test_rows_of_no_known_row_format_are_still_found(lint):
     rows = [{"q": "A?", "a": "Yes"}, {"q": "B?", "a": "No"}]
     for name in ("keyed.json", "wrapped.json", "pandas.json"):
         assert '"q", "a"' in lint(content(name, rows), name=name).json["findings"][0]["message"]

@@ -1,7 +1,6 @@
 """One file's way through `fix`: from its spilled revisions to a draft, and from there into its place."""
 
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -23,9 +22,9 @@ from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import replace_source
 from tokcheck.engine.run import RunResult
 from tokcheck.io.compression import DamagedError
-from tokcheck.io.writers.inplace.draft import put_in_place, write_draft
+from tokcheck.io.writers.atomic import draft_in, replace_file, seal
+from tokcheck.io.writers.inplace.draft import find_writer, write_draft
 from tokcheck.io.writers.inplace.patches import Patch, editor_for
-from tokcheck.io.writers.inplace.writers import find_writer
 
 
 class CannotRewriteError(Exception):
@@ -77,8 +76,8 @@ class Rewrite(ExitStack):
                 if self._editor.is_scattered:
                     patches = iter(sorted(patches, key=lambda patch: patch.at))
                 write_draft(self._draft, self._source, self._editor, patches, self._converts)
-                rejects.flush()
-                os.fsync(rejects.fileno())
+            seal(self._draft)
+            seal(self._rejects_draft)
         except DamagedError as error:
             raise CannotRewriteError(f"{error}, and what lies beyond would be lost") from None
         except UnicodeError:
@@ -91,10 +90,7 @@ class Rewrite(ExitStack):
     def _draft_for(self, file: Path) -> Path:
         """On the file's own file system, so that publishing is a rename."""
         is_kept = not self._is_diff and (file == self.file or "unsafe" in self._job.fixes)
-        handle, name = tempfile.mkstemp(prefix=".tokcheck-", dir=file.parent if is_kept else None)
-        os.close(handle)
-        self.callback(Path(name).unlink, missing_ok=True)
-        return Path(name)
+        return self.enter_context(draft_in(file.absolute().parent if is_kept else None))
 
     def _copy_earlier_rejects(self, rejects: BinaryIO) -> None:
         if "unsafe" in self._job.fixes and Path(self.rejects).exists():
@@ -156,7 +152,7 @@ class Rewrite(ExitStack):
         try:
             # The rejects first: if nothing follows, a row is in both files, and never in neither.
             if self.removed:
-                put_in_place(self._rejects_draft, Path(self.rejects), like=self.file)
-            put_in_place(self._draft, self.file, like=self.file)
+                replace_file(self._rejects_draft, Path(self.rejects), like=self.file)
+            replace_file(self._draft, self.file, like=self.file)
         except OSError as error:
             raise TokcheckError(f"Cannot replace {self.path}: {os_cause(error)}.") from None

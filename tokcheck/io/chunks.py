@@ -1,4 +1,4 @@
-"""The units of work that a file is cut into. Their bounds depend on the file alone, never on `--jobs`."""
+"""Cut a file into chunks, the units of work. Their bounds depend on the file alone, never on `--jobs`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ KEPT_OF_TOO_LARGE = 1000
 
 
 class Piece(Struct, gc=False):
-    """A record that is cut out and not yet parsed. JSON Lines and Arrow put many in one piece."""
+    """A piece is a record that is cut out and not yet parsed. JSON Lines and Arrow put many in one."""
 
     # Where it begins, or 0 in a format with no lines.
     line: int
@@ -39,7 +39,7 @@ class Piece(Struct, gc=False):
 
 
 class Chunk(Struct, frozen=True):
-    """The records that begin in [start, end) of a file's content."""
+    """A chunk holds the records that begin in [start, end) of a file's content."""
 
     start: int
     end: int
@@ -58,12 +58,13 @@ class Chunk(Struct, frozen=True):
 
 @dataclass
 class Meter:
-    """How many bytes of the file on disk a reader has passed."""
+    """A meter counts the bytes of the file on disk that a reader has passed."""
 
     done: int = 0
 
 
-def batched(read: Callable[[Meter], Iterable[Piece]], size: int) -> Iterator[Chunk]:
+def into_chunks(read: Callable[[Meter], Iterable[Piece]], size: int) -> Iterator[Chunk]:
+    """Group a reader's pieces into chunks. The last one notes any damage that ended the reading."""
     meter = Meter()
     pieces: list[Piece] = []
     start = end = reported = 0
@@ -83,15 +84,13 @@ def batched(read: Callable[[Meter], Iterable[Piece]], size: int) -> Iterator[Chu
 
 
 def text_rows(pieces: Iterable[Piece], build: Callable[[str, Piece], dict[str, Any] | RowError]) -> list[Row]:
-    """A row for each piece. `build` is given those that decode, with their text."""
+    """Make a row of each piece. `build` is given those that decode, with their text."""
     rows = []
     for number, piece in enumerate(pieces, 1):
         try:
             built = piece.error or build(piece.raw.decode(), piece)
         except UnicodeDecodeError as error:
             built = bad_bytes(piece.raw, error)
-        if isinstance(built, RowError):
-            rows.append(Row(number, piece.line, piece.raw, None, (built,), (built,)))
-        else:
-            rows.append(Row(number, piece.line, piece.raw, built))
+        record, errors = (None, (built,)) if isinstance(built, RowError) else (built, ())
+        rows.append(Row(number, piece.line, piece.raw, record, errors, errors))
     return rows

@@ -1,4 +1,4 @@
-"""Which JSON types each path of a file holds. Predicts what `datasets` does, and gives the Arrow schema."""
+"""Survey the JSON types at each path of a file, to predict what `datasets` does and to give a schema."""
 
 import datetime
 import re
@@ -26,12 +26,12 @@ class Seen(Struct):
 
 
 class Column(Struct):
-    """The values at one path. Nulls are not counted."""
+    """A column sums up the values at one path. Nulls are not counted."""
 
     types: dict[str, Seen] = field(default_factory=dict)
     # The first place of the path itself, even where it holds null.
     first: Place | None = None
-    # Of objects that all have the same keys. Objects that differ are ragged, and are not looked into.
+    # The columns of objects that all have the same keys. Those that differ are ragged, and not looked into.
     keys: dict[str, "Column"] = field(default_factory=dict)
     ragged: bool = False
     items: "Column | None" = None
@@ -45,7 +45,6 @@ class Column(Struct):
 
     @property
     def count(self) -> int:
-        """How many values it has, of all types."""
         return sum(seen.count for seen in self.types.values())
 
     def merge(self, later: "Column", rows_before: int, lines_before: int, top: bool = True) -> None:
@@ -76,11 +75,6 @@ class Column(Struct):
             self.keys = {}
 
 
-def survey(records: Sequence[dict[str, Any]], rows: Sequence[Row]) -> Column:
-    """`rows[i]` is the row of `records[i]`."""
-    return _survey(records, rows, top=True)
-
-
 def is_regular(column: Column) -> bool:
     """Tell whether `datasets` would give these values their own types, whichever of them it saw first."""
     if len(column.types) > 1 or column.ragged or column.has_date:
@@ -91,7 +85,8 @@ def is_regular(column: Column) -> bool:
     return has_every_key and (column.items is None or is_regular(column.items))
 
 
-def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Column:
+def survey(values: Sequence[Any], rows: Sequence[Row], top: bool = True) -> Column:
+    """Sum up the values of a column, or whole records. `rows[i]` is the row of `values[i]`."""
     # A whole column at a time, so that the loops run inside comprehensions and builtins.
     column = Column(first=_place(rows[0]) if rows else None)
     kinds = dict.fromkeys(map(type, values))
@@ -113,7 +108,7 @@ def _survey(values: Sequence[Any], rows: Sequence[Row], top: bool = False) -> Co
             column.fragile_float = column.fragile_float or _fragile_float(these, owners)
         elif kind is list:
             item_owners = [row for value, row in zip(these, owners, strict=True) for _ in value]
-            column.items = _survey(list(chain.from_iterable(these)), item_owners)
+            column.items = survey(list(chain.from_iterable(these)), item_owners, top=False)
             column.fragile_float = column.fragile_float or column.items.fragile_float
         elif kind is dict:
             _survey_objects(column, these, owners, top)
@@ -131,7 +126,7 @@ def _survey_objects(
         return
     for key in keys:
         owners = rows if uniform else [row for each, row in zip(objects, rows, strict=True) if key in each]
-        column.keys[key] = child = _survey([each[key] for each in objects if key in each], owners)
+        column.keys[key] = child = survey([each[key] for each in objects if key in each], owners, top=False)
         column.fragile_float = column.fragile_float or child.fragile_float
 
 
@@ -150,13 +145,10 @@ def _fragile_float(values: Sequence[Any], rows: Sequence[Row]) -> tuple[float, P
 
 
 def _is_date(text: str) -> bool:
-    if not _DATE.fullmatch(text):
-        return False
     try:
-        datetime.datetime.fromisoformat(text)
+        return bool(_DATE.fullmatch(text) and datetime.datetime.fromisoformat(text))
     except ValueError:
         return False
-    return True
 
 
 def _place(row: Row) -> Place:

@@ -1,4 +1,4 @@
-"""Lists and objects that are held in a string, as JSON or as Python or NumPy prints them."""
+"""Parse lists and objects that are held in a string, as JSON or as Python or NumPy prints them."""
 
 import ast
 import json
@@ -20,13 +20,13 @@ _NUMPY = re.compile(
 
 
 def parse_embedded(text: str, fallback: Any = None) -> Any:
-    """JSON held in a string, under the same limits as a row."""
+    """Parse JSON that is held in a string, under the same limits as a row."""
     record, errors = parse_strictly(f'{{"value":{text}}}'.encode("utf-8", "surrogatepass"))
     return record["value"] if record and len(record) == 1 and not errors else fallback
 
 
 def parse_structure(text: str) -> tuple[list[Any] | dict[str, Any], str] | None:
-    """The list or object, and the language that it is written in."""
+    """Give the list or object that a string spells out, and the language that it is written in."""
     if text.lstrip()[:1] not in ("[", "{"):
         return None
     if (value := parse_embedded(text)) is not None:
@@ -52,7 +52,7 @@ def _as_python(token: re.Match[str]) -> str:
 
 
 def as_object(arguments: Any) -> Any:
-    """A call's arguments, parsed if they are the JSON text of an object, and otherwise as they are."""
+    """Parse a call's arguments if they are the JSON text of an object, or else give them as they are."""
     parsed = parse_embedded(arguments) if isinstance(arguments, str) else None
     return parsed if isinstance(parsed, dict) else arguments
 

@@ -1,4 +1,4 @@
-"""A text file's encoding: that of its byte-order mark, or else the one that was named, or else UTF-8."""
+"""Choose a text file's encoding, and report the bytes that do not decode."""
 
 import codecs
 import re
@@ -23,6 +23,7 @@ class Encoding(Struct, frozen=True):
 
 
 def choose_encoding(head: bytes, named: str | None = None) -> Encoding:
+    """Take the encoding of the byte-order mark, or else the one that was named, or else UTF-8."""
     fallback = _codec(named or "utf-8")
     codec = webencodings.decode(head[:3], webencodings.Encoding(fallback.name, fallback))[1].codec_info.name
     # The web has no UTF-32, and takes its little-endian mark for that of UTF-16.
@@ -42,7 +43,7 @@ def _codec(name: str) -> codecs.CodecInfo:
 
 
 def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
-    """They go on in hex, behind a byte that is never valid UTF-8, so that their record is blamed."""
+    """Pass bad bytes on in hex, behind a byte that is never UTF-8, so that their record is blamed."""
     assert isinstance(error, UnicodeDecodeError)
     return f"\udcff<{error.object[error.start : error.end].hex()}>", error.end
 
@@ -50,8 +51,8 @@ def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(KEEP_BAD_BYTES, _keep_bad_bytes)
 
 
-def decoding_fault(raw: bytes, holder: str) -> RowError | None:
-    """Give the fault of bytes that are not UTF-8, or None when they are."""
+def decoding_error(raw: bytes, holder: str) -> RowError | None:
+    """Give the error for bytes that are not UTF-8, or None when they are."""
     try:
         raw.decode()
     except UnicodeDecodeError as error:
@@ -60,7 +61,7 @@ def decoding_fault(raw: bytes, holder: str) -> RowError | None:
 
 
 def bad_bytes(raw: bytes, error: UnicodeDecodeError, holder: str = "row") -> RowError:
-    """`error` comes from decoding `raw` as UTF-8."""
+    """Describe the bytes at which decoding `raw` as UTF-8 raised `error`."""
     kept = _KEPT_BYTES.match(raw, error.start)
     culprit, end = (
         (bytes.fromhex(kept[1].decode()), kept.end()) if kept else (raw[error.start : error.end], error.end)

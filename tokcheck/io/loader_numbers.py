@@ -1,4 +1,4 @@
-"""How `datasets` reads numbers inside a column that it stores as JSON.
+"""Predict how `datasets` reads numbers inside a column that it stores as JSON.
 
 It uses pandas' ujson, which writes ten decimals and parses by multiplying, so 0.3 comes back as
 0.30000000000000004. This repeats that arithmetic, to spare the import of pandas.
@@ -21,17 +21,14 @@ def as_loader_reads(literal: str) -> float:
 
 
 def survives_loader(number: float) -> bool:
-    """Whether the number comes back after being read, written and read again."""
+    """Tell whether the number comes back after being read, written and read again."""
     read = as_loader_reads(repr(number))
     written = f"{read:.10f}".rstrip("0") if 1e-15 <= abs(read) < 1e16 else f"{read:.10g}"
     return as_loader_reads(written) == number
 
 
 def loader_safe_literal(number: float) -> str:
-    """A spelling of `number` that the loader also reads exactly, where one exists.
-
-    Every candidate is the same decimal, so a correct parser reads them all alike.
-    """
+    """Spell the same decimal in a way that the loader too reads exactly, where there is one."""
     shortest = repr(number)
     if as_loader_reads(shortest) == number:
         return shortest

@@ -1,4 +1,4 @@
-"""tokcheck.json, which says what a prepared folder holds, and whether it still does."""
+"""The manifest, tokcheck.json, says what a prepared folder holds and shows whether it still does."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Input(Struct, kw_only=True):
     path: str
     sha256: str
     rows: int
-    # Those that differ from the run's.
+    # The settings that differ from the run's.
     settings: dict[str, Any]
 
 
@@ -31,7 +31,10 @@ class Fingerprints(Struct, frozen=True):
 
 
 class Ledger(Struct, kw_only=True):
-    """rows_read = rows_kept + rows_rejected, and rows_written = rows_kept - rows_split + parts."""
+    """The ledger accounts for every row.
+
+    rows_read = rows_kept + rows_rejected, and rows_written = rows_kept - rows_split + parts.
+    """
 
     rows_read: int = 0
     rows_kept: int = 0
@@ -48,17 +51,17 @@ class Manifest(Struct, kw_only=True):
     version: int = VERSION
     tokcheck: str
     model: str | None
-    # Of the model and of the tokenizer, by Hub id. A folder has none.
+    # The commits of the model and of the tokenizer, by Hub id. A folder has none.
     commits: dict[str, str] = {}
     max_length: int | None
     fingerprints: Fingerprints | None
     format: str
-    # The rows in each. A dataset that is not divided has only "train".
+    # The rows in each split. A dataset that is not divided has only "train".
     splits: dict[str, int]
     ledger: Ledger
     edits_by_rule: dict[str, int]
     rejected_by_rule: dict[str, int]
-    # Of the inputs as they were read, and then of the rows that were written.
+    # The first counts the inputs as they were read, and the others count the rows that were written.
     input_tokens: int | None = None
     tokens: int | None
     supervised_tokens: int | None
@@ -70,22 +73,22 @@ class Manifest(Struct, kw_only=True):
     files: dict[str, str]
 
 
-class _Header(Struct):
-    """The part of a manifest that every version has."""
+class _Versions(Struct):
+    """Every version of a manifest has these fields."""
 
     version: int
     tokcheck: str
 
 
 class ManifestError(Exception):
-    """The message says why it cannot be used, as a clause."""
+    """A manifest cannot be used. The message says why, as a clause."""
 
 
 def read_record(file: Path, kind: type[Stored], version: int) -> Stored:
-    """A file in which tokcheck describes a folder that it wrote. `version` is the latest that is known."""
+    """Read the file in which tokcheck describes a folder. `version` is the latest that is known."""
     try:
         content = file.read_bytes()
-        header = msgspec.json.decode(content, type=_Header)
+        header = msgspec.json.decode(content, type=_Versions)
         if header.version > version:
             raise ManifestError(f"tokcheck {header.tokcheck} wrote it, in a later format: upgrade tokcheck")
         return msgspec.json.decode(content, type=kind)
@@ -103,7 +106,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def is_written_by_prepare(file: Path) -> bool:
-    """Whether the manifest beside it lists it as data."""
+    """Tell whether the manifest beside a file lists it as data."""
     try:
         return file.name != REJECTS and file.name in read_manifest(file.parent).files
     except ManifestError:
@@ -111,23 +114,24 @@ def is_written_by_prepare(file: Path) -> bool:
 
 
 def hash_files(*files: Path | str) -> str:
-    """Of their contents, one after another."""
+    """Give the SHA-256 of the files' contents, one after another."""
     digest = hashlib.sha256()
     for file in files:
-        with open_binary(str(file)) as opened:
+        with open_binary(file) as opened:
             while block := opened.read(1 << 20):
                 digest.update(block)
     return digest.hexdigest()
 
 
 def files_in(folder: Path) -> list[str]:
-    """Without what `datasets` and macOS leave beside the data."""
+    """List a folder's files at any depth, without what `datasets` and macOS leave beside the data."""
     paths = (path for path in folder.rglob("*") if not path.is_dir())
     kept = (path for path in paths if not path.match("cache-*.arrow") and path.name != ".DS_Store")
     return sorted(path.relative_to(folder).as_posix() for path in kept)
 
 
 def changes_in(folder: Path, manifest: Manifest) -> Iterator[str]:
+    """Yield a sentence for each file that is no longer as the manifest says."""
     for name, written in manifest.files.items():
         if name == REJECTS:
             continue  # No trainer reads it, and it is there to be worked through.

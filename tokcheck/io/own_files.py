@@ -1,4 +1,4 @@
-"""Recognize the files that tokcheck wrote by how they begin, since they may have any name."""
+"""Recognize the files that tokcheck wrote, which may have any name, by how they begin. Raises OSError."""
 
 import re
 from pathlib import Path
@@ -23,7 +23,6 @@ _PER_ROW_COLUMNS = ("path", "row", "line", "tokens", "supervised_tokens", "lengt
 
 
 def is_report(file: Path | str) -> bool:
-    """Tell whether a file is a report of `lint`, in any format. Like the others here, it raises OSError."""
     return re.match(_REPORT, _opening(file)) is not None
 
 
@@ -33,12 +32,10 @@ def is_baseline(file: Path | str) -> bool:
 
 
 def is_rejects(file: Path | str) -> bool:
-    """Tell whether a file lists the rows that `prepare` or `fix` left out."""
     return re.match(_REJECTS, _opening(file)) is not None
 
 
 def is_per_row_table(file: Path | str) -> bool:
-    """Tell whether a file is what `stats --per-row` writes."""
     return _has_per_row_columns(file, _opening(file))
 
 
@@ -48,7 +45,7 @@ def _has_per_row_columns(file: Path | str, opening: bytes) -> bool:
     from pyarrow import ArrowException, parquet
 
     try:
-        with open_binary(str(file)) as opened:
+        with open_binary(file) as opened:
             return tuple(parquet.read_schema(opened).names[: len(_PER_ROW_COLUMNS)]) == _PER_ROW_COLUMNS
     except ArrowException:
         return False
@@ -62,5 +59,5 @@ def is_own_output(file: str) -> bool:
 
 
 def _opening(file: Path | str) -> bytes:
-    with open_binary(str(file)) as opened:
+    with open_binary(file) as opened:
         return opened.read(8192).removeprefix(b"\xef\xbb\xbf").lstrip()

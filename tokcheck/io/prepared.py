@@ -1,4 +1,4 @@
-"""What a folder's manifest tells a later run about its rows."""
+"""Read what a prepared folder's manifest tells a later run about its rows."""
 
 import shlex
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from tokcheck.core.layout import MANIFEST
 from tokcheck.core.settings.declared import MAPPING, FileSettings
 from tokcheck.io.manifest import Fingerprints, ManifestError, changes_in, read_manifest
 
-_OF_THE_IDS = ("model", "revision", "tokenizer", "chat_template")
+_TOKENIZER_SETTINGS = ("model", "revision", "tokenizer", "chat_template")
 
 
 @dataclass(frozen=True)
 class PreparedFolder:
-    """What is known of a source because `prepare` wrote it."""
+    """This holds what is known of a source because `prepare` wrote it."""
 
     # What is no longer as it was written, each as a sentence.
     changes: tuple[str, ...]
@@ -30,14 +30,16 @@ class PreparedFolder:
     is_first: bool = True
 
     @staticmethod
-    def of(folder: Path) -> "PreparedFolder":
+    def read(folder: Path) -> "PreparedFolder":
         try:
             manifest = read_manifest(folder)
         except ManifestError as error:
             return PreparedFolder((f"{MANIFEST} cannot be used: {error}",))
         settings = manifest.settings
         layers = (settings | each.settings for each in manifest.inputs)
-        named = {name.replace("_", "-"): str(settings[name]) for name in _OF_THE_IDS if settings.get(name)}
+        named = {
+            name.replace("_", "-"): str(settings[name]) for name in _TOKENIZER_SETTINGS if settings.get(name)
+        }
         return PreparedFolder(
             changes=tuple(changes_in(folder, manifest)),
             model=manifest.model,
@@ -49,11 +51,12 @@ class PreparedFolder:
 
     @property
     def patterns(self) -> tuple[str, ...]:
+        """List the columns and patterns that the rows were mapped by."""
         return tuple(
             dict.fromkeys(each for mapping in self.mappings for each in mapping if isinstance(each, str))
         )
 
     def unmapped(self, settings: FileSettings) -> FileSettings:
-        """A config's mapping is for the source, and its rows here have been through it already."""
+        """Drop the mapping from the settings if these rows have been through it already."""
         is_done = tuple(getattr(settings, name) or None for name in MAPPING) in self.mappings
         return replace(settings, **dict.fromkeys(MAPPING)) if is_done else settings

@@ -1,12 +1,14 @@
-"""One run of rows, and what every container that holds rows must do."""
+"""A source is one set of rows, and a reader turns a file format into them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from tokcheck.core.row import Row
-from tokcheck.io.chunks import Chunk, Meter, Piece, batched
+from tokcheck.io.chunks import Chunk, Meter, Piece, into_chunks
 from tokcheck.io.prepared import PreparedFolder
 from tokcheck.io.sources.split_names import is_held_out, without_ending
 from tokcheck.io.stamps import Stamp
@@ -16,7 +18,7 @@ _USUAL_COMPRESSION = 4
 
 
 class Recognizer(Protocol):
-    """A reader asks this what is a row or a header, to tell them from what surrounds them."""
+    """A recognizer tells a reader what is a row or a header, and what only surrounds them."""
 
     @property
     def mapped_columns(self) -> Sequence[str]:
@@ -31,44 +33,46 @@ class Recognizer(Protocol):
     def is_example(self, record: dict[str, Any]) -> bool: ...
 
 
-class Reader:
-    """A format, with what was learnt of one file's layout. Subclasses are frozen dataclasses."""
+class Reader(Struct, frozen=True):
+    """A reader knows one file format, and holds what was learnt of one file's layout."""
 
-    # As the JSON report names it.
+    # The format's name in the JSON report, and in the summary.
     format = ""
+    title = ""
     # Every value is text, so a list in a cell is parsed without complaint.
     has_cells = False
     compresses_itself = False
 
     def describe(self) -> str:
-        """For the summary, with any choice that a person should be able to check."""
-        raise NotImplementedError
+        """Name the format for the summary, with any choice that a person should be able to check."""
+        return self.title
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        """Runs in the parent process, so it should do no more than find the bounds. Raises DamagedError."""
+        """Find the bounds of the records, and no more, since the parent runs this. Raises DamagedError."""
         raise NotImplementedError
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
-        """Runs in a worker. Every record becomes a row, with faults if it does not parse."""
+        """Make a row of each record, with errors if it does not parse. A worker runs this."""
         raise NotImplementedError
 
     def for_mapped(self, columns: Sequence[str]) -> "Reader":
-        """As it must be read when these columns become text."""
+        """Give the reader to use when these columns become text."""
         return self
 
     def files(self, stream: Stream) -> tuple[str, ...]:
         return (stream.file,)
 
     def cut(self, stream: Stream) -> Iterator[Chunk]:
-        return batched(lambda meter: self.pieces(stream, meter), stream.size)
+        return into_chunks(lambda meter: self.pieces(stream, meter), stream.size)
 
     def parse(self, stream: Stream, chunk: Chunk) -> tuple[list[Row], int]:
-        """The rows, and how many lines the merge must add to those of later chunks."""
+        """Give a chunk's rows, and how many lines the merge must add to those of later chunks."""
         return self.rows(chunk.pieces or ()), 0
 
 
-@dataclass(frozen=True)
-class Unreadable(Reader):
+class Unreadable(Reader, frozen=True):
+    """This stands in for the reader of a file that gives no rows, and says why."""
+
     message: str
     hint: str
     is_lfs_pointer: bool = False
@@ -77,16 +81,15 @@ class Unreadable(Reader):
 
     format = "unreadable"
 
-    def describe(self) -> str:
-        return ""
-
     def cut(self, stream: Stream) -> Iterator[Chunk]:
         return iter(())
 
 
 @dataclass(frozen=True)
 class Source:
-    # As reports show it.
+    """A source is a file, sheet, split or saved dataset, with the reader for its rows."""
+
+    # The name that reports show.
     path: str
     stream: Stream
     reader: Reader
@@ -95,17 +98,12 @@ class Source:
     prepared: PreparedFolder | None = None
     # A script handed its rows over, and the file is only a copy of them.
     is_in_memory: bool = False
-    # Of the user's files behind it. A pipe and a script's rows have none.
+    # The state of the user's files behind it. A pipe and a script's rows have none.
     stamps: tuple[Stamp, ...] = ()
     # Its sheet or key, where the file has others. `path` then ends with it, in brackets.
     part: str | None = None
     # Its name speaks of evaluation, but does not settle that it is a split.
     may_be_held_out: bool = False
-
-    @staticmethod
-    def absent(path: str, cause: str) -> "Source":
-        problem = Unreadable(f"Cannot read {path}: {cause}", "Check the path.", is_absent=True)
-        return Source(path, Stream(path, 0), problem)
 
     @property
     def problem(self) -> Unreadable | None:
@@ -113,7 +111,7 @@ class Source:
 
     @property
     def is_for_evaluation(self) -> bool:
-        """A file that was named on its own is taken for training data, whatever it is called."""
+        """Tell whether it is a held-out split. A file that was named on its own never is."""
         return is_held_out(self.split or (without_ending(Path(self.path).name) if self.prepared else ""))
 
     @property
@@ -122,7 +120,7 @@ class Source:
 
     @property
     def content_bytes(self) -> int:
-        """A guess, to decide whether workers are worth starting."""
+        """Estimate the decompressed size, to decide whether workers are worth starting."""
         packed = self.stream.compression or self.reader.compresses_itself
         return self.stream.size * (_USUAL_COMPRESSION if packed else 1)
 

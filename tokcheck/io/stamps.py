@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokcheck.core.errors import TokcheckError
-from tokcheck.io.remote import is_url, remote_version
+from tokcheck.io.remote import is_url
 
 
 class Stamp(NamedTuple):
-    """One file as it was before anything was read from it."""
+    """A stamp describes one file as it was before anything was read from it."""
 
     file: str
     version: tuple[object, ...]
@@ -21,6 +21,8 @@ class Stamp(NamedTuple):
 def stamp(file: str) -> Stamp:
     """Look at a path or a URL. Raises OSError."""
     if is_url(file):
+        from tokcheck.io.stores import remote_version
+
         return Stamp(file, remote_version(file))
     status = Path(file).stat()
     # A copy can keep the size and the time of modification, but it cannot keep the time of change.

@@ -1,9 +1,11 @@
-"""A file as blocks or lines of UTF-8, whatever its compression, encoding and line ends."""
+"""Read a file as blocks or lines of UTF-8, whatever its compression, encoding and line ends."""
 
 import codecs
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -19,6 +21,8 @@ HEAD_BYTES = 8 << 20
 
 
 class Stream(Struct, frozen=True):
+    """A stream names a file, and says how its bytes become text."""
+
     file: str
     size: int
     compression: str | None = None
@@ -28,7 +32,7 @@ class Stream(Struct, frozen=True):
 
     @property
     def seekable(self) -> bool:
-        """Whether workers can each read their own byte range."""
+        """Tell whether workers can each read their own byte range."""
         return not self.compression and not self.old_mac and self.encoding.codec == "utf-8"
 
     def raw_blocks(self, meter: Meter) -> Iterator[bytes]:
@@ -41,21 +45,28 @@ class Stream(Struct, frozen=True):
         return self.as_utf8(self.raw_blocks(meter))
 
     def as_utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """With no byte-order mark."""
-        codec = self.encoding.codec
-        decoder = None if codec == "utf-8" else codecs.getincrementaldecoder(codec)(KEEP_BAD_BYTES)
+        blocks = self.without_mark(blocks)
+        if self.encoding.codec != "utf-8":
+            texts = codecs.iterdecode(blocks, self.encoding.codec, KEEP_BAD_BYTES)
+            blocks = (text.encode("utf-8", "surrogateescape") for text in texts)
+        return (block.replace(b"\r", b"\n") for block in blocks) if self.old_mac else blocks
+
+    def without_mark(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         skip = self.encoding.mark_length
         for block in blocks:
-            block, skip = block[skip:], max(0, skip - len(block))
-            if decoder:
-                block = decoder.decode(block).encode("utf-8", "surrogateescape")
-            yield block.replace(b"\r", b"\n") if self.old_mac else block
-        if decoder:
-            yield decoder.decode(b"", final=True).encode("utf-8", "surrogateescape")
+            yield block[skip:]
+            skip = max(0, skip - len(block))
+
+
+def scratch_copy(blocks: Iterable[bytes], scratch: Path) -> Stream:
+    """Write blocks to a new file in the scratch folder, where they can be read again and in any order."""
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+        copy.writelines(blocks)
+        return Stream(copy.name, copy.tell())
 
 
 def open_stream(file: str, name: str) -> tuple[Stream, bytes]:
-    """The stream, taken to be UTF-8, and the start of its unpacked content. Raises OSError."""
+    """Give a file's stream, taken to be UTF-8, and the head of its content. Raises OSError."""
     with open_binary(file) as opened:
         compression = detect_compression(opened.read(8), name)
         stream = Stream(file, opened.seek(0, os.SEEK_END), compression)
@@ -69,7 +80,7 @@ def open_stream(file: str, name: str) -> tuple[Stream, bytes]:
 
 
 def as_text(stream: Stream, head: bytes, encoding: Encoding) -> tuple[Stream, bytes]:
-    """The stream with its encoding and line ends settled, and its head as UTF-8."""
+    """Give the stream with its encoding and line ends settled, and its head as UTF-8."""
     start = head[encoding.mark_length : BLOCK_BYTES].decode(encoding.codec, "replace").strip()
     old_mac = "\r" in start and "\n" not in start
     stream = Stream(stream.file, stream.size, stream.compression, encoding, old_mac)
@@ -77,9 +88,9 @@ def as_text(stream: Stream, head: bytes, encoding: Encoding) -> tuple[Stream, by
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The blocks, cut again at line feeds. Of an endless line, little more than LINE_LIMIT is kept.
+    """Cut the blocks again at line feeds, keeping little more than LINE_LIMIT of an endless line.
 
-    When the blocks end in damage, the half line before it is the same fault, and is not given.
+    When the blocks end in damage, the half line before it belongs to the damage, and is left out.
     """
     partial = bytearray()
     for block in blocks:
@@ -103,6 +114,6 @@ def split_lines(data: bytes) -> list[bytes]:
 
 
 def numbered_lines(blocks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Without their line ends."""
+    """Yield each line with its number and without its line end."""
     lines = (line.rstrip(b"\r") for data in whole_lines(blocks) for line in split_lines(data))
     return enumerate(lines, 1)

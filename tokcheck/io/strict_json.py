@@ -1,4 +1,4 @@
-"""The slow, strict parser that says exactly what is wrong with a record."""
+"""Parse a JSON record slowly and strictly, to say exactly what is wrong with it."""
 
 import json
 import math
@@ -21,21 +21,18 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class _BadNumberError(Exception):
-    """Its arguments are the number as written and what is wrong with it."""
+    """A number is refused. The arguments are the number as written and what is wrong with it."""
 
 
 def parse_strictly(
     line: bytes, first_line: int | None = None
 ) -> tuple[dict[str, Any] | None, tuple[RowError, ...]]:
-    """The record, if there is one, and its faults.
-
-    `first_line` is given for a record that was cut out of a larger document.
-    """
+    """Give the record, if there is one, and its errors. One cut from a document has a `first_line`."""
     try:
         text = line.decode("utf-8")
     except UnicodeDecodeError as error:
         return None, (bad_bytes(line, error),)
-    if nests_too_deep(text):
+    if _nests_too_deep(text):
         return None, (RowError(Cause.TOO_LARGE, f"The row is nested more than {MAX_DEPTH} deep"),)
 
     repeated: list[str] = []
@@ -80,7 +77,7 @@ def lone_surrogates(record: dict[str, Any]) -> Iterator[RowError]:
             yield RowError(Cause.SURROGATE, message, path, excerpt_at(string, *match.span()))
 
 
-def nests_too_deep(text: str) -> bool:
+def _nests_too_deep(text: str) -> bool:
     depth = 0
     for match in _STRUCTURE.finditer(text):
         symbol = text[match.start()]
@@ -127,7 +124,7 @@ def _duplicate_key(text: str, key: str) -> RowError:
 
 
 def _likely_cause(text: str, error: json.JSONDecodeError) -> tuple[str, int, int]:
-    """The cause in plain words, and the part of the line to mark."""
+    """Give the cause in plain words, and the part of the line to mark."""
     at = error.pos
     here, earlier = text[at : at + 1], text[:at].rstrip()
     if error.msg.startswith("Unterminated string"):

@@ -1,20 +1,19 @@
-"""Parquet, Arrow files, and the shards of a dataset that `datasets` saved. Imported only when one is met."""
+"""Read Parquet, Arrow files, and the shards of a saved dataset. This is imported only when one is met."""
 
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
-from tokcheck.core.errors import first_line
 from tokcheck.core.keys import spelling
 from tokcheck.core.row import Row
 from tokcheck.io import chunks
 from tokcheck.io.chunks import MAX_ROW_BYTES, TOO_LARGE, Meter, Piece
-from tokcheck.io.compression import DamagedError
+from tokcheck.io.compression import DamagedError, reported_as_damage
 from tokcheck.io.readers.arrow_values import json_pieces
 from tokcheck.io.readers.json_records import parse_pieces
 from tokcheck.io.remote import open_binary
@@ -26,12 +25,11 @@ _MAX_BATCH_ROWS = 256
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
-@dataclass(frozen=True)
-class Batches(Reader):
-    """The parent cuts batches to size, and workers turn them into records."""
+class Batches(Reader, frozen=True, kw_only=True):
+    """A reader of Arrow batches cuts them to size in the parent, and makes records in the workers."""
 
-    # Of these columns, a class is read as its name and not its number.
-    mapped: tuple[str, ...] = field(default=(), kw_only=True)
+    # In these columns, a class is read as its name and not its number.
+    mapped: tuple[str, ...] = ()
 
     def for_mapped(self, columns: Sequence[str]) -> Reader:
         return replace(self, mapped=tuple(columns))
@@ -40,13 +38,10 @@ class Batches(Reader):
         raise NotImplementedError
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        try:
+        with reported_as_damage(f"{self.title} data", *_FAILURES):
             for batch in self.batches(stream, meter):
                 batch.validate(full=True)  # Arrow trusts its offsets, so a corrupt one could crash it.
-                yield from _slices(_without_dictionaries(batch), stored_features(batch.schema))
-        except _FAILURES as error:
-            cause = f"the {self.format.title()} data is cut off or corrupt ({first_line(error)})"
-            raise DamagedError(cause) from None
+                yield from _slices(_without_dictionaries(batch), _stored_features(batch.schema))
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         records: list[Piece] = []
@@ -55,13 +50,10 @@ class Batches(Reader):
         return parse_pieces(records)
 
 
-@dataclass(frozen=True)
-class Parquet(Batches):
+class Parquet(Batches, frozen=True):
     format = "parquet"
+    title = "Parquet"
     compresses_itself = True
-
-    def describe(self) -> str:
-        return "Parquet"
 
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
         import pyarrow.parquet as pq
@@ -83,14 +75,11 @@ class Parquet(Batches):
             raise DamagedError(f"the Parquet footer promises {total:,} rows")
 
 
-@dataclass(frozen=True)
-class Arrow(Batches):
+class Arrow(Batches, frozen=True):
     shards: tuple[str, ...]
 
     format = "arrow"
-
-    def describe(self) -> str:
-        return "Arrow"
+    title = "Arrow"
 
     def files(self, stream: Stream) -> tuple[str, ...]:
         return self.shards
@@ -119,7 +108,7 @@ class Arrow(Batches):
                 passed += file.size()
 
 
-def stored_features(schema: Any) -> dict[str, Any]:
+def _stored_features(schema: Any) -> dict[str, Any]:
     try:
         return dict(json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"])
     except (KeyError, ValueError, TypeError):
@@ -143,7 +132,7 @@ def _with_class_names(piece: Piece, mapped: Sequence[str]) -> Any:
 
 
 def _without_dictionaries(batch: Any) -> Any:
-    """Or each slice would carry the whole dictionary."""
+    """Decode dictionary columns, or each slice would carry the whole dictionary."""
     columns = [
         each.dictionary_decode() if pa.types.is_dictionary(each.type) else each for each in batch.columns
     ]

@@ -44,7 +44,7 @@ def json_pieces(batch: Any) -> list[Piece]:
 
 
 def _converter(kind: Any, within: Within, filled: list[str]) -> Convert | None:
-    """What a value of this type needs, if anything. It is never given None."""
+    """Give the function that a value of this type needs, if any. It is never called with None."""
     if isinstance(kind, pa.JsonType):
         return lambda text: parse_embedded(text, fallback=msgspec.Raw(text))  # The parser will say why.
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
@@ -92,7 +92,7 @@ def _apply(convert: Convert | None, value: Any) -> Any:
 
 
 def _text_if_utf8(value: bytes) -> str | bytes:
-    """Some writers do not mark their text columns as text."""
+    """Decode bytes where they are text, since some writers do not mark their text columns."""
     try:
         return value.decode()
     except UnicodeDecodeError:

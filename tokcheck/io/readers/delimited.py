@@ -1,18 +1,19 @@
-"""CSV and TSV. Every cell stays text."""
+"""Read CSV and TSV. Every cell stays text."""
 
 import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from tokcheck.core.finding import excerpt_at
 from tokcheck.core.row import Cause, Row, RowError
 from tokcheck.core.wording import count
 from tokcheck.io.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Meter, Piece, text_rows
 from tokcheck.io.compression import DamagedError
-from tokcheck.io.encoding import decoding_fault
+from tokcheck.io.encoding import decoding_error
 from tokcheck.io.readers.table import SAMPLED, Header, TableReader, cells_to_record, find_header, is_blank
 from tokcheck.io.source import Recognizer
 from tokcheck.io.stream import Stream, whole_lines
@@ -31,17 +32,16 @@ _SPLIT_ROW = RowError(
 )
 
 
-@dataclass(frozen=True)
-class Delimited(TableReader):
+class Delimited(TableReader, frozen=True):
     delimiter: str = ","
     # A space follows each delimiter, and is not part of the cell.
     spaced: bool = False
     declares_delimiter: bool = False
-    # Of a TSV file: even a pair of quotes around a whole cell is part of it.
+    # In this TSV file, even a pair of quotes around a whole cell is part of it.
     has_no_quoting: bool = False
     # The share of the first records that are as wide as the header.
     regularity: float = 0
-    # How many cells those of the first records have that leave out their last ones.
+    # The widths of those first records that leave out their last cells.
     short_widths: frozenset[int] = frozenset()
 
     format = "csv"
@@ -60,7 +60,7 @@ class Delimited(TableReader):
     def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
         # bytes.splitlines takes CR, LF and CRLF, and nothing else. Old Excel mixes the first two.
         lines = (line for data in whole_lines(blocks) for line in data.splitlines(keepends=True))
-        return iter(_Records(islice(lines, self.declares_delimiter, None), self))
+        return iter(_Splitter(islice(lines, self.declares_delimiter, None), self))
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         keys = self.header.keys()
@@ -84,9 +84,9 @@ class Delimited(TableReader):
 def _with_split_rows_joined(
     pieces: Iterable[Piece], width: int, short_widths: frozenset[int] = frozenset()
 ) -> Iterator[Piece]:
-    """Short rows that add up to a whole one are a row with a line break in an unquoted cell.
+    """Report short rows that add up to a whole one as a row with a line break in an unquoted cell.
 
-    They are not when the file has other rows of just their widths.
+    They stay apart when the file has other rows of just their widths.
     """
     short: list[Piece] = []
     cells = 1
@@ -115,12 +115,10 @@ def _with_split_rows_joined(
 
 
 def sniff_table(head: bytes, known: Recognizer, prefers_tabs: bool) -> Delimited:
-    """The reading under which the header names a shape or, failing that, the rows are most regular."""
+    """Choose the reading under which the header has known names or, failing that, rows are most regular."""
     declared = _DECLARED.match(head)
-    delimiters = list(_DELIMITERS)
-    if declared:
-        delimiters = [declared[1].decode()]
-    elif prefers_tabs:
+    delimiters = [declared[1].decode()] if declared else list(_DELIMITERS)
+    if prefers_tabs:
         delimiters.sort(key=lambda each: each != "\t")
     tables = [_sniff(head[: 1 << 20], known, each, bool(declared)) for each in delimiters]
     best = max(tables, key=lambda table: (table.header.known, _is_wide(table), table.regularity))
@@ -133,7 +131,7 @@ def _is_wide(table: Delimited) -> bool:
 
 def _sniff(head: bytes, known: Recognizer, delimiter: str, declared: bool) -> Delimited:
     table = _measured(Delimited(Header((), 0), delimiter, declares_delimiter=declared), head, known)
-    header = next((piece for piece in _first(table, head) if piece.line == table.header.line), None)
+    header = next((piece for piece in _first_records(table, head) if piece.line == table.header.line), None)
     # `a, b, c` from the header down. A header that is padded on both sides shows nothing about the cells.
     if (
         header
@@ -141,16 +139,16 @@ def _sniff(head: bytes, known: Recognizer, delimiter: str, declared: bool) -> De
         and header.raw.decode(errors="replace") == f"{delimiter} ".join(cell.strip() for cell in header.value)
     ):
         spaced = _measured(replace(table, spaced=True), head, known)
-        body = (piece for piece in _first(spaced, head) if piece.line > header.line)
+        body = (piece for piece in _first_records(spaced, head) if piece.line > header.line)
         # A quoted cell needs no space before it.
         gap = re.compile(re.escape(delimiter).encode() + rb'(?:[ "]|\Z)')
         if all(len(gap.findall(piece.raw)) >= len(piece.value) - 1 for piece in body):
             return spaced
-    return replace(table, has_no_quoting=delimiter == "\t" and _shows_no_quoting(_first(table, head)))
+    return replace(table, has_no_quoting=delimiter == "\t" and _shows_no_quoting(_first_records(table, head)))
 
 
 def _shows_no_quoting(pieces: list[Piece]) -> bool:
-    """Some cells begin with a quote that encloses nothing, and none has what only quoting makes possible."""
+    """Tell whether some cell begins with a quote that encloses nothing, while no cell needs quoting."""
     quoted = [
         piece for piece in pieces if piece.raw.decode(errors="surrogateescape").split("\t") != piece.value
     ]
@@ -160,10 +158,11 @@ def _shows_no_quoting(pieces: list[Piece]) -> bool:
 
 
 def _measured(table: Delimited, head: bytes, known: Recognizer) -> Delimited:
-    pieces = _first(table, head)
+    """Give the table with its header, and with how regular its first records are."""
+    pieces = _first_records(table, head)
     header = find_header(pieces, known)
     raw = next((piece.raw for piece in pieces if piece.line == header.line), b"")
-    header = replace(header, error=decoding_fault(raw, "header"))
+    header = replace(header, error=decoding_error(raw, "header"))
     body = [piece for piece in pieces if piece.line >= header.line]
     width = len(header.names)
     regular = sum(len(piece.value) == width for piece in body)
@@ -176,16 +175,16 @@ def _measured(table: Delimited, head: bytes, known: Recognizer) -> Delimited:
     )
 
 
-def _first(table: Delimited, head: bytes) -> list[Piece]:
+def _first_records(table: Delimited, head: bytes) -> list[Piece]:
     return [piece for piece in islice(table.records([head]), SAMPLED) if piece.value]
 
 
 class _TooLargeError(Exception):
-    pass
+    """A record has grown past the limit of a row."""
 
 
-class _Records:
-    """Cuts lines into records. A record that does not parse costs its first line, and no more."""
+class _Splitter:
+    """A splitter cuts lines into records. One that does not parse costs its first line, and no more."""
 
     def __init__(self, lines: Iterator[bytes], table: Delimited) -> None:
         self._lines = lines
@@ -206,7 +205,7 @@ class _Records:
         table = self._table
         while True:
             reader = csv.reader(
-                self._feed(), delimiter=table.delimiter, skipinitialspace=table.spaced, strict=True
+                self._text_lines(), delimiter=table.delimiter, skipinitialspace=table.spaced, strict=True
             )
             try:
                 for cells in reader:
@@ -223,7 +222,7 @@ class _Records:
                 is_never_closed = len(self._held) > SAMPLED and self._are_rows(self._held[:SAMPLED])
                 yield self._broken("") if is_never_closed else self._too_large()
 
-    def _feed(self) -> Iterator[str]:
+    def _text_lines(self) -> Iterator[str]:
         while (line := self._next_line()) is not None:
             self._held.append(line)
             self._held_bytes += len(line)
@@ -245,7 +244,7 @@ class _Records:
         return line, raw
 
     def _has_swallowed(self, cells: list[str]) -> bool:
-        """Whether two quotes that are only characters were taken to enclose the cells between them."""
+        """Tell whether two quotes that are only characters were taken to enclose what lies between."""
         held, delimiter = self._held, self._table.delimiter
         if len(held) == 1:
             is_suspect = len(cells) < self._width or self._table.has_no_quoting
@@ -265,19 +264,19 @@ class _Records:
         return are_full and self._are_rows(held[1:-1]) and not any(b'""' in line for line in held)
 
     def _are_rows(self, lines: list[bytes]) -> bool:
-        """Whether most lines of a TSV file that are not blank could be rows of their own."""
+        """Tell whether most lines of a TSV file that are not blank could be rows of their own."""
         rows = [self._is_row(self._split(line)) for line in lines if line.strip()]
         return self._table.delimiter == "\t" and (all(rows) or 2 * sum(rows) > len(rows))
 
     def _is_row(self, cells: list[str]) -> bool:
-        """A line that begins with a tab is more likely indented."""
+        """Tell whether a line's cells could be a row. One that begins with a tab is more likely indented."""
         return 1 < len(cells) <= self._width and bool(cells[0])
 
     def _split(self, line: bytes) -> list[str]:
         return line.decode("utf-8", "surrogateescape").rstrip("\r\n").split(self._table.delimiter)
 
     def _whole(self, cells: list[str]) -> Piece:
-        ends = {line[-2:] if line.endswith(b"\r\n") else line[-1:] for line in self._held} - {b'"'}
+        ends = {line[-2:] if line.endswith(b"\r\n") else line[-1:] for line in self._held}
         if len(self._held) > 1 and b"\r\n" in ends and b"\n" not in ends:
             # The whole file was given Windows line ends, those inside its cells too.
             cells = [cell.replace("\r\n", "\n") for cell in cells]
@@ -313,7 +312,7 @@ class _Records:
         return Piece(line, raw, error=RowError(Cause.BAD_CSV, cause, (), excerpt_at(text, start, start + 1)))
 
     def _as_plain_tsv(self, line: bytes, exactly: bool = False) -> list[str] | None:
-        """Many programs write tabs with no quoting at all, so that a quote is only a character."""
+        """Split a TSV line with no regard to quotes, as many programs write it, if that makes a row."""
         cells = self._split(line) if self._table.delimiter == "\t" else [""]
         is_short = not exactly and '"' in cells and self._is_row(cells)
         is_cut_off = not line.endswith((b"\n", b"\r")) and cells[-1][:1] == '"' and cells[-1].count('"') % 2

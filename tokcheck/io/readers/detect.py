@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import tempfile
 from pathlib import Path
 
 from tokcheck.core.settings.declared import FileSettings
@@ -15,7 +14,7 @@ from tokcheck.io.readers.jsonl import JsonLines
 from tokcheck.io.readers.text import Fasta, PlainText, looks_like_fasta
 from tokcheck.io.remote import is_url
 from tokcheck.io.source import Reader, Recognizer, Unreadable
-from tokcheck.io.stream import HEAD_BYTES, Stream, as_text, open_stream
+from tokcheck.io.stream import HEAD_BYTES, Stream, as_text, open_stream, scratch_copy
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonlines")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
@@ -47,42 +46,46 @@ _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 def detect(
     file: str, name: str, settings: FileSettings, known: Recognizer, scratch: Path
 ) -> tuple[Stream, dict[str, Reader]]:
-    """The file's containers by name: a workbook's sheets, or else one under "". Raises OSError."""
+    """Give a file's stream and its readers: a workbook's by sheet, or else one under "". Raises OSError."""
     stream, head = open_stream(file, name)
+    is_zip, is_arrow = head.startswith(b"PK\x03\x04"), head.startswith(_ARROW)
+    is_parquet = head.startswith(b"PAR1") and _is_binary(head[:64])
+    if not (is_zip or is_arrow or is_parquet):
+        text_stream, reader = _open_text(stream, head, inner_suffix(name), settings, known)
+        return stream if isinstance(reader, Unreadable) else text_stream, {"": reader}
     try:
-        if head.startswith(b"PK\x03\x04"):
-            stream = _unpacked(stream, scratch)
+        # These formats are read from their end, and only Parquet can be read so at a URL.
+        if stream.compression or (is_url(file) and not is_parquet):
+            stream = scratch_copy(stream.raw_blocks(Meter()), scratch)
+        if is_zip:
             return stream, _sheets(stream, known)
-        if head.startswith(_ARROW) or (head.startswith(b"PAR1") and _is_binary(head[:64])):
-            from tokcheck.io.readers.arrow import Arrow, Parquet
-
-            stream = _unpacked(stream, scratch, must_be_local=head.startswith(_ARROW))
-            return stream, {"": Arrow((stream.file,)) if head.startswith(_ARROW) else Parquet()}
     except DamagedError as error:
         return stream, {"": Unreadable(f"The file cannot be read: {error}", DOWNLOAD_AGAIN)}
+    from tokcheck.io.readers.arrow import Arrow, Parquet
 
+    return stream, {"": Parquet() if is_parquet else Arrow((stream.file,))}
+
+
+def _open_text(
+    stream: Stream, head: bytes, suffix: str, settings: FileSettings, known: Recognizer
+) -> tuple[Stream, Reader]:
     for magic, (what, hint) in _NOT_READ.items():
         if re.match(magic, head) and (b"\0" in head[:1024] or magic == rb"%PDF-"):
-            return stream, {"": Unreadable(f"The file is {what}", hint)}
+            return stream, Unreadable(f"The file is {what}", hint)
     encoding = choose_encoding(head, settings.encoding)
     if encoding.codec != "utf-8" and not encoding.mark_length:
-        if (
-            head.isascii()
-            and len(head) < HEAD_BYTES
-            and head.decode(encoding.codec, "replace") == head.decode()
-        ):
-            # It reads the same, so there is nothing to convert.
-            encoding = Encoding("utf-8", needs_mark=True)
+        is_all_ascii = head.isascii() and len(head) < HEAD_BYTES
+        if is_all_ascii and head.decode(encoding.codec, "replace") == head.decode():
+            encoding = Encoding("utf-8", needs_mark=True)  # It reads the same, so nothing needs converting.
         elif _would_garble(head, encoding.codec):
             message = f"The file is valid UTF-8, and --encoding would garble it as {encoding.codec}"
-            return stream, {"": Unreadable(message, _UNNAME_IT)}
-    text_stream, head = as_text(stream, head, encoding)
-    reader = _text_reader(head, inner_suffix(name), settings, known)
-    return stream if isinstance(reader, Unreadable) else text_stream, {"": reader}
+            return stream, Unreadable(message, _UNNAME_IT)
+    stream, head = as_text(stream, head, encoding)
+    return stream, _text_reader(head, suffix, settings, known)
 
 
 def _would_garble(head: bytes, codec: str) -> bool:
-    """A code page decodes nearly any bytes, so nothing else would show that it was named for a UTF-8 file."""
+    """Tell whether an encoding was named for a UTF-8 file. A code page would decode it with no error."""
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)
     except UnicodeDecodeError:
@@ -132,13 +135,13 @@ def _text_reader(head: bytes, suffix: str, settings: FileSettings, known: Recogn
 
 
 def _has_wide_characters(start: bytes) -> bool:
-    """NUL bytes set its first characters apart, or lie beside most of its line ends."""
+    """Tell whether NUL bytes set the first characters apart, or lie beside most line ends."""
     padded_line_ends = len(re.findall(rb"[^\0]\0{1,3}\n|\n\0{1,3}[^\0]", start))
     return bool(re.match(rb"\0{0,3}(?:[^\0]\0{1,3}){3}", start)) or 2 * padded_line_ends > start.count(b"\n")
 
 
 def _is_binary(start: bytes) -> bool:
-    """Text may hold a stray control character. One byte in ten of compressed data is one."""
+    """Tell binary data, where one byte in ten is a control character, from text with a stray one."""
     controls = len(start) - len(start.translate(None, _CONTROLS))
     return controls > len(start) / 25 and (controls > 2 or len(start) < 16)
 
@@ -150,12 +153,3 @@ def _sheets(stream: Stream, known: Recognizer) -> dict[str, Reader]:
         hint = "Unpack an archive, and name the folder. Save another kind of spreadsheet as .xlsx."
         return {"": Unreadable("The file is a zip archive, and not an .xlsx workbook", hint)}
     return open_sheets(stream.file, known) or {"": Unreadable("The workbook has no rows", DOWNLOAD_AGAIN)}
-
-
-def _unpacked(stream: Stream, scratch: Path, must_be_local: bool = True) -> Stream:
-    """These formats are read from their end, so compression around them has to come off first."""
-    if not stream.compression and not (must_be_local and is_url(stream.file)):
-        return stream
-    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        copy.writelines(stream.raw_blocks(Meter()))
-        return Stream(copy.name, copy.tell())

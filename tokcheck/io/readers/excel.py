@@ -1,10 +1,9 @@
-"""Excel workbooks. A cell is read as the text that Excel shows for it."""
+"""Read Excel workbooks. A cell is read as the text that Excel shows for it."""
 
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,10 @@ from typing import Any
 import msgspec
 import openpyxl
 
-from tokcheck.core.errors import first_line
 from tokcheck.core.row import Cause, Row, RowError
 from tokcheck.core.wording import quoted
 from tokcheck.io.chunks import Meter, Piece
-from tokcheck.io.compression import DamagedError
+from tokcheck.io.compression import DamagedError, reported_as_damage
 from tokcheck.io.readers.excel_cells import SheetRow, merged_down, sheet_rows
 from tokcheck.io.readers.json_records import parse_pieces
 from tokcheck.io.readers.table import SAMPLED, TableReader, cells_to_record, find_header, is_blank
@@ -28,8 +26,7 @@ _MAX_TEXT_BYTES = 1 << 30
 _HIDDEN = RowError(Cause.HIDDEN_ROW, "The row is hidden in the sheet, and is read all the same")
 
 
-@dataclass(frozen=True)
-class Sheet(TableReader):
+class Sheet(TableReader, frozen=True):
     name: str = ""
     is_hidden: bool = False
     # The columns in which a formula with no value makes a row of what is otherwise blank.
@@ -42,7 +39,7 @@ class Sheet(TableReader):
         return f"the Excel sheet {quoted(self.name)}{self._layout_notes()}"
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
-        """Each has the faults of its row as `value`."""
+        """Yield each row as JSON, with its errors as `value`."""
         keys = self.header.keys()
         with _workbook(stream.file) as book:
             sheet = book[self.name]
@@ -74,13 +71,13 @@ def _unsaved(cell: str, key: str) -> RowError:
 
 
 def is_workbook(file: str) -> bool:
-    """Raises DamagedError when it is not even a whole zip archive."""
-    with _blamed_on_the_file("zip archive"), zipfile.ZipFile(file) as archive:
+    """Tell a workbook from another zip archive. Raises DamagedError if the archive is not whole."""
+    with reported_as_damage("zip archive", Exception), zipfile.ZipFile(file) as archive:
         return any(name.startswith("xl/workbook") and name.endswith(".xml") for name in archive.namelist())
 
 
 def open_sheets(file: str, known: Recognizer) -> dict[str, Reader]:
-    """Those that are not empty, visible ones first. Raises DamagedError."""
+    """Give a reader for each sheet that is not empty, visible ones first. Raises DamagedError."""
     sheets: dict[str, Reader] = {}
     with _workbook(file) as book:
         for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible"):
@@ -93,19 +90,10 @@ def open_sheets(file: str, known: Recognizer) -> dict[str, Reader]:
 
 
 @contextmanager
-def _blamed_on_the_file(what: str) -> Iterator[None]:
-    try:
-        yield
-    except DamagedError:
-        raise
-    except Exception as error:  # Damaged zip and XML surface as a dozen unrelated types.
-        raise DamagedError(f"the {what} is cut off or corrupt ({first_line(error)})") from None
-
-
-@contextmanager
 def _workbook(file: str) -> Iterator[Any]:
-    # By an open file, since openpyxl refuses a name that does not end in .xlsx.
-    with Path(file).open("rb") as opened, _blamed_on_the_file("workbook"):
+    # By an open file, since openpyxl refuses a name that does not end in .xlsx. Damaged zip and XML raise a
+    # dozen unrelated types.
+    with Path(file).open("rb") as opened, reported_as_damage("workbook", Exception):
         for member in zipfile.ZipFile(opened).infolist():
             if "sharedStrings" in member.filename and member.file_size > _MAX_TEXT_BYTES:
                 raise DamagedError("the workbook has over 1 GB of text, which is more than can be held")

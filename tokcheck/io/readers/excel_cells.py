@@ -1,4 +1,4 @@
-"""The rows of an Excel sheet, as a person sees them.
+"""Read the rows of an Excel sheet as a person sees them.
 
 openpyxl's streaming interface leaves out merged cells, hidden rows, and whether a value came from a formula.
 Its full one holds the whole sheet in memory. So this uses the parser beneath both, which is private.
@@ -42,7 +42,7 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
     zero_is_unsaved = False
 
     def parse_cell(self, element: Any) -> tuple[dict[str, Any], bool]:
-        """Also says whether it is a formula with no saved value."""
+        """Parse a cell, and tell whether it is a formula with no saved value."""
         cell = super().parse_cell(element)
         if element.find(FORMULA_TAG) is None:
             return cell, False
@@ -52,7 +52,7 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
 
 def sheet_rows(sheet: Any) -> Iterator[SheetRow]:
-    """`sheet` is of a workbook that was opened read-only. A merged range has its value in its first cell."""
+    """Yield the rows of a read-only sheet. A merged range has its value in its first cell."""
     book = sheet.parent
     with sheet._get_source() as source:
         parser = _Parser(
@@ -85,7 +85,7 @@ def _is_uncalculated(book: Any) -> bool:
 
 
 def merged_down(rows: Iterable[SheetRow], sheet: Any) -> Iterator[SheetRow]:
-    """The rows, with a cell that is merged down its column repeated in each that it covers."""
+    """Repeat a cell that is merged down its column in each row that it covers."""
     waiting = deque(sorted(_merged_ranges(sheet)))
     # For each column, the last line of its range and the row that has the value.
     covering: dict[int, tuple[int, SheetRow]] = {}
@@ -104,7 +104,7 @@ def merged_down(rows: Iterable[SheetRow], sheet: Any) -> Iterator[SheetRow]:
 
 
 def _merged_ranges(sheet: Any) -> set[tuple[int, int, int]]:
-    """The first line, last line and position of those that span rows.
+    """Find the first line, last line and position of each merged range that spans rows.
 
     They are stored after the rows, and a search finds them in a small part of the time that parsing takes.
     """
@@ -155,7 +155,7 @@ def _formatted(value: Any, code: str) -> str:
 
 @cache
 def _codes_for(code: str) -> tuple[str, str]:
-    """The format code as xlfmt needs it, and the same with no optional decimals."""
+    """Give a format code as xlfmt needs it, and the same with no optional decimals."""
     if code == BUILTIN_FORMATS[44]:  # openpyxl's copy of the Accounting format has lost its semicolons.
         code = re.sub(r"(?<=\))(?=_\()", ";", code)
     # xlfmt 0.1 miscounts the exponent of 0.0E+0, and not of 0.0E+#, which looks the same.

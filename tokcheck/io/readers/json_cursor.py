@@ -1,4 +1,8 @@
-"""Walk a JSON document of any size in bounded memory, and find the next record after a broken one."""
+"""Walk a JSON document of any size in bounded memory, and find the next record after a broken one.
+
+This is written by hand because streaming parsers, such as ijson and json-stream, stop for good at the first
+broken record, and do not give a record's bytes, line or offset, which findings, rejects and `fix` need.
+"""
 
 import json
 import re
@@ -6,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tokcheck.io.chunks import KEPT_OF_TOO_LARGE, MAX_ROW_BYTES, TOO_LARGE, Piece
+from tokcheck.io.chunks import MAX_ROW_BYTES, Piece
 from tokcheck.io.compression import BLOCK_BYTES, DamagedError
 
 # It only finds where a value ends, so it is lenient. A worker judges the value.
@@ -22,7 +26,7 @@ _HELD = 1 << 14
 
 
 class Cursor:
-    """The bytes are held as Latin-1, so that any of them decode and a character is a byte."""
+    """A cursor moves through bytes held as Latin-1, so that all decode and a character is a byte."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         # Small, because each error of the parser counts the lines of all that is held.
@@ -46,7 +50,7 @@ class Cursor:
         return self._dropped + self._at
 
     def peek(self) -> str:
-        """The next character that is not space, or nothing at the end."""
+        """Move to the next character that is not space and give it, or give nothing at the end."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text):
@@ -71,7 +75,7 @@ class Cursor:
         return match
 
     def take(self, keyed: bool = False) -> Piece:
-        """The value that `peek` found. `keyed` says that keys stand between this one and the next."""
+        """Take the value that `peek` found. `keyed` says that a key stands between it and the next."""
         line, offset, end = self.line, self.offset, self._end_of_value()
         self.stumbled = end is None
         if end is None:
@@ -99,7 +103,7 @@ class Cursor:
                 return None if length is None else self._at + length
 
     def _take_broken(self, line: int, keyed: bool) -> Piece:
-        """Up to where its brackets close or the next record plainly begins, whichever comes first."""
+        """Take a broken value, up to where its brackets close or the next record plainly begins."""
         next_record = self._next_record_pattern(keyed)
         brackets = _Brackets() if self._text[self._at] in "[{" else None
         raw, window = bytearray(), _MARGIN
@@ -124,12 +128,12 @@ class Cursor:
             window = min(2 * window, BLOCK_BYTES)
         if not ended:
             self._raise_any_damage()
-        if len(raw) > MAX_ROW_BYTES:
-            return Piece(line, bytes(raw[:KEPT_OF_TOO_LARGE]), error=TOO_LARGE)
-        return Piece(line, bytes(raw).rstrip().removesuffix(b",") or b",")
+        if len(raw) <= MAX_ROW_BYTES:
+            raw = raw.rstrip().removesuffix(b",")
+        return Piece.bounded(line, bytes(raw) or b",")
 
     def _next_record_pattern(self, keyed: bool) -> re.Pattern[str]:
-        """A line indented as this record's is or, where it has no line of its own, the same first key."""
+        """Match a line indented as this record's is or, if it has no line of its own, its first key."""
         if self._text[self._at] in "/#`":  # A comment or a code fence.
             return re.compile(r"\n")
         self._fill(_MARGIN)
@@ -141,7 +145,7 @@ class Cursor:
         return re.compile(r",\s{0,99}" + r'"[^"]{0,99}"\s?:\s?' * keyed + opening + run_on)
 
     def _fill(self, wanted: int) -> bool:
-        """Try to hold `wanted` characters past the cursor. False when there was nothing more to read."""
+        """Try to hold `wanted` characters past the cursor. Give False if there was nothing more to read."""
         held = len(self._text) - self._at
         if held >= wanted:
             return True
@@ -167,14 +171,14 @@ class Cursor:
 
 
 class _Brackets:
-    """Follows the depth of brackets outside strings, a window at a time and with no loop in Python."""
+    """This follows the depth of brackets outside strings, a window at a time and with no Python loop."""
 
     def __init__(self) -> None:
         self._depth = 0
         self._in_string = self._escaping = False
 
     def closing(self, window: str) -> int | None:
-        """How many characters of the window it takes to come back to depth 0."""
+        """Count the characters of the window that it takes to come back to depth 0."""
         data = window.encode("latin-1")
         if not data:
             return None

@@ -1,9 +1,8 @@
-"""JSON that is not a record to a line: an array, objects one after another, or rows inside an object."""
+"""Read JSON that is not a record to a line: an array, a series of objects, or rows inside an object."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, count
 from typing import Literal
 
@@ -14,7 +13,7 @@ from tokcheck.core.row import Cause, Row, RowError
 from tokcheck.core.wording import listed, quoted
 from tokcheck.io.chunks import Meter, Piece
 from tokcheck.io.compression import DamagedError
-from tokcheck.io.encoding import decoding_fault
+from tokcheck.io.encoding import decoding_error
 from tokcheck.io.readers.json_cursor import Cursor
 from tokcheck.io.readers.json_records import parse_pieces
 from tokcheck.io.source import Reader
@@ -22,6 +21,7 @@ from tokcheck.io.sources.split_names import split_name
 from tokcheck.io.stream import Stream
 
 Layout = Literal["array", "objects", "wrapped", "keyed", "columns"]
+KeyPath = tuple[str, ...]
 
 MEMBER_KEY = re.compile(r'("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")\s*:\s*')
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{[^\]]{0,4000}")
@@ -32,14 +32,11 @@ MAX_WRAPPERS = 2
 _CUT_OFF = "the JSON is cut off before its closing bracket"
 
 
-@dataclass(frozen=True)
-class JsonDocument(Reader):
+class JsonDocument(Reader, frozen=True):
     layout: Layout
-    # A minified file has one line, which is no help in finding a row.
-    has_lines: bool = True
     # The keys that lead to the object that holds the rows.
-    under: tuple[str, ...] = ()
-    # Of a wrapping object: the keys known to hold rows, and those of other lists of objects.
+    under: KeyPath = ()
+    # A wrapping object's keys that are known to hold rows, and those of other lists of objects.
     lists: tuple[str, ...] = ()
     ignored: frozenset[str] = frozenset()
     # A list past the head of the file is in neither. It is read if it begins with one of these columns.
@@ -49,6 +46,8 @@ class JsonDocument(Reader):
     # What most of the rows are. Lists are turns, or else cells under `names` or their positions.
     elements: type = dict
     names: tuple[str, ...] = ()
+    # A minified file has one line, which is no help in finding a row.
+    has_lines: bool = True
 
     format = "json"
 
@@ -71,20 +70,15 @@ class JsonDocument(Reader):
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         rows = parse_pieces(
-            [_wrapped(piece) if piece.raw[:1] == _OPENERS.get(self.elements) else piece for piece in pieces]
+            [_as_object(piece) if piece.raw[:1] == _OPENERS.get(self.elements) else piece for piece in pieces]
         )
         for row, piece in zip(rows, pieces, strict=True):
             if row.record is None:
                 continue
             if piece.raw[:1] == b"[":
                 cells = row.record["text"]
-                row.record = (
-                    {"messages": cells}
-                    if is_turns(cells)
-                    else dict(
-                        zip(chain(self.names, map(str, count(len(self.names) + 1))), cells, strict=False)
-                    )
-                )
+                names = chain(self.names, map(str, count(len(self.names) + 1)))
+                row.record = {"messages": cells} if is_turns(cells) else dict(zip(names, cells, strict=False))
             if self.layout == "keyed" and piece.value is not None:
                 row.record.setdefault("key" if "id" in row.record else "id", piece.value)
             if self.layout == "wrapped" and self.columns and split_name(piece.value):
@@ -107,7 +101,7 @@ class JsonDocument(Reader):
                     piece.error = piece.error or _TRAILING_COMMA
                 yield piece
 
-    def _inside(self, cursor: Cursor, under: tuple[str, ...]) -> Iterator[Piece]:
+    def _inside(self, cursor: Cursor, under: KeyPath) -> Iterator[Piece]:
         if not under and self.layout == "keyed":
             yield from _elements(cursor)
             return
@@ -119,7 +113,7 @@ class JsonDocument(Reader):
                     piece.value = key
                     yield piece
             elif not under and key in dict(self.shared):
-                if error := decoding_fault(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
+                if error := decoding_error(cursor.take(keyed=True).raw, f"value of {quoted(key)}"):
                     raise DamagedError(error.message[0].lower() + error.message[1:])
             else:
                 skip_value(cursor, key)
@@ -138,7 +132,7 @@ class JsonDocument(Reader):
 
 
 def _elements(cursor: Cursor) -> Iterator[Piece]:
-    """The values of the array or object at the cursor. Those of an object have their key as `value`."""
+    """Yield the values of the array or object at the cursor. An object's have their key as `value`."""
     keyed = cursor.peek() == "{"
     opener, closer = "{}" if keyed else "[]"
     cursor.skip(opener)
@@ -177,40 +171,37 @@ def skip_value(cursor: Cursor, key: str, depth: int = MAX_WRAPPERS) -> None:
 
 
 def member_keys(cursor: Cursor) -> Iterator[str]:
-    """The keys of the object at the cursor. The caller passes each value before it asks for the next."""
+    """Yield the keys of the object at the cursor. The caller passes each value before the next key."""
     cursor.skip("{")
     more = cursor.peek() != "}"
     while more:
         if (key := _key(cursor)[0]) is None or not cursor.peek():
-            raise _lost(cursor)
+            raise _broken_wrapper(cursor)
         yield key
         more = cursor.skip(",")
     if not cursor.skip("}"):
-        raise _lost(cursor)
+        raise _broken_wrapper(cursor)
 
 
-def _lost(cursor: Cursor) -> DamagedError:
+def _broken_wrapper(cursor: Cursor) -> DamagedError:
     return DamagedError(
         f"the JSON around the rows breaks on line {cursor.line}" if cursor.peek() else _CUT_OFF
     )
 
 
 def _key(cursor: Cursor) -> tuple[str | None, RowError | None]:
-    """Take the key at the cursor, with the fault of one that does not decode."""
+    """Take the key at the cursor, with the error of one that does not decode."""
     match = cursor.skip_over(MEMBER_KEY)
     if not match:
         return None, None
     raw = match[1].encode("latin-1")
     key: str = json.loads(raw.decode(errors="replace"), strict=False)
     # No output can hold a lone surrogate.
-    return key.encode(errors="replace").decode(), decoding_fault(raw, "row's key")
+    return key.encode(errors="replace").decode(), decoding_error(raw, "row's key")
 
 
 def _transposed(cursor: Cursor) -> Iterator[Piece]:
-    """No row is whole until the last column has been read, so this layout alone is held in memory.
-
-    Each piece has its cells as `value`.
-    """
+    """Turn an object of columns into rows, each with its cells as `value`. This holds it all in memory."""
     rows: dict[object, list[tuple[str, Piece]]] = {}
     for key in member_keys(cursor):
         if cursor.peek() not in "[{":
@@ -224,6 +215,6 @@ def _transposed(cursor: Cursor) -> Iterator[Piece]:
         yield piece
 
 
-def _wrapped(piece: Piece) -> Piece:
-    """The parser takes only objects. `datasets` too reads an array of strings as a text column."""
+def _as_object(piece: Piece) -> Piece:
+    """Put a bare string or list under "text", as `datasets` does, since the parser takes only objects."""
     return Piece(piece.line, b'{"text": %s}' % piece.raw, piece.value, piece.error)

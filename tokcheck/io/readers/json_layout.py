@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from itertools import islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from tokcheck.core.keys import SYSTEM_KEYS, is_turn
 from tokcheck.io.readers.json_cursor import scan
-from tokcheck.io.readers.json_document import MEMBER_KEY, JsonDocument
+from tokcheck.io.readers.json_document import MAX_WRAPPERS, MEMBER_KEY, JsonDocument, KeyPath
 from tokcheck.io.readers.jsonl import JsonLines
 from tokcheck.io.source import Reader, Recognizer
 from tokcheck.io.sources.split_names import split_name
@@ -17,11 +20,10 @@ _OBJECT = re.compile(r"""\{\s*(?:["'][^\n]{0,200}["']\s*:|\})""")
 _PREAMBLE = re.compile(r"\A(?:(?://|/\*|#|```)[^\n]*\s*)+")
 _SHARED = (*SYSTEM_KEYS, "instruction", "context")
 _LOOKED_AT = 20
-_MAX_NESTING = 3
 
 
 def json_reader(head: bytes, named_json: bool, known: Recognizer) -> Reader | None:
-    """None when the content is not JSON. Under a name that says JSON, less evidence is enough."""
+    """Choose the reader for content that is JSON. Under a name that says so, less evidence is enough."""
     text = head.decode(errors="replace").lstrip(" \t\r\n")
     if named_json:
         text = _PREAMBLE.sub("", text, 1) or text
@@ -35,21 +37,20 @@ def json_reader(head: bytes, named_json: bool, known: Recognizer) -> Reader | No
 
     if has_lines and _fills_its_line(text):
         return JsonLines()
-    value, end = _outline(text, 0, _MAX_NESTING + 2)
+    value, end = _outline(text, 0, MAX_WRAPPERS + 3)
     if has_lines and end is None and _mostly_whole_lines(text, is_array=bool(is_array)):
         return JsonLines()
     if is_array:
-        return JsonDocument("array", has_lines, elements=_usual_type(value))
+        return JsonDocument("array", elements=_usual_type(value), has_lines=has_lines)
     is_alone = end is None or not text[end:].strip()
-    found = _find_rows(value, known, has_lines, ())
-    if found := found or (_guess_rows(value, known, has_lines) if is_alone else None):
-        return found
+    if found := _find_rows(value, known) or (_guess_rows(value, known) if is_alone else None):
+        return replace(found, has_lines=has_lines and found.layout != "columns")
     is_one_line = is_alone and not has_lines and (end is not None or '}{"' not in text)
-    return JsonLines() if is_one_line else JsonDocument("objects", has_lines)
+    return JsonLines() if is_one_line else JsonDocument("objects", has_lines=has_lines)
 
 
 def _fills_its_line(text: str) -> bool:
-    """Whether the first line is one whole value."""
+    """Tell whether the first line is one whole value."""
     line = text[: text.index("\n")].rstrip()
     try:
         return scan(line)[1] == len(line)
@@ -58,18 +59,16 @@ def _fills_its_line(text: str) -> bool:
 
 
 def _mostly_whole_lines(text: str, is_array: bool) -> bool:
-    """Whether it is JSON Lines with a broken first row. Between the rows of a document there are commas."""
+    """Tell JSON Lines with a broken first row from a document, which has commas between its rows."""
     lines = [line.rstrip() for line in text.split("\n", 1000)[:1000] if line.strip()]
-    if is_array and not lines[0].endswith("]"):
-        return False
-    if lines[0] in ("{", "["):
+    if lines[0] in ("{", "[") or (is_array and not lines[0].endswith("]")):
         return False
     whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
     return 2 * whole >= len(lines) - 1 or all(line.startswith("{") for line in lines)
 
 
 def _outline(text: str, at: int, depth: int) -> tuple[Any, int | None]:
-    """The value at `at` and its end; or, when it is broken or outruns the text, its start and None."""
+    """Give the value at `at` and its end or, if it is broken or outruns the text, its start and None."""
     try:
         return scan(text, at)
     except (ValueError, RecursionError):
@@ -80,84 +79,64 @@ def _outline(text: str, at: int, depth: int) -> tuple[Any, int | None]:
     end: int | None = at + 1
     while end is not None:
         at = _SEPARATORS.match(text, end).end()  # type: ignore[union-attr]
-        key = MEMBER_KEY.match(text, at)
+        key = MEMBER_KEY.match(text, at) if opener == "{" else None
         if opener == "{" and not key:
             break
-        value, end = _outline(text, key.end() if key and opener == "{" else at, depth - 1)
+        value, end = _outline(text, key.end() if key else at, depth - 1)
         if value is not None or end is not None:
-            members[scan(key[1])[0] if key and opener == "{" else len(members)] = value
+            members[scan(key[1])[0] if key else len(members)] = value
     return (members if opener == "{" else list(members.values())), None
 
 
-def _find_rows(
-    holder: Any, known: Recognizer, has_lines: bool, under: tuple[str, ...]
-) -> JsonDocument | None:
-    """Where rows of a known shape are, unless `holder` is itself one."""
+def _find_rows(holder: Any, known: Recognizer, under: KeyPath = ()) -> JsonDocument | None:
+    """Find rows of a known format inside an object, unless it is itself a row."""
     if not isinstance(holder, dict) or not holder:
         return None
+    columns, lists = known.match_columns(holder), _lists_of_rows(holder)
     if known.is_example(holder):
         # A wrapper may describe itself under "text".
-        inner = [key for key, rows in _lists_of_rows(holder).items() if len(known.match_columns(rows[0])) > 1]
-        is_wrapper = (
-            inner
-            and len(known.match_columns(holder)) == 1
-            and isinstance(holder[known.match_columns(holder)[0]], str)
-        )
-        return _wrapped(holder, inner, known, has_lines, under) if is_wrapper else None
+        inner = [key for key, rows in lists.items() if len(known.match_columns(rows[0])) > 1]
+        is_wrapper = inner and len(columns) == 1 and isinstance(holder[columns[0]], str)
+        return _wrapped(holder, inner, known, under) if is_wrapper else None
     if isinstance(holder.get("columns"), list) and _usual_type(holder.get("data")) is list:
         names = tuple(map(str, holder["columns"]))  # pandas' orient="split".
-        return JsonDocument("wrapped", has_lines, under, ("data",), elements=list, names=names)
+        return JsonDocument("wrapped", under, ("data",), elements=list, names=names)
     if not under and _is_columns(holder, known):
-        return JsonDocument("columns", has_lines=False)
-    # A faulty row is still a row, unless what looks like its column is a list of rows.
-    columns = known.match_columns(holder)
-    lists = {
-        key: rows
-        for key, rows in _lists_of_rows(holder).items()
-        if not columns or (key in columns and "content" not in rows[0])
-    }
+        return JsonDocument("columns")
+    if columns:  # A faulty row is still a row, unless what looks like its column is a list of rows.
+        lists = {key: rows for key, rows in lists.items() if key in columns and "content" not in rows[0]}
     if any(known.is_example(row) for rows in lists.values() for row in rows):
         # A list whose rows have the right columns and fail is data too, and must not go unreported.
-        return _wrapped(
-            holder,
-            [key for key, rows in lists.items() if any(map(known.match_columns, rows))],
-            known,
-            has_lines,
-            under,
-        )
+        fitting = [key for key, rows in lists.items() if any(map(known.match_columns, rows))]
+        return _wrapped(holder, fitting, known, under)
     if columns:
         return None
     if _mostly_objects(holder) and any(map(known.is_example, _first_objects(holder.values()))):
-        return JsonDocument("keyed", has_lines, under)
-    for key in list(holder)[:_LOOKED_AT] if len(under) < _MAX_NESTING - 1 else ():
-        if found := _find_rows(holder[key], known, has_lines, (*under, key)):
-            return found
-    return None
+        return JsonDocument("keyed", under)
+    keys = islice(holder, _LOOKED_AT) if len(under) < MAX_WRAPPERS else ()
+    return next(filter(None, (_find_rows(holder[key], known, (*under, key)) for key in keys)), None)
 
 
-def _guess_rows(holder: Any, known: Recognizer, has_lines: bool) -> JsonDocument | None:
-    """The same for rows of no known shape, so that the finding lists their keys and not the wrapper's."""
+def _guess_rows(holder: Any, known: Recognizer) -> JsonDocument | None:
+    """Find rows of no known format, so that the finding lists their keys and not the wrapper's."""
     if not isinstance(holder, dict) or known.match_columns(holder):
         return None
     objects = _first_objects(holder.values())
     if len(objects) > 1 and _mostly_objects(holder) and objects[0].keys() & objects[-1].keys():
-        return JsonDocument("keyed", has_lines)
+        return JsonDocument("keyed")
+    longest = max(_lists_of_rows(holder), key=lambda key: len(holder[key]), default=None)
+    return None if longest is None else _wrapped(holder, [longest], known, ())
+
+
+def _wrapped(holder: dict[str, Any], fitting: list[str], known: Recognizer, under: KeyPath) -> JsonDocument:
     lists = _lists_of_rows(holder)
-    longest = max(lists, key=lambda key: len(holder[key]), default=None)
-    return None if longest is None else _wrapped(holder, [longest], known, has_lines, ())
-
-
-def _wrapped(
-    holder: dict[str, Any], fitting: list[str], known: Recognizer, has_lines: bool, under: tuple[str, ...]
-) -> JsonDocument:
-    lists = [key for key in _lists_of_rows(holder) if key in fitting or split_name(key)]
-    first = _first_objects(holder[fitting[0]])[0]
+    read = tuple(key for key in lists if key in fitting or split_name(key))
+    first = lists[fitting[0]][0]
     columns = tuple(known.match_columns(first) or first)[:_LOOKED_AT]
-    ignored = frozenset(_lists_of_rows(holder).keys() - lists)
     shared = tuple(
         (key, value) for key, value in holder.items() if key.lower() in _SHARED and isinstance(value, str)
     )
-    return JsonDocument("wrapped", has_lines, under, tuple(lists), ignored, columns, shared)
+    return JsonDocument("wrapped", under, read, frozenset(lists.keys() - read), columns, shared)
 
 
 def _lists_of_rows(holder: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
@@ -171,7 +150,7 @@ def _usual_type(values: Any) -> type:
 
 
 def _first_objects(values: Any) -> list[dict[str, Any]]:
-    return [value for value, _ in zip(values, range(_LOOKED_AT), strict=False) if isinstance(value, dict)]
+    return [value for value in islice(values, _LOOKED_AT) if isinstance(value, dict)]
 
 
 def _mostly_objects(holder: dict[str, Any]) -> bool:
@@ -179,7 +158,7 @@ def _mostly_objects(holder: dict[str, Any]) -> bool:
 
 
 def _is_columns(holder: dict[str, Any], known: Recognizer) -> bool:
-    """As pandas' to_json writes by default, or Dataset.to_dict gives."""
+    """Tell whether an object holds columns, as pandas' to_json and Dataset.to_dict give them."""
     columns = list(holder.values())
     if all(isinstance(column, dict) and column and all(map(str.isdigit, column)) for column in columns):
         return not any(isinstance(cell, dict) and known.is_example(cell) for cell in columns[0].values())

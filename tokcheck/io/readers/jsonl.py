@@ -1,7 +1,6 @@
-"""JSON Lines. Workers read a plain file by byte range."""
+"""Read JSON Lines. Workers read a plain file by byte range."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.row import Row
@@ -13,12 +12,9 @@ from tokcheck.io.source import Reader
 from tokcheck.io.stream import LINE_LIMIT, Stream, whole_lines
 
 
-@dataclass(frozen=True)
-class JsonLines(Reader):
+class JsonLines(Reader, frozen=True):
     format = "jsonl"
-
-    def describe(self) -> str:
-        return "JSON Lines"
+    title = "JSON Lines"
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
         return (Piece(0, lines) for lines in whole_lines(stream.blocks(meter)))
@@ -33,6 +29,22 @@ class JsonLines(Reader):
 
     def parse(self, stream: Stream, chunk: Chunk) -> tuple[list[Row], int]:
         return parse_lines(read_chunk(stream, chunk))
+
+
+class Records(Reader, frozen=True):
+    """This reads a script's rows from their copy. It is no JsonLines, since no trainer loads that file."""
+
+    format = "python"
+    title = "Python objects"
+
+    def cut(self, stream: Stream) -> Iterator[Chunk]:
+        return JsonLines().cut(stream)
+
+    def parse(self, stream: Stream, chunk: Chunk) -> tuple[list[Row], int]:
+        rows, _ = JsonLines().parse(stream, chunk)
+        for row in rows:
+            row.line = 0
+        return rows, 0
 
 
 def read_chunk(stream: Stream, chunk: Chunk) -> bytes:

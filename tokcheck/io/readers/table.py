@@ -1,10 +1,11 @@
-"""What CSV and Excel share: finding the header, and making a record of a row's cells."""
+"""Find a table's header and make records of its cells, for both CSV and Excel."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from tokcheck.core.row import RowError
 from tokcheck.io.chunks import Piece
@@ -18,13 +19,12 @@ _MAX_TITLE_ROWS = 30
 _NAME = re.compile(r"(?![\d.,+-]+\Z)\S{1,40}(?: \S{1,20}){0,3}(?<![.?!。？！])")
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Struct, frozen=True, dict=True):
     # A column with no name has "" here, and is then known by its position.
     names: tuple[str, ...]
-    # 0 when there is no header.
+    # It is 0 when there is no header.
     line: int
-    # How many of the names are those of a known shape or of the mapping.
+    # How many of the names are those of a known row format or of the mapping.
     known: int = 0
     # The records above it, which are not data.
     titles: int = 0
@@ -36,7 +36,7 @@ class Header:
         return [name for name, times in Counter(self.names).items() if name and times > 1]
 
     def keys(self) -> list[str]:
-        """A repeated name becomes name.1, as in pandas."""
+        """Give each column's key. A repeated name becomes name.1, as in pandas."""
         seen: Counter[str] = Counter()
         keys = []
         for name in self.names:
@@ -45,24 +45,23 @@ class Header:
         return keys
 
     def holds_data(self, line: int, cells: Sequence[str] | None) -> bool:
-        """False for the header, what is above it, and its copies, which joining files leaves further down."""
+        """Tell a row from the header, its titles, and the copies of it that joining files leaves."""
         if line <= self.line:
             return False
         if not cells or cells[0].strip("\ufeff ").casefold() not in self._openers:
             return True
-        names, again = ([name.casefold() for name in each] for each in (self.names, names_in(cells)))
+        names, again = ([name.casefold() for name in each] for each in (self.names, _column_names(cells)))
         if again != names and sorted(again) == sorted(names):
             raise DamagedError(f"line {line} is a second header, with the columns in another order")
         return again != names
 
     @cached_property
     def _openers(self) -> set[str]:
-        """What a copy of the header can begin with."""
+        """List what a copy of the header can begin with."""
         return {name.casefold() for name in self.names} if self.line and len(self.names) > 1 else set()
 
 
-@dataclass(frozen=True)
-class TableReader(Reader):
+class TableReader(Reader, frozen=True):
     header: Header
 
     has_cells = True
@@ -93,17 +92,17 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def names_in(cells: Sequence[str]) -> tuple[str, ...]:
+def _column_names(cells: Sequence[str]) -> tuple[str, ...]:
     # Arrow cannot store a name whose bytes did not decode.
     return tuple(cell.strip().strip("\ufeff").encode(errors="ignore").decode() for cell in cells)
 
 
 def find_header(pieces: Sequence[Piece], known: Recognizer) -> Header:
-    """`pieces` are the first records that parse and are not blank, with their cells as `value`."""
+    """Find the header among the first records that parse and are not blank, whose `value` is their cells."""
     filled = [sum(bool(cell.strip()) for cell in piece.value) for piece in pieces]
     candidates = []
     for at, piece in enumerate(pieces[:_MAX_TITLE_ROWS]):
-        names = names_in(piece.value)
+        names = _column_names(piece.value)
         columns = len(known.match_columns(names))
         # Known words may as well be cells of data, so the rows above must look like a title.
         set_apart = 0 < at < 5 and (piece.line - pieces[at - 1].line > 1 or filled[at] in (1, columns))
@@ -112,15 +111,11 @@ def find_header(pieces: Sequence[Piece], known: Recognizer) -> Header:
     if candidates:
         return max(candidates, key=lambda header: filled[header.titles])
 
-    width = usual_width(pieces)
     if pieces and not known.maps_by_position:
         usual = Counter(filled).most_common(1)[0][0]
         at = next(at for at, count in enumerate(filled) if count >= usual)
-        names = names_in(pieces[at].value)
+        names = _column_names(pieces[at].value)
         if at < _MAX_TITLE_ROWS and all(_NAME.fullmatch(name) for name in names if name):
             return Header(names, pieces[at].line, 0, at)
+    width = Counter(len(piece.value) for piece in pieces).most_common(1)[0][0] if pieces else 0
     return Header(tuple(str(position + 1) for position in range(width)), 0)
-
-
-def usual_width(pieces: Sequence[Piece]) -> int:
-    return Counter(len(piece.value) for piece in pieces).most_common(1)[0][0] if pieces else 0

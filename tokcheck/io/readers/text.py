@@ -1,8 +1,7 @@
-"""Plain text and Markdown, by line, paragraph or file; and FASTA, by record."""
+"""Read plain text and Markdown by line, paragraph or file, and FASTA by record."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from tokcheck.core.row import Row
 from tokcheck.core.settings.declared import TextUnit
@@ -18,8 +17,7 @@ _RESIDUES = re.compile(rb"[A-Z*.-]+|[ACGTUNacgtun.-]+")
 _Marked = Iterator[tuple[int, bytes, bool, bool]]
 
 
-@dataclass(frozen=True)
-class PlainText(Reader):
+class PlainText(Reader, frozen=True):
     unit: TextUnit
     # Blank lines inside a code fence do not end a paragraph.
     is_markdown: bool = False
@@ -33,7 +31,7 @@ class PlainText(Reader):
         return self.records(stream.blocks(meter))
 
     def records(self, blocks: Iterable[bytes]) -> Iterator[Piece]:
-        """A piece's `value` is true when it begins inside a code fence, display maths or <pre>."""
+        """Cut text into pieces. Their `value` is true inside a code fence, display maths or <pre>."""
         lines = numbered_lines(blocks)
         if self.unit == "line":
             return (
@@ -42,8 +40,8 @@ class PlainText(Reader):
                 if line.strip()
             )
         if self.unit == "paragraph":
-            return _gathered(self._paragraphs(lines))
-        return _gathered((number, line, False, False) for number, line in lines)
+            return _join_lines(self._paragraphs(lines))
+        return _join_lines((number, line, False, False) for number, line in lines)
 
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         return text_rows(pieces, lambda text, piece: {"text": text})
@@ -60,7 +58,7 @@ class PlainText(Reader):
 
 
 def _in_blocks(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each line with what opened the block that it lies in, if any."""
+    """Yield each line with what opened the block that it lies in, if any."""
     fence = other = b""
     for number, line in lines:
         yield number, line, fence or other
@@ -71,16 +69,13 @@ def _in_blocks(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes,
             fence = b"" if closes else fence or found[1]
 
 
-@dataclass(frozen=True)
-class Fasta(Reader):
+class Fasta(Reader, frozen=True):
     format = "fasta"
-
-    def describe(self) -> str:
-        return "FASTA"
+    title = "FASTA"
 
     def pieces(self, stream: Stream, meter: Meter) -> Iterator[Piece]:
         lines = numbered_lines(stream.blocks(meter))
-        return _gathered(
+        return _join_lines(
             (number, line, line[:1] == b">", False) for number, line in lines if line[:1] != b";"
         )
 
@@ -94,7 +89,7 @@ class Fasta(Reader):
 
 
 def looks_like_fasta(head: bytes, named_fasta: bool) -> bool:
-    """A quotation in Markdown or a mail also begins with >, but prose follows it."""
+    """Tell FASTA from a quotation in Markdown or a mail, which has prose after its >."""
     lines = [line for line in map(bytes.strip, head[: 1 << 16].split(b"\n")) if line and line[:1] != b";"]
     if not lines or not lines[0].startswith(b">"):
         return False
@@ -103,8 +98,8 @@ def looks_like_fasta(head: bytes, named_fasta: bool) -> bool:
     return named_fasta or (bool(rest) and residues >= 0.9 * len(rest))
 
 
-def _gathered(lines: _Marked) -> Iterator[Piece]:
-    """Rows of several lines, without the blank lines at their ends."""
+def _join_lines(lines: _Marked) -> Iterator[Piece]:
+    """Join lines into rows, without the blank lines at their ends."""
     first, is_code, held = 0, False, bytearray()
     for number, line, begins, in_fence in lines:
         if begins and held:

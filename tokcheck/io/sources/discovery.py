@@ -11,14 +11,12 @@ from tokcheck.io.compression import inner_suffix
 from tokcheck.io.readers.detect import TEXT_SUFFIXES
 from tokcheck.io.source import Recognizer, Source
 from tokcheck.io.sources import folders
-from tokcheck.io.sources.inputs import Inputs
+from tokcheck.io.sources.inputs import Configured, Inputs
 from tokcheck.io.sources.sample import first_rows
 from tokcheck.io.sources.unread import is_numbered_data
 
-Found = list[tuple[Source, FileSettings]]
 
-
-def discover(inputs: Inputs, settings: FileSettings, listed: Found) -> Found:
+def discover(inputs: Inputs, settings: FileSettings, listed: list[Configured]) -> list[Configured]:
     """Open the data in the config's `discover` folders that `inputs` has not met."""
     excluded = {
         os.path.abspath(path)  # noqa: PTH100
@@ -26,24 +24,24 @@ def discover(inputs: Inputs, settings: FileSettings, listed: Found) -> Found:
         for path in (each, *glob.glob(each, recursive=True))  # noqa: PTH207
     }
     kinds = {_kind(source) for source, _ in listed if source.reader.format != "json"}
-    found: Found = []
+    found = []
     for folder in map(Path, settings.discover):
         for path in _candidates(folder, excluded | ignored_by_git(folder)):
             for source, own in () if inputs.has_met(path) else inputs.search(path):
-                # Rows of no known shape may be a log or a table of results, unless listed data is their like.
+                # Rows of no known format may be a log or results, unless listed data is of their kind.
                 if _kind(source) in kinds or source.problem or _has_known_rows(source, inputs.recognize(own)):
                     found.append((source, own))
     return found
 
 
 def looks_like_data(source: Source, known: Recognizer) -> bool:
-    """Tell rows, even of no known shape, from a document or some program's file."""
+    """Tell rows, even of no known format, from a document or some program's file."""
     is_in_doubt = source.reader.format in ("json", "text") or inner_suffix(source.path) in TEXT_SUFFIXES
     return not is_in_doubt or _has_known_rows(source, known)
 
 
 def _has_known_rows(source: Source, known: Recognizer) -> bool:
-    """Any text would pass for rows, so none does here."""
+    """Tell whether a source has known columns. Plain text never counts, since any text would pass."""
     rows = first_rows(source) if source.reader.format != "text" else ()
     return any(known.match_columns(row.record or {}) for row in rows)
 

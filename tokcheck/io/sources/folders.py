@@ -1,4 +1,8 @@
-"""Which of the files in a folder, or under a glob, are data."""
+"""Tell which of the files in a folder, or under a glob, are data.
+
+A saved dataset's lists of shards and splits are read directly. `load_from_disk` takes longer to import than a
+whole small run, and gives no row at all when one shard is missing or cut off.
+"""
 
 import json
 import os
@@ -41,7 +45,7 @@ def is_dataset_dict(folder: Path) -> bool:
 
 
 def prepared_root(folder: Path) -> Path | None:
-    """The folder that `prepare` wrote, if this is one or is a split of one."""
+    """Give the folder that `prepare` wrote, if this is one or is a split of one."""
     if (folder / MANIFEST).is_file():
         return folder
     parent = Path(os.path.normpath(folder / ".."))
@@ -49,7 +53,7 @@ def prepared_root(folder: Path) -> Path | None:
 
 
 def list_shards(folder: Path) -> list[Path]:
-    """In order, and without the cache files that `map` leaves beside them. Raises DamagedError."""
+    """List a saved dataset's shards in order, without the cache files of `map`. Raises DamagedError."""
     return [folder / name for name in _names(folder / "state.json", "_data_files", "filename")]
 
 
@@ -65,14 +69,14 @@ def _names(file: Path, key: str, inner: str | None = None) -> list[str]:
 
 
 def entries(folder: Path) -> Iterator[Path]:
-    """In the same order on every system, without what is hidden. Raises OSError."""
+    """List a folder in the same order on every system, without what is hidden. Raises OSError."""
     # Office keeps a lock file that begins with ~$ beside an open workbook.
     names = (name for name in os.listdir(folder) if not name.startswith((".", "~$")))  # noqa: PTH208
     return (folder / name for name in sorted(names))
 
 
 def may_be_data(path: Path) -> bool:
-    """For a file or folder that the user did not name."""
+    """Tell by its name whether a file or folder that the user did not name should be opened."""
     if path.is_dir():
         marks = (MANIFEST, "pyvenv.cfg", "tokenizer_config.json")
         is_other = any((path / mark).exists() for mark in marks)

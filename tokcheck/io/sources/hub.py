@@ -1,4 +1,4 @@
-"""hf://datasets/ORG/NAME, fetched and cached by `datasets`."""
+"""Fetch hf://datasets/ORG/NAME through `datasets`, which caches it."""
 
 import sys
 from contextlib import redirect_stdout
@@ -12,12 +12,8 @@ from tokcheck.core.settings.declared import FileSettings
 PREFIX = "hf://datasets/"
 
 
-class HubError(Exception):
-    """The message says why the dataset did not load, as a clause."""
-
-
 def hub_shards(address: str, settings: FileSettings, scratch: Path) -> dict[str, list[Path]]:
-    """The Arrow files of each split that is wanted."""
+    """Give the Arrow files of each split that is wanted. Raises OSError, with the cause as a clause."""
     name, options = _arguments(address)
     import datasets
 
@@ -25,16 +21,16 @@ def hub_shards(address: str, settings: FileSettings, scratch: Path) -> dict[str,
         with redirect_stdout(sys.stderr):  # Standard output is the report's.
             loaded = datasets.load_dataset(name, settings.subset, split=settings.split, **options)
     except Exception as error:  # It runs other libraries' readers, which raise anything.
-        raise HubError(_explain(error)) from None
+        raise OSError(0, _explain(error)) from None
     splits = {settings.split: loaded} if settings.split else loaded
     return {str(split): _shards(dataset, str(split), scratch) for split, dataset in splits.items()}
 
 
 def _arguments(address: str) -> tuple[str, dict[str, str]]:
-    """The address is ORG/NAME, then perhaps @REVISION, then perhaps a file, glob or folder inside."""
+    """Parse ORG/NAME, then perhaps @REVISION, then perhaps a file, glob or folder inside."""
     rest = address.removeprefix(PREFIX).rstrip("/")
     if rest == address or not rest:
-        raise HubError(f"write the address as {PREFIX}ORG/NAME")
+        raise OSError(0, f"write the address as {PREFIX}ORG/NAME")
     if Path(rest).is_dir():  # As in `load_dataset`, a local folder comes first.
         return rest, {}
     parts = rest.split("/")

@@ -3,10 +3,8 @@
 import glob
 import os
 import re
-import shutil
 import stat
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,39 +19,40 @@ from tokcheck.core.errors import TokcheckError, nearest, os_cause
 from tokcheck.core.layout import MANIFEST, REJECTS
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.wording import listed
-from tokcheck.io.compression import DamagedError, inner_suffix
+from tokcheck.io.compression import BLOCK_BYTES, DamagedError, inner_suffix
 from tokcheck.io.manifest import is_written_by_prepare
 from tokcheck.io.own_files import is_own_output
 from tokcheck.io.prepared import PreparedFolder
 from tokcheck.io.readers.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.io.readers.json_document import JsonDocument
 from tokcheck.io.readers.json_parts import find_parts
-from tokcheck.io.remote import files_at, is_url
+from tokcheck.io.remote import is_url
 from tokcheck.io.source import Reader, Recognizer, Source, Unreadable
 from tokcheck.io.sources import folders
-from tokcheck.io.sources.hub import HubError, hub_shards
+from tokcheck.io.sources.hub import hub_shards
 from tokcheck.io.sources.sample import is_lone_object
 from tokcheck.io.sources.split_names import split_name
-from tokcheck.io.sources.unread import Unread, unread_files, why_sheet_is_unread
+from tokcheck.io.sources.unread import Unread, unread_files
 from tokcheck.io.stamps import stamp
-from tokcheck.io.stream import Stream
+from tokcheck.io.stream import Stream, scratch_copy
 
 STANDARD_INPUT = "<stdin>"
 
 _WITH_SPLIT = re.compile(r"([^\[]+)\[(.+)\]")
 
-Found = Iterator[tuple[Source, FileSettings]]
+Configured = tuple[Source, FileSettings]
+Found = Iterator[Configured]
 Part = TypeVar("Part")
 
 
 @dataclass
 class Inputs:
-    """`scratch` takes copies of what can be read only once, and must outlive the run."""
+    """This opens a run's paths, each file once. `scratch` takes copies, and must outlive the run."""
 
     configured: Callable[[Path], FileSettings]
     recognize: Callable[[FileSettings], Recognizer]
     scratch: Path
-    # Those that a script has handed over, by the names that stand for them.
+    # The sources that a script has handed over, by the names that stand for them.
     in_memory: Mapping[str, list[Source]] = field(default_factory=dict)
     # The splits of a JSON file are one source, since `fix` writes the file as one.
     keeps_files_whole: bool = False
@@ -62,7 +61,7 @@ class Inputs:
     unread: list[Unread] = field(default_factory=list)
     # How often each file has been met.
     _met: Counter[str] = field(default_factory=Counter)
-    _parts_met: set[str] = field(default_factory=set)
+    _met_in_part: set[str] = field(default_factory=set)
 
     # For the path being opened: whether --split applies to it, and the split that it names itself.
     _takes_split: bool = True
@@ -73,16 +72,16 @@ class Inputs:
         split = self._own_split or (settings.split if self._takes_split else None)
         return settings if split == settings.split else msgspec.structs.replace(settings, split=split)
 
-    def open(self, paths: Sequence[str], takes_split: bool = True) -> list[tuple[Source, FileSettings]]:
-        """A path that cannot be read gives a source that says why, so that the others are still checked."""
+    def open(self, paths: Sequence[str], takes_split: bool = True) -> list[Configured]:
+        """Open paths. One that cannot be read gives a source that says why, and stops no other."""
         self._takes_split = takes_split
-        found: list[tuple[Source, FileSettings]] = []
+        found: list[Configured] = []
         for path in paths:
             named = _WITH_SPLIT.fullmatch(path)
             is_split = named and not os.path.lexists(path) and (os.path.lexists(named[1]) or "://" in path)
             path, self._own_split = (named[1], named[2]) if named and is_split else (path, None)
             found += self._guarded(path, self._named)
-        return [(_as_mapped(source, self.recognize(own)), own) for source, own in found]
+        return list(map(self._as_mapped, found))
 
     def still_unread(self) -> list[Unread]:
         """Give what was passed over and holds rows, unless another path has named it."""
@@ -92,23 +91,30 @@ class Inputs:
     def has_met(self, path: Path) -> bool:
         """Tell whether a file, or any part of it, has been opened."""
         real = os.path.realpath(path)
-        return real in self._met or any(each.startswith(f"{real}[") for each in self._parts_met)
+        return real in self._met or real in self._met_in_part
 
-    def search(self, path: Path) -> list[tuple[Source, FileSettings]]:
+    def search(self, path: Path) -> list[Configured]:
         """Open a file or a saved dataset as if it had been met in a folder."""
         self._takes_split, self._own_split = False, None
-        return [(_as_mapped(source, self.recognize(own)), own) for source, own in self._unnamed([path])]
+        return list(map(self._as_mapped, self._unnamed([path])))
+
+    def _as_mapped(self, configured: Configured) -> Configured:
+        source, settings = configured
+        # A column of splits may be a class too, and is needed by its names.
+        columns = (*self.recognize(settings).mapped_columns, "split")
+        return replace(source, reader=source.reader.for_mapped(columns)), settings
 
     def _guarded(self, path: str, open_path: Callable[[str], Found]) -> Found:
         try:
             yield from open_path(path)
         except OSError as error:
-            yield Source.absent(path, os_cause(error) + _meant(path, error)), self.settings_for(Path(path))
-        except HubError as error:
-            yield Source.absent(path, str(error)), self.settings_for(Path(path))
+            message = f"Cannot read {path}: {os_cause(error)}{_similar_name(path, error)}"
+            yield self._unreadable(path, Unreadable(message, "Check the path.", is_absent=True))
         except DamagedError as error:
-            problem = Unreadable(f"The dataset cannot be read: {error}", DOWNLOAD_AGAIN)
-            yield Source(path, Stream(path, 0), problem), self.settings_for(Path(path))
+            yield self._unreadable(path, Unreadable(f"The dataset cannot be read: {error}", DOWNLOAD_AGAIN))
+
+    def _unreadable(self, path: str, problem: Unreadable) -> Configured:
+        return Source(path, Stream(path, 0), problem), self.settings_for(Path(path))
 
     def _named(self, path: str) -> Found:
         if path in self.in_memory:
@@ -122,16 +128,18 @@ class Inputs:
             if sys.stdin is None or sys.stdin.isatty():
                 raise TokcheckError("- stands for standard input, and nothing is piped in.")
             if self._is_new(path):
-                yield from self._file(STANDARD_INPUT, self._copy(sys.stdin.buffer))
+                yield from self._pipe(STANDARD_INPUT, sys.stdin.buffer)
         elif path.startswith("file://"):
             yield from self._named(path.removeprefix("file://"))
         elif is_url(path):
             yield from self._remote(path)
         elif not os.path.lexists(path) and glob.has_magic(path):
             matches = map(Path, sorted(glob.glob(path, recursive=True)))  # noqa: PTH207
-            yield from self._some_data(self._unnamed(filter(_is_outside_datasets, matches)), "matches")
+            # `**` reaches into what tokcheck wrote, where a walk would have stopped.
+            wanted = (each for each in matches if each.is_dir() or not (each.parent / MANIFEST).exists())
+            yield from self._some_data(self._unnamed(wanted), "matches")
         elif Path(path).is_dir():
-            yield from self._some_data(self._of_split(path, self._folder(path)), "is in this folder")
+            yield from self._some_data(self._in_split(path, self._folder(path)), "is in this folder")
         elif self._is_new(path):
             if is_written_by_prepare(Path(path)):
                 yield from self._prepared(path, Path(path).parent, self._file(path, path))
@@ -139,26 +147,20 @@ class Inputs:
                 yield from self._file(path, path)
             else:
                 with Path(path).open("rb") as pipe:
-                    yield from self._file(path, self._copy(pipe))
+                    yield from self._pipe(path, pipe)
 
     def _remote(self, url: str) -> Found:
-        files = files_at(url)
-        if files != [url]:
-            found = self._unnamed_at_url(files)
+        from tokcheck.io.stores import files_at
+
+        if (files := files_at(url)) != [url]:
+            found = self._unnamed(files)
             yield from self._some_data(
-                found if glob.has_magic(url) else self._of_split(url, found), "is there"
+                found if glob.has_magic(url) else self._in_split(url, found), "is there"
             )
         elif self._is_new(url):
             yield from self._file(url, url)
 
-    def _unnamed_at_url(self, files: list[str]) -> Found:
-        for file in files:
-            if folders.may_be_data(Path(file)):
-                yield from self._guarded(file, self._found_file)
-            else:
-                self._pass_over(file)
-
-    def _of_split(self, folder: str, found: Found) -> Found:
+    def _in_split(self, folder: str, found: Found) -> Found:
         """As `datasets` does, take the files that have the split's name in theirs, or in their folder's."""
         split = self.settings_for(Path(folder, "data")).split
         sources = list(found)
@@ -174,7 +176,7 @@ class Inputs:
         yield from sources
 
     def _some_data(self, found: Found, where: str) -> Found:
-        """A folder or glob with nothing to check must not pass."""
+        """Pass the sources on, and raise OSError for a folder or glob that has nothing to check."""
         met, sources = self._met.total(), list(found)
         yield from sources
         if not sources and self._met.total() == met:
@@ -186,11 +188,11 @@ class Inputs:
         )
 
     def _is_new(self, path: str) -> bool:
-        """A file that is named twice is read once, or every row would be its own duplicate."""
+        """Note a file as met, and tell whether for the first time. Read twice, it would be all duplicates."""
         identity = self._identity(path)
         self._met[identity] += 1
         if self._own_split:
-            self._parts_met.add(identity)
+            self._met_in_part.add(os.path.realpath(path))
         return self._met[identity] == 1
 
     def _folder(self, path: str) -> Found:
@@ -201,12 +203,11 @@ class Inputs:
             yield from self._plain_folder(path)
 
     def _prepared(self, path: str, root: Path, sources: Found) -> Found:
-        """`root` is the path itself or, for one split, its parent."""
+        """Attach the manifest in `root` to sources. `root` is the path or, for one split, its parent."""
         found = list(sources)  # First, so that a file is stamped before it is compared with the manifest.
-        prepared = PreparedFolder.of(root)
+        prepared = PreparedFolder.read(root)
         if not found and prepared.changes:
-            problem = Unreadable("The folder holds no dataset", "Prepare it again.")
-            found.append((Source(path, Stream(path, 0), problem), self.settings_for(Path(path))))
+            found = [self._unreadable(path, Unreadable("The folder holds no dataset", "Prepare it again."))]
         for at, (source, settings) in enumerate(found):
             yield replace(source, prepared=replace(prepared, is_first=not at)), prepared.unmapped(settings)
 
@@ -226,20 +227,19 @@ class Inputs:
         if self._is_new(path):
             yield _arrow(path, folders.list_shards(Path(path)), split), self.settings_for(Path(path, "data"))
 
-    def _unnamed(self, paths: Iterable[Path]) -> Found:
-        for path in paths:
+    def _unnamed(self, paths: Iterable[Path | str]) -> Found:
+        """Open the data among paths or URLs that were found in a folder or by a glob."""
+        for name in map(str, paths):
+            path = Path(name)
             is_loop = path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
             is_special = path.exists() and not path.is_dir() and not path.is_file()
             if is_loop or is_special:
-                self.passed_over.append(str(path))
-            elif not folders.may_be_data(path):
-                self._pass_over(str(path))
+                self.passed_over.append(name)
+            elif folders.may_be_data(path):
+                yield from self._guarded(name, self._folder if path.is_dir() else self._found_file)
             else:
-                yield from self._guarded(str(path), self._folder if path.is_dir() else self._found_file)
-
-    def _pass_over(self, path: str) -> None:
-        self.passed_over.append(path)
-        self.unread += unread_files(path, self.settings_for, self.recognize, self.scratch)
+                self.passed_over.append(name)
+                self.unread += unread_files(name, self.settings_for, self.recognize, self.scratch)
 
     def _found_file(self, path: str) -> Found:
         if is_own_output(path):
@@ -280,7 +280,9 @@ class Inputs:
         wanted = known or list(sheets)[:1]
         for name in (name for name in sheets if name not in wanted):
             self.passed_over.append(f"{path}[{name}]")
-            if why := why_sheet_is_unread(tables[name]):
+            header = tables[name].header
+            if header.known or len(header.names) > 1:  # Otherwise it is a page of notes.
+                why = "it is hidden" if header.known else "its columns have no known names"
                 self.unread.append(Unread(f"{path}[{name}]", why, settings))
         return {name: sheets[name] for name in wanted}
 
@@ -290,17 +292,15 @@ class Inputs:
         for name, shards in splits.items():
             yield _arrow(address if len(splits) == 1 else f"{address}[{name}]", shards, name), settings
 
-    def _copy(self, pipe: BinaryIO) -> str:
-        """A pipe can be read once, and the head of a file is read before the pass begins."""
-        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
-            shutil.copyfileobj(pipe, copy)
-            return copy.name
+    def _pipe(self, path: str, pipe: BinaryIO) -> Found:
+        # A pipe can be read once, and the head of a file is read before the pass begins.
+        return self._file(path, scratch_copy(iter(partial(pipe.read, BLOCK_BYTES), b""), self.scratch).file)
 
 
 def json_parts(
     path: str, stream: Stream, reader: Reader, settings: FileSettings, keeps_whole: bool
 ) -> dict[str, Reader]:
-    """Give the splits of a JSON document that are wanted, by name. Any other container stays as it is."""
+    """Give the splits of a JSON document that are wanted, by name. Any other reader stays as it is."""
     parts = find_parts(reader, stream) if isinstance(reader, JsonDocument) else {}
     # Lists side by side can be read in one go, and objects cannot.
     can_stay_whole = len({each.under for each in parts.values()}) == 1 and not settings.split
@@ -309,18 +309,12 @@ def json_parts(
     return {**_chosen(parts, settings, path, "split")}
 
 
-def _meant(path: str, error: OSError) -> str:
+def _similar_name(path: str, error: OSError) -> str:
     folder = Path(path).parent
     if not isinstance(error, FileNotFoundError) or not os.access(folder, os.R_OK) or not folder.is_dir():
         return ""
     match = nearest(Path(path).name, (each.name for each in islice(folder.iterdir(), 2000)), cutoff=0.85)
     return f", though there is {folder / match}" if match and match != Path(path).name else ""
-
-
-def _as_mapped(source: Source, known: Recognizer) -> Source:
-    # A column of splits may be a class too, and is needed by its names.
-    columns = (*known.mapped_columns, "split")
-    return replace(source, reader=source.reader.for_mapped(columns))
 
 
 def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
@@ -333,6 +327,7 @@ def _arrow(path: str, shards: list[Path], split: str | None) -> Source:
 
 
 def _chosen(parts: dict[str, Part], settings: FileSettings, path: str, noun: str) -> dict[str, Part]:
+    """Pick the parts that --split names, or all of them if it is not given."""
     if not settings.split:
         return parts
     if settings.split in parts:
@@ -342,8 +337,3 @@ def _chosen(parts: dict[str, Part], settings: FileSettings, path: str, noun: str
     if chosen := {name: parts[name] for name in parts if wanted in name.casefold().split(".")}:
         return chosen
     raise TokcheckError(f'{path} has no {noun} "{settings.split}": choose from {listed(parts)}.')
-
-
-def _is_outside_datasets(match: Path) -> bool:
-    """`**` reaches into what tokcheck wrote, which a walk would have stopped at."""
-    return match.is_dir() or not (match.parent / MANIFEST).exists()

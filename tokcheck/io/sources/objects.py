@@ -1,4 +1,4 @@
-"""Sources for what a script holds in memory. Each is copied to a file, so that it is read as any other."""
+"""Make sources of what a script holds in memory. Each is copied to a file, and read as any other."""
 
 import dataclasses
 import datetime
@@ -8,19 +8,19 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from uuid import UUID
 
 from tokcheck.core.errors import TokcheckError, first_line
-from tokcheck.io.readers.records import Records
-from tokcheck.io.source import Reader, Source
-from tokcheck.io.stream import Stream
+from tokcheck.io.readers.jsonl import Records
+from tokcheck.io.source import Source
+from tokcheck.io.stream import Stream, scratch_copy
 
 _BATCH_ROWS = 1000
 
 
 def object_sources(data: object, name: str, scratch: Path, must_keep: bool) -> list[Source]:
-    """With `must_keep` the rows will be written again, so a value that cannot be copied is an error."""
+    """Give a source for each split. With `must_keep`, a value that cannot be copied is an error."""
     if not isinstance(data, Mapping):
         return [_copied(data, name, None, scratch, must_keep)]
     if not data or not all(_is(each, "datasets", "Dataset", "IterableDataset") for each in data.values()):
@@ -32,27 +32,33 @@ def object_sources(data: object, name: str, scratch: Path, must_keep: bool) -> l
 
 
 def _is(data: object, module: str, *classes: str) -> bool:
-    """Without importing it: a script that holds one has done so."""
+    """Check a type without importing its module, which a script that holds one has done already."""
     return module in sys.modules and isinstance(
         data, tuple(getattr(sys.modules[module], name) for name in classes)
     )
 
 
 def _copied(data: Any, name: str, split: str | None, scratch: Path, must_keep: bool) -> Source:
-    reader: Reader = Records()
-    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        if (tables := _tables_of(data)) is None:
-            copy.writelines(_lines(_records_of(data), name, must_keep))
-        else:
-            from tokcheck.io.readers.arrow import Arrow
+    if (tables := _arrow_tables(data)) is None:
+        stream = scratch_copy(_lines(_python_records(data), name, must_keep), scratch)
+        return Source(name, stream, Records(), split, is_in_memory=True)
+    import pyarrow as pa
 
-            _write_arrow(tables, copy.file)
-            reader = Arrow((copy.name,)) if copy.tell() else reader
+    from tokcheck.io.readers.arrow import Arrow
+
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+        writer = None
+        for table in tables:
+            writer = writer or pa.ipc.new_stream(copy.file, table.schema)
+            writer.write(table)
+        if writer:
+            writer.close()
+        reader = Arrow((copy.name,)) if writer else Records()
         return Source(name, Stream(copy.name, copy.tell()), reader, split, is_in_memory=True)
 
 
-def _tables_of(data: Any) -> Any:
-    """Of what is Arrow already, which keeps its types and features that way."""
+def _arrow_tables(data: Any) -> Any:
+    """Give the tables of data that is Arrow already, which keeps its types and features. Else give None."""
     # A transform changes what a trainer sees, and Arrow's own view would bypass it.
     if _is(data, "datasets", "Dataset") and data.format["type"] != "custom":
         tables = data.with_format("arrow").iter(_BATCH_ROWS)
@@ -60,24 +66,13 @@ def _tables_of(data: Any) -> Any:
     if _is(data, "pyarrow", "Table", "RecordBatch"):
         return [data]
     if _is(data, "pyarrow", "RecordBatchReader"):
-        return iter(data)
+        return data
     # Arrow would fill in the keys that one object lacks and another has, and refuses mixed types.
     if _is(data, "pandas", "DataFrame") and not any(kind == "object" for kind in data.dtypes):
         import pyarrow as pa
 
         return [pa.Table.from_pandas(_with_text_names(data), preserve_index=False).replace_schema_metadata()]
     return None
-
-
-def _write_arrow(tables: Iterable[Any], file: IO[bytes]) -> None:
-    import pyarrow as pa
-
-    writer = None
-    for table in tables:
-        writer = writer or pa.ipc.new_stream(file, table.schema)
-        writer.write(table)
-    if writer:
-        writer.close()
 
 
 def _with_text_names(frame: Any) -> Any:
@@ -88,7 +83,7 @@ def _with_text_names(frame: Any) -> Any:
     return frame.rename(columns=str)
 
 
-def _records_of(data: Any) -> Any:
+def _python_records(data: Any) -> Any:
     if _is(data, "pandas", "DataFrame"):
         frame = _with_text_names(data)
         return (

@@ -9,7 +9,7 @@ _MAX_BYTES = 32 << 20
 
 
 def first_rows(source: Source) -> list[Row]:
-    """The first readable rows. Their numbers are not rebased, so they must not be reported."""
+    """Read the first rows that parse. Their numbers are not rebased, so they must not be reported."""
     rows: list[Row] = []
     for chunk in source.cut():
         rows += (row for row in source.parse(chunk)[0] if row.record is not None)
@@ -19,7 +19,7 @@ def first_rows(source: Source) -> list[Row]:
 
 
 def is_lone_object(source: Source, known: Recognizer) -> bool:
-    """Whether the file is just one small, valid object of no known shape."""
+    """Tell whether a file is just one small, valid object of no known row format."""
     chunk = next(source.cut(), None)
     if chunk is None or chunk.damage or chunk.weight < source.stream.size:
         return False

@@ -16,7 +16,7 @@ _SCREEN = re.compile(r"(?i)train|test|val|dev|h[eo]ld|[^\x00-\x7f]")
 
 
 class Mark(NamedTuple):
-    """The split that a row names."""
+    """A mark is the split that a row names."""
 
     # Its position in SPLITS, which is 0 for none.
     split: int = 0

@@ -22,7 +22,7 @@ _FILLERS = ("set", "data", "dataset", "split", "part", "shard", "rows", "example
 
 
 class SplitName(NamedTuple):
-    """A name that speaks of a split, such as gsm8k_test."""
+    """A split name is one that speaks of a split, such as gsm8k_test."""
 
     split: str
     # Its other words. A bare name, such as "Test set" or test-00001.parquet, has none.

@@ -4,7 +4,7 @@ import mimetypes
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.declared import FileSettings
@@ -14,9 +14,6 @@ from tokcheck.io.source import Recognizer, Source
 from tokcheck.io.sources import folders
 from tokcheck.io.sources.sample import first_rows
 
-if TYPE_CHECKING:
-    from tokcheck.io.readers.excel import Sheet
-
 # A folder may hold thousands of these, and none is worth opening.
 _NEVER_ROWS = re.compile("image/|audio/|video/|font/|.*python")
 _NUMBERED = re.compile(r"[._-]\d+\Z")
@@ -24,10 +21,10 @@ _ROWS_LOOKED_AT = 20
 
 
 class Unread(NamedTuple):
-    """A file or sheet that holds rows and was not read."""
+    """This names a file or sheet that holds rows and was not read."""
 
     path: str
-    # As a clause.
+    # The reason, as a clause.
     why: str
     settings: FileSettings
 
@@ -57,18 +54,9 @@ def unread_files(
             yield Unread(file, why, settings)
 
 
-def why_sheet_is_unread(sheet: "Sheet") -> str | None:
-    """Say why a sheet that holds rows was not taken for data. For a page of notes, give None."""
-    if sheet.header.known:
-        return "it is hidden"
-    return "its columns have no known names" if len(sheet.header.names) > 1 else None
-
-
 def _holds_rows(file: str, settings: FileSettings, known: Recognizer, scratch: Path) -> bool:
     stream, readers = detect(file, file, settings, known, scratch)
     for reader in readers.values():
-        if reader.format == "unreadable":
-            continue
         records = [row.record or {} for row in first_rows(Source(file, stream, reader))[:_ROWS_LOOKED_AT]]
         if reader.format == "text":  # Any text would pass for rows, so its name must say that it is.
             return bool(records) and is_numbered_data(file)

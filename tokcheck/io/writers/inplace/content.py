@@ -19,7 +19,7 @@ class MisplacedError(Exception):
 def patched(
     blocks: Iterable[bytes], patches: Iterable[Patch], editor: Editor[Any], old_mac: bool
 ) -> Iterator[bytes]:
-    """`blocks` are UTF-8 with no byte-order mark, and have the file's own line ends."""
+    """Put the patches into blocks of UTF-8 that have the file's own line ends and no byte-order mark."""
     tape = _Tape(blocks)
     if editor.line_end is None:
         yield from _by_offset(tape, patches, old_mac)
@@ -46,7 +46,7 @@ def _by_line(
 
 
 def _with_line_ends(written: list[bytes], patch: Patch, line_end: re.Pattern[bytes]) -> bytes:
-    """The new row, with the line ends that the reader took off the old one or changed."""
+    """Give the new row the line ends that the reader took off the old one or changed."""
     whole, new = b"".join(written), patch.new or b""
     if whole.startswith(patch.old) and not whole[len(patch.old) :].strip(b"\r\n"):
         return new + whole[len(patch.old) :]
@@ -85,6 +85,8 @@ def _by_offset(tape: "_Tape", patches: Iterable[Patch], old_mac: bool) -> Iterat
 
 
 class _Tape:
+    """A tape hands out the content in order: by length, by lines or by a pattern."""
+
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = iter(blocks)
         self._held, self._at = b"", 0
@@ -97,7 +99,7 @@ class _Tape:
             yield block
 
     def lines(self, count: int, line_end: re.Pattern[bytes]) -> Iterator[bytes]:
-        """Through that many line ends, or to the end of the content."""
+        """Take the content through that many line ends, or to its end."""
         while count > 0 and self._fill():
             # The last byte may be a CR whose LF is in the next block.
             end = len(self._held) - (len(self._held) - self._at > 1 and self._held.endswith(b"\r"))
@@ -108,7 +110,7 @@ class _Tape:
             yield self._advance(end)
 
     def take_matching(self, pattern: re.Pattern[bytes]) -> bytes:
-        """The pattern must be able to match nothing."""
+        """Take what the pattern matches here. It must be able to match nothing."""
         self._fill(_LOOK_AHEAD)
         return self._advance(pattern.match(self._held, self._at).end())  # type: ignore[union-attr]
 

@@ -1,15 +1,13 @@
-"""A source file's next version: written beside it, in its encoding and compression, then renamed over it."""
+"""Write a source file's next version, in its own encoding and compression."""
 
 import codecs
-import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tokcheck.io.chunks import Meter
-from tokcheck.io.compression import packer
+from tokcheck.io.compression import compressing
 from tokcheck.io.source import Source
 from tokcheck.io.stream import Stream
 from tokcheck.io.writers.inplace.content import patched
@@ -19,7 +17,7 @@ from tokcheck.io.writers.inplace.patches import Editor, Patch
 def write_draft(
     draft: Path, source: Source, editor: Editor[Any], patches: Iterable[Patch], to_utf8: bool
 ) -> None:
-    """Raises DamagedError, MisplacedError, and UnicodeError when a byte would not survive."""
+    """Write the patched content. Raises DamagedError, MisplacedError, or UnicodeError for a lost byte."""
     stream = source.stream
     codec = "utf-8" if to_utf8 else stream.encoding.codec
     # Excel needs the mark to tell that a table is UTF-8. In JSON it only stops parsers.
@@ -27,26 +25,22 @@ def write_draft(
     # --encoding may stay in a config, and only the mark overrules it.
     has_mark = has_mark or (codec == "utf-8" and stream.encoding.needs_mark)
     blocks = patched(_as_utf8(stream, must_return=not to_utf8), patches, editor, stream.old_mac)
-    with draft.open("wb") as file:
-        with packer(file, stream.compression) as packed:
-            packed.write("\ufeff".encode(codec) if has_mark else b"")
-            if codec != "utf-8":
-                blocks = codecs.iterencode(codecs.iterdecode(blocks, "utf-8"), codec)
-            packed.writelines(blocks)
-        file.flush()
-        os.fsync(file.fileno())
+    if codec != "utf-8":
+        blocks = codecs.iterencode(codecs.iterdecode(blocks, "utf-8"), codec)
+    with draft.open("wb") as file, compressing(file, stream.compression) as compressed:
+        compressed.write("\ufeff".encode(codec) if has_mark else b"")
+        compressed.writelines(blocks)
 
 
 def _as_utf8(stream: Stream, must_return: bool) -> Iterator[bytes]:
-    """Unlike the reader, this keeps every line end, and forgives no byte."""
-    codec, skip = stream.encoding.codec, stream.encoding.mark_length
+    """Yield the content as UTF-8. Unlike the reader, keep every line end and forgive no byte."""
+    codec, blocks = stream.encoding.codec, stream.without_mark(stream.raw_blocks(Meter()))
+    if codec == "utf-8":
+        yield from blocks
+        return
     decoder, encoder = codecs.getincrementaldecoder(codec)(), codecs.getincrementalencoder(codec)()
     unreturned = b""
-    for block in stream.raw_blocks(Meter()):
-        block, skip = block[skip:], max(0, skip - len(block))
-        if codec == "utf-8":
-            yield block
-            continue
+    for block in blocks:
         text = decoder.decode(block)
         if must_return:
             returned, unreturned = encoder.encode(text), unreturned + block
@@ -57,13 +51,14 @@ def _as_utf8(stream: Stream, must_return: bool) -> Iterator[bytes]:
     decoder.decode(b"", final=True)
 
 
-def put_in_place(draft: Path, file: Path, like: Path) -> None:
-    """Rename `draft` to `file`, with the owner and permissions of `like`."""
-    status = like.stat()
-    if hasattr(os, "chown"):
-        for owner in (-1, status.st_uid):  # Only root may give a file away, but anyone may choose its group.
-            with suppress(PermissionError):
-                os.chown(draft, owner, status.st_gid)
-    shutil.copystat(like, draft)
-    os.utime(draft)
-    draft.replace(file)
+def find_writer(file: Path) -> str | None:
+    """Name a process that has the file open for writing, whose later rows would be lost by replacing it."""
+    import psutil
+
+    for process in psutil.process_iter(["name", "open_files"]):
+        for opened in process.info["open_files"] or ():
+            # Only Linux tells the mode. Elsewhere, any process that has the file open may be writing.
+            with suppress(OSError):  # The process has closed and removed it meanwhile.
+                if getattr(opened, "mode", None) != "r" and file.samefile(opened.path):
+                    return f"{process.info['name']} (process {process.pid})"
+    return None

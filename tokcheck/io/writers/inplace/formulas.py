@@ -18,12 +18,12 @@ def is_table(reader: Reader) -> bool:
 
 
 def begins_cell(edit: Edit) -> bool:
-    """Whether the edit reaches the first character of a cell."""
+    """Tell whether the edit reaches the first character of a cell."""
     return len(edit.path) == 1 and (not isinstance(edit, Splice) or edit.start == 0)
 
 
 def makes_formula(record: dict[str, Any], edits: Sequence[Edit]) -> bool:
-    """Whether a cell would begin as a formula does, with a character that it does not begin with yet."""
+    """Tell whether the edits would give a cell a new first character that begins a formula."""
     cells, _ = apply_edits(record, (("", edit) for edit in edits if len(edit.path) == 1))
     return any(
         isinstance(new, str) and new.startswith(FORMULA_STARTS) and new[0] != str(record.get(key))[:1]

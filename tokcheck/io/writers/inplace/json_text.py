@@ -7,7 +7,6 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import msgspec
 
@@ -25,21 +24,20 @@ _LINE_BREAK = re.compile(r"[\r\n]\s*")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
-@dataclass(frozen=True)
-class _Style:
-    """How the text's writer spelt things."""
+class _Style(msgspec.Struct, frozen=True):
+    """A style records how the text's writer spelt things."""
 
     ascii_only: bool
     upper_hex: bool
     colon: str
 
     @staticmethod
-    def of(text: str) -> "_Style":
+    def detect(text: str) -> "_Style":
         upper_hex = re.search(r"\\u\d{0,3}[A-F]", text) is not None
         return _Style(text.isascii(), upper_hex, ": " if '": ' in text else ":")
 
     def escaped(self, written: str) -> str:
-        """`written` is JSON."""
+        """Escape what is not ASCII in JSON text, if the writer did."""
 
         def escape(run: re.Match[str]) -> str:
             escapes = json.dumps(run[0])[1:-1]
@@ -53,11 +51,11 @@ class _Style:
 
 
 def json_changes(text: str, edits: Pending) -> list[Change]:
-    return list(_in_value(text, _after_gap(text, 0), edits, _Style.of(text)))
+    return list(_in_value(text, _after_gap(text, 0), edits, _Style.detect(text)))
 
 
 def string_changes(string: str, edits: Pending) -> list[Change]:
-    """The edits are splices of the string, or lie in a list or object that it spells out."""
+    """Turn edits into changes to a string. They splice it, or lie in a list or object that it spells."""
     splices = [edit for path, edit in edits if not path and isinstance(edit, Splice)]
     if splices:
         return [(each.start, each.end, each.text) for each in splices]
@@ -121,7 +119,7 @@ def _in_literal(text: str, start: int, end: int, changes: list[Change], style: _
 
 
 def _python_changes(text: str, edits: Pending) -> list[Change]:
-    """For a list or object as Python or NumPy prints it. Only the strings that change are written again."""
+    """Change a list or object as Python or NumPy prints it, writing only the changed strings again."""
     parsed = parse_structure(text)
     assert parsed is not None
     old = [string for _, string in strings_in(parsed[0])]

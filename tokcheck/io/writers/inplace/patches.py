@@ -1,4 +1,4 @@
-"""Where a row lies in its file, and what its edits make of the bytes there. One editor for each format."""
+"""Turn a row's edits into patches to the bytes of its file, with one editor for each format."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +31,8 @@ _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 class Patch(Struct, array_like=True, gc=False):
+    """A patch replaces or removes the bytes of one row."""
+
     # Its first line or, in a JSON document, its offset in the content.
     at: int
     old: bytes
@@ -45,6 +47,8 @@ class UnwritableError(Exception):
 
 
 class Editor(Generic[Format]):
+    """An editor knows where one format's rows lie in a file, and how to spell their edits."""
+
     # What ends a line, as the format's reader counts them. None where patches are placed by offset.
     line_end: bytes | None = rb"\n"
 
@@ -53,23 +57,20 @@ class Editor(Generic[Format]):
 
     @property
     def has_gaps(self) -> bool:
-        """Blank lines set rows apart, so a row that is removed takes those after it along."""
+        """Tell whether blank lines set rows apart, so that a removed row takes those after it along."""
         return False
 
     @property
     def is_scattered(self) -> bool:
-        """A row's patches lie among those of other rows."""
+        """Tell whether a row's patches lie among those of other rows."""
         return False
 
     def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
-        """False for an edit that suits the row alone, and not the file around it.
-
-        `neighbours` are the rows just before and after it.
-        """
+        """Tell whether an edit suits the file around its row. `neighbours` are the rows beside it."""
         return True
 
     def patches(self, piece: Piece, rounds: list[Round]) -> list[Patch]:
-        """With no rounds, they only say where the row is. Raises UnwritableError."""
+        """Give a row's patches. With no rounds, they only say where it is. Raises UnwritableError."""
         raise NotImplementedError
 
 
@@ -86,7 +87,7 @@ class _JsonDocumentEditor(Editor[JsonDocument]):
         return self.reader.layout == "columns"
 
     def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
-        """A row may take a value from the object around it, or from its own key."""
+        """Refuse to edit a value that the row took from the object around it, or from its own key."""
         is_lent = edit.path[0] in ("id", "key", *dict(self.reader.shared))
         return not is_lent or (piece.raw[:1] == b"{" and edit.path[0] in scan(piece.raw.decode())[0])
 
@@ -96,7 +97,7 @@ class _JsonDocumentEditor(Editor[JsonDocument]):
         return [self._patch(piece, rounds, self._in_element if piece.raw[:1] != b"{" else lambda path: path)]
 
     def _in_element(self, path: FieldPath) -> FieldPath:
-        """Of a row that is a bare string, or a list of turns or cells."""
+        """Give an edit's path inside a row that is a bare string, or a list of turns or cells."""
         names, key = self.reader.names, str(path[0])
         if key in names or key.isdigit():
             return (names.index(key) if key in names else int(key) - 1, *path[1:])
@@ -112,7 +113,7 @@ class _TableEditor(Editor[Delimited]):
     line_end = rb"\r\n?|\n"
 
     def can_hold(self, piece: Piece, edit: Edit, neighbours: Sequence[Piece]) -> bool:
-        """A cell that begins with a straight quote needs quoting, which many readers of TSV do not know."""
+        """Refuse to begin a TSV cell with a straight quote, whose quoting many readers do not know."""
         if self.reader.delimiter != "\t" or not isinstance(edit, Splice) or edit.text != '"':
             return True
         cell = piece.value[self._position(str(edit.path[0]))]
@@ -218,14 +219,14 @@ def why_not_in_place(source: Source) -> str | None:
 
 
 def source_piece(row: Row, chunk: Chunk, editor: Editor[Any]) -> Piece:
-    """JSON Lines has many rows to a piece, or no pieces at all."""
+    """Give the piece that a row came from. JSON Lines has none for each row, so one is made."""
     if chunk.pieces is None or isinstance(editor.reader, JsonLines):
         return Piece(row.line, row.raw)
     return chunk.pieces[row.number - 1]
 
 
 def _line_up(one: bytes, other: bytes) -> bool:
-    """Whether a wide gap in either line ends where the other has a word begin."""
+    """Tell whether a wide gap in either line ends where the other has a word begin."""
     lines = [each[:1000].decode(errors="replace") for each in (one, other)]
     return any(
         re.match(r" \S", beside[gap.end() - 1 :])
@@ -244,7 +245,7 @@ def _edited(
     changes_for: Callable[[str, Pending], list[Change]],
     within: Callable[[FieldPath], FieldPath | None] = lambda path: path,
 ) -> str:
-    """`within` gives an edit's path inside `text`, or None when it lies elsewhere."""
+    """Apply the rounds to `text`. `within` gives an edit's path inside it, or None if it lies elsewhere."""
     for each in rounds:
         paths = ((within(applied.edit.path), applied.edit) for applied in each)
         if pending := [(path, edit) for path, edit in paths if path is not None]:
