@@ -1,18 +1,30 @@
-"""Tell from the head of a file whether it is JSON, and where its rows are."""
+"""Tell whether a file is JSON, where its rows are, and whether they fall into parts such as splits."""
 
+import os.path
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from tokcheck.core.keys import SYSTEM_KEYS, is_turn
-from tokcheck.io.readers.json_cursor import scan
-from tokcheck.io.readers.json_document import MAX_WRAPPERS, MEMBER_KEY, JsonDocument, KeyPath
+from tokcheck.io.chunks import Meter
+from tokcheck.io.compression import DamagedError
+from tokcheck.io.readers.json_cursor import Cursor, scan
+from tokcheck.io.readers.json_document import (
+    MAX_WRAPPERS,
+    MEMBER_KEY,
+    JsonDocument,
+    KeyPath,
+    member_keys,
+    skip_value,
+)
 from tokcheck.io.readers.jsonl import JsonLines
 from tokcheck.io.source import Reader, Recognizer
 from tokcheck.io.sources.split_names import split_name
+from tokcheck.io.stream import Stream
 
 _SEPARATORS = re.compile(r"[\s,]*")
 _ARRAY = re.compile(r'\[\s*(?:\[?\s*\{\s*["\'}]|\]\s*\Z)')
@@ -168,3 +180,47 @@ def _is_columns(holder: dict[str, Any], known: Recognizer) -> bool:
     if not all(isinstance(column, list) and column and len(column) == len(columns[0]) for column in columns):
         return False
     return known.is_example({key: column[0] for key, column in holder.items()})
+
+
+def find_parts(document: JsonDocument, stream: Stream) -> dict[str, JsonDocument]:
+    """Give a document for each part, by its keys. Give none where the document is one set of rows.
+
+    It takes a pass over the file, since the rows that come first may be longer than any head.
+    """
+    has_keyed_splits = document.layout == "keyed" and any(map(split_name, document.under))
+    if document.layout != "wrapped" and not has_keyed_splits:
+        return {}
+    cursor = Cursor(stream.blocks(Meter()))
+    parts: list[tuple[KeyPath, JsonDocument]] = []
+
+    def search(holder: KeyPath) -> None:
+        for key in member_keys(cursor):
+            path = (*holder, key)
+            if part := _part_at(document, path, cursor):
+                parts.append((path, part))
+            if not part and len(holder) < MAX_WRAPPERS and cursor.peek() == "{":
+                search(path)
+            else:
+                skip_value(cursor, key)
+
+    with suppress(DamagedError):  # The pass meets the same damage, and reports it at its place.
+        if cursor.peek() == "{":
+            search(())
+    if all(path[:-1] == document.under and not any(map(split_name, path)) for path, _ in parts):
+        return {}
+    shared = len(os.path.commonprefix([path[:-1] for path, _ in parts])) if len(parts) > 1 else 0
+    return {".".join(path[shared:]): part for path, part in parts}
+
+
+def _part_at(document: JsonDocument, path: KeyPath, cursor: Cursor) -> JsonDocument | None:
+    """Give the reader for the value at the cursor, if it is a set of rows."""
+    if document.layout == "keyed":
+        is_split = len(path) == len(document.under) and cursor.peek() == "{" and any(map(split_name, path))
+        return replace(document, under=path) if is_split else None
+    judge = document if path[:-1] == document.under else replace(document, lists=(), ignored=frozenset())
+    if not judge.holds_rows(path[-1], cursor):
+        return None
+    part = replace(document, under=path[:-1], lists=path[-1:], columns=())
+    # What stands beside the first list, such as a system prompt, holds only for the lists at or below it.
+    is_below = path[: len(document.under)] == document.under
+    return part if is_below else replace(part, shared=(), ignored=frozenset())

@@ -1,5 +1,6 @@
 """Parse JSON records a chunk at a time. Any doubt sends one from the fast parser to the strict one."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from tokcheck.io.strict_json import MAX_DEPTH, parse_strictly
 
 _decode = msgspec.json.Decoder(dict).decode
 _encode = msgspec.json.Encoder().encode
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 # What is left of a line without these bounds its depth, and holds its colons.
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b"[{:\n")
@@ -34,11 +36,12 @@ def parse_lines(data: bytes) -> tuple[list[Row], int]:
             record = None if has_doubts and _is_doubtful(line) else _parse_quickly(line)
             row = Row(len(rows) + 1, number, line, record)
             rows.append(row)
-            if row.record is None or (len(skeleton) > MAX_DEPTH and _is_too_deep(row.record)):
+            own_colons = skeleton.count(b":")
+            if record is None or (len(skeleton) - own_colons > MAX_DEPTH and _is_too_deep(record)):
                 _parse_again(row)
             else:
                 quick.append(row)
-                colons += skeleton.count(b":")
+                colons += own_colons
 
     # The fast parser keeps the last of a repeated key, so writing its result back loses a colon.
     if _encode([row.record for row in quick]).count(b":") != colons:
@@ -66,7 +69,7 @@ def parse_pieces(pieces: Sequence[Piece]) -> list[Row]:
 
 def _is_doubtful(data: bytes) -> bool:
     """Find an integer that may not fit in 64 bits, or an escaped colon, which upsets the count of colons."""
-    return b"0" * 19 in data.translate(_DIGITS_AS_ZERO) or b"\\u003a" in data or b"\\u003A" in data
+    return b"0" * 19 in data.translate(_DIGITS_AS_ZERO) or bool(_ESCAPED_COLON.search(data))
 
 
 def _parse_quickly(line: bytes) -> dict[str, Any] | None:

@@ -25,7 +25,7 @@ from tokcheck.io.own_files import is_own_output
 from tokcheck.io.prepared import PreparedFolder
 from tokcheck.io.readers.detect import DOWNLOAD_AGAIN, detect
 from tokcheck.io.readers.json_document import JsonDocument
-from tokcheck.io.readers.json_parts import find_parts
+from tokcheck.io.readers.json_layout import find_parts
 from tokcheck.io.remote import is_url
 from tokcheck.io.source import Reader, Recognizer, Source, Unreadable
 from tokcheck.io.sources import folders
@@ -161,7 +161,7 @@ class Inputs:
             yield from self._file(url, url)
 
     def _in_split(self, folder: str, found: Found) -> Found:
-        """As `datasets` does, take the files that have the split's name in theirs, or in their folder's."""
+        """Take the files that have the split's name in theirs or in their folder's, as `datasets` does."""
         split = self.settings_for(Path(folder, "data")).split
         sources = list(found)
         if split and not folders.is_saved_dataset(Path(folder)):
