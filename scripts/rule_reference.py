@@ -4,8 +4,8 @@ from typing import Any
 
 from tokcheck.core.rule import Rule
 from tokcheck.engine.rules import RULES
+from tokcheck.report.commands.rules import escaped, sample_lines, traits
 from tokcheck.report.lines import plain
-from tokcheck.report.rules import escaped, sample_lines, traits
 
 
 def rule_reference(rules: list[Rule[Any]]) -> str:

@@ -32,7 +32,7 @@ _HOMES = ("core.errors", "core.finding", "api.report", "api.calls")
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        """They are imported on first use, since every command imports this module."""
+        """Import a public name on first use, since every command imports this module."""
         for home in _HOMES if name in __all__ else ():
             if hasattr(module := import_module(f"tokcheck.{home}"), name):
                 return getattr(module, name)

@@ -42,7 +42,7 @@ def sheet(tokcheck):
         ("extend sheet.xlsx", "`tokcheck vocab extend`"),
     ],
 )
-def test_a_slip_gets_its_remedy(tokcheck, command, said):
+def test_a_mistake_gets_its_remedy(tokcheck, command, said):
     result = tokcheck(*shlex.split(command))
     assert (result.status, result.out, said in result.err) == (2, "", True), result.err
 
@@ -71,12 +71,6 @@ def test_a_mapping_says_which_part_of_the_prompt_it_leaves_out(tokcheck):
 def test_a_second_model_wins_with_a_notice(tokcheck):
     result = tokcheck("lint", write("a.jsonl", text_rows(["Owls."])), "-m", "./nowhere", "-m", INSTRUCT)
     assert (result.status, result.err) == (0, "--model is given twice, and only the last is used.\n")
-
-
-def test_help_by_other_names(tokcheck):
-    assert tokcheck("help").out == tokcheck("-h").out == tokcheck("--help").out
-    assert "..." not in tokcheck("help").out.partition("Commands:")[2]
-    assert re.search(r"(?s)\nModel:\n +-m, --model.*\nCost:\n +--epochs", tokcheck("lint", "-h").out)
 
 
 def test_a_spreadsheet_goes_from_init_to_an_upload_that_passes(tokcheck):

@@ -43,7 +43,7 @@ def cases_in(xml):
     return [case for suite in junitparser.JUnitXml.fromstring(xml.encode()) for case in suite]
 
 
-def many_faults(rows):
+def flawed_rows(rows):
     return text_rows(f"Row {n} and\xa0then\u200b so." for n in range(rows))
 
 
@@ -177,18 +177,16 @@ def test_paths_are_from_the_root_of_the_repository(tokcheck, monkeypatch):
 
 
 def test_sarif_keeps_to_githubs_limits_and_keeps_the_error(report):
-    text = report([*many_faults(12_600), {"text": ""}], "sarif", "--max-findings", 0).out
+    text = report([*flawed_rows(12_600), {"text": ""}], "sarif", "--max-findings", 0).out
     assert (len(results_in(text)), len(gzip.compress(text.encode(), 1)) < 10_000_000) == (25_000, True)
     assert results_in(text)[-1]["level"] == "error"
     assert "Findings that are not listed here" in text
 
 
-@pytest.mark.parametrize(
-    ("format", "limit"), [("sarif", "formats.sarif._MOST_GZIPPED"), ("junit", "formats.junit._MOST_BYTES")]
-)
-def test_a_report_is_shortened_to_fit_its_bytes(report, monkeypatch, format, limit):
-    monkeypatch.setattr(f"tokcheck.report.{limit}", 10_000)
-    text = report(many_faults(300), format).out
+@pytest.mark.parametrize("format", ["sarif", "junit"])
+def test_a_report_is_shortened_to_fit_its_bytes(report, monkeypatch, format):
+    monkeypatch.setattr(f"tokcheck.report.formats.{format}.MOST_BYTES", 10_000)
+    text = report(flawed_rows(300), format).out
     assert len(gzip.compress(text.encode()) if format == "sarif" else text.encode()) < 10_000
     assert 3 < len(results_in(text) if format == "sarif" else cases_in(text)) < 900
 

@@ -9,7 +9,7 @@ from hostile import ATTACKS, write_hostile
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")]
 
 TAIL = (
     " We tried it on roses, ferns, figs, lemons and herbs for a year, and not one of them came to any harm."

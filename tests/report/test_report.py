@@ -87,7 +87,7 @@ def test_a_flood_of_findings_fits_on_two_screens_errors_first(tokcheck):
     assert report.count("\n") <= 90
 
 
-def test_a_fault_of_the_model_comes_first(tokcheck):
+def test_a_finding_about_the_model_comes_first(tokcheck):
     data = write("data.jsonl", [{"text": ""}])
     assert tokcheck("lint", data, "-m", GPT2, "--max-length", 2048).out.startswith(
         "error length/limit-over-context"

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -27,14 +26,10 @@ from tokcheck.report.formats import FORMATS
 _KEYS = [key for key in OPTIONS if key not in ("format", "paths")]
 
 
-@dataclass(frozen=True)
-class Call:
-    paths: list[str]
-    configuration: Configuration
-    given: InMemoryInputs
-
-
-def parse_call(data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool) -> Call:
+def parse_call(
+    data: object, settings: Mapping[str, Any], scratch: Path, must_keep: bool
+) -> tuple[list[str], Configuration, InMemoryInputs]:
+    """Give the paths, the configuration and the in-memory inputs that a call's arguments stand for."""
     flags = {name: _plain(value) for name, value in settings.items()}
     config, from_config = (flags.pop(name, None) for name in ("config", "from_config"))
     for name in flags.keys() & {"format", "output"}:
@@ -45,6 +40,7 @@ def parse_call(data: object, settings: Mapping[str, Any], scratch: Path, must_ke
     sources: dict[str, list[Source]] = {}
 
     def named(value: Any, name: str, must_keep: bool) -> list[str]:
+        """Give the paths in a value. Rows in memory get `name` for a path."""
         if isinstance(value, Iterator):  # It may give paths, as `glob` does.
             first = list(islice(value, 1))
             value = [*first, *value] if first and _is_path(first[0]) else chain(first, value)
@@ -57,21 +53,18 @@ def parse_call(data: object, settings: Mapping[str, Any], scratch: Path, must_ke
         return [name]
 
     paths = [] if data is None else named(data, "<data>", must_keep)
-    if flags.get("eval") is not None:
-        flags["eval"] = (
-            []
-            if isinstance(flags["eval"], list | tuple) and not flags["eval"]
-            else named(flags["eval"], "<eval>", False)
-        )
+    if (held_out := flags.get("eval")) is not None:
+        is_empty = isinstance(held_out, list | tuple) and not held_out
+        flags["eval"] = [] if is_empty else named(held_out, "<eval>", False)
     parts, unchecked = _live_parts(flags)
     configuration = Configuration(flags, Known(check_name, FORMATS), config and Path(config), spelt=str)
-    given = InMemoryInputs(sources, parts, is_library_call=True, unchecked=unchecked)
-    given = given.with_config(from_config and Path(from_config), configuration, bool(paths))
-    return Call(paths if from_config else configuration.paths_or(paths), configuration, given)
+    inputs = InMemoryInputs(sources, parts, is_library_call=True, unchecked=unchecked)
+    inputs = inputs.with_config(from_config and Path(from_config), configuration, bool(paths))
+    return paths if from_config else configuration.paths_or(paths), configuration, inputs
 
 
-def in_a_scripts_words(message: str) -> str:
-    """With the name of each argument in place of its flag."""
+def with_argument_names(message: str) -> str:
+    """Reword an error for a script, with the name of each argument in place of its flag."""
     names = {f"--{name.replace('_', '-')}": f"`{name}`" for name in (*_KEYS, "output", "from_config")}
     names |= {f"--{name}": f"`{name}=True`" for name in ("overwrite", "unsafe")}
     # Not inside a command, where a flag is right.
@@ -89,14 +82,10 @@ def _is_path(value: object) -> bool:
 
 
 def _live_parts(flags: dict[str, Any]) -> tuple[LiveModels, tuple[Skipped, ...]]:
-    """Put a name in `flags` in place of each object."""
-    template = flags.get("chat_template")
-    templates = (
-        {LIVE_TEMPLATE: template}
-        if isinstance(template, str) and ("{%" in template or "{{" in template)
-        else {}
-    )
-    flags |= {"chat_template": LIVE_TEMPLATE} if templates else {}
+    """Take the objects out of `flags`, leaving a name for each. Also give the checks that they rule out."""
+    template, templates = flags.get("chat_template"), {}
+    if isinstance(template, str) and ("{%" in template or "{{" in template):
+        flags["chat_template"], templates[LIVE_TEMPLATE] = LIVE_TEMPLATE, template
     model: Any = flags.get("model")
     tokenizer: Any = flags.get("tokenizer")
     if all(each is None or isinstance(each, str) for each in (model, tokenizer)):
@@ -123,11 +112,9 @@ def _live_parts(flags: dict[str, Any]) -> tuple[LiveModels, tuple[Skipped, ...]]
         flags["model"] = flags["tokenizer"] = name
         if model is None and len(tokenizer) > (config.embedding_rows or len(tokenizer)):
             # The script may or may not have resized the embeddings, and only the model can tell.
-            reason = (
+            why = (
                 f"the tokenizer has more tokens than {name} has embeddings; pass the resized model as `model`"
             )
-            config, unchecked = (
-                replace(config, embedding_rows=None),
-                (Skipped("tokenizer/id-out-of-range", reason, fails_run=True),),
-            )
+            config = replace(config, embedding_rows=None)
+            unchecked = (Skipped("tokenizer/id-out-of-range", why, fails_run=True),)
     return LiveModels({name: live.live_spec(tokenizer, name, config)}, templates), unchecked

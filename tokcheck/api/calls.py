@@ -1,4 +1,4 @@
-"""`tokcheck.lint` and `tokcheck.prepare`. docs/python.md is their manual."""
+"""The functions `tokcheck.lint` and `tokcheck.prepare`, whose manual is docs/python.md."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tokcheck.api.arguments import in_a_scripts_words, parse_call
+from tokcheck.api.arguments import parse_call, with_argument_names
 from tokcheck.api.report import Report
 from tokcheck.commands import lint as linting
 from tokcheck.commands import prepare as preparing
@@ -18,6 +18,7 @@ from tokcheck.core.finding import fixes_for
 from tokcheck.core.quiet import libraries_quiet
 from tokcheck.engine.observer import Observer
 from tokcheck.report.progress import SilentObserver, TerminalObserver
+from tokcheck.report.summary.verdict import require_inputs
 from tokcheck.targets.catalogue import export_for, target_for
 
 if TYPE_CHECKING:
@@ -55,11 +56,11 @@ def lint(
     Findings never raise: see `Report.raise_for_errors`. TokcheckError says that the run could not be made.
     """
     settings |= {"model": model, "tokenizer": tokenizer, "max_length": max_length, "eval": eval}
-    with _hosted(progress) as (scratch, observer):
-        call = parse_call(data, settings | {"from_config": from_config}, scratch, must_keep=False)
-        outcome = linting.lint(call.paths, call.configuration, observer, call.given)
-    if outcome.absent:
-        raise TokcheckError(f"{'. '.join(outcome.absent)}.")
+    settings["from_config"] = from_config
+    with _library_call(progress) as (scratch, observer):
+        paths, configuration, inputs = parse_call(data, settings, scratch, must_keep=False)
+        outcome = linting.lint(paths, configuration, observer, inputs)
+    require_inputs(outcome)
     return Report(outcome)
 
 
@@ -87,21 +88,19 @@ def prepare(
     for name in settings.keys() & {"output_format", "from_config", "baseline"}:
         raise TypeError(f'Unexpected argument "{name}".')
     settings |= {"model": model, "tokenizer": tokenizer, "max_length": max_length, "eval": eval}
-    with _hosted(progress) as (scratch, observer):
+    settings["output_format"] = "arrow"
+    with _library_call(progress) as (scratch, observer):
         from datasets import load_from_disk
 
-        call = parse_call(data, settings | {"output_format": "arrow"}, scratch, must_keep=True)
-        own = call.configuration.settings_for(Path(call.paths[0]))
+        paths, configuration, inputs = parse_call(data, settings, scratch, must_keep=True)
+        own = configuration.settings_for(Path(paths[0]))
         if not export_for(target := target_for(own), own).is_dataset:
             raise TokcheckError(
                 f"{target.label} takes a file, and not a Dataset: `tokcheck prepare` writes it."
             )
         folder, fixes = Path(output or scratch / "prepared"), fixes_for(unsafe) if fix else frozenset()
-        outcome = preparing.prepare(
-            call.paths, call.configuration, observer, folder, fixes, overwrite, call.given
-        )
-        if outcome.absent:
-            raise TokcheckError(f"{'. '.join(outcome.absent)}.")
+        outcome = preparing.prepare(paths, configuration, observer, folder, fixes, overwrite, inputs)
+        require_inputs(outcome)
         assert outcome.written is not None
         written = replace(outcome.written, is_in_memory=not output)
         rejects = (
@@ -114,7 +113,8 @@ def prepare(
 
 
 @contextmanager
-def _hosted(progress: bool) -> Iterator[tuple[Path, Observer]]:
+def _library_call(progress: bool) -> Iterator[tuple[Path, Observer]]:
+    """Lend a scratch folder and an observer, with the libraries quiet and errors worded for a script."""
     with (
         libraries_quiet(),
         tempfile.TemporaryDirectory(prefix="tokcheck-") as scratch,
@@ -123,5 +123,5 @@ def _hosted(progress: bool) -> Iterator[tuple[Path, Observer]]:
         try:
             yield Path(scratch), observer
         except TokcheckError as error:
-            error.args = (in_a_scripts_words(str(error)),)
+            error.args = (with_argument_names(str(error)),)
             raise

@@ -1,4 +1,4 @@
-"""What `lint` and `prepare` give back."""
+"""The report that `lint` and `prepare` return, and the error that it can raise."""
 
 import html
 import json
@@ -14,7 +14,7 @@ from tokcheck.core.wording import listed
 from tokcheck.report import formats
 from tokcheck.report.groups import group_findings, location
 from tokcheck.report.lines import plain
-from tokcheck.report.summary import skipped_texts, verdict
+from tokcheck.report.summary.verdict import skipped_texts, verdict
 from tokcheck.report.visible import shortened
 
 _PLACES_SHOWN = 3
@@ -22,10 +22,10 @@ _PLACES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Summary:
-    """Exact, even when the list of findings is capped."""
+    """A summary holds the totals of a run. They are exact, even when the list of findings is capped."""
 
     rows: int
-    # Of the data as it was read, before any cut or fix. None without a model.
+    # Tokens are counted before any truncation or fix, and only with a model.
     tokens: int | None
     supervised_tokens: int | None
     errors: int
@@ -35,7 +35,7 @@ class Summary:
 
 
 class Report:
-    """The result of a run. `print` it for the text report. A notebook shows it as the HTML one."""
+    """A report holds the result of a run. `print` shows it as text, and a notebook as HTML."""
 
     def __init__(self, outcome: Outcome, read_rejects: Callable[[], bytes] = bytes) -> None:
         self._outcome = outcome
@@ -43,17 +43,17 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Whether the command line would have exited with 0."""
+        """This is true if the command line would have exited with 0."""
         return not self._outcome.failed
 
     @property
     def findings(self) -> list[Finding]:
-        """In file and row order, and up to `max_findings` for each rule."""
+        """The findings come in file and row order, up to `max_findings` for each rule."""
         return list(self._outcome.findings)
 
     @property
     def skipped(self) -> list[Skipped]:
-        """The checks that could not run, or not in full."""
+        """These checks could not run, or not in full."""
         return list(self._outcome.skipped)
 
     @property
@@ -71,7 +71,7 @@ class Report:
 
     @cached_property
     def rejects(self) -> list[dict[str, Any]]:
-        """The rows that `prepare` left out, with their reasons, as rejects.jsonl has them."""
+        """`prepare` left out these rows. Each has its reasons, as in rejects.jsonl."""
         return [json.loads(line) for line in self._read_rejects().splitlines()]
 
     def raise_for_errors(self) -> None:
@@ -80,7 +80,7 @@ class Report:
             raise FindingsError(_complaint(self._outcome), self)
 
     def render(self, format: str = "text") -> str:
-        """As `tokcheck lint --format` would."""
+        """Render the report in one of the formats of `tokcheck lint --format`."""
         if format not in formats.FORMATS:
             raise TokcheckError(f"format cannot be {format!r}: choose from {', '.join(formats.FORMATS)}.")
         return formats.render(self._outcome, format)

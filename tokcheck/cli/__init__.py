@@ -1,1 +1,1 @@
-"""The command line: a thin file per command."""
+"""The command line. A command imports what it needs only when it runs, which keeps start-up short."""

@@ -1,39 +1,48 @@
-"""The class of every command. It checks for slips, and puts the flags of --help under headings."""
+"""Declare a command: its parameters, the check of its arguments, and the layout of its --help."""
 
-import re
+from collections.abc import Callable
 from typing import Any
 
-from typer.core import TyperCommand
+import click
 
-from tokcheck.cli.validation import check_slips
+from tokcheck.cli.options import SettingFlag
+from tokcheck.cli.validation import check_arguments
+from tokcheck.core.settings.declared import OPTIONS
 
 # Flags are lined up in one column this wide. A longer one has its text on the next line.
 _FLAG_WIDTH = 24
 
 
-class Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing:  # As it is during completion.
-            check_slips(args, [flag for each in self.params if not each.multiple for flag in each.opts])
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # Click parses resiliently when it completes a word.
+            check_arguments(args, [flag for each in self.params if not each.multiple for flag in each.opts])
         return super().parse_args(ctx, args)
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
+    def format_arguments(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write nothing, since `format_options` lists the arguments in the same column as the flags."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the parameters under headings: a setting's flag goes under the setting's group."""
         sections: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
-                name, text = record
-                heading = getattr(parameter, "rich_help_panel", None) or "Options"
-                if parameter.param_type_name == "argument":
-                    heading, name = "Arguments", parameter.metavar or name
-                sections.setdefault(heading, []).append((name.ljust(_FLAG_WIDTH), _in_words(text)))
+        for each in self.get_params(ctx):
+            heading, name = "Arguments", each.make_metavar(ctx).strip("[].")
+            if isinstance(each, click.Option):
+                heading = OPTIONS[each.name].group if isinstance(each, SettingFlag) else "Options"
+                name = each.get_help_spec(ctx)
+            text = f"{each.help}{' Required.' * each.required}"
+            sections.setdefault(heading, []).append((name.ljust(_FLAG_WIDTH), text))
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records, col_max=_FLAG_WIDTH)
 
 
-def _in_words(text: str) -> str:
-    """Typer ends it with the default and the range, in brackets. A value out of range gets an error."""
-    found = re.fullmatch(r"(?s)(.*?) *\[(?:default: ([^;\]]+))?[^\]]*?(required)?\]", text)
-    if not found:
-        return text
-    return found[1] + (f" Default: {found[2]}." if found[2] else " Required." if found[3] else "")
+class CommandGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """List the commands as they were given, where Click would sort them."""
+        return list(self.commands)
+
+
+def command(*parameters: click.Parameter) -> Callable[[Callable[..., Any]], Command]:
+    """Make a function a command. Its docstring is the help, and what it returns is the exit status."""
+    return click.command(cls=Command, params=list(parameters))

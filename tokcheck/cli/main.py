@@ -1,95 +1,70 @@
-"""The entry point. Commands import what they need when they run, to keep start-up short."""
+"""The entry point: the list of commands, and the exit status for each way in which a run can end."""
 
-import atexit
 import contextlib
 import errno
+import gc
 import os
 import signal
 import sys
-from functools import cache, partial
-from typing import Annotated
+from collections.abc import Callable
 
-import typer
+import click
 
-from tokcheck.cli.command import Command
-from tokcheck.cli.compare import compare
-from tokcheck.cli.cost import cost
-from tokcheck.cli.fix import fix
+from tokcheck.cli.checking import fix, lint, prepare
+from tokcheck.cli.command import CommandGroup
+from tokcheck.cli.completion import completion_script, install_completion
 from tokcheck.cli.init import init
-from tokcheck.cli.lint import lint
-from tokcheck.cli.prepare import prepare
-from tokcheck.cli.quick import QuickCommand
-from tokcheck.cli.rules import rules
-from tokcheck.cli.show import show
-from tokcheck.cli.stats import stats
-from tokcheck.cli.streams import printing, require_output, set_up_streams
-from tokcheck.cli.terms import terms
-from tokcheck.cli.vocab import extend, sweep, train
+from tokcheck.cli.inspecting import cost, rules, show, stats
+from tokcheck.cli.streams import flush_streams, printing, set_up_streams
+from tokcheck.cli.vocab import compare, terms, vocab
 from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.process import ENDING_SIGNALS, tune_memory
 from tokcheck.core.quiet import quieten_libraries
 from tokcheck.core.version import __version__
+from tokcheck.report.lines import plain
 
-_COMMANDS = {
-    each.__name__: each for each in (lint, fix, prepare, show, stats, cost, terms, compare, rules, init)
-}
-_OF_VOCAB = {each.__name__: each for each in (extend, sweep, train)}
-_new_app = partial(
-    typer.Typer,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_HELP = """Check fine-tuning data against the model that will be trained on it.
+
+Exit status: 0 passed, 1 findings at or above --fail-on, 2 could not run.
+
+\b
+Example:
+  tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct
+"""
+
+
+def _action(name: str, action: Callable[[click.Command], str], help: str) -> click.Option:
+    """Declare a flag that stands in for a command: it prints what `action` gives, and exits."""
+
+    def act(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
+        if is_given and not ctx.resilient_parsing:
+            text = action(ctx.command)
+            with printing():
+                print(text)
+            ctx.exit()
+
+    return click.Option([name], is_flag=True, is_eager=True, callback=act, help=help)
+
+
+app = CommandGroup(
+    "tokcheck",
+    [lint, fix, prepare, show, stats, cost, terms, compare, rules, init, vocab],
+    help=_HELP,
     context_settings={"help_option_names": ["--help", "-h"]},
+    params=[
+        _action("--version", lambda app: f"tokcheck {__version__}", "Print the version."),
+        _action("--install-completion", install_completion, "Install completion for the current shell."),
+        _action(
+            "--show-completion",
+            completion_script,
+            "Show completion for the current shell, to copy it or customize the installation.",
+        ),
+    ],
 )
 
 
-@cache
-def whole_app() -> typer.Typer:
-    app = _new_app(no_args_is_help=True)
-    app.callback()(_top)
-    for command in _COMMANDS.values():
-        app.command(cls=Command)(command)
-    vocab = typer.Typer(
-        help="Extend a model's tokenizer, or size and train a new one.\n\n"
-        "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
-        no_args_is_help=True,
-    )
-    for each in _OF_VOCAB.values():
-        vocab.command(cls=Command)(each)
-    app.add_typer(vocab, name="vocab")
-    return app
-
-
-@cache
-def _app_of(name: str) -> typer.Typer:
-    """One command alone, since the others take time to build."""
-    app = _new_app(add_completion=False)
-    app.command(cls=QuickCommand)(_COMMANDS[name])
-    return app
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        with printing():
-            print(f"tokcheck {__version__}")
-        raise typer.Exit
-
-
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Check fine-tuning data against the model that will be trained on it.
-
-    Exit status: 0 passed, 1 findings at or above --fail-on, 2 could not run.
-
-    \b
-    Example:
-      tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct
-    """
-
-
 def main() -> None:
+    """Set up this process, run the command line, and exit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No matrices here, and its idle threads spin.
     tune_memory()
     for number in ENDING_SIGNALS:
@@ -97,11 +72,9 @@ def main() -> None:
             signal.signal(number, _end)
     set_up_streams()
     status = run()
-    # Everything is closed by now. Freeing a tokenizer's tables one by one would add a fifth of a second.
-    with contextlib.suppress(OSError):
-        sys.stderr.flush()
-    atexit._run_exitfuncs()
-    os._exit(status)
+    flush_streams()
+    gc.freeze()  # Everything is closed by now, so the collections at exit would only take time.
+    sys.exit(status)
 
 
 def _end(number: int, frame: object) -> None:
@@ -116,16 +89,11 @@ def run() -> int:
     """Run the command line, and give its exit status."""
     quieten_libraries()
     try:
-        require_output()
-        name, *arguments = sys.argv[1:] or [""]
-        if name in _COMMANDS:
-            _app_of(name)(arguments, prog_name=f"tokcheck {name}")
-        elif name in _OF_VOCAB:
-            raise TokcheckError(f"There is no command {name}. Did you mean `tokcheck vocab {name}`?")
-        else:
-            whole_app()([*arguments, "--help"] if name == "help" else None, prog_name="tokcheck")
+        return _dispatch(sys.argv[1:])
     except SystemExit as stop:
         return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except TokcheckError as error:
         return _could_not_run(str(error))
     except Exception as error:
@@ -136,12 +104,24 @@ def run() -> int:
         # Python's own exit status would be 1, which a script would take for findings.
         advice = "Set TOKCHECK_TRACEBACK=1 to see where, and please report it."
         return _could_not_run(f"Unexpected {type(error).__name__}: {error}. {advice}")
-    return 0
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if sys.stdout is None:
+        raise TokcheckError("Standard output is closed. To discard the report, send it to /dev/null.")
+    name, *rest = arguments or [""]
+    if name in vocab.commands:
+        raise TokcheckError(f"There is no command {name}. Did you mean `tokcheck vocab {name}`?")
+    try:
+        return app([*rest, "--help"] if name == "help" else arguments, "tokcheck", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort as abort:  # Click turns both Ctrl-C and any EOFError into this.
+        raise abort.__cause__ or abort from None
 
 
 def _could_not_run(message: str) -> int:
-    from tokcheck.report.lines import plain
-
     with contextlib.suppress(OSError):  # With nowhere to say it, the exit status still does.
         print(plain([f"error: {message}"]), file=sys.stderr)
     return 2

@@ -1,85 +1,98 @@
-"""Give a command the flags of its settings. None stands for "not given", so that a config can apply."""
+"""The parameters that commands share, and the flag of each setting."""
 
-import inspect
-from collections.abc import Callable
+import math
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
-from typer import Argument, Option
+import click
 
-from tokcheck.cli.completion import choices, rule_names
+from tokcheck.cli.completion import complete_file, complete_from, complete_rule
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.declared import OPTIONS, TYPES, FileSettings, flattened, literal_choices
 from tokcheck.core.shipped import shipped_targets
 from tokcheck.report.formats import FORMATS, PLAIN_FORMATS
 
-Command = Callable[..., None]
-
-Paths = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="PATH",
-        help="Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, URLs, - or "
-        "hf://datasets/ORG/NAME. Default: `paths` in the config.",
-    ),
-]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A config file in place of the nearest one.")]
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a folder that tokcheck wrote.")]
-Unsafe = Annotated[bool, Option("--unsafe", help="Apply the unsafe fixes too.")]
-
-# Parts of a group.
+# Some commands take only these parts of a group of settings.
 TOKENIZER = ("model", "revision", "tokenizer", "chat_template", "trust_remote_code")
 LOCAL_WORK = ("jobs", "engine")
 INFERENCE = ("input_price", "output_price")
 
+_DEFAULTS = flattened(FileSettings())
 
-def with_flags(*wanted: str, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Put flags in place of a command's **flags, where Typer will see them. Each is wanted by name or group.
+
+class SettingFlag(click.Option):
+    """A flag that overrides a setting. Its value stays text, which the configuration checks."""
+
+
+class NumberRange(click.FloatRange):
+    """A range of numbers that refuses NaN, which passes Click's comparisons."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+def option(names: str, metavar: str, help: str, **details: Any) -> click.Option:
+    """Declare a flag that takes a value. A shell completes the value as a file."""
+    if "default" in details:
+        help = f"{help} Default: {details['default']}.".lstrip()
+    return click.Option(names.split(), metavar=metavar, help=help, shell_complete=complete_file, **details)
+
+
+def switch(name: str, help: str) -> click.Option:
+    return click.Option([name], is_flag=True, help=help)
+
+
+def paths_argument(help: str) -> click.Argument:
+    return click.Argument(["paths"], nargs=-1, metavar="[PATH]...", help=help, shell_complete=complete_file)
+
+
+PATHS = paths_argument(
+    "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, URLs, - or "
+    "hf://datasets/ORG/NAME. Default: `paths` in the config."
+)
+CONFIG = option("--config", "FILE", "A config file in place of the nearest one.", type=Path)
+OUTPUT = option("--output -o", "DIR", "The folder to write.", type=Path, required=True)
+OVERWRITE = switch("--overwrite", "Replace a folder that tokcheck wrote.")
+
+
+def check_plain_format(ctx: click.Context, param: click.Parameter, format: str | None) -> str | None:
+    """Refuse the formats that are for findings, in a command that lists none."""
+    if format not in (None, *PLAIN_FORMATS):
+        raise TokcheckError(f"--format cannot be {format!r}: choose from text, json.")
+    return format
+
+
+def setting_flags(*wanted: str, without: tuple[str, ...] = ()) -> list[click.Option]:
+    """Give --format, --config, and the flags of the settings that are wanted by name or by group.
 
     A command that takes the group "Report" lists findings, and has every format.
     """
     assert {*wanted, *without} <= {*OPTIONS, *(each.group for each in OPTIONS.values()), "config"}
-    names = [
-        name
-        for name, option in OPTIONS.items()
-        if option.only_in != "config" and (name in (*wanted, "format") or option.group in wanted)
+    listed = {"format": FORMATS if "Report" in wanted else PLAIN_FORMATS, "target": shipped_targets()}
+    flags = [
+        _setting_flag(name, listed.get(name, ()))
+        for name, each in OPTIONS.items()
+        if each.only_in != "config" and (name in (*wanted, "format") or each.group in wanted)
     ]
-    values = {"format": FORMATS if "Report" in wanted else PLAIN_FORMATS, "target": shipped_targets()}
-
-    def declare(command: Command) -> Command:
-        signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
-        flags = {name: _flag(name, values.get(name)) for name in names} | {"config": Config}
-        shared = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for name, annotation in flags.items()
-            if name not in without
-        ]
-        command.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-        return command
-
-    return declare
+    return [flag for flag in (*flags, CONFIG) if flag.name not in without]
 
 
-def _flag(name: str, values: tuple[str, ...] | None) -> Any:
-    """Values stay text, since the configuration checks them, as it does a variable's."""
-    option, default, flag = OPTIONS[name], _DEFAULTS[name], f"--{name.replace('_', '-')}"
-    kind = get_args(TYPES[name])[0]
-    help = option.help + (f" One of {', '.join(values)}." if values else "")
-    if kind in (bool, bool | None):
+def _setting_flag(name: str, listed: tuple[str, ...]) -> click.Option:
+    """Declare a setting's flag. It has no default, so that a config applies unless it is given."""
+    declared, default, flag = OPTIONS[name], _DEFAULTS[name], f"--{name.replace('_', '-')}"
+    help = declared.help + (f" One of {', '.join(listed)}." if listed else "")
+    if (kind := get_args(TYPES[name])[0]) in (bool, bool | None):
         names = flag if kind is bool else f"{flag}/--no-{flag[2:]}"
-        return Annotated[bool | None, Option(names, help=help, rich_help_panel=option.group)]
-    values = values or literal_choices(name)
-    return Annotated[
-        (list[str] if default == () else str) | None,
-        Option(
-            *filter(None, (flag, option.short)),
-            metavar=option.value or "|".join(values),
-            help=help if default in (None, ()) else f"{help} Default: {default}.",
-            autocompletion=rule_names if option.holds == "rules" else choices(*values) if values else None,
-            rich_help_panel=option.group,
-        ),
-    ]
-
-
-_DEFAULTS = flattened(FileSettings())
+        return SettingFlag([names], is_flag=True, default=None, help=help)
+    values = listed or literal_choices(name)
+    complete = complete_rule if declared.holds == "rules" else complete_file
+    return SettingFlag(
+        [flag, declared.short] if declared.short else [flag],
+        multiple=default == (),
+        metavar=declared.value or "|".join(values),
+        help=help if default in (None, ()) else f"{help} Default: {default}.",
+        callback=check_plain_format if listed is PLAIN_FORMATS else None,
+        shell_complete=complete_from(values) if values else complete,
+    )

@@ -1,10 +1,10 @@
-"""Standard output and standard error. A report that cannot be delivered must not look like a pass."""
+"""Guard standard output and error: a report that cannot be delivered must not look like a pass."""
 
 import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tokcheck.core.errors import TokcheckError, os_cause
@@ -19,15 +19,19 @@ def set_up_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def require_output() -> None:
-    """Stop before any work if standard output is closed."""
-    if sys.stdout is None:
-        raise TokcheckError("Standard output is closed. To discard the report, send it to /dev/null.")
+def flush_streams() -> None:
+    """Flush both streams. Close one that fails, or Python would try again at exit and end with status 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError):
+                stream.close()
 
 
 @contextmanager
 def printing() -> Iterator[None]:
-    """Print inside this, so that output which cannot be written gives exit status 2."""
+    """Turn a failure to print inside this block into an error, whose exit status is 2."""
     try:
         yield
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""Slips on the command line that Typer would let pass, or would answer with the wrong suggestion."""
+"""Catch the mistakes on a command line that Click would let pass, or would answer with poor advice."""
 
 import re
 import sys
@@ -10,7 +10,7 @@ from tokcheck.core.wording import joining
 
 _A_HOLD_OUT = re.compile(r"--(?:val|valid|validation|dev)(?:[-_](?:size|split|ratio))?")
 _A_SHARE = re.compile(r"0?\.\d+|[\d.]+%")
-# Typer keeps only the last value of a flag, and so would drop a column, a model or an output.
+# Click keeps only the last value of a flag, and so would drop a column, a model or an output.
 _ONCE = {
     **{f"--{name}": f"--{name}" for name in MAPPING},
     **dict.fromkeys(("--model", "-m"), "--model"),
@@ -18,16 +18,16 @@ _ONCE = {
 }
 
 
-def check_slips(arguments: Sequence[str], single: Collection[str]) -> None:
-    """`single` has the command's flags that take one value."""
-    given: dict[str, str] = {}
+def check_arguments(arguments: Sequence[str], single: Collection[str]) -> None:
+    """Refuse a wrong flag for a hold-out, or a repeated one. The `single` flags take one value."""
+    seen: dict[str, str] = {}
     for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
         flag, is_joined, value = argument.partition("=")
         value = value if is_joined else following
         is_share = flag in ("--split", "--eval") and _A_SHARE.fullmatch(value)
         if "--test-size" in single and (is_share or _A_HOLD_OUT.fullmatch(flag)):
             raise TokcheckError(f"To hold rows out for validation, use --test-size in place of {flag}.")
-        if flag in single and flag in _ONCE and (first := given.setdefault(_ONCE[flag], value)) != value:
+        if flag in single and flag in _ONCE and (first := seen.setdefault(_ONCE[flag], value)) != value:
             _twice(_ONCE[flag], first, value)
 
 

@@ -1,60 +1,103 @@
-"""tokcheck vocab extend, sweep and train"""
+"""The commands about vocabulary: terms, compare, and `vocab` with extend, sweep and train."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from typer import Option
+from click import Choice, IntRange
 
+from tokcheck.cli.command import CommandGroup, command
 from tokcheck.cli.options import (
     LOCAL_WORK,
+    OUTPUT,
+    OVERWRITE,
+    PATHS,
     TOKENIZER,
-    Output,
-    Overwrite,
-    Paths,
-    with_flags,
+    NumberRange,
+    option,
+    setting_flags,
+    switch,
 )
+from tokcheck.cli.shared import execute, preloading, print_report
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import parameters_meant
+from tokcheck.report.progress import TerminalObserver
 
-_Domain = Annotated[
-    str | None,
-    Option(
-        metavar="text|dna|smiles",
-        help="Default: dna for sequences of bases, smiles for a column so named, else text.",
-    ),
-]
-_Sample = Annotated[
-    float | None,
-    Option(
-        metavar="MB",
-        min=0.001,
-        max=1e6,
-        help="The most text to learn from. Default: 50, and less of sequences.",
-    ),
-]
-_Special = Annotated[
-    list[str] | None,
-    Option(metavar="MARKER", help="A special token to add, such as '<|context|>'; repeatable."),
-]
+_DOMAIN = option(
+    "--domain",
+    "text|dna|smiles",
+    "Default: dna for sequences of bases, smiles for a column so named, else text.",
+)
+_SAMPLE = option(
+    "--sample",
+    "MB",
+    "The most text to learn from. Default: 50, and less of sequences.",
+    type=NumberRange(0.001, 1e6),
+)
+_SPECIAL = option(
+    "--special", "MARKER", "A special token to add, such as '<|context|>'; repeatable.", multiple=True
+)
+_ALGORITHMS = ("bpe", "unigram", "wordpiece")
 # No model has a vocabulary near this size.
 _MAX_SIZE = 5_000_000
 
 
-@with_flags(*TOKENIZER, "Input", "eval", "terms", *LOCAL_WORK)
+@command(
+    PATHS,
+    option("--top", "N", "Terms to list, besides the glossary's; 0 for all.", type=IntRange(0), default=50),
+    *setting_flags(*TOKENIZER, "Input", "Terms", *LOCAL_WORK),
+)
+@preloading
+def terms(top: int, **flags: Any) -> None:
+    """Rank recurring terms by the extra tokens that they cost.
+
+    \b
+    Example:
+      tokcheck terms data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --terms glossary.txt
+    """
+    from tokcheck.commands.vocab.terms import terms
+    from tokcheck.report.vocabulary.terms import terms_json, terms_lines
+
+    found = execute(terms, flags, top)
+    print_report(found, found.reading.outcome.settings, terms_lines, terms_json)
+
+
+@command(
+    PATHS,
+    option("--model -m models", "NAME", "A Hub id, a folder, or an OpenAI model; repeatable.", multiple=True),
+    *setting_flags("max_length", "trust_remote_code", "Input", *LOCAL_WORK),
+)
+def compare(models: tuple[str, ...], **flags: Any) -> None:
+    """Put tokenizers side by side on your data. Costs are relative to the first.
+
+    \b
+    Example:
+      tokcheck compare data.jsonl -m openai-community/gpt2 -m HuggingFaceTB/SmolLM2-135M-Instruct
+    """
+    from tokcheck.commands.vocab.compare import compare
+    from tokcheck.report.vocabulary.compare import compare_json, compare_lines
+
+    comparison = execute(compare, flags, models)
+    print_report(comparison, comparison.reading.outcome.settings, compare_lines, compare_json)
+
+
+@command(
+    PATHS,
+    OUTPUT,
+    option("--add", "N", "Learn this many tokens from the data.", type=IntRange(1, 500_000)),
+    _SPECIAL,
+    switch("--resize-model", "Save the model too, with rows for them. Needs torch."),
+    _SAMPLE,
+    OVERWRITE,
+    *setting_flags(*TOKENIZER, "Input", "eval", "terms", *LOCAL_WORK),
+)
 def extend(
-    *,
-    paths: Paths = None,
-    output: Output,
-    add: Annotated[
-        int | None, Option(metavar="N", min=1, max=500_000, help="Learn this many tokens from the data.")
-    ] = None,
-    special: _Special = None,
-    resize_model: Annotated[
-        bool, Option("--resize-model", help="Save the model too, with rows for them. Needs torch.")
-    ] = False,
-    sample: _Sample = None,
-    overwrite: Overwrite = False,
+    output: Path,
+    add: int | None,
+    special: tuple[str, ...],
+    resize_model: bool,
+    sample: float | None,
+    overwrite: bool,
     **flags: Any,
 ) -> None:
     """Add tokens to a model's own tokenizer, keeping every old id, and say whether that is worth it.
@@ -65,52 +108,52 @@ def extend(
       tokcheck vocab extend data.jsonl -m openai-community/gpt2 --terms glossary.txt -o extended
     """
     from tokcheck.analysis.vocab.markers import parse_markers
-    from tokcheck.cli.shared import located, print_report
-    from tokcheck.commands.vocab import extend as run
-    from tokcheck.report.progress import TerminalObserver
+    from tokcheck.commands.vocab.extend import ExtendOptions, extend
     from tokcheck.report.vocabulary.extend import extend_json, extend_lines
 
     # A config's glossary is there for `terms` and `lint` too, so it is added only when nothing else is named.
     takes_glossary = flags["terms"] is not None or not (add or special)
-    options = run.ExtendOptions(
-        output, overwrite, sample, add, takes_glossary, parse_markers(special or ()), resize_model
-    )
-    with TerminalObserver() as observer:
-        extension = run.extend(*located(paths, flags), observer, options)
+    markers = parse_markers(special)
+    options = ExtendOptions(output, overwrite, sample, add, takes_glossary, markers, resize_model)
+    extension = execute(extend, flags, options)
     print_report(extension, extension.reading.outcome.settings, extend_lines, extend_json)
 
 
-@with_flags("Input", "jobs")
+@command(
+    PATHS,
+    _DOMAIN,
+    option("--sizes", "N,N...", "Default: a grid, each 1.4 times the last."),
+    option(
+        "--epsilon",
+        "R2",
+        "The least gain that the paper's rule counts.",
+        type=NumberRange(0, 1),
+        default=0.001,
+    ),
+    option("--patience", "N", "The steps without a gain after which it stops.", type=IntRange(1), default=2),
+    option("--hidden-size", "N", "Of the model to be trained.", type=IntRange(1, 10**7)),
+    option("--params", "SIZE", "Its parameters without the embeddings, such as 85M."),
+    switch("--untied", "Its output layer has a matrix of its own."),
+    option(
+        "--max-embedding-share",
+        "SHARE",
+        "Recommend no size whose embeddings are more of the model, such as 20%.",
+    ),
+    option("--plot", "FILE", "Draw the curves as .png, .svg or .pdf.", type=Path),
+    _SAMPLE,
+    *setting_flags("Input", "jobs"),
+)
 def sweep(
-    *,
-    paths: Paths = None,
-    domain: _Domain = None,
-    sizes: Annotated[
-        str | None, Option(metavar="N,N...", help="Default: a grid, each 1.4 times the last.")
-    ] = None,
-    epsilon: Annotated[
-        float, Option(metavar="R2", min=0, max=1, help="The least gain that the paper's rule counts.")
-    ] = 0.001,
-    patience: Annotated[
-        int, Option(metavar="N", min=1, help="The steps without a gain after which it stops.")
-    ] = 2,
-    hidden_size: Annotated[
-        int | None, Option(metavar="N", min=1, max=10**7, help="Of the model to be trained.")
-    ] = None,
-    params: Annotated[
-        str | None, Option(metavar="SIZE", help="Its parameters without the embeddings, such as 85M.")
-    ] = None,
-    untied: Annotated[bool, Option("--untied", help="Its output layer has a matrix of its own.")] = False,
-    max_embedding_share: Annotated[
-        str | None,
-        Option(
-            metavar="SHARE", help="Recommend no size whose embeddings are more of the model, such as 20%."
-        ),
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the curves as .png, .svg or .pdf.")
-    ] = None,
-    sample: _Sample = None,
+    domain: str | None,
+    sizes: str | None,
+    epsilon: float,
+    patience: int,
+    hidden_size: int | None,
+    params: str | None,
+    untied: bool,
+    max_embedding_share: str | None,
+    plot: Path | None,
+    sample: float | None,
     **flags: Any,
 ) -> None:
     """Choose the size of a new tokenizer by how well its token counts follow Zipf's law.
@@ -121,48 +164,53 @@ def sweep(
       tokcheck vocab sweep genome.fasta --domain dna --sizes 500,1000,2000,4000
     """
     from tokcheck.analysis.vocab.sizing import Architecture
-    from tokcheck.cli.shared import located, print_report
-    from tokcheck.commands.vocab import sweep as run
-    from tokcheck.report.progress import TerminalObserver
+    from tokcheck.commands.vocab.sweep import SweepOptions, sweep
     from tokcheck.report.vocabulary.plot import check_plot_name, write_plot
     from tokcheck.report.vocabulary.sweep import sweep_json, sweep_lines
 
     if plot:
         check_plot_name(plot)
-    options = run.SweepOptions(
-        sizes=None
-        if sizes is None
-        else tuple(_size("--sizes", each) for each in re.split(r"\s*,\s*|\s+", sizes.strip(", "))),
-        architecture=Architecture.of(
-            hidden_size, None if params is None else parameters_meant(params), not untied
-        ),
+    written = [] if sizes is None else re.split(r"\s*,\s*|\s+", sizes.strip(", "))
+    parameters = None if params is None else parameters_meant(params)
+    options = SweepOptions(
+        sizes=tuple(_size("--sizes", each) for each in written) or None,
+        architecture=Architecture.of(hidden_size, parameters, not untied),
         max_embedding_share=None if max_embedding_share is None else _share(max_embedding_share),
         epsilon=epsilon,
         patience=patience,
     )
-    with TerminalObserver() as observer:
-        result = run.sweep(*located(paths, flags), observer, domain, sample, options)
+    result = execute(sweep, flags, domain, sample, options)
     print_report(result, result.material.reading.outcome.settings, sweep_lines, sweep_json)
     if plot:
         write_plot(result, plot)
-        observer.notice(f"Wrote {plot}.")
+        TerminalObserver().notice(f"Wrote {plot}.")
 
 
-@with_flags("Input", "jobs")
+@command(
+    PATHS,
+    OUTPUT,
+    option("--size", "N|auto", "With its special tokens. auto takes the sweep's.", default="auto"),
+    option(
+        "--algorithm",
+        "|".join(_ALGORITHMS),
+        "",
+        type=Choice(_ALGORITHMS, case_sensitive=False),
+        default="bpe",
+    ),
+    _DOMAIN,
+    _SPECIAL,
+    _SAMPLE,
+    OVERWRITE,
+    *setting_flags("Input", "jobs"),
+)
 def train(
-    *,
-    paths: Paths = None,
-    output: Output,
-    size: Annotated[
-        str, Option(metavar="N|auto", help="With its special tokens. auto takes the sweep's.")
-    ] = "auto",
-    algorithm: Annotated[
-        Literal["bpe", "unigram", "wordpiece"], Option(metavar="bpe|unigram|wordpiece", case_sensitive=False)
-    ] = "bpe",
-    domain: _Domain = None,
-    special: _Special = None,
-    sample: _Sample = None,
-    overwrite: Overwrite = False,
+    output: Path,
+    size: str,
+    algorithm: Any,
+    domain: str | None,
+    special: tuple[str, ...],
+    sample: float | None,
+    overwrite: bool,
     **flags: Any,
 ) -> None:
     """Train a new tokenizer that AutoTokenizer loads, for a model that is trained from scratch.
@@ -172,18 +220,21 @@ def train(
       tokcheck vocab train molecules.csv --domain smiles --size auto -o tokenizer
     """
     from tokcheck.analysis.vocab.markers import parse_markers
-    from tokcheck.cli.shared import located, print_report
-    from tokcheck.commands.vocab import train as run
-    from tokcheck.report.progress import TerminalObserver
+    from tokcheck.commands.vocab.train import TrainOptions, train
     from tokcheck.report.vocabulary.train import train_json, train_lines
 
     number = None if size.lower() == "auto" else _size("--size", size)
-    options = run.TrainOptions(
-        output, overwrite, domain, sample, algorithm, number, parse_markers(special or ())
-    )
-    with TerminalObserver() as observer:
-        trained = run.train(*located(paths, flags), observer, options)
+    options = TrainOptions(output, overwrite, domain, sample, algorithm, number, parse_markers(special))
+    trained = execute(train, flags, options)
     print_report(trained, trained.material.reading.outcome.settings, train_lines, train_json)
+
+
+vocab = CommandGroup(
+    "vocab",
+    [extend, sweep, train],
+    help="Extend a model's tokenizer, or size and train a new one.\n\n"
+    "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
+)
 
 
 def _size(flag: str, written: str) -> int:

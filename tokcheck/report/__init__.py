@@ -1,1 +1,1 @@
-"""What a run looks like to people and to programs."""
+"""Present the result of a run to people and to programs."""

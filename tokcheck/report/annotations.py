@@ -1,4 +1,4 @@
-"""A finding as CI services want it: on a line of a file of the repository, with a name of its own."""
+"""Place findings as CI services want them: on a line of a file of the repository, with a fingerprint."""
 
 import os
 from collections import Counter
@@ -13,7 +13,7 @@ from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import Finding
 from tokcheck.core.wording import storable
 from tokcheck.report.lines import plain
-from tokcheck.report.summary import skipped_texts, verdict
+from tokcheck.report.summary.verdict import skipped_texts, verdict
 from tokcheck.report.visible import clip, shortened, visible
 
 _EXCERPT_WIDTH = 160
@@ -30,7 +30,7 @@ class Annotation:
 
     @property
     def message(self) -> str:
-        """With the row where the line does not tell it, and the field."""
+        """The message starts with the field, and with the row where the line does not tell it."""
         finding = self.finding
         row = f"row {finding.row}" if finding.row and finding.row != finding.line else ""
         where = ", ".join(filter(None, (row, (finding.field or "")[:80])))
@@ -38,15 +38,16 @@ class Annotation:
 
     @property
     def details(self) -> str:
-        """The message, the excerpt and the hint, each on a line."""
+        """The details are the message, the excerpt and the hint, each on a line."""
         excerpt = self.finding.excerpt
         quoted = [f"| {''.join(clip(excerpt, _EXCERPT_WIDTH))}"] if excerpt else []
         return "\n".join([self.message, *quoted, f"hint: {shortened(self.finding.hint)}"])
 
 
 def annotations(outcome: Outcome, findings: Sequence[Finding]) -> Iterator[Annotation]:
-    """A finding about the model has no file, so it stands on the trainer's config or the first data file."""
-    root = _root()
+    """Annotate findings. One about the model stands on the trainer's config or the first data file."""
+    here = Path.cwd().resolve()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     in_repository = cache(lambda path: _from_root(path, root))
     fallback = storable(outcome.training.file if outcome.training else outcome.files[0].source.path)
     seen: Counter[str] = Counter()
@@ -59,17 +60,11 @@ def annotations(outcome: Outcome, findings: Sequence[Finding]) -> Iterator[Annot
 
 
 def closing_words(outcome: Outcome, listed: int) -> list[str]:
-    """What a list of findings does not say: the verdict, what it leaves out, and what was not checked."""
-    unlisted = outcome.counts.total() - listed
-    rest = [f"Findings that are not listed here: {unlisted:,}. The text report counts them by rule."] * bool(
-        unlisted
-    )
-    return [plain(verdict(outcome)), *rest, *(f"Skipped: {visible(text)}" for text in skipped_texts(outcome))]
-
-
-def _root() -> Path:
-    here = Path.cwd().resolve()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    """Say what a list of findings does not: the verdict, what it leaves out, and what was not checked."""
+    words = [plain(verdict(outcome))]
+    if unlisted := outcome.counts.total() - listed:
+        words.append(f"Findings that are not listed here: {unlisted:,}. The text report counts them by rule.")
+    return words + [f"Skipped: {visible(text)}" for text in skipped_texts(outcome)]
 
 
 def _from_root(path: str, root: Path) -> str:

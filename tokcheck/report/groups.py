@@ -1,4 +1,4 @@
-"""Findings grouped by rule, worst first, and the lines that show one."""
+"""Group findings by rule, worst first, and lay out a single finding."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from tokcheck.report.visible import clip
 
 @dataclass
 class Group:
+    """A group holds the findings of one rule and severity. `total` counts those that are not listed too."""
+
     rule: str
     severity: Severity
     summary: str
@@ -50,7 +52,7 @@ def group_findings(outcome: Outcome) -> list[Group]:
 
 
 def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> str | None:
-    """In a group that `is_mixed`, some findings have another kind of fix, or none."""
+    """Say which command deals with a finding. A group `is_mixed` if some have another kind of fix."""
     if outcome.written:
         return "These rows were left out." if rule.drops_row and outcome.written.folder else None
     fixed, is_unsafe = outcome.fixed, fix == "unsafe"
@@ -64,20 +66,34 @@ def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> s
     return f"{command}{' with this model' * bool(rule.needs)} fixes this{scope}."
 
 
+def place_and_field(place: str, field: str | None) -> Line:
+    return [(place, "cyan"), " ", (field[:80], "magenta")] if field else [(place, "cyan")]
+
+
+def rule_heading(severity: Severity, rule: str) -> Line:
+    return [(severity, SEVERITY_STYLES[severity]), " ", (rule, "bold")]
+
+
 def finding_lines(finding: Finding, width: int) -> Iterator[Line]:
-    field: Line = [" ", (finding.field[:80], "magenta")] if finding.field else []
-    yield Prose(["  ", (location(finding), "cyan"), *field, f"  {finding.message}"])
+    yield Prose(["  ", *place_and_field(location(finding), finding.field), f"  {finding.message}"])
+    yield from excerpt_lines(finding, width)
+
+
+def excerpt_lines(finding: Finding, width: int, with_carets: bool = True) -> Iterator[Line]:
     if finding.excerpt:
         before, culprit, after = clip(finding.excerpt, width - 8)
         style = SEVERITY_STYLES[finding.severity]
         yield [("    | ", "dim"), before, (culprit, style), after]
-        if culprit:
+        if culprit and with_carets:
             yield [("    | ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(culprit)), style)]
 
 
 def location(finding: Finding) -> str:
     if finding.path is None:
         return "job" if finding.rule.startswith(("target/", "cost/")) else "model"
-    place = place_in_run(finding.path, finding.row, finding.line)
-    # `show` and the config take the row.
-    return f"{place} (row {finding.row})" if finding.line and finding.line != finding.row else place
+    return row_location(finding.path, finding.row, finding.line)
+
+
+def row_location(path: str, row: int | None, line: int | None) -> str:
+    """Name a row by its line, and also by its number if that differs, since `show` and configs take that."""
+    return place_in_run(path, row, line) + (f" (row {row})" if line and line != row else "")

@@ -1,8 +1,9 @@
-"""Labelled paragraphs and tables."""
+"""Lay out paragraphs, labelled entries and tables as lines."""
 
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from rich.cells import cell_len
 
@@ -11,8 +12,18 @@ from tokcheck.report.visible import visible
 
 _LABEL_WIDTH = 10
 
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 # A label, and the paragraphs beside it. With none, the label is left out too.
 Entry = tuple[str, list[str]]
+
+
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
+    """Gather the values under their keys, in the order in which the keys first occur."""
+    groups: dict[Key, list[Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -37,7 +48,7 @@ def bar(cells: int) -> str:
 def table_lines(
     rows: Sequence[Sequence[str]], marked: int | None = None, left: Sequence[int] = (0,)
 ) -> Iterator[Line]:
-    """The first row holds the headings. The columns that are not `left` are set to the right."""
+    """Line up rows under the first, which has the headings. Only the `left` columns are set to the left."""
     widths = [max(cell_len(visible(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
         gaps = [" " * (width - cell_len(visible(cell))) for cell, width in zip(row, widths, strict=True)]

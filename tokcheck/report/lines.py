@@ -1,4 +1,4 @@
-"""Styled lines, and printing them. Text is never parsed as markup."""
+"""A report for people is a series of styled lines. Their text is never parsed as markup."""
 
 import re
 import shutil
@@ -29,14 +29,10 @@ def report_width() -> int:
 
 
 def plain(line: Line) -> str:
+    """Give a line's text without its styles, and safe to print."""
     text = "".join(visible(piece if isinstance(piece, str) else piece[0]) for piece in line).rstrip()
     # GitHub Actions obeys a line of the log that begins with two colons.
     return without_log_commands(text.replace("::", "<U+003A>:", text.lstrip().startswith("::")), "<U+0023>")
-
-
-def height(line: Line, width: int) -> int:
-    """About how many lines of the screen it takes."""
-    return -(-len(plain(line)) // width) or 1 if isinstance(line, Prose) and sys.stdout.isatty() else 1
 
 
 def print_lines(lines: Iterable[Line]) -> None:
@@ -48,17 +44,14 @@ def print_lines(lines: Iterable[Line]) -> None:
 
     console = Console(soft_wrap=True, highlight=False)
     for line in lines:
-        pieces = [
-            (visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1])
-            for piece in line
-        ]
-        text = Text.assemble(*pieces)
+        pieces = ((piece, "") if isinstance(piece, str) else piece for piece in line)
+        text = Text.assemble(*((visible(words), style) for words, style in pieces))
         for each in _wrapped(text, report_width()) if isinstance(line, Prose) else [text]:
             console.print(each)
 
 
 def _wrapped(text: "Text", width: int) -> Iterator["Text"]:
-    """A word that is too long stays whole, since it may be a path to copy."""
+    """Wrap between words, with a hanging indent. A long word stays whole, since it may be a path to copy."""
     words = list(re.finditer(r"\S+", text.plain))
     indent = " " * (words[0].start() + 4) if words else ""
     start, lead = 0, ""

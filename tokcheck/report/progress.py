@@ -1,4 +1,4 @@
-"""Progress on standard error, only on a terminal and only once the work has proved slow."""
+"""Observers show the progress of a run on standard error, or keep it quiet."""
 
 import sys
 import time
@@ -24,8 +24,9 @@ class SilentObserver(ExitStack):
 
 
 class TerminalObserver(ExitStack):
+    """This shows a bar once the work has proved slow: on a terminal, or wherever a script asks for it."""
+
     def __init__(self, is_asked_for: bool = False) -> None:
-        """A script that asks for progress may be in a notebook, which is no terminal."""
         super().__init__()
         self._is_shown = is_asked_for or sys.stderr.isatty()
         self._started = time.monotonic()
@@ -47,13 +48,11 @@ class TerminalObserver(ExitStack):
 
     def advance(self, amount: int) -> None:
         self._done += amount
-        if self._progress is None:
-            is_unfinished = self._total is None or self._done < self._total
-            is_slow = time.monotonic() - self._started > _PATIENCE_SECONDS and is_unfinished
-            if not (is_slow and self._is_shown):
-                return
-            self._progress = self._start_bar()
-        self._progress.update(self._progress.task_ids[0], completed=self._done, refresh=True)
+        is_unfinished = self._total is None or self._done < self._total
+        if self._is_shown and is_unfinished and time.monotonic() - self._started > _PATIENCE_SECONDS:
+            self._progress = self._progress or self._start_bar()
+        if self._progress:
+            self._progress.update(self._progress.task_ids[0], completed=self._done, refresh=True)
 
     def _start_bar(self) -> "Progress":
         from rich.console import Console

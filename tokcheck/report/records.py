@@ -1,9 +1,11 @@
-"""What the JSON of every command has in common."""
+"""Build the parts of the JSON reports that commands share, and write a document."""
 
+import dataclasses
 import json
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from tokcheck.analysis.vocab.terms import Term
 from tokcheck.batch.context import FileContext
@@ -17,7 +19,7 @@ VERSION = 1
 
 
 def overview_record(outcome: Outcome) -> dict[str, Any]:
-    """How every command's JSON begins."""
+    """Give the fields with which a command's JSON begins."""
     contexts = outcome.contexts
     low, high = true_range(outcome.as_read.tokens, contexts) if outcome.as_read else (None, None)
     return {
@@ -39,8 +41,21 @@ def tokens_record(tally: Tally | None) -> dict[str, Any]:
 
 
 def as_json(document: object) -> str:
-    # ASCII only, so that no row can send an escape sequence to a terminal.
-    return without_log_commands(msgspec.json.format(json.dumps(document), indent=2), "\\u0023")
+    """Write a document, records and all, in ASCII, so that no row can send an escape to a terminal."""
+    text = json.dumps(document, default=_as_builtins)
+    return without_log_commands(msgspec.json.format(text, indent=2), "\\u0023")
+
+
+def _as_builtins(record: Any) -> Any:
+    # msgspec refuses NumPy's floats, which a dataclass may hold.
+    return (
+        dataclasses.asdict(record) if dataclasses.is_dataclass(type(record)) else msgspec.to_builtins(record)
+    )
+
+
+def picked(record: object, *names: str) -> dict[str, Any]:
+    """Give some attributes of a record by name."""
+    return {name: getattr(record, name) for name in names}
 
 
 def model_record(context: FileContext) -> dict[str, Any] | None:
@@ -56,14 +71,12 @@ def model_record(context: FileContext) -> dict[str, Any] | None:
 
 
 def finding_record(finding: Finding) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(finding)
+    fields = asdict(finding)
     del fields["fingerprint"]  # Only a run that needs them works out every one.
     if finding.excerpt:
-        fields["excerpt"] = {
-            name: visible(text) for name, text in msgspec.structs.asdict(finding.excerpt).items()
-        }
+        fields["excerpt"] = {name: visible(text) for name, text in asdict(finding.excerpt).items()}
     return fields
 
 
 def term_record(term: Term) -> dict[str, Any]:
-    return {name: getattr(term, name) for name in ("term", "pieces", "occurrences", "extra_tokens")}
+    return picked(term, "term", "pieces", "occurrences", "extra_tokens")

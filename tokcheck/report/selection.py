@@ -7,7 +7,7 @@ from tokcheck.core.finding import SEVERITIES, Finding
 
 
 def most_telling(findings: Sequence[Finding], most: int) -> list[Finding]:
-    """The most severe, and among those one of each rule before two of any. They keep their order."""
+    """Take the most severe findings, and one of each rule before two of any. They keep their order."""
     seen: Counter[tuple[str, str]] = Counter()
     ranks = []
     for at, finding in enumerate(findings):
@@ -16,8 +16,8 @@ def most_telling(findings: Sequence[Finding], most: int) -> list[Finding]:
     return [findings[at] for at in sorted(at for _, _, at in sorted(ranks)[:most])]
 
 
-def fitted(render: Callable[[int], str], most: int, fits: Callable[[bytes], bool]) -> str:
-    """Halve the number that `render` is given until its text fits."""
-    while not fits((text := render(most)).encode()) and most:
+def fitted(render: Callable[[int], str], most: int, limit: int, size: Callable[[bytes], int] = len) -> str:
+    """Render with up to `most` findings, and halve that until the report's size is under the limit."""
+    while size((text := render(most)).encode()) >= limit and most:
         most //= 2
     return text

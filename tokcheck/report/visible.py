@@ -17,6 +17,7 @@ _LOG_COMMAND = re.compile(r"#(?=#(?:vso|teamcity)?\[)")
 
 
 def visible(text: str) -> str:
+    """Spell out each character that cannot be seen, as in \\n or <U+200B>."""
     return text if text.isprintable() else "".join(map(_show, text))
 
 
@@ -25,7 +26,7 @@ def shortened(text: str, most: int = 1000) -> str:
 
 
 def without_log_commands(text: str, hash_sign: str) -> str:
-    """`hash_sign` is another way to write #, in the format that the text has."""
+    """Disarm the commands to CI runners, by writing their first # as `hash_sign`."""
     return _LOG_COMMAND.sub(lambda _: hash_sign, text) if "##" in text else text
 
 
@@ -37,7 +38,7 @@ def _show(character: str) -> str:
 
 @lru_cache(maxsize=1024)  # The text report lays a finding out several times to see what fits.
 def clip(excerpt: Excerpt, width: int) -> tuple[str, str, str]:
-    """The three parts made visible, in `width` cells, with the culprit kept in view."""
+    """Make the three parts of an excerpt visible, and fit them in `width` cells around the culprit."""
     culprit = excerpt.culprit
     if culprit.strip(" ") != culprit and len(culprit.strip()) <= 1:
         culprit = culprit.replace(" ", "·")

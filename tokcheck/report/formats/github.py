@@ -1,4 +1,4 @@
-"""GitHub Actions' workflow commands, which become annotations."""
+"""This format is GitHub Actions' workflow commands, which become annotations."""
 
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
@@ -29,8 +29,4 @@ def _data(text: str) -> str:
 
 
 def _property(text: str) -> str:
-    return "".join(map(_character, _data(text)))
-
-
-def _character(character: str) -> str:
-    return {":": "%3A", ",": "%2C"}.get(character) or visible(character)
+    return visible(_data(text)).replace(":", "%3A").replace(",", "%2C")

@@ -1,12 +1,10 @@
-"""GitLab's Code Quality report."""
+"""This format is GitLab's Code Quality report."""
 
 from collections import Counter
 
 from tokcheck.commands.outcome import Outcome
 from tokcheck.report.annotations import annotations
 from tokcheck.report.records import as_json
-
-HASH_SIGN = "\\u0023"
 
 _SEVERITIES = {"error": "major", "warning": "minor", "info": "info"}
 
@@ -18,10 +16,10 @@ def render(outcome: Outcome) -> str:
     for each in annotations(outcome, outcome.findings):
         finding = each.finding
         more = unlisted.pop((finding.rule, finding.severity), 0)
+        rest = f" ({more:,} more are not listed)" if more else ""
         issues.append(
             {
-                "description": f"{finding.rule}: {each.message}"
-                + f" ({more:,} more are not listed)" * bool(more),
+                "description": f"{finding.rule}: {each.message}{rest}",
                 "check_name": finding.rule,
                 "fingerprint": each.fingerprint,
                 "severity": _SEVERITIES[finding.severity],

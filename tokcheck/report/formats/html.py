@@ -1,4 +1,4 @@
-"""One HTML file that asks for nothing else. Jinja escapes all that it is given."""
+"""The HTML report is one file that asks for nothing else. Jinja escapes all that it is given."""
 
 import base64
 import hashlib
@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from tokcheck.commands.outcome import Outcome
-from tokcheck.core.finding import SEVERITIES, Finding
+from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.version import __version__
 from tokcheck.core.wording import listed
 from tokcheck.report.groups import group_findings, location
@@ -17,7 +17,9 @@ from tokcheck.report.lines import plain
 from tokcheck.report.page import charts
 from tokcheck.report.page.samples import shown_rows
 from tokcheck.report.selection import fitted
-from tokcheck.report.summary import entries, place_name, verdict
+from tokcheck.report.summary.entries import entries
+from tokcheck.report.summary.overview import place_name
+from tokcheck.report.summary.verdict import verdict
 from tokcheck.report.visible import clip, shortened
 
 ENDINGS = (".html", ".htm")
@@ -25,7 +27,6 @@ HASH_SIGN = "&#35;"
 
 _MOST_BYTES = 4_500_000
 _USUALLY_SHOWN = 100
-_EXCERPT_WIDTH = 200
 _MOST_TERMS = 50
 _MOST_PARAGRAPHS = 50
 # They have sections of their own.
@@ -35,7 +36,6 @@ _APART = ("Terms", "Cost", "Length", "Skipped")
 def render(outcome: Outcome) -> str:
     facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if any(texts)}
     samples = next(iter(outcome.token_samples.values()), None)
-    groups = group_findings(outcome)
     values = {
         "version": __version__,
         "title": listed((file.source.path for file in outcome.files), 2),
@@ -43,24 +43,15 @@ def render(outcome: Outcome) -> str:
         "verdict": plain(verdict(outcome)),
         "overview": {label: texts for label, texts in facts.items() if label not in _APART},
         "facts": facts,
-        "totals": {
-            severity: sum(each.total for each in groups if each.severity == severity)
-            for severity in SEVERITIES
-        },
-        "groups": groups,
+        "totals": {severity: outcome.total(severity) for severity in SEVERITIES},
+        "groups": group_findings(outcome),
         "lengths": charts.length_chart(outcome),
         "ranks": samples and charts.rank_chart(samples.id_counts),
         "samples": shown_rows(outcome),
         "terms": [(term, place_name(term.first, outcome)) for term in outcome.terms[:_MOST_TERMS]],
     }
     most = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 20_000)
-    return fitted(
-        lambda shown: _template().render(values, shown=shown), most, lambda page: len(page) < _MOST_BYTES
-    )
-
-
-def _excerpt(finding: Finding) -> tuple[str, str, str] | None:
-    return clip(finding.excerpt, _EXCERPT_WIDTH) if finding.excerpt else None
+    return fitted(lambda shown: _template().render(values, shown=shown), most, _MOST_BYTES)
 
 
 @cache
@@ -78,14 +69,14 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"number": "{:,}".format, "place": location, "excerpt": _excerpt}
+    environment.filters |= {"number": "{:,}".format, "place": location, "clip": clip}
     style, script = read("page.css"), read("page.js")
     # The policy lets these two act and nothing else, should any text ever get past the escaping.
-    style_hash, script_hash = (
-        base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in (style, script)
-    )
-    policy = f"default-src 'none'; img-src data:; style-src 'sha256-{style_hash}'; "
-    policy += f"script-src 'sha256-{script_hash}'"
+    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
     return environment.from_string(
         read("page.jinja"), {"style": style, "script": script, "policy": policy, "plot": charts}
     )
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,6 +1,6 @@
-"""The report for programs. docs/reports.md describes each field."""
+"""The JSON report is for programs. docs/reports.md describes each field."""
 
-import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -8,7 +8,6 @@ import msgspec
 from tokcheck.checks.support.facts import FileFacts
 from tokcheck.commands.outcome import Fixed, Outcome, Written
 from tokcheck.core.wording import storable
-from tokcheck.report.diff import edit_records
 from tokcheck.report.records import (
     as_json,
     finding_record,
@@ -17,28 +16,27 @@ from tokcheck.report.records import (
     term_record,
     tokens_record,
 )
+from tokcheck.report.visible import visible
 
 ENDINGS = (".json",)
-HASH_SIGN = "\\u0023"
 
 
 def render(outcome: Outcome) -> str:
     document = overview_record(outcome)
+    document["summary"] |= {
+        "errors": outcome.total("error"),
+        "warnings": outcome.total("warning"),
+        "infos": outcome.total("info"),
+        "by_rule": outcome.by_rule,
+        "lengths": outcome.lengths,
+        "cost": outcome.cost,
+    }
     document |= {
-        "summary": {
-            **document["summary"],
-            "errors": outcome.total("error"),
-            "warnings": outcome.total("warning"),
-            "infos": outcome.total("info"),
-            "by_rule": outcome.by_rule,
-            "lengths": outcome.lengths and dataclasses.asdict(outcome.lengths),
-            "cost": msgspec.to_builtins(outcome.cost),
-        },
         "files": [_file(file) for file in outcome.files],
         "passed_over": list(map(storable, outcome.passed_over)),
         "findings": [finding_record(finding) for finding in outcome.findings],
         "terms": list(map(term_record, outcome.terms)),
-        "skipped": msgspec.to_builtins(outcome.skipped),
+        "skipped": outcome.skipped,
     }
     if accepted := outcome.accepted:
         document["baseline"] = {
@@ -49,8 +47,7 @@ def render(outcome: Outcome) -> str:
             "unmet": accepted.unmet,
         }
     if job := outcome.training:
-        taken = list(map(dataclasses.asdict, job.taken))
-        document["trainer"] = {"name": job.trainer, "config": storable(job.file), "taken": taken}
+        document["trainer"] = {"name": job.trainer, "config": storable(job.file), "taken": job.taken}
     if outcome.written:
         document["output"] = _output(outcome.written) | tokens_record(outcome.as_left)
     if outcome.fixed:
@@ -79,8 +76,21 @@ def _fixes(fixed: Fixed) -> dict[str, Any]:
         "tokens_saved": fixed.tokens_saved,
         "rejects": list(map(storable, fixed.rejects)),
         "not_fixed": [{"path": storable(path), "reason": why} for path, why in fixed.left.items()],
-        "edits": list(edit_records(fixed)) if fixed.is_diff else None,
+        "edits": list(_edits(fixed)) if fixed.is_diff else None,
     }
+
+
+def _edits(fixed: Fixed) -> Iterator[dict[str, Any]]:
+    for path, at, hunk in fixed.edits:
+        yield {
+            "path": storable(path),
+            "row": at and at.row,
+            "line": (at and at.line) or None,
+            "field": hunk.field,
+            "rules": hunk.rules,
+            "before": visible("".join(hunk.before)),
+            "after": visible("".join(hunk.after)) if hunk.after else None,
+        }
 
 
 def _output(written: Written) -> dict[str, Any]:
@@ -89,7 +99,7 @@ def _output(written: Written) -> dict[str, Any]:
         "refusal": written.refusal,
         "rejects": None if written.is_in_memory else storable(str(written.rejects)),
         **msgspec.structs.asdict(written.ledger),
-        "sources": list(map(dataclasses.asdict, written.sources)),
+        "sources": written.sources,
         "splits": written.splits,
         "rejected_by_rule": dict(sorted(written.rejected_by_rule.items())),
         "edits_by_rule": dict(sorted(written.edits_by_rule.items())),

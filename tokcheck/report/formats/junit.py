@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each file with a case for each finding, and a last suite for the run."""
+"""JUnit XML has a suite for each file with a case for each finding, and a last suite for the run."""
 
 from collections import Counter
 from functools import partial
@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tokcheck.commands.outcome import Outcome
 from tokcheck.report.annotations import Annotation, annotations, closing_words
+from tokcheck.report.layout import grouped
 from tokcheck.report.selection import fitted, most_telling
 from tokcheck.report.visible import visible
 
@@ -13,13 +14,13 @@ ENDINGS = (".xml",)
 HASH_SIGN = "&#35;"
 
 # GitLab's limit for one file.
-_MOST_BYTES = 30_000_000
+MOST_BYTES = 30_000_000
+# The attributes of a suite, and the tag that each counts.
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(outcome: Outcome) -> str:
-    return fitted(
-        partial(_document, outcome), min(len(outcome.findings), 100_000), lambda xml: len(xml) < _MOST_BYTES
-    )
+    return fitted(partial(_document, outcome), min(len(outcome.findings), 100_000), MOST_BYTES)
 
 
 def _document(outcome: Outcome, most: int) -> str:
@@ -37,26 +38,20 @@ def _document(outcome: Outcome, most: int) -> str:
         _add_case(suites[path], name + f" ({names[path, name]})" * (names[path, name] > 1), each, outcome)
     _add_run(SubElement(root, "testsuite", name="tokcheck"), outcome, len(findings), root)
     for group in (root, *root):
-        for attribute, tag in (
-            ("tests", "testcase"),
-            ("failures", "failure"),
-            ("errors", "error"),
-            ("skipped", "skipped"),
-        ):
+        for attribute, tag in _COUNTS.items():
             group.set(attribute, str(sum(1 for _ in group.iter(tag))))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}'
 
 
 def _add_case(suite: Element, name: str, annotation: Annotation, outcome: Outcome) -> None:
-    """A finding that does not fail the run is a case that passes, and prints it."""
+    """Add a finding's case. If it does not fail the run, the case passes and prints it."""
     finding = annotation.finding
     case = SubElement(suite, "testcase", classname=f"tokcheck.{finding.rule}", name=name, time="0")
     case.attrib |= {"file": visible(annotation.path), "line": str(annotation.line)}
     if finding.severity in ("error", outcome.settings.fail_on):
-        SubElement(
-            case, "failure", message=annotation.message, type=finding.severity
-        ).text = annotation.details
+        failure = SubElement(case, "failure", message=annotation.message, type=finding.severity)
+        failure.text = annotation.details
     else:
         SubElement(case, "system-out").text = f"{finding.severity}: {annotation.details}"
 
@@ -66,7 +61,7 @@ def _add_run(suite: Element, outcome: Outcome, listed: int, root: Element) -> No
     case = SubElement(suite, "testcase", classname="tokcheck", name="verdict", time="0")
     is_only_failure = outcome.failed and root.find(".//failure") is None
     SubElement(case, "failure" if is_only_failure else "system-out").text = "\n".join(words)
-    for at, reason in enumerate(dict.fromkeys(each.reason for each in outcome.skipped), 1):
-        rules = ", ".join(each.rule for each in outcome.skipped if each.reason == reason)
+    by_reason = grouped((each.reason, each.rule) for each in outcome.skipped)
+    for at, (reason, rules) in enumerate(by_reason.items(), 1):
         case = SubElement(suite, "testcase", classname="tokcheck", name=f"skipped checks ({at})", time="0")
-        SubElement(case, "skipped", message=visible(reason)).text = visible(f"{rules}: {reason}")
+        SubElement(case, "skipped", message=visible(reason)).text = visible(f"{', '.join(rules)}: {reason}")

@@ -1,49 +1,42 @@
-"""The report for a pull request or a job's summary. Whatever came from the data stands in a code block."""
+"""Markdown is for a pull request or a job's summary. Whatever came from the data stands in a code block."""
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from tokcheck.commands.outcome import Outcome
+from tokcheck.report.commands.rules import escaped
 from tokcheck.report.groups import finding_lines, group_findings
 from tokcheck.report.layout import entry_lines
-from tokcheck.report.lines import Line, plain
-from tokcheck.report.rules import escaped
+from tokcheck.report.lines import PIPED_WIDTH, Line, plain
 from tokcheck.report.selection import fitted
-from tokcheck.report.summary import entries, lacks_a_model, verdict
+from tokcheck.report.summary.entries import entries
+from tokcheck.report.summary.verdict import lacks_a_model, verdict
 
 ENDINGS = (".md",)
 
 # GitHub takes no more characters in a comment.
 _MOST_BYTES = 65_000
 _USUALLY_SHOWN = 5
-_WIDTH = 100
 
 
 def render(outcome: Outcome) -> str:
     shown = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 1000)
-    return fitted(partial(_page, outcome), shown, lambda page: len(page) < _MOST_BYTES)
-
-
-def _page(outcome: Outcome, shown: int) -> str:
-    return "\n".join(_lines(outcome, shown))
+    return fitted(lambda most: "\n".join(_lines(outcome, most)), shown, _MOST_BYTES)
 
 
 def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
     groups = group_findings(outcome)
     passed = "passed the text checks" if lacks_a_model(outcome) else "passed"
     yield from (f"## tokcheck: {'failed' if outcome.failed else passed}", "")
-    yield from _block([verdict(outcome), [], *entry_lines(entries(outcome), _WIDTH)])
+    yield from _block([verdict(outcome), [], *entry_lines(entries(outcome), PIPED_WIDTH)])
     if groups:
         yield from ("| Severity | Rule | Findings | Meaning |", "|---|---|--:|---|")
-        yield from (
-            f"| {each.severity} | `{each.rule}` | {each.total:,} | {escaped(each.summary)} |"
-            for each in groups
-        )
+        for each in groups:
+            yield f"| {each.severity} | `{each.rule}` | {each.total:,} | {escaped(each.summary)} |"
         yield ""
     for group in groups if shown else ():
         findings = group.findings[:shown]
-        lines = [line for finding in findings for line in finding_lines(finding, _WIDTH)]
+        lines = [line for finding in findings for line in finding_lines(finding, PIPED_WIDTH)]
         lines += [[f"  and {group.total - len(findings):,} more"]] * (group.total > len(findings))
         lines += [[f"  hint: {hint}"] for hint in dict.fromkeys(finding.hint for finding in findings)]
         yield from (f"### {group.severity} `{group.rule}`", "")

@@ -1,4 +1,4 @@
-"""SARIF 2.1.0, with every field that GitHub's code scanning requires, and within its limits."""
+"""This format is SARIF 2.1.0, with the fields that GitHub's code scanning requires, and within its limits."""
 
 import gzip
 from functools import partial
@@ -13,41 +13,34 @@ from tokcheck.report.records import as_json
 from tokcheck.report.selection import fitted, most_telling
 
 ENDINGS = (".sarif", ".sarif.json")
-HASH_SIGN = "\\u0023"
 
-# GitHub rejects an upload that is past either.
+# GitHub rejects an upload that is past either. It counts the bytes after gzip.
 _MOST_RESULTS = 25_000
-_MOST_GZIPPED = 10_000_000
+MOST_BYTES = 10_000_000
 _LONGEST_DESCRIPTION = 1024
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 
 
 def render(outcome: Outcome) -> str:
-    return fitted(partial(_document, outcome), _MOST_RESULTS, _fits)
+    return fitted(partial(_document, outcome), _MOST_RESULTS, MOST_BYTES, _upload_size)
 
 
-def _fits(content: bytes) -> bool:
-    return len(content) < _MOST_GZIPPED or len(gzip.compress(content, 1)) < _MOST_GZIPPED
+def _upload_size(content: bytes) -> int:
+    return len(content if len(content) < MOST_BYTES else gzip.compress(content, 1))
 
 
 def _document(outcome: Outcome, most: int) -> str:
     findings = most_telling(outcome.findings, most)
     rules = sorted({rule for rule, _ in outcome.counts})
     notes = [{"level": "note", "message": _message(text)} for text in closing_words(outcome, len(findings))]
+    driver = {"name": "tokcheck", "version": __version__, "rules": [_rule(outcome.rules[id]) for id in rules]}
     run = {
-        "tool": {
-            "driver": {
-                "name": "tokcheck",
-                "version": __version__,
-                "rules": [_rule(outcome.rules[id]) for id in rules],
-            }
-        },
+        "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": not outcome.absent, "toolExecutionNotifications": notes}],
         "results": [_result(each, rules.index(each.finding.rule)) for each in annotations(outcome, findings)],
     }
-    return as_json(
-        {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
-    )
+    return as_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
 def _rule(rule: Rule[Any]) -> dict[str, Any]:
@@ -81,5 +74,5 @@ def _result(annotation: Annotation, rule_index: int) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even in plain text, SARIF takes [words](address) for a link."""
+    """Make a message with no link in it. Even in plain text, SARIF takes [words](address) for one."""
     return {"text": text.replace("](", "]\\(")}

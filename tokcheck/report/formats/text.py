@@ -1,12 +1,23 @@
-"""The report for people: findings grouped by rule, errors first, then the summary."""
+"""The text report lists the findings by rule, errors first, and then gives the summary."""
 
+import sys
 from collections.abc import Iterator
 
-from tokcheck.commands.outcome import Outcome
-from tokcheck.report.diff import diff_lines
-from tokcheck.report.groups import Group, finding_lines, group_findings, location
-from tokcheck.report.lines import PIPED_WIDTH, SEVERITY_STYLES, Line, Prose, height, plain
-from tokcheck.report.summary import summary_lines
+from tokcheck.commands.outcome import Fixed, Outcome
+from tokcheck.core.wording import count, listed, place_in_run
+from tokcheck.report.groups import (
+    Group,
+    finding_lines,
+    group_findings,
+    location,
+    place_and_field,
+    rule_heading,
+)
+from tokcheck.report.layout import entry_lines
+from tokcheck.report.lines import PIPED_WIDTH, Line, Prose, plain
+from tokcheck.report.summary.entries import entries
+from tokcheck.report.summary.loading import loading_lines
+from tokcheck.report.summary.verdict import verdict
 
 ENDINGS = (".txt",)
 
@@ -15,6 +26,7 @@ _FINDING_LINES = 66
 _MOST_SHOWN = {"error": 5, "warning": 3, "info": 2}
 # The summary lists these with their pieces.
 _IN_SUMMARY = "vocab/fragmented-term"
+_MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
 
 
 def render(outcome: Outcome) -> str:
@@ -23,7 +35,7 @@ def render(outcome: Outcome) -> str:
 
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     if outcome.fixed:
-        yield from diff_lines(outcome.fixed)
+        yield from _diff_lines(outcome.fixed)
     groups = group_findings(outcome)
     if outcome.settings.max_findings is None:
         groups = [group for group in groups if (group.rule, group.severity) != (_IN_SUMMARY, "info")]
@@ -35,23 +47,30 @@ def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
         yield from _group_lines(group, width)
     if groups and not groups[-1].shown:
         yield []
-    yield from summary_lines(outcome, width, some_hidden=any(group.shown < group.total for group in groups))
+    yield from entry_lines(entries(outcome), width)
+    yield []
+    yield from _closing_lines(outcome, some_hidden=any(group.shown < group.total for group in groups))
 
 
 def _share_the_screen(groups: list[Group], width: int) -> None:
-    """Every rule gets a line. While there is room each gets a finding in full, worst first, then another."""
+    """Give every rule a line, then while there is room a finding in full, worst first, then another."""
     for shown in range(1, max(_MOST_SHOWN.values()) + 1):
         for group in groups:
             if shown <= min(len(group.findings), _MOST_SHOWN[group.severity]):
                 group.shown = shown
                 lines = (line for each in groups for line in _group_lines(each, width))
-                if sum(height(line, width) for line in lines) > _FINDING_LINES:
+                if sum(_height(line, width) for line in lines) > _FINDING_LINES:
                     group.shown -= 1
                     return
 
 
+def _height(line: Line, width: int) -> int:
+    """Estimate how many lines of the screen a line takes."""
+    return -(-len(plain(line)) // width) or 1 if isinstance(line, Prose) and sys.stdout.isatty() else 1
+
+
 def _group_lines(group: Group, width: int) -> Iterator[Line]:
-    heading: Line = [(group.severity, SEVERITY_STYLES[group.severity]), " ", (group.rule, "bold")]
+    heading = rule_heading(group.severity, group.rule)
     if group.total > 1:
         heading.append(f" ({group.total:,})")
     if not group.shown:
@@ -67,3 +86,45 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
     for hint, remedy in dict.fromkeys((each.hint, group.remedies.get(each.fix)) for each in shown):
         yield Prose(["  ", ("hint:", "green"), f" {hint} {remedy}" if remedy else f" {hint}"])
     yield []
+
+
+def _closing_lines(outcome: Outcome, some_hidden: bool) -> Iterator[Line]:
+    """Give the verdict, and what to do next."""
+    hints: list[Line] = [Prose([(_MORE_FINDINGS, "dim")])] * some_hidden
+    written, fixed = outcome.written, outcome.fixed
+    if written and written.folder and not written.is_in_memory and outcome.files[0].context.export.is_dataset:
+        yield from (*hints, Prose([*verdict(outcome), " To use them:"]), [])
+        for code in loading_lines(outcome, written):
+            yield [code]
+        return
+    if fixed and fixed.files:
+        files = listed(fixed.files) if len(fixed.files) < 3 else count(len(fixed.files), "file")
+        would = f"Without --diff, {files} would be rewritten, with this verdict:"
+        yield [would if fixed.is_diff else f"Rewrote {files}."]
+    yield Prose(verdict(outcome))
+    # Repeat the hint of the rule that rejected the most, whose finding may be a screen away.
+    for rule, _ in written.rejected_by_rule.most_common() if written and written.refusal else ():
+        errors = (each for each in outcome.findings if (each.rule, each.severity) == (rule, "error"))
+        if finding := next(errors, None):
+            yield Prose([f"For {rule}: {finding.hint}"])
+            break
+    yield from hints
+
+
+def _diff_lines(fixed: Fixed) -> Iterator[Line]:
+    """Show each edit of `fix --diff` in the text around it, before and after."""
+    for path, at, hunk in fixed.edits:
+        place = place_in_run(path, at.row, at.line) if at else path
+        yield [*place_and_field(place, hunk.field), "  ", (", ".join(hunk.rules), "bold")]
+        yield _side("-", hunk.before, "red")
+        if hunk.after:
+            yield _side("+", hunk.after, "green")
+        yield []
+
+
+def _side(sign: str, texts: list[str], colour: str) -> Line:
+    line: Line = [(f"  {sign} ", colour)]
+    for at, text in enumerate(texts):
+        is_spacing = len(text.strip()) <= 1
+        line.append((text.replace(" ", "·") if is_spacing else text, f"reverse {colour}") if at % 2 else text)
+    return line

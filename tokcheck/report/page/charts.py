@@ -1,4 +1,4 @@
-"""The geometry of the page's two charts. The template draws them as SVG."""
+"""Work out the geometry of the page's two charts, which the template draws as SVG."""
 
 import math
 from dataclasses import dataclass

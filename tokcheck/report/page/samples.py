@@ -1,4 +1,4 @@
-"""Sample rows for the page: their tokens, what carries loss, and what the limit cuts."""
+"""Choose the sample rows of the page, and mark which tokens carry loss and which the limit truncates."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from tokcheck.core.row import Ids, Span
 from tokcheck.core.wording import count, place_in_run
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.pieces import token_texts
-from tokcheck.report.show import titled_sequences, token_state
+from tokcheck.report.commands.show import titled_sequences, token_state
 from tokcheck.report.visible import visible
 
 _MOST_ROWS = 12
@@ -20,7 +20,7 @@ _LONGEST_TOKEN = 100
 
 
 @dataclass(frozen=True)
-class Token:
+class ShownToken:
     text: str
     # Its classes in the style sheet.
     kind: str
@@ -31,7 +31,7 @@ class Token:
 class ShownRow:
     title: str
     about: str
-    tokens: list[Token]
+    tokens: list[ShownToken]
 
 
 def shown_rows(outcome: Outcome) -> list[ShownRow]:
@@ -51,25 +51,26 @@ def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterat
         facts = [why, name.lower() * (name != "Row"), count(len(ids), "token")]
         facts.append(f"{sum(end - start for start, end in loss):,} with loss")
         facts.append(f"{len(ids) - limit:,} cut" if limit and len(ids) > limit else "")
-        yield ShownRow(
-            visible(place), ", ".join(filter(None, facts)), list(_tokens(row, ids, loss, model, limit))
-        )
+        tokens = list(_tokens(row, ids, loss, model, limit))
+        yield ShownRow(visible(place), ", ".join(filter(None, facts)), tokens)
 
 
-def _tokens(row: SampleRow, ids: Ids, loss: list[Span], model: Model, limit: int | None) -> Iterator[Token]:
+def _tokens(
+    row: SampleRow, ids: Ids, loss: list[Span], model: Model, limit: int | None
+) -> Iterator[ShownToken]:
     focus = limit if limit and len(ids) > limit else len(ids)
     end = min(len(ids), focus + _AROUND)
     is_whole = focus <= _OPENING + 2 * _AROUND
     done = 0
     for start, stop in [(0, end)] if is_whole else [(0, _OPENING), (focus - _AROUND, end)]:
         if start > done:
-            yield Token(f"{count(start - done, 'token')} not shown", "gap")
+            yield ShownToken(f"{count(start - done, 'token')} not shown", "gap")
         tokens = token_texts(ids[: stop + _AROUND], model, start, stop)
         masked = row.mask.text("".join(token.text for token in tokens))
         bounds = pairwise(accumulate((len(token.text) for token in tokens), initial=0))
         for token, (at, to) in zip(tokens, bounds, strict=True):
             text, kind = masked[at:to], f"{token_state(token, loss, limit)} {'special' * token.is_special}"
-            yield Token(visible(text[:_LONGEST_TOKEN].replace("\n", "↵")), kind.strip(), "\n" in text)
+            yield ShownToken(visible(text[:_LONGEST_TOKEN].replace("\n", "↵")), kind.strip(), "\n" in text)
         done = stop
     if done < len(ids):
-        yield Token(f"{count(len(ids) - done, 'token')} not shown", "gap")
+        yield ShownToken(f"{count(len(ids) - done, 'token')} not shown", "gap")

@@ -21,37 +21,30 @@ _KEY = (
 def compare_lines(comparison: Comparison, width: int) -> Iterator[Line]:
     words = "Words", [f"{comparison.words:,} between spaces"]
     yield from entry_lines((*reading_entries(comparison.reading), words), width)
-    rows = comparison.reading.rows_with_text
-    names = _short_names([each.name for each in comparison.splittings])
-    columns = [
-        {"": name, **_cells(each, rows)} for name, each in zip(names, comparison.splittings, strict=True)
-    ]
+    named = list(zip(_short_names(comparison.splittings), comparison.splittings, strict=True))
+    columns = [{"": name, **_cells(each, comparison.reading.rows_with_text)} for name, each in named]
     # As many side by side as the terminal has room for.
     while columns:
         sizes = (2 + max(map(cell_len, column.values())) for column in columns)
         fitting = max(1, sum(size <= width - max(map(len, columns[0])) for size in accumulate(sizes)))
+        rows = [[label, *(each[label] for each in columns[:fitting])] for label in columns[0]]
         yield []
-        yield from table_lines(
-            [[label, *(each[label] for each in columns[:fitting])] for label in columns[0]]
-        )
+        yield from table_lines(rows)
         columns = columns[fitting:]
     yield []
     yield from paragraph(_KEY, width, "dim")
-    for name, each in zip(names, comparison.splittings, strict=True):
+    for name, each in named:
         if notes := list(_notes(each)):
             yield from paragraph(f"{name}: {'; '.join(notes)}.", width)
-    models = [
-        (each.text_tokens, name, each)
-        for name, each in zip(names, comparison.splittings, strict=True)
-        if each.kind == "model"
-    ]
-    if len({tokens for tokens, _, _ in models}) > 1:
-        _, name, best = min(models, key=lambda each: each[0])
+    models = [(name, each) for name, each in named if each.kind == "model"]
+    if len({each.text_tokens for _, each in models}) > 1:
+        name, best = min(models, key=lambda pair: pair[1].text_tokens)
         but = ", but it does not keep all of the text" * bool(best.unknown_tokens or best.lost_characters)
         yield from paragraph(f"{name} takes the fewest tokens for the text{but}.", width, "bold")
 
 
-def _short_names(names: list[str]) -> list[str]:
+def _short_names(splittings: list[Splitting]) -> list[str]:
+    names = [each.name for each in splittings]
     short = [name.rstrip("/").rpartition("/")[2] or name for name in names]
     return [each if short.count(each) == 1 else name for name, each in zip(names, short, strict=True)]
 

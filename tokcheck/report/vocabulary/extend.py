@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
 from tokcheck.analysis.vocab.corpus import RARE
 from tokcheck.commands.vocab.extend import WORTHWHILE, Extension, Marker, Saving
@@ -13,6 +12,7 @@ from tokcheck.core.wording import count, listed, storable
 from tokcheck.model.model import Model
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
+from tokcheck.report.records import picked
 from tokcheck.report.vocabulary.shared import (
     corpus_entry,
     corpus_record,
@@ -31,8 +31,8 @@ def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(extension.reading), *_entries(extension)), width)
     used = (each for each in extension.additions if each.occurrences)
     dearest = sorted(used, key=lambda each: -each.occurrences * (len(each.pieces) - 1))[:_SHOWN]
-    pieces = partial(_old_pieces, extension.model)
-    if rows := [[f'"{each.text}"', pieces(each), f"{each.occurrences:,}"] for each in dearest]:
+    model = extension.model
+    if rows := [[f'"{each.text}"', _old_pieces(model, each), f"{each.occurrences:,}"] for each in dearest]:
         yield []
         yield from table_lines([["Saves the most", "Old pieces", "Times"], *rows], left=(0, 1))
     yield []
@@ -46,7 +46,7 @@ def extend_lines(extension: Extension, width: int) -> Iterator[Line]:
 
 
 def _old_pieces(model: Model, addition: Addition) -> str:
-    """As text, and not as the vocabulary spells them, unless they are only parts of a character."""
+    """Give the pieces that a new token replaces: as text, unless they are only parts of a character."""
     texts = [model.reference.decode([id]).strip(" ") for id in addition.piece_ids]
     return "·".join(addition.pieces if "\ufffd" in "".join(texts) else filter(None, texts))
 
@@ -64,10 +64,8 @@ def _entries(extension: Extension) -> Iterator[Entry]:
         change = f"{share(saving.share)}, from {saving.before:,} tokens to {saving.after:,}"
         yield "Saving", [f"{change}, on {_measured_on(saving, extension)}"]
     if terms := extension.terms:
-        now, before = (
-            sum(len(each.after) == 1 for each in terms),
-            sum(len(each.before) == 1 for each in terms),
-        )
+        now = sum(len(each.after) == 1 for each in terms)
+        before = sum(len(each.before) == 1 for each in terms)
         yield "Terms", [f"one token after a space: {now:,} of {len(terms):,}, up from {before:,}"]
     yield "Markers", list(map(_marker, extension.markers))
     if rows := extension.embedding_rows:
@@ -90,7 +88,7 @@ def _marker(marker: Marker) -> str:
 
 
 def _rare(extension: Extension) -> int:
-    """Of the tokens that were learnt. For the others, the user has chosen."""
+    """Count the learnt tokens that are too rare to train. The user chose the others."""
     return sum(each.occurrences < RARE for each in extension.additions if each.origin == "data")
 
 
@@ -108,9 +106,8 @@ def _warnings(extension: Extension) -> Iterator[str]:
     too_rare = f"occur under {RARE} times, which is too rare to train"
     if rare := _rare(extension):
         # No number leaves out all: BPE needs some as steps toward longer ones.
-        advice = (
-            "a smaller --add has fewer, and --terms adds only what you name" if rare < learnt else "add data"
-        )
+        fewer = "a smaller --add has fewer, and --terms adds only what you name"
+        advice = fewer if rare < learnt else "add data"
         yield f"{rare:,} of the {learnt:,} learnt tokens {too_rare}: {advice}."
     changed = (each for each in extension.terms if len(each.after) < len(each.before))
     if seldom := [each.term for each in changed if each.occurrences < RARE]:
@@ -151,12 +148,9 @@ def extend_json(extension: Extension) -> str:
         size=extension.size,
         added=len(extension.additions),
         rare=_rare(extension),
-        saving=saving
-        and {name: getattr(saving, name) for name in ("share", "before", "after", "passages", "is_held_out")},
+        saving=saving and picked(saving, "share", "before", "after", "passages", "is_held_out"),
         is_worth_it=saving and saving.is_worthwhile,
         warnings=list(_warnings(extension)),
-        embedding_rows=extension.embedding_rows,
-        terms=extension.terms,
-        markers=extension.markers,
+        **picked(extension, "embedding_rows", "terms", "markers"),
         new_tokens=extension.additions,
     )

@@ -1,4 +1,4 @@
-"""`vocab sweep --plot`: R² by size, and the log-log picture of frequency by rank."""
+"""Draw the picture of `vocab sweep --plot`: R² by size, and frequency by rank on log-log axes."""
 
 from functools import partial
 from pathlib import Path
@@ -55,32 +55,20 @@ def _draw_curve(sweep: Sweep, axes: Any) -> None:
     shown = sizes[:: len(sizes) // 8 + 1]
     axes.set_xticks(shown, [f"{size:,}" for size in shown])
     axes.set_xticks([], minor=True)
-    axes.set(
-        title=f"Fit to Zipf's law, on {sweep.material.domain.label}", xlabel="Vocabulary size", ylabel="R²"
-    )
+    domain = sweep.material.domain.label
+    axes.set(title=f"Fit to Zipf's law, on {domain}", xlabel="Vocabulary size", ylabel="R²")
 
 
 def _draw_ranks(sweep: Sweep, axes: Any) -> None:
-    sizes = list(sweep.frequencies)
-    for size in sorted({sizes[0], sweep.recommendation.size or sizes[len(sizes) // 2], sizes[-1]}):
-        counts = sweep.frequencies[size]
+    sizes, chosen = list(sweep.frequencies), sweep.recommendation.size
+    colours = {sizes[0]: "tab:blue", chosen: "tab:green"}
+    for size in sorted({sizes[0], chosen or sizes[len(sizes) // 2], sizes[-1]}):
+        counts, colour = sweep.frequencies[size], colours.get(size, "tab:orange")
         ranks = np.unique(np.geomspace(1, len(counts), _POINTS).round().astype(int))
-        colour = (
-            "tab:green"
-            if size == sweep.recommendation.size
-            else "tab:blue"
-            if size == sizes[0]
-            else "tab:orange"
-        )
         fit = zipf_fit(counts)
-        axes.loglog(
-            ranks,
-            counts[ranks - 1],
-            color=colour,
-            label=f"{size:,} tokens" + (f", R² {fit.r2:.3f}" if fit else ""),
-        )
+        label = f"{size:,} tokens" + (f", R² {fit.r2:.3f}" if fit else "")
+        axes.loglog(ranks, counts[ranks - 1], color=colour, label=label)
         if fit:
-            axes.loglog(
-                ranks, np.exp(fit.intercept) * ranks**fit.slope, color=colour, linestyle=":", linewidth=1
-            )
+            line = np.exp(fit.intercept) * ranks**fit.slope
+            axes.loglog(ranks, line, color=colour, linestyle=":", linewidth=1)
     axes.set(title="Frequency by rank, with each fitted line", xlabel="Rank", ylabel="Occurrences")

@@ -1,20 +1,18 @@
-"""How each of these reports begins."""
+"""The reports about vocabulary share these opening entries, figures and JSON fields."""
 
 from collections.abc import Iterator
 from typing import Any
-
-import msgspec
 
 from tokcheck.analysis.vocab.corpus import Corpus, total_size
 from tokcheck.commands.vocab.reading import Reading
 from tokcheck.core.wording import count, listed
 from tokcheck.report.layout import Entry
 from tokcheck.report.records import VERSION, as_json
-from tokcheck.report.summary import damaged_files, input_tokens, rows_entry
+from tokcheck.report.summary.overview import damaged_files, input_tokens, row_texts
 
 
 def reading_entries(reading: Reading) -> Iterator[Entry]:
-    yield rows_entry(reading.outcome)
+    yield "Rows", list(row_texts(reading.outcome))
     yield "Not read", [listed(reading.outcome.passed_over)]
     rows = reading.rows_left_out
     without_text = [f"{count(rows, 'row')} with no text to read; `tokcheck lint` says why"] * bool(rows)
@@ -28,11 +26,11 @@ def tokens_entry(reading: Reading, text_tokens: int | None = None) -> Entry:
 
 
 def corpus_entry(corpus: Corpus, label: str) -> Entry:
-    text = f"{amount(total_size(corpus.learning))} of {label}"
+    text = f"{_amount(total_size(corpus.learning))} of {label}"
     if corpus.held_out:
-        text += f", and {amount(total_size(corpus.held_out))} held out"
+        text += f", and {_amount(total_size(corpus.held_out))} held out"
     if corpus.is_sampled:
-        text += f": an even sample of {amount(corpus.available_bytes)}; --sample takes more"
+        text += f": an even sample of {_amount(corpus.available_bytes)}; --sample takes more"
     return "Text", [text]
 
 
@@ -44,14 +42,10 @@ def corpus_record(corpus: Corpus) -> dict[str, int]:
     }
 
 
-def amount(size: int) -> str:
-    return (
-        f"{size / 1e6:,.1f} MB"
-        if size >= 1e6
-        else f"{size / 1e3:,.0f} kB"
-        if size >= 1e4
-        else count(size, "byte")
-    )
+def _amount(size: int) -> str:
+    if size >= 1e6:
+        return f"{size / 1e6:,.1f} MB"
+    return f"{size / 1e3:,.0f} kB" if size >= 1e4 else count(size, "byte")
 
 
 def figure(value: float | None, form: str) -> str:
@@ -59,7 +53,7 @@ def figure(value: float | None, form: str) -> str:
 
 
 def share(value: float | None) -> str:
-    """One that is small is not shown as none."""
+    """Give a share as a percentage, without rounding a small one to none."""
     return "<0.1%" if value and value < 0.0005 else figure(value, ".1%" if value else ".0%")
 
 
@@ -69,4 +63,4 @@ def document(reading: Reading, summary: dict[str, Any], **rest: Any) -> str:
         "rows_left_out": reading.rows_left_out,
         "damaged_files": damaged_files(reading.outcome),
     }
-    return as_json(msgspec.to_builtins({"version": VERSION, "summary": opening | summary, **rest}))
+    return as_json({"version": VERSION, "summary": opening | summary, **rest})

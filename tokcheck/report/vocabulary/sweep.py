@@ -32,11 +32,8 @@ def sweep_lines(sweep: Sweep, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(sweep.material.reading), text, _model_entry(sweep)), width)
     yield []
     yield from _table(sweep)
-    where = (
-        "held-out text"
-        if sweep.corpus.held_out
-        else "the text that was learnt from, which is too short to hold any out"
-    )
+    learnt = "the text that was learnt from, which is too short to hold any out"
+    where = "held-out text" if sweep.corpus.held_out else learnt
     key = f"Bytes and Unknown are per token of {where}. Rare tokens occur under {RARE} times."
     key += " FLOPs are for training on the same text."
     yield from paragraph(key, width, "dim")
@@ -44,9 +41,8 @@ def sweep_lines(sweep: Sweep, width: int) -> Iterator[Line]:
     yield from _chart(sweep, width)
     yield from entry_lines(_rule_entries(sweep), width)
     yield []
-    yield from paragraph(
-        verdict(sweep), width, "bold yellow" if sweep.recommendation.limited_by else "bold green"
-    )
+    style = "bold yellow" if sweep.recommendation.limited_by else "bold green"
+    yield from paragraph(verdict(sweep), width, style)
     yield from paragraph(_ONLY_NEW, width, "dim")
 
 
@@ -72,9 +68,8 @@ def _table(sweep: Sweep) -> Iterator[Line]:
         ]
         for each in sweep.scores
     ]
-    marked = next(
-        (at for at, each in enumerate(sweep.scores, 1) if each.size == sweep.recommendation.size), None
-    )
+    chosen = sweep.recommendation.size
+    marked = next((at for at, each in enumerate(sweep.scores, 1) if each.size == chosen), None)
     headings = ["Size", "R²", "Slope", "Bytes", "Unknown", "Rare", "Embeddings", "Share", "FLOPs"]
     return table_lines([headings, *rows], marked, left=())
 
@@ -95,31 +90,20 @@ def _chart(sweep: Sweep, width: int) -> Iterator[Line]:
 
 def _rule_entries(sweep: Sweep) -> Iterator[Entry]:
     found, paper = sweep.recommendation, sweep.paper
-    yield (
-        "Fit",
-        [f"{figure(found.fit_size, ',')}: the smallest size within {NEAR_BEST} of the best R²"]
-        * bool(found.fit_size),
-    )
-    often = f"median token occurs {MIN_MEDIAN_COUNT} times"
-    yield (
-        "Support",
-        [
-            f"{found.support_size:,}: the largest size whose {often}"
-            if found.support_size
-            else f"at no size does the {often.replace('occurs', 'occur')}"
-        ],
-    )
-    steps = f"steps of {paper.step:,}" if paper.step else "your sizes"
-    how = f"{steps}, epsilon {paper.epsilon:g} and patience {paper.patience}"
-    end = f"stops at {paper.stopped_at:,}" if paper.stopped_at else "does not stop before the sizes end"
-    yield (
-        "Paper",
-        [f"{paper.size:,}: the rule of He, Zeng and Jiang, with {how}, {end}"] if paper.size else [],
-    )
+    if found.fit_size:
+        yield "Fit", [f"{found.fit_size:,}: the smallest size within {NEAR_BEST} of the best R²"]
+    if size := found.support_size:
+        yield "Support", [f"{size:,}: the largest size whose median token occurs {MIN_MEDIAN_COUNT} times"]
+    else:
+        yield "Support", [f"at no size does the median token occur {MIN_MEDIAN_COUNT} times"]
+    if paper.size:
+        steps = f"steps of {paper.step:,}" if paper.step else "your sizes"
+        how = f"{steps}, epsilon {paper.epsilon:g} and patience {paper.patience}"
+        end = f"stops at {paper.stopped_at:,}" if paper.stopped_at else "does not stop before the sizes end"
+        yield "Paper", [f"{paper.size:,}: the rule of He, Zeng and Jiang, with {how}, {end}"]
     if sweep.exhausted_at:
-        lacking = f", so it cannot reach {listed(f'{size:,}' for size in sweep.unreached)}" * bool(
-            sweep.unreached
-        )
+        unreached = listed(f"{each:,}" for each in sweep.unreached)
+        lacking = f", so it cannot reach {unreached}" if unreached else ""
         yield "End", [f"{sweep.exhausted_at:,}: the text has no more pairs that occur twice{lacking}"]
 
 
@@ -153,7 +137,5 @@ def sweep_record(sweep: Sweep) -> dict[str, Any]:
 
 
 def sweep_json(sweep: Sweep) -> str:
-    material = sweep.material
-    return document(
-        material.reading, corpus_record(sweep.corpus), domain=material.domain.name, **sweep_record(sweep)
-    )
+    reading, domain = sweep.material.reading, sweep.material.domain.name
+    return document(reading, corpus_record(sweep.corpus), domain=domain, **sweep_record(sweep))

@@ -10,8 +10,8 @@ from tokcheck.commands.vocab.terms import TermList
 from tokcheck.core.wording import count, storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
-from tokcheck.report.records import term_record
-from tokcheck.report.summary import place_name
+from tokcheck.report.records import picked, term_record
+from tokcheck.report.summary.overview import place_name, tokens_per_word_note
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share, tokens_entry
 
 _NEXT = "`tokcheck vocab extend --add 1000` would add the commonest as tokens, and say if that is worth it."
@@ -40,9 +40,8 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
     yield []
     key = f"Extra: the tokens beyond one for each occurrence. Listed from {bar}"
     key += ", or (*) for being in the glossary." if any(term.in_glossary for term in found.terms) else "."
-    yield from paragraph(
-        key + " --top 0 lists the rest." * found.has_more + f" {_PRUNED}" * found.is_pruned, width, "dim"
-    )
+    key += " --top 0 lists the rest." * found.has_more + f" {_PRUNED}" * found.is_pruned
+    yield from paragraph(key, width, "dim")
     extra = sum(term.extra_tokens for term in found.terms)
     part = share(extra / found.usage.tokens if found.usage.tokens else 0)
     yield from paragraph(f"These cost {count(extra, 'extra token')}, {part} of the text's.", width, "bold")
@@ -54,7 +53,7 @@ def _entries(found: TermList) -> Iterator[Entry]:
     usage, long = found.usage, found.fragmentation
     yield "Tokenizer", [found.model.training.reference.name]
     yield tokens_entry(found.reading, usage.tokens)
-    unspaced = "; a word is what lies between spaces" * ((usage.tokens_per_word or 0) > 4)
+    unspaced = tokens_per_word_note(usage.tokens_per_word)
     words = f"{usage.words:,}, at {figure(usage.tokens_per_word, '.2f')} tokens a word"
     yield "Words", [f"{words}; {share(usage.whole_word_share)} are kept whole{unspaced}"]
     yield "Unknown", [f"{count(usage.unknown, 'token')} ({share(usage.unknown_rate)})"]
@@ -69,9 +68,7 @@ def terms_json(found: TermList) -> str:
     summary = {
         "tokens": found.reading.tokens,
         "text_tokens": usage.tokens,
-        "words": usage.words,
-        "tokens_per_word": usage.tokens_per_word,
-        "whole_word_share": usage.whole_word_share,
+        **picked(usage, "words", "tokens_per_word", "whole_word_share"),
         "unknown_tokens": usage.unknown,
         "unknown_rate": usage.unknown_rate,
         "split_long_word_share": long and long.share,
@@ -83,10 +80,7 @@ def terms_json(found: TermList) -> str:
 
 
 def _record(term: Term, outcome: Outcome) -> dict[str, Any]:
-    at = term.first
-    first = at and {
-        "path": storable(outcome.files[at.file].source.path),
-        "row": at.row,
-        "line": at.line or None,
-    }
+    first = None
+    if at := term.first:
+        first = {"path": storable(outcome.files[at.file].source.path), "row": at.row, "line": at.line or None}
     return term_record(term) | {"rows": term.rows, "first": first, "in_glossary": term.in_glossary}

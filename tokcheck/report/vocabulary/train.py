@@ -7,6 +7,7 @@ from tokcheck.commands.vocab.train import Trained
 from tokcheck.core.wording import listed, storable
 from tokcheck.report.layout import Entry, entry_lines, paragraph
 from tokcheck.report.lines import Line
+from tokcheck.report.records import picked
 from tokcheck.report.vocabulary.shared import (
     corpus_entry,
     corpus_record,
@@ -18,6 +19,7 @@ from tokcheck.report.vocabulary.shared import (
 from tokcheck.report.vocabulary.sweep import sweep_record, verdict
 
 _NAMES = {"bpe": "BPE", "unigram": "Unigram", "wordpiece": "WordPiece"}
+_ONLY_NEW = "It is for a model that is trained from scratch. For a pretrained one, use `vocab extend`."
 
 
 def train_lines(trained: Trained, width: int) -> Iterator[Line]:
@@ -26,9 +28,7 @@ def train_lines(trained: Trained, width: int) -> Iterator[Line]:
     options = trained.options
     wrote = f"Wrote a {_NAMES[options.algorithm]} tokenizer of {trained.size:,} tokens to {options.output}."
     yield from paragraph(wrote, width, "bold green")
-    yield from paragraph(
-        "It is for a model that is trained from scratch. For a pretrained one, use `vocab extend`.", width
-    )
+    yield from paragraph(_ONLY_NEW, width)
     yield []
     yield ["from transformers import AutoTokenizer"]
     yield [f"tokenizer = AutoTokenizer.from_pretrained({str(options.output)!r})"]
@@ -38,11 +38,8 @@ def _entries(trained: Trained) -> Iterator[Entry]:
     yield corpus_entry(trained.material.corpus, trained.material.domain.label)
     by_bpe = " The sweep is of BPE, whatever the algorithm." * (trained.options.algorithm != "bpe")
     yield "Sweep", [verdict(trained.sweep) + by_bpe] if trained.sweep else []
-    yield (
-        "Size",
-        [f"the text yields only {trained.size:,} of the {trained.asked:,} tokens"]
-        * (trained.size < trained.asked),
-    )
+    if trained.size < trained.asked:
+        yield "Size", [f"the text yields only {trained.size:,} of the {trained.asked:,} tokens"]
     yield "Special", [listed(trained.special_tokens, 20)]
     rare = f"{share(trained.rare_share)} of the tokens occur under {RARE} times"
     fit = f"{trained.bytes_per_token:.2f} bytes a token and R² {figure(trained.r2, '.4f')}"
@@ -57,9 +54,6 @@ def train_json(trained: Trained) -> str:
         output=storable(str(options.output)),
         domain=material.domain.name,
         algorithm=options.algorithm,
-        **{
-            name: getattr(trained, name)
-            for name in ("size", "asked", "special_tokens", "bytes_per_token", "r2", "rare_share")
-        },
+        **picked(trained, "size", "asked", "special_tokens", "bytes_per_token", "r2", "rare_share"),
         sweep=trained.sweep and sweep_record(trained.sweep),
     )

@@ -4,19 +4,15 @@ import dataclasses
 from collections.abc import Iterator
 
 from tokcheck.commands.stats import Bar, Statistics
-from tokcheck.core.wording import count, place_in_run
+from tokcheck.core.wording import count
+from tokcheck.report.groups import row_location
 from tokcheck.report.layout import Entry, bar, entry_lines, paragraph, table_lines
 from tokcheck.report.lines import Line
-from tokcheck.report.records import as_json, overview_record
-from tokcheck.report.summary import count_entries
+from tokcheck.report.records import as_json, overview_record, picked
+from tokcheck.report.summary.overview import count_entries, tokens_per_word_note
 
 _FILES_SHOWN = 20
-_NAMES = {
-    "tools": "tool calls and definitions",
-    "tool": "tool results",
-    "stored": "stored ids",
-    "p50": "median",
-}
+_ROLES = {"tools": "tool calls and definitions", "tool": "tool results", "stored": "stored ids"}
 
 
 def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
@@ -32,18 +28,16 @@ def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
 
 
 def _at_the_service(stats: Statistics, width: int) -> Iterator[Line]:
-    """There is no max_length to choose."""
+    """Compare the rows with a service's limit, where there is no max_length to choose."""
     context, lengths = stats.outcome.contexts[0], stats.outcome.lengths
-    assert lengths is not None
+    over = lengths and lengths.over_limit
     if not context.limit:
         yield from paragraph(f"The limit of {context.target.label} is not known for this model.", width)
         return
-    rows = (
-        f"{count(lengths.over_limit, 'row')} would be cut at" if lengths.over_limit else "Every row is within"
-    )
+    rows = f"{count(over, 'row')} would be cut at" if over else "Every row is within"
     by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
     verdict = f"{rows} {context.limit:,} tokens, the limit on {context.target.label}{by_estimate}."
-    yield from paragraph(verdict, width, "bold" if lengths.over_limit else "bold green")
+    yield from paragraph(verdict, width, "bold" if over else "bold green")
 
 
 def _entries(stats: Statistics) -> Iterator[Entry]:
@@ -53,27 +47,18 @@ def _entries(stats: Statistics) -> Iterator[Entry]:
     def share(tokens: int) -> str:
         return f"{tokens:,} ({tokens / totals.tokens:.0%})"
 
-    yield (
-        "By role",
-        [", ".join(f"{_NAMES.get(role, role)} {share(each)}" for role, each in stats.by_role.items())],
-    )
+    yield "By role", [", ".join(f"{_ROLES.get(role, role)} {share(n)}" for role, n in stats.by_role.items())]
     if stats.template_tokens > 0:
         each = f"{stats.template_tokens / totals.rows:,.1f} a row"
         yield "Overhead", [f"{share(stats.template_tokens)} from the template and special tokens, {each}"]
     if stats.tokens_per_word:
-        unspaced = "; a word is what lies between spaces" * (stats.tokens_per_word > 4)
+        unspaced = tokens_per_word_note(stats.tokens_per_word)
         yield "Words", [f"{stats.words:,}, at {about}{stats.tokens_per_word:.2f} tokens a word{unspaced}"]
-    yield (
-        "Length",
-        [about + ", ".join(f"{_NAMES.get(name, name)} {each:,.0f}" for name, each in stats.lengths.items())],
-    )
-    places = ((place_in_run(row.path, row.row, row.line), row) for row in stats.longest)
+    lengths = (f"{name.replace('p50', 'median')} {each:,.0f}" for name, each in stats.lengths.items())
+    yield "Length", [about + ", ".join(lengths)]
     yield (
         "Longest",
-        [
-            f"{row.length:,} at {place}{f' (row {row.row})' * (row.line not in (None, row.row))}"
-            for place, row in places
-        ],
+        [f"{row.length:,} at {row_location(row.path, row.row, row.line)}" for row in stats.longest],
     )
 
 
@@ -88,11 +73,9 @@ def _histogram(bars: list[Bar], width: int) -> Iterator[Line]:
 
 
 def _by_file(stats: Statistics) -> Iterator[Line]:
-    shown = (
-        stats.files
-        if len(stats.files) <= _FILES_SHOWN
-        else sorted(stats.files, key=lambda file: -file.tokens)
-    )
+    shown = stats.files
+    if len(shown) > _FILES_SHOWN:
+        shown = sorted(shown, key=lambda file: -file.tokens)
     rows = [
         [file.path, *("" if each is None else f"{each:,}" for each in dataclasses.astuple(file)[1:])]
         for file in shown[:_FILES_SHOWN]
@@ -108,32 +91,23 @@ def _limits(stats: Statistics, width: int) -> Iterator[Line]:
     rows = [["max_length", "Rows cut", "Answers cut", "Answers lost", "Tokens kept", "Padding", "Packed"]]
     for each in advice.candidates:
         kept = min(each.tokens_kept / totals.tokens, 0.999 if each.rows_cut else 1)
-        harm = (f"{number:,}" for number in (each.rows_cut, each.answers_cut, each.answers_lost))
-        rows.append(
-            [
-                f"{each.max_length:,}",
-                *harm,
-                f"{kept:.1%}",
-                f"{each.padding_waste:.0%}",
-                f"{each.packed_sequences:,}",
-            ]
-        )
+        counts = map("{:,}".format, (each.max_length, each.rows_cut, each.answers_cut, each.answers_lost))
+        rows.append([*counts, f"{kept:.1%}", f"{each.padding_waste:.0%}", f"{each.packed_sequences:,}"])
     yield from table_lines(rows, 1 + [each.max_length for each in advice.candidates].index(advice.max_length))
     key = f"Padding: the waste in shuffled batches of {settings.batch_size}. Packed: sequences after packing."
     yield from paragraph(key, width, "dim")
     yield []
-    verdict = f"Use max_length={advice.max_length}"
     by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
-    yield from paragraph(f"{verdict}{by_estimate}: {advice.reason}.", width, "bold green")
+    yield from paragraph(
+        f"Use max_length={advice.max_length}{by_estimate}: {advice.reason}.", width, "bold green"
+    )
 
 
 def stats_json(stats: Statistics) -> str:
     document = overview_record(stats.outcome)
-    names = ("by_role", "template_tokens", "words", "tokens_per_word", "lengths")
-    document["summary"] |= {name: getattr(stats, name) for name in names}
-    for name in ("histogram", "longest", "files"):
-        document[name] = list(map(dataclasses.asdict, getattr(stats, name)))
+    document["summary"] |= picked(stats, "by_role", "template_tokens", "words", "tokens_per_word", "lengths")
+    document |= picked(stats, "histogram", "longest", "files")
     document["batch_size"] = stats.outcome.settings.batch_size
-    document["limits"] = list(map(dataclasses.asdict, stats.advice.candidates))
-    document["recommended"] = {"max_length": stats.advice.max_length, "reason": stats.advice.reason}
+    document["limits"] = stats.advice.candidates
+    document["recommended"] = picked(stats.advice, "max_length", "reason")
     return as_json(document)

@@ -1,7 +1,7 @@
-"""One row as the model sees it. The gutter and the brackets say all that colour does."""
+"""The report of `tokcheck show` is one row as the model sees it. It reads the same without colour."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -13,9 +13,10 @@ from tokcheck.core.row import Ids, Span, Tokens
 from tokcheck.core.wording import count, storable
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.pieces import TokenText, token_texts
-from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
-from tokcheck.report.records import finding_record
-from tokcheck.report.visible import clip, visible, without_log_commands
+from tokcheck.report.groups import excerpt_lines, rule_heading
+from tokcheck.report.lines import Line, Prose
+from tokcheck.report.records import VERSION, finding_record
+from tokcheck.report.visible import visible, without_log_commands
 
 _GUTTER = 13
 # What is past the limit is not trained on, and may be a whole genome.
@@ -23,60 +24,53 @@ _SHOWN_PAST_LIMIT = 200
 _SHOWN_CHARACTERS = 20_000
 _STYLES = {"loss": "green", "": "", "cut": "red"}
 
-Sequence = tuple[str, Ids, list[Span]]
-
 
 def shown_lines(shown: Shown, width: int, with_ids: bool) -> Iterator[Line]:
-    row, model = shown.row, shown.context.model
+    row, context = shown.row, shown.context
+    model, target = context.model, context.target
     line = f", line {row.line}" if row.line and row.line != row.number else ""
     yield [(f"{shown.path} row {row.number}", "cyan"), line, f", read as {shown.shape}" * bool(row.example)]
     if shown.row_on_line:
         other = f"Line {row.number} is in row {shown.row_on_line}: add --line to see that one."
         yield Prose([(other, "yellow")])
     if model and row.tokens:
-        limit = shown.context.limit
         if model.hosted:
-            what = (
-                "These tokens are only an estimate"
-                if shown.context.is_estimate
-                else "<|frame|> is a token that it adds"
-            )
-            yield Prose([(f"{shown.context.target.label} keeps its template to itself. {what}.", "yellow")])
+            estimate, frame = "These tokens are only an estimate", "<|frame|> is a token that it adds"
+            what = estimate if context.is_estimate else frame
+            yield Prose([(f"{target.label} keeps its template to itself. {what}.", "yellow")])
         for title, ids, loss in titled_sequences(row.sequences):
-            yield from _sequence_lines(title, ids, loss, model, limit, width, with_ids)
-        default = shown.context.target.default_max_length
-        if default and not shown.context.settings.max_length and row.tokens.length > default:
+            yield from _sequence_lines(title, ids, loss, model, context.limit, width, with_ids)
+        default = target.default_max_length
+        if default and not context.settings.max_length and row.tokens.length > default:
             yield []
-            yield [
-                (f"{shown.context.target.label} cuts at {default:,} by default: see --max-length.", "yellow")
-            ]
+            yield [(f"{target.label} cuts at {default:,} by default: see --max-length.", "yellow")]
     else:
-        yield from _unencoded_lines(shown, width)
+        yield from _unencoded_lines(shown)
     yield []
     for finding in shown.findings:
         field = f" {finding.field}" if finding.field else ""
-        heading: Line = [(finding.severity, SEVERITY_STYLES[finding.severity]), " ", (finding.rule, "bold")]
-        yield Prose([*heading, (field, "magenta"), f": {finding.message}"])
-        if finding.excerpt:
-            before, culprit, after = clip(finding.excerpt, width - 8)
-            yield [("    | ", "dim"), before, (culprit, SEVERITY_STYLES[finding.severity]), after]
+        yield Prose(
+            [*rule_heading(finding.severity, finding.rule), (field, "magenta"), f": {finding.message}"]
+        )
+        yield from excerpt_lines(finding, width, with_carets=False)
         if finding.severity != "info":
             yield Prose(["  ", ("hint:", "green"), f" {finding.hint}"])
     if not shown.findings:
         yield ["No findings in this row."]
 
 
-def titled_sequences(sequences: tuple[Tokens, ...]) -> Iterator[Sequence]:
+def titled_sequences(sequences: tuple[Tokens, ...]) -> Iterator[tuple[str, Ids, list[Span]]]:
+    """Give the title, ids and loss spans of each sequence. An input and its target count as two."""
     for each in sequences:
-        name = each.name.capitalize()
         if each.target is None:
-            yield name or "Row", each.ids, each.loss or []
+            yield each.name.capitalize() or "Row", each.ids, each.loss or []
         else:
-            yield f"{name} input".strip().capitalize(), each.ids, []
-            yield f"{name} target".strip().capitalize(), each.target, [(0, len(each.target))]
+            yield f"{each.name} input".strip().capitalize(), each.ids, []
+            yield f"{each.name} target".strip().capitalize(), each.target, [(0, len(each.target))]
 
 
 def token_state(token: TokenText, loss: list[Span], limit: int | None) -> str:
+    """Say whether a token is past the limit ("cut"), carries "loss", or neither."""
     if limit and token.start >= limit:
         return "cut"
     return "loss" if any(start <= token.start < end for start, end in loss) else ""
@@ -86,22 +80,17 @@ def _sequence_lines(
     title: str, ids: Ids, loss: list[Span], model: Model, limit: int | None, width: int, with_ids: bool
 ) -> Iterator[Line]:
     cut = f"; the limit of {limit:,} cuts {len(ids) - limit:,}" if limit and len(ids) > limit else ""
+    with_loss = sum(end - start for start, end in loss)
     yield []
-    yield [
-        (f"{title}: ", "bold"),
-        f"{count(len(ids), 'token')}, {sum(b - a for a, b in loss):,} with loss{cut}",
-    ]
+    yield [(f"{title}: ", "bold"), f"{count(len(ids), 'token')}, {with_loss:,} with loss{cut}"]
     texts = token_texts(ids, model, 0, (limit or _SHOWN_CHARACTERS) + _SHOWN_PAST_LIMIT)
-    runs = [
-        (state, list(run)) for state, run in groupby(texts, lambda token: token_state(token, loss, limit))
-    ]
     hidden = len(ids) - sum(len(token.ids) for token in texts)
     views = (("Text", "", False), ("Tokens, parted by ¦, with special ones in ⟦ ⟧", "¦", with_ids))
     is_made_up = bool(model.hosted and not model.hosted.encoding)  # By another model's tokenizer.
     for heading, separator, numbered in views[: 2 - is_made_up]:
         yield []
         yield [(heading, "dim")]
-        for state, run in runs:
+        for state, run in groupby(texts, lambda token: token_state(token, loss, limit)):
             if state == "cut":
                 yield [(f"{'':>{_GUTTER - 2}}✂ the limit of {limit:,} tokens", "bold red")]
             yield from _run_lines(state, run, separator, numbered, width - _GUTTER)
@@ -109,7 +98,9 @@ def _sequence_lines(
             yield [(f"{'':>{_GUTTER}}and {count(hidden, 'more token')}", "dim")]
 
 
-def _run_lines(state: str, run: list[TokenText], separator: str, numbered: bool, room: int) -> Iterator[Line]:
+def _run_lines(
+    state: str, run: Iterable[TokenText], separator: str, numbered: bool, room: int
+) -> Iterator[Line]:
     line: Line = []
     used = 0
     for token in run:
@@ -131,7 +122,7 @@ def _run_lines(state: str, run: list[TokenText], separator: str, numbered: bool,
         yield line
 
 
-def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
+def _unencoded_lines(shown: Shown) -> Iterator[Line]:
     example = shown.row.example
     texts = [("raw", shown.row.raw.decode(errors="backslashreplace"))]
     if example and example.fields:
@@ -149,29 +140,30 @@ def _unencoded_lines(shown: Shown, width: int) -> Iterator[Line]:
 
 
 def shown_json(shown: Shown) -> str:
-    row, model, limit = shown.row, shown.context.model, shown.context.limit
-    sequences: list[dict[str, Any]] = []
-    for title, ids, loss in titled_sequences(row.sequences) if model and row.tokens else ():
-        assert model is not None
-        tokens = [
-            {
-                "ids": token.ids,
-                "text": token.text,
-                "special": token.is_special,
-                "loss": token_state(token, loss, None) == "loss",
-            }
-            for token in token_texts(ids, model, 0, len(ids))
-        ]
-        sequences.append({"name": title.lower(), "input_ids": ids.tolist(), "tokens": tokens})
+    row, model = shown.row, shown.context.model
+    sequences = titled_sequences(row.sequences) if row.tokens else ()
     document = {
-        "version": 1,
+        "version": VERSION,
         "path": storable(shown.path),
         "row": row.number,
         "line": row.line or None,
         "shape": shown.shape,
-        "max_length": limit,
+        "max_length": shown.context.limit,
         "tokens_are_estimates": shown.context.is_estimate,
-        "sequences": sequences,
+        "sequences": [_sequence_record(*each, model) for each in sequences] if model else [],
         "findings": list(map(finding_record, shown.findings)),
     }
     return without_log_commands(json.dumps(document), "\\u0023")
+
+
+def _sequence_record(title: str, ids: Ids, loss: list[Span], model: Model) -> dict[str, Any]:
+    tokens = [
+        {
+            "ids": each.ids,
+            "text": each.text,
+            "special": each.is_special,
+            "loss": bool(token_state(each, loss, None)),
+        }
+        for each in token_texts(ids, model, 0, len(ids))
+    ]
+    return {"name": title.lower(), "input_ids": ids.tolist(), "tokens": tokens}

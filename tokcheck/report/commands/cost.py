@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from tokcheck.commands.cost import Costs
 from tokcheck.core.wording import dollars, listed
 from tokcheck.dataset.workload import training_files
-from tokcheck.report.layout import entry_lines, paragraph, table_lines
+from tokcheck.report.layout import entry_lines, grouped, paragraph, table_lines
 from tokcheck.report.lines import Line
-from tokcheck.report.money import billed_tokens, duration, span
 from tokcheck.report.records import as_json, overview_record
-from tokcheck.report.summary import count_entries, length_entry
+from tokcheck.report.summary.money import billed_tokens, duration, epoch_count, span
+from tokcheck.report.summary.overview import count_entries, length_entry
 from tokcheck.targets.pricing.estimate import Estimate, rate
 
 _HEADINGS = ("Option", "Training", "Time", "Price", "Epochs", "Tokens", "1,000 requests")
@@ -26,11 +24,9 @@ def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
     # A column that is empty says nothing, and one that is the same throughout goes above the table.
     is_alike = len(rows) > 1 and len({row[4:6] for row in rows}) == 1
     if is_alike:
-        epochs = costs.estimates[0].epochs
-        yield [f"For {epochs:g} epoch{'s' * (epochs != 1)}, which is {rows[0][5]} tokens:"]
-    kept = [
-        at for at in range(len(_HEADINGS)) if any(row[at] for row in rows) and not (is_alike and at in (4, 5))
-    ]
+        yield [f"For {epoch_count(costs.estimates[0])}, which is {rows[0][5]} tokens:"]
+    above = ("Epochs", "Tokens") if is_alike else ()
+    kept = [at for at, name in enumerate(_HEADINGS) if any(row[at] for row in rows) and name not in above]
     for spare in ("Price", "Epochs"):  # On a narrow terminal.
         if sum(2 + max(len(row[at]) for row in (_HEADINGS, *rows)) for at in kept) > width + 2:
             kept = [at for at in kept if _HEADINGS[at] != spare]
@@ -47,48 +43,34 @@ def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
 
 def _cells(estimate: Estimate) -> tuple[str, ...]:
     price = "" if estimate.price_per_million is None else f"{rate(estimate.price_per_million)}/M"
-    if estimate.price_per_hour_low is not None:
-        price = f"{span(rate, estimate.price_per_hour_low, estimate.price_per_hour_high, '-')}/h".replace(
-            "-$", "-"
-        )
-
-    def about(figure: str) -> str:
-        return (
-            f"about {figure}" if estimate.tokens_are_estimates and not figure.startswith("under") else figure
-        )
-
-    serving = estimate.inference_usd_per_thousand
-    money = "unknown" if estimate.usd_low is None else span(dollars, estimate.usd_low, estimate.usd_high)
+    if hourly := span(rate, estimate.price_per_hour_low, estimate.price_per_hour_high, "-"):
+        price = f"{hourly}/h".replace("-$", "-")
+    serving = span(dollars, estimate.inference_usd_per_thousand, None)
     return (
         estimate.label + " (won't fit)" * (estimate.fits_in_memory is False),
-        money,
-        "" if estimate.hours_low is None else span(duration, estimate.hours_low, estimate.hours_high),
+        span(dollars, estimate.usd_low, estimate.usd_high) or "unknown",
+        span(duration, estimate.hours_low, estimate.hours_high),
         price,
         f"{estimate.epochs:g}",
         billed_tokens(estimate),
-        "" if serving is None else about(dollars(serving)),
+        f"about {serving}" if estimate.tokens_are_estimates and serving.startswith("$") else serving,
     )
 
 
 def _shared(estimates: list[Estimate]) -> dict[str, list[str]]:
-    """Each assumption once, under the options that make it."""
-    holders: dict[str, list[str]] = {}
-    for estimate in estimates:
-        for assumption in estimate.assumptions:
-            holders.setdefault(assumption, []).append(estimate.label)
+    """Give each assumption once, under the options that make it."""
+    holders = grouped((assumption, each.label) for each in estimates for assumption in each.assumptions)
     groups = {
         tuple(each.label for each in estimates if each.gpu): "Every GPU",
         tuple(each.label for each in estimates): "Every option",
     }
-    by_labels: dict[str, list[str]] = {}
-    for assumption, labels in holders.items():
-        heading = (len(labels) > 1 and groups.get(tuple(labels))) or listed(labels, len(labels))
-        by_labels.setdefault(heading, []).append(assumption)
-    return by_labels
+    return grouped(
+        ((len(labels) > 1 and groups.get(tuple(labels))) or ", ".join(labels), assumption)
+        for assumption, labels in holders.items()
+    )
 
 
 def cost_json(costs: Costs) -> str:
     size = costs.work.size
-    document = overview_record(costs.outcome)
-    document |= {"parameters": size and size.parameters, "estimates": msgspec.to_builtins(costs.estimates)}
-    return as_json(document)
+    estimates = {"parameters": size and size.parameters, "estimates": costs.estimates}
+    return as_json(overview_record(costs.outcome) | estimates)

@@ -1,4 +1,4 @@
-"""The list of rules, and the page for one. Both come from the rules' own declarations."""
+"""The report of `tokcheck rules` is a list, or one rule's page. Both come from the rules' declarations."""
 
 import json
 import re
@@ -14,12 +14,11 @@ _SAMPLE_WIDTH = 300
 _SAMPLE_LINES = 4
 
 
-def rule_table(rules: Iterable[Rule[Any]], room: int) -> Iterator[Line]:
-    """Where a terminal has no `room` for the summaries beside the ids, they go below."""
-    listed = list(rules)
-    width = max(len(rule.id) for rule in listed)
+def rule_table(rules: list[Rule[Any]], room: int) -> Iterator[Line]:
+    """List the rules. Where a terminal has no `room` for a summary beside its id, it goes below."""
+    width = max(len(rule.id) for rule in rules)
     is_narrow = room < 120 and sys.stdout.isatty()
-    for rule in listed:
+    for rule in rules:
         severity = f"{rule.severity:<9}", SEVERITY_STYLES[rule.severity]
         fix = f"{rule.fix} fix" if rule.fix else ""
         line: Line = [(f"{rule.id:<{width + 2}}", "bold"), severity, (f"{fix:<12}", "green")]
@@ -27,12 +26,7 @@ def rule_table(rules: Iterable[Rule[Any]], room: int) -> Iterator[Line]:
 
 
 def rule_page(rule: Rule[Any], width: int) -> Iterator[Line]:
-    yield [
-        (rule.id, "bold"),
-        " (",
-        (rule.severity, SEVERITY_STYLES[rule.severity]),
-        f", {traits(rule)})",
-    ]
+    yield [(rule.id, "bold"), " (", (rule.severity, SEVERITY_STYLES[rule.severity]), f", {traits(rule)})"]
     for paragraph in (rule.summary, *rule.explanation.split("\n\n"), f"What to do: {rule.hint}"):
         yield []
         for line in textwrap.wrap(paragraph, min(width, 100), break_on_hyphens=False):
@@ -51,6 +45,7 @@ def _record(rule: Rule[Any]) -> dict[str, Any]:
 
 
 def escaped(text: str) -> str:
+    """Escape text for Markdown, outside its spans of code."""
     return re.sub(r"`[^`]*`|[<|&\\]", lambda match: match[0] if match[0][0] == "`" else f"\\{match[0]}", text)
 
 

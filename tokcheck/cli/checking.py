@@ -1,0 +1,115 @@
+"""The commands that report findings: lint, fix and prepare."""
+
+from pathlib import Path
+from typing import Any
+
+from tokcheck.cli.command import command
+from tokcheck.cli.options import (
+    INFERENCE,
+    LOCAL_WORK,
+    OUTPUT,
+    OVERWRITE,
+    PATHS,
+    option,
+    paths_argument,
+    setting_flags,
+    switch,
+)
+from tokcheck.cli.shared import configured, execute, preloading
+from tokcheck.core.errors import TokcheckError
+from tokcheck.core.finding import fixes_for
+from tokcheck.report.formats import implied_by
+from tokcheck.report.progress import TerminalObserver
+
+_CHECKING = ("Model", "Input", "Rules", "Report")
+_UNSAFE = switch("--unsafe", "Apply the unsafe fixes too.")
+
+
+@command(
+    PATHS,
+    option(
+        "--from-config",
+        "FILE",
+        "Check the job that a TRL, Axolotl or LLaMA-Factory config describes.",
+        type=Path,
+    ),
+    option("--output -o", "FILE", "Write the report here. Its ending can give the format.", type=Path),
+    option("--write-baseline", "FILE", "Record today's findings, for --baseline to accept."),
+    *setting_flags(*_CHECKING, "terms", "Cost", "Work", without=INFERENCE),
+)
+@preloading
+def lint(from_config: Path | None, output: Path | None, write_baseline: str | None, **flags: Any) -> int:
+    """Report what is wrong with a dataset, and its tokens and cost.
+
+    On a folder that `prepare` wrote, it also checks the files and the tokenizer against the manifest.
+
+    \b
+    Examples:
+      tokcheck lint data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct --max-length 1024
+      tokcheck lint --from-config train.yaml
+      tokcheck lint data.jsonl --output report.html
+    """
+    from tokcheck.cli.output import check_output, deliver
+    from tokcheck.commands.lint import lint
+    from tokcheck.engine.inputs import InMemoryInputs
+
+    flags["baseline"] = write_baseline or flags["baseline"]
+    output = None if output == Path("-") else output
+    if output:
+        check_output(output, write_baseline)
+        flags["format"] = flags["format"] or implied_by(output)
+    configuration, named = configured(flags), list(flags["paths"])
+    paths = named if from_config else configuration.paths_or(named)
+    inputs = InMemoryInputs().with_config(from_config, configuration, bool(paths))
+    with TerminalObserver() as observer:
+        outcome = lint(paths, configuration, observer, inputs, bool(write_baseline))
+    return deliver(outcome, output)
+
+
+@command(
+    paths_argument("JSON, CSV, TSV or text files, folders or globs. Default: `paths` in the config."),
+    switch("--diff", "Show each edit, and change nothing."),
+    _UNSAFE,
+    *setting_flags(*_CHECKING, *LOCAL_WORK),
+)
+@preloading
+def fix(diff: bool, unsafe: bool, **flags: Any) -> int:
+    """Apply fixes in place, then lint the result.
+
+    Everything but the edits stays byte for byte. A row that --unsafe removes is saved in FILE.rejects.jsonl.
+
+    \b
+    Example:
+      tokcheck fix data.jsonl --diff
+    """
+    from tokcheck.cli.output import deliver
+    from tokcheck.commands.fix import fix
+
+    return deliver(execute(fix, flags, fixes_for(unsafe), diff))
+
+
+@command(
+    PATHS,
+    OUTPUT,
+    OVERWRITE,
+    switch("--no-fix", "Apply no fixes."),
+    _UNSAFE,
+    *setting_flags(*_CHECKING, "Dataset", "Cost", "Work", without=("fail_on", "baseline", *INFERENCE)),
+)
+@preloading
+def prepare(output: Path, overwrite: bool, no_fix: bool, unsafe: bool, **flags: Any) -> int:
+    """Write a cleaned, tokenized dataset, or a file to upload.
+
+    Safe fixes are applied. Rows with errors, and duplicates, go to rejects.jsonl with their reasons.
+
+    \b
+    Examples:
+      tokcheck prepare data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct -o prepared
+      tokcheck prepare data.csv -m gemini-2.5-flash --test-size 10% -o upload
+    """
+    from tokcheck.cli.output import deliver
+    from tokcheck.commands.prepare import prepare
+
+    if no_fix and unsafe:
+        raise TokcheckError("--no-fix and --unsafe contradict each other: give one.")
+    return deliver(execute(prepare, flags, output, frozenset() if no_fix else fixes_for(unsafe), overwrite))

@@ -1,0 +1,1 @@
+"""The reports of the commands that list no findings, a file for each."""

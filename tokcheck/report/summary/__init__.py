@@ -1,0 +1,1 @@
+"""The summary that follows the findings: labelled entries, and the verdict."""
