@@ -213,6 +213,7 @@ print(json.dumps([report.summary.rows, len(dataset), os.times().children_user > 
 """
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_runs_once_and_hears_nothing(tmp_path):
     rows = text_rows(f"{n}: {text}" for n in range(20) for text in manual_texts())
     assert write("big.jsonl", rows).stat().st_size > 3 << 20

@@ -176,6 +176,7 @@ def test_paths_are_from_the_root_of_the_repository(tokcheck, monkeypatch):
     assert {each["location"]["path"] for each in issues} == {"sets/v1/a.jsonl"}
 
 
+@pytest.mark.slow
 def test_sarif_keeps_to_githubs_limits_and_keeps_the_error(report):
     text = report([*flawed_rows(12_600), {"text": ""}], "sarif", "--max-findings", 0).out
     assert (len(results_in(text)), len(gzip.compress(text.encode(), 1)) < 10_000_000) == (25_000, True)

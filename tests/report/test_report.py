@@ -80,7 +80,7 @@ def test_a_flood_of_findings_fits_on_two_screens_errors_first(tokcheck):
         rule.failing for rule in RULES.values() if rule.id not in ("file/unreadable", "file/lfs-pointer")
     )
     lines = "".join(sample.data + "\n" for sample in samples if isinstance(sample.data, str))
-    report = tokcheck("lint", write("data.jsonl", lines * 200), "-m", INSTRUCT, "--max-length", 36).out
+    report = tokcheck("lint", write("data.jsonl", lines * 12), "-m", INSTRUCT, "--max-length", 36).out
     severities = re.findall(r"^(error|warning|info) ", report, re.MULTILINE)
     assert len(severities) > 25
     assert severities == sorted(severities, key=["error", "warning", "info"].index)

@@ -1,1 +1,1 @@
-"""The Python interface. `tokcheck` itself exports all that is public."""
+"""This package implements the Python interface. `tokcheck` itself exports all that is public."""

@@ -1,4 +1,4 @@
-"""The functions `tokcheck.lint` and `tokcheck.prepare`, whose manual is docs/python.md."""
+"""Run `lint` and `prepare` from a script. docs/python.md is the manual."""
 
 import os
 import tempfile

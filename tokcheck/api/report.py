@@ -1,4 +1,4 @@
-"""The report that `lint` and `prepare` return, and the error that it can raise."""
+"""`lint` and `prepare` return a report, which can raise its errors."""
 
 import html
 import json

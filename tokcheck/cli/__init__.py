@@ -1,1 +1,1 @@
-"""The command line. A command imports what it needs only when it runs, which keeps start-up short."""
+"""This is the command line. A command imports what it needs when it runs, to keep start-up short."""

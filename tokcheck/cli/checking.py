@@ -1,4 +1,4 @@
-"""The commands that report findings: lint, fix and prepare."""
+"""Declare the commands that report findings: lint, fix and prepare."""
 
 from pathlib import Path
 from typing import Any

@@ -14,6 +14,8 @@ _FLAG_WIDTH = 24
 
 
 class Command(click.Command):
+    """A command checks its arguments for common mistakes, and lists its flags under headings."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:  # Click parses resiliently when it completes a word.
             check_arguments(args, [flag for each in self.params if not each.multiple for flag in each.opts])

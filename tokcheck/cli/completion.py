@@ -1,4 +1,4 @@
-"""Shell completion: the values that a shell offers, and the script that makes it ask for them."""
+"""Offer values to a shell, and install the script that makes it ask for them."""
 
 import subprocess
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""The command that writes a first config."""
+"""Declare the command that writes a first config."""
 
 import os
 from pathlib import Path

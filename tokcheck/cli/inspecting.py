@@ -1,4 +1,4 @@
-"""The commands that only describe something: show, stats, cost and rules."""
+"""Declare the commands that only describe something: show, stats, cost and rules."""
 
 import re
 from functools import partial

@@ -1,4 +1,4 @@
-"""The entry point: the list of commands, and the exit status for each way in which a run can end."""
+"""The entry point lists the commands, and gives an exit status to each way in which a run can end."""
 
 import contextlib
 import errno

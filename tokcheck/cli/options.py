@@ -1,4 +1,4 @@
-"""The parameters that commands share, and the flag of each setting."""
+"""Declare the parameters that commands share, and the flag of each setting."""
 
 import math
 from pathlib import Path
@@ -21,11 +21,11 @@ _DEFAULTS = flattened(FileSettings())
 
 
 class SettingFlag(click.Option):
-    """A flag that overrides a setting. Its value stays text, which the configuration checks."""
+    """A setting's flag takes its value as text, which the configuration checks as it does a variable's."""
 
 
 class NumberRange(click.FloatRange):
-    """A range of numbers that refuses NaN, which passes Click's comparisons."""
+    """This range also refuses NaN, which passes Click's comparisons."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         if math.isnan(number := super().convert(value, param, ctx)):

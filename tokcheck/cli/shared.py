@@ -1,4 +1,4 @@
-"""The steps that commands share: configure, preload the model, run, and print a report."""
+"""Commands share these steps: configure, preload the model, run, and print a report."""
 
 from collections.abc import Callable, Iterable
 from functools import wraps

@@ -1,4 +1,4 @@
-"""The commands about vocabulary: terms, compare, and `vocab` with extend, sweep and train."""
+"""Declare the commands about vocabulary: terms, compare, and `vocab` with extend, sweep and train."""
 
 import re
 from pathlib import Path

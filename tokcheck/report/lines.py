@@ -20,7 +20,7 @@ PIPED_WIDTH = 100
 
 
 class Prose(Line):
-    """A line that a terminal wraps between words. Piped, it stays whole, so that grep finds all of it."""
+    """Prose is a line that a terminal wraps between words. Piped, it stays whole, for grep to find."""
 
 
 def report_width() -> int:

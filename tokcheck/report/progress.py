@@ -24,7 +24,7 @@ class SilentObserver(ExitStack):
 
 
 class TerminalObserver(ExitStack):
-    """This shows a bar once the work has proved slow: on a terminal, or wherever a script asks for it."""
+    """Show a bar once the work has proved slow: on a terminal, or wherever a script asks for it."""
 
     def __init__(self, is_asked_for: bool = False) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""The reports of the commands that list no findings, a file for each."""
+"""Each command that lists no findings has its report here."""

@@ -1,4 +1,4 @@
-"""The report of `tokcheck cost`."""
+"""Present the result of `tokcheck cost` as text or JSON."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The report of `tokcheck stats`."""
+"""Present the result of `tokcheck stats` as text or JSON."""
 
 import dataclasses
 from collections.abc import Iterator

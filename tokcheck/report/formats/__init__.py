@@ -1,4 +1,4 @@
-"""The formats of the report of `lint`, `fix` and `prepare`. Each file here is one, under the file's name.
+"""Each file here is a format of the report of `lint`, `fix` and `prepare`, under the file's name.
 
 A format has `render(outcome) -> str`. It may have `ENDINGS`, by which --output implies it, and `HASH_SIGN`,
 its way to spell a # that must not act as a command to a CI runner.

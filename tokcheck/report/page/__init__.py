@@ -1,1 +1,1 @@
-"""The parts of the HTML report: its template, styles and script, its charts and its sample rows."""
+"""The HTML report is made of these parts: a template, styles, a script, charts and sample rows."""

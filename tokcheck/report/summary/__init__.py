@@ -1,1 +1,1 @@
-"""The summary that follows the findings: labelled entries, and the verdict."""
+"""The summary follows the findings. It has labelled entries, and the verdict."""

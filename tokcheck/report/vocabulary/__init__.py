@@ -1,1 +1,1 @@
-"""The reports of the commands about vocabulary."""
+"""Each command about vocabulary has its report here."""

@@ -1,4 +1,4 @@
-"""The report of `tokcheck compare`."""
+"""Present the result of `tokcheck compare` as text or JSON."""
 
 from collections.abc import Iterator
 from itertools import accumulate

@@ -1,4 +1,4 @@
-"""The report of `tokcheck vocab extend`."""
+"""Present the result of `tokcheck vocab extend` as text or JSON."""
 
 import shlex
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The report of `tokcheck vocab sweep`."""
+"""Present the result of `tokcheck vocab sweep` as text or JSON."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The report of `tokcheck terms`."""
+"""Present the result of `tokcheck terms` as text or JSON."""
 
 from collections.abc import Iterator
 from typing import Any

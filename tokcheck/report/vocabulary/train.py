@@ -1,4 +1,4 @@
-"""The report of `tokcheck vocab train`."""
+"""Present the result of `tokcheck vocab train` as text or JSON."""
 
 from collections.abc import Iterator
 
