@@ -1,1 +1,1 @@
-"""The command line: a thin file per command."""
+"""This is the command line. A command imports what it needs when it runs, to keep start-up short."""

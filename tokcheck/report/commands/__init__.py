@@ -1,0 +1,1 @@
+"""Each command that lists no findings has its report here."""

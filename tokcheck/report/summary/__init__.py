@@ -1,0 +1,1 @@
+"""The summary follows the findings. It has labelled entries, and the verdict."""
