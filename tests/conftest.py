@@ -5,11 +5,9 @@ import signal
 import sys
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
 from pathlib import Path
 
 import pytest
-import typer.main
 from helpers import CHECKOUT, read_lines, write
 
 from tokcheck.cli.main import run
@@ -40,7 +38,7 @@ def _ctrl_c_works():
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_set_up():
-    """Parsing a tokenizer and building the commands each take longer than most of the runs here."""
+    """Parsing a tokenizer takes longer than most of the runs here."""
     loaded = {}
 
     def load_once(spec):
@@ -54,7 +52,6 @@ def _shared_set_up():
     gc.freeze()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tokcheck.model.model.load_backend", load_once)
-        patch.setattr("typer.main.get_command", cache(typer.main.get_command))
         yield
 
 

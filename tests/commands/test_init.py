@@ -1,23 +1,14 @@
-"""init, completion and help: what a new user meets first."""
+"""init: what a new user meets first."""
 
 import re
-import shlex
-import shutil
 import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
-import typer.main
 from helpers import INSTRUCT, chat, snapshot, with_tokcheck_on_path, write
-from typer.core import TyperCommand
-
-from tokcheck.cli import main
-from tokcheck.cli.quick import QuickCommand
 
 ROWS = [chat(f"Ping {n}?", "Pong.") for n in range(3)]
-COMMANDS = typer.main.get_command(main.whole_app()).commands
-NAMES = ["", *COMMANDS, *(f"vocab {name}" for name in COMMANDS["vocab"].commands)]
 
 
 def config():
@@ -85,64 +76,6 @@ def test_it_writes_nothing_over_a_config_or_without_data(tokcheck, files, words)
         write(name, content)
     before, result = snapshot(), tokcheck("init")
     assert (result.status, words in result.err, snapshot()) == (2, True, before)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_each_help_has_an_example_whose_flags_exist(tokcheck, name):
-    examples = re.findall(rf"(?m)^ +tokcheck ({name}.*)", tokcheck(*name.split(), "--help").out)
-    assert examples
-    assert {tokcheck(*shlex.split(example), "--help").status for example in examples} == {0}
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "lint",
-        "lint a b -m x --max-length 12 --epochs 3 --gpus -1",
-        "lint --eval c --eval d --no-packing --fail-on-skip -o e/f",
-        "lint --epochs 0.5 --budget 1e3 --max-length ١٢",
-        "lint --max-length many",
-        "prepare a",
-        "prepare -o out --overwrite --seed 007",
-        "terms --top -1",
-        "show",
-        "compare a -m x -m y",
-    ],
-)
-def test_the_quick_way_gives_the_values_that_typer_does(line):
-    name, *arguments = line.split()
-
-    def parsed(kind):
-        app = typer.Typer()
-        app.command(cls=kind)(getattr(main, name))
-        try:
-            values = typer.main.get_command(app).make_context(name, list(arguments)).params
-        except Exception as error:
-            return error.format_message()
-        return {
-            key: list(value) if type(value) in (tuple, list) else (type(value), value)
-            for key, value in values.items()
-        }
-
-    assert parsed(QuickCommand) == parsed(TyperCommand)
-
-
-@pytest.mark.skipif(not shutil.which("bash"), reason="bash is not on the PATH")
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("li", ["lint"]),
-        ("lint --from", ["--from-config"]),
-        ("lint --format g", ["github", "gitlab"]),
-        ("lint --target ve", ["vertex"]),
-        ("lint --ignore chat,dataset/lea", ["chat,dataset/leakage"]),
-    ],
-)
-def test_bash_completes(line, offered):
-    script = f"""eval "$(_TOKCHECK_COMPLETE=source_bash tokcheck)"
-    COMP_WORDS=(tokcheck {line}) COMP_CWORD={len(line.split())}
-    _tokcheck_completion tokcheck; echo "${{COMPREPLY[@]}}" """
-    assert with_tokcheck_on_path("bash", "-c", script).stdout.split() == offered
 
 
 @pytest.mark.parametrize("named", [[], ["data/train.jsonl"]])

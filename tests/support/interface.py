@@ -10,11 +10,10 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-import typer.main
 from helpers import CHECKOUT, INSTRUCT, manual_texts, text_rows, write
 
 import tokcheck
-from tokcheck.cli.main import run, whole_app
+from tokcheck.cli.main import app, run
 from tokcheck.core.settings.declared import OPTIONS, literal_choices
 from tokcheck.core.shipped import shipped_targets
 from tokcheck.engine.rules import RULES
@@ -43,7 +42,7 @@ def names():
     """It writes to the working directory."""
     write("data.jsonl", text_rows(["Xylotrim  helps.", "Take Xylotrim.", *manual_texts()[:60]]))
     return {
-        **dict(_flags(typer.main.get_command(whole_app()), "tokcheck")),
+        **dict(_flags(app, "tokcheck")),
         "config": [name for name, option in OPTIONS.items() if option.only_in != "flags"],
         "choices": [f"{name}={choice}" for name in OPTIONS for choice in literal_choices(name)],
         "formats": FORMATS,
