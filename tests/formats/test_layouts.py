@@ -1,4 +1,4 @@
-"""Layouts that spreadsheets, pandas and public datasets have, and columns that a shape would leave out."""
+"""Read the layouts of spreadsheets, pandas and public datasets, and report columns that are left out."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Columns that flags name."""
+"""Build examples from the columns that flags name."""
 
 import pytest
 from helpers import (

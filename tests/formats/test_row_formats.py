@@ -1,4 +1,4 @@
-"""One dataset gives the same ids in every shape that can express it."""
+"""One dataset gives the same ids in every row format that can express it."""
 
 import json
 
@@ -80,16 +80,16 @@ CONVERSATIONS = [
 ]
 
 
-def ids_of(turns, **options):
+def expected_ids(turns, **options):
     return auto_tokenizer(INSTRUCT).apply_chat_template(turns, return_dict=False, **options)
 
 
 @pytest.mark.parametrize("name", ["lines.jsonl", "array.json", "repr.csv", "book.xlsx", "table.parquet"])
 @pytest.mark.parametrize(("shape", "row"), CONVERSATIONS)
-def test_every_shape_gives_the_trainers_ids(prepare, shape, row, name):
+def test_every_row_format_gives_the_trainers_ids(prepare, shape, row, name):
     dataset, _, report = prepare(content(name, [row]), "-m", INSTRUCT, name=name)
     assert (report["files"][0]["shape"], report["findings"]) == (shape, [])
-    assert dataset[0]["input_ids"] == ids_of(TURNS)
+    assert dataset[0]["input_ids"] == expected_ids(TURNS)
     answers = [A2] if shape in ("KTO", "conversational prompt/completion") else [A1, A2]
     assert supervised_text(dataset[0], auto_tokenizer(INSTRUCT)) == [f"{each}<|im_end|>" for each in answers]
 
@@ -98,7 +98,7 @@ def test_every_shape_gives_the_trainers_ids(prepare, shape, row, name):
 def test_what_prepare_writes_needs_no_more_preparing(lint, prepare, shape, row):
     written = prepare([row])[0].to_list()
     report = lint(written, "-m", INSTRUCT).json
-    assert (report["findings"], report["summary"]["tokens"]) == ([], len(ids_of(TURNS)))
+    assert (report["findings"], report["summary"]["tokens"]) == ([], len(expected_ids(TURNS)))
 
 
 def test_the_verdict_says_when_prepare_is_needed(tokcheck):
@@ -194,7 +194,9 @@ def test_every_spelling_of_a_tool_call(prepare, form, name):
         content(name, [TOOL_ROWS[form]]), "-m", INSTRUCT, "--chat-template", template, name=name
     )
     assert report["findings"] == []
-    assert dataset[0]["input_ids"] == ids_of(TOOL_TURNS, tools=TOOLS, chat_template=template.read_text())
+    assert dataset[0]["input_ids"] == expected_ids(
+        TOOL_TURNS, tools=TOOLS, chat_template=template.read_text()
+    )
 
 
 @pytest.mark.parametrize(
@@ -249,7 +251,7 @@ def test_every_form_of_a_preference_pair(prepare, row, name):
     dataset, _, report = prepare(content(name, [row]), "-m", INSTRUCT, name=name)
     assert dataset.select_columns(["prompt", "chosen", "rejected"])[0] == PAIRS[0]
     assert "input_ids" not in dataset.column_names
-    lengths = [len(ids_of(PROMPT + answer)) for answer in (CHOSEN, REJECTED)]
+    lengths = [len(expected_ids(PROMPT + answer)) for answer in (CHOSEN, REJECTED)]
     assert (report["summary"]["tokens"], report["summary"]["lengths"]["max"]) == (sum(lengths), max(lengths))
     repeats_its_prompt = row.get("prompt") == Q2
     found = [each["rule"] for each in report["findings"]]
@@ -276,12 +278,12 @@ def test_a_plain_preference_pair(prepare, row):
 
 
 def test_the_longer_answer_is_held_to_the_limit(lint):
-    limit = len(ids_of(TURNS))
+    limit = len(expected_ids(TURNS))
     (finding,) = lint(PAIRS[:1], "-m", INSTRUCT, "--max-length", limit).json["findings"]
     assert (finding["rule"], finding["field"]) == ("length/answer-cut", "rejected[0].content")
 
 
-def test_a_fault_in_a_shared_prompt_is_found_once(lint):
+def test_an_error_in_a_shared_prompt_is_found_once(lint):
     assert lint([{"prompt": [user(" ")], "chosen": CHOSEN, "rejected": REJECTED}]).found == [
         ("row/empty-prompt", 1)
     ]
@@ -425,7 +427,7 @@ def test_one_bad_first_row_does_not_decide(lint):
     assert result.found == [("row/mixed-shapes", 1), ("chat/no-assistant", 5)]
 
 
-def test_fixes_reach_every_shape_and_spare_a_lesson(prepare):
+def test_fixes_reach_every_row_format_and_spare_a_lesson(prepare):
     rows = [
         {"instruction": "Name  a bird.", "input": "It’s nocturnal.", "output": "The  owl.", "id": "a  b"},
         {
@@ -497,7 +499,7 @@ JUNK = st.sampled_from(
 @pytest.mark.parametrize("name", ["lines.jsonl", "commas.csv"])
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
-def test_no_value_anywhere_in_a_row_can_crash_a_shape(tokcheck, name, data):
+def test_no_value_anywhere_in_a_row_can_crash_a_row_format(tokcheck, name, data):
     original = data.draw(st.sampled_from(ALL_ROWS))
     junk = data.draw(JUNK)
     rows = [original] * 2

@@ -1,4 +1,4 @@
-"""Where a pair of texts with no prompt column is split."""
+"""Check where a pair of texts with no prompt column is split."""
 
 import pytest
 from hypothesis import given

@@ -6,7 +6,7 @@ from tokcheck.formats.known.instructions import ALPACA, QUESTION_ANSWER
 from tokcheck.formats.known.plain import COMPLETION
 from tokcheck.formats.known.tokenized import TOKENIZED
 
-# A row can fit several of these. Among the shapes that TRL takes, this is TRL's own order.
+# A row can fit several of these. Among those that TRL takes, this is TRL's own order.
 _FIRST = (TOKENIZED, PREFERENCE, GEMINI_PREFERENCE, TINKER_PREFERENCE)
 _ANSWERED = (COMPLETION, SPLIT_CHAT, MESSAGES, SHAREGPT, GEMINI, ALPACA, QUESTION_ANSWER)
 

@@ -1,4 +1,4 @@
-"""Columns that a row's shape leaves out, although they look as if they were meant to be trained on."""
+"""Find columns that a row's format leaves out, although they look as if they were meant for training."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -16,13 +16,11 @@ from tokcheck.io.embedded import parse_structure
 
 _CHOICES = ("options", "choices", "optiona", "choicea", "opa")
 _ADDED = ("input", *ADDITIONS["context"])
-# The names that a part has in any shape.
+# The names that a part has in any row format.
 _NAMES = {
     "answer": (*ANSWERS, *COMPLETION.columns["answer"]),
     "prompt": ("instruction", *QUESTIONS),
-    "turns": tuple(
-        name for row_format in (MESSAGES, SHAREGPT, GEMINI) for name in row_format.columns["turns"]
-    ),
+    "turns": (*MESSAGES.columns["turns"], *SHAREGPT.columns["turns"], *GEMINI.columns["turns"]),
 }
 # The parts that hold what is trained on, and what a finding calls each.
 _CALLED = {
@@ -41,12 +39,12 @@ _ASKING = ("prompt", "system", *ADDITIONS)
 
 
 def competitors(view: View, keys: tuple[str, ...], used: RowFormat) -> list[RowError]:
-    """`keys` are those that are not null."""
+    """Report the columns that compete with those in use. `keys` are the ones that are not null."""
     return _left_out(view, keys, used) or second_columns(view, keys, used)
 
 
 def second_columns(view: View, keys: tuple[str, ...], used: RowFormat) -> list[RowError]:
-    """A column that has another name for one of the shape's parts, and another value."""
+    """Report a column that has another name for one of the format's parts, and another value."""
     for part, key in _aliases(keys, tuple(view.keys.items()), used):
         if _differs(view, part, key):
             taken = view.keys[part]
@@ -90,7 +88,7 @@ def _value(view: View, key: str) -> Any:
 
 
 def _is_asked(view: View, value: Any) -> bool:
-    """Whether the prompt that is trained on has all of its text."""
+    """Tell whether the prompt that is trained on holds all the text of a value."""
     asked = "".join(text for part in _ASKING for text in _wordings(view.get(part)))
     return all(text in asked for text in _wordings(value))
 

@@ -1,4 +1,4 @@
-"""How a shape says that a row cannot become an example."""
+"""A row format raises these errors when a row cannot become an example."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""A shape under the column names that a trainer's config gives it."""
+"""Apply a row format under the column names that a trainer's config gives."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,12 +10,14 @@ from tokcheck.formats.known.instructions import ALPACA
 from tokcheck.formats.known.plain import TEXT
 from tokcheck.formats.row_format import RowFormat, Spelling
 
-# A shape's part, and the column that holds it.
+# Each part of a row format, and the column that holds it.
 Named = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class TrainerColumns:
+    """These are the columns that a trainer reads."""
+
     needed: Named
     optional: Named = ()
     spelling: Spelling | None = None

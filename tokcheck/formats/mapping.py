@@ -1,4 +1,4 @@
-"""--system, --prompt, --answer and --text: examples built from whatever columns a file has."""
+"""Build examples from whatever columns --system, --prompt, --answer and --text name."""
 
 import json
 import re
@@ -34,24 +34,21 @@ _STEP = re.compile(r"[^.\[\]]+")
 _HINT = "Name a column that the rows have. Reach inside one as in meta.turns[0].text."
 
 
-class _MissingError(FormatError):
-    def __init__(self, flag: str, name: str, holder: Any, path: FieldPath) -> None:
-        where = f" in {format_path(path)}" if path else ""
-        message = f"{flag} names {quoted(name)}, and there is none{where}"
-        parts = [each.strip() for each in re.split("[,+]", name)]
-        if isinstance(holder, dict) and len(parts) > 1 and all(find_key(holder, each) for each in parts):
-            message += f". To join columns, write {joining(flag, parts)}"
-        elif isinstance(holder, dict):
-            match = nearest(name, list(holder)[:200])
-            message += (
-                f'. Did you mean "{match}"?' if match else f"; the keys are {listed(map(quoted, holder))}"
-            )
-        super().__init__(RowError(Cause.UNKNOWN_SHAPE, message, hint=_HINT))
+def _missing(flag: str, name: str, holder: Any, path: FieldPath) -> FormatError:
+    where = f" in {format_path(path)}" if path else ""
+    message = f"{flag} names {quoted(name)}, and there is none{where}"
+    parts = [each.strip() for each in re.split("[,+]", name)]
+    if isinstance(holder, dict) and len(parts) > 1 and all(find_key(holder, each) for each in parts):
+        message += f". To join columns, write {joining(flag, parts)}"
+    elif isinstance(holder, dict):
+        match = nearest(name, list(holder)[:200])
+        message += f'. Did you mean "{match}"?' if match else f"; the keys are {listed(map(quoted, holder))}"
+    return FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint=_HINT))
 
 
 @dataclass(frozen=True)
 class ColumnPattern:
-    """literals[0], the value of columns[0], literals[1], and so on."""
+    """A pattern is one flag's text: literals[0], the value of columns[0], literals[1], and so on."""
 
     flag: str
     literals: tuple[str, ...]
@@ -80,7 +77,7 @@ class ColumnPattern:
         return self.literals == ("", "")
 
     def roots(self, record: Record) -> list[str]:
-        """The record's keys that it reads."""
+        """List the record's keys that the pattern reads."""
         keys = (find_key(record, name) or find_key(record, _steps(name)[0]) for name in self.columns)
         return [key for key in keys if key is not None]
 
@@ -94,14 +91,11 @@ class ColumnPattern:
                 value = parsed[0]
                 view.record = view.record | {str(path[0]): value}
             key: str | int | None = find_key(value, step) if isinstance(value, dict) else None
-            if (
-                isinstance(value, list)
-                and re.fullmatch(r"-?\d{1,9}", step)
-                and -len(value) <= int(step) < len(value)
-            ):
+            is_index = isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step)
+            if is_index and -len(value) <= int(step) < len(value):
                 key = int(step) % len(value)
             if key is None:
-                raise _MissingError(self.flag, step, value, path)
+                raise _missing(self.flag, step, value, path)
             path, value = (*path, key), value[key]
         return path, value
 
@@ -123,8 +117,8 @@ class ColumnPattern:
         # The pattern's own words must not hide that the row has nothing to say.
         return Passage(text if not self.columns or any(part.text.strip() for part in parts) else "", parts)
 
-    def turns(self, view: View) -> tuple[FieldPath, Any] | None:
-        """Where it names a list of turns and not text."""
+    def turns(self, view: View) -> tuple[Any, FieldPath] | None:
+        """Give the turns and their path, if the pattern names a list of turns and not text."""
         if not self.is_bare:
             return None
         path, value = self.locate(view, self.columns[0])
@@ -132,7 +126,7 @@ class ColumnPattern:
             value = parsed[0]
             if is_turns(value):
                 view.record = view.record | {str(path[0]): value}
-        return (path, value) if is_turns(value) else None
+        return (value, path) if is_turns(value) else None
 
 
 def _steps(column: str) -> list[str]:
@@ -141,6 +135,8 @@ def _steps(column: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ColumnMapping:
+    """A mapping holds the patterns of the four flags, and is a row format if they name columns."""
+
     system: ColumnPattern | None = None
     prompt: ColumnPattern | None = None
     answer: ColumnPattern | None = None
@@ -162,7 +158,7 @@ class ColumnMapping:
 
     @property
     def patterns(self) -> list[ColumnPattern]:
-        """Those that decide the shape. --system alone only adds to the shape that a file has."""
+        """List the patterns that decide the row format. --system alone only adds to the one a file has."""
         return [each for each in (self.prompt, self.answer, self.text) if each]
 
     @property
@@ -174,13 +170,13 @@ class ColumnMapping:
         return list(dict.fromkeys(key for pattern in patterns for key in pattern.roots(record)))
 
     def settled(self, records: Iterable[Record]) -> "ColumnMapping":
-        """With --system told apart, by the file's first rows, into a column or the prompt itself."""
+        """Decide from a file's first rows whether --system is a column or the prompt itself."""
         system = self.system
         if not system or not system.is_bare:
             return self
         if any(map(system.roots, records)):
             return replace(self, system_may_lack=True)
-        # One word that names no column is more likely a slip, and then each row says so.
+        # One word that names no column is more likely a typo, and then each row says so.
         is_prose = " " in system.columns[0].strip() or not system.columns[0].isascii()
         return replace(self, system=ColumnPattern(system.flag, system.columns, ())) if is_prose else self
 
@@ -216,23 +212,22 @@ class ColumnMapping:
         turns = self.prompt and self.prompt.turns(view)
         has_answer = self.answer or "answer" in view.keys
         if not (self.prompt or "prompt" in view.keys) or not (has_answer or turns):
-            given, lacking = ("--prompt", "--answer") if self.prompt else ("--answer", "--prompt")
-            message = f"{given} needs {lacking} too; the keys are {listed(map(quoted, view.record))}"
+            present, lacking = ("--prompt", "--answer") if self.prompt else ("--answer", "--prompt")
+            message = f"{present} needs {lacking} too; the keys are {listed(map(quoted, view.record))}"
             raise FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint=_HINT))
         if not turns:
-            return exchange(
-                view, self.prompt.passage(view) if self.prompt else request(view), self._answer(view)
-            )
+            prompt = self.prompt.passage(view) if self.prompt else request(view)
+            return exchange(view, prompt, self._answer(view))
         chat = Chat(view)
-        chat.add_turns(turns[1], turns[0])
+        chat.add_turns(*turns)
         if not has_answer:
             return chat.finish()
-        prompt_turns = len(chat.messages)
+        chat.end_prompt()
         if answering := self.answer and self.answer.turns(view):
-            chat.add_turns(answering[1], answering[0])
+            chat.add_turns(*answering)
         else:
             chat.add_text("assistant", self._answer(view))
-        return chat.finish(prompt_turns)
+        return chat.finish()
 
     def _answer(self, view: View) -> Passage:
         return self.answer.passage(view) if self.answer else read_answer(view)

@@ -1,4 +1,4 @@
-"""A turn's content as a list of parts, in the spellings of OpenAI, Anthropic, Bedrock and Gemini."""
+"""Read content that is a list of parts, in the spellings of OpenAI, Anthropic, Bedrock and Gemini."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _BEDROCK_MEDIA = ("image", "video", "audio", "document")
 
 
 class ContentParts(Struct):
-    """What a list of parts holds, sorted into the places that a chat template looks."""
+    """This is what a list of parts holds, sorted into the places where a chat template looks."""
 
     content: list[dict[str, Any]] = field(default_factory=list)
     calls: list[dict[str, Any]] = field(default_factory=list)
@@ -29,7 +29,7 @@ class ContentParts(Struct):
 
     @property
     def joined(self) -> str | list[dict[str, Any]]:
-        """Text-only parts as one string. Parts that include media stay a list."""
+        """Join text-only parts into one string. Parts that include media stay a list."""
         return self.content if self.has_media else "".join(part["text"] for part in self.content)
 
 
@@ -88,9 +88,8 @@ def _add_tool_use(part: dict[str, Any], path: FieldPath, found: ContentParts) ->
         key = "response" if "response" in part else "content"
         message: Message = {"role": "tool", "content": _result(part.get(key), (*path, key), found)}
         call_id = part.get("tool_use_id") or part.get("toolUseId") or part.get("id")
-        message |= {
-            key: value for key, value in (("tool_call_id", call_id), ("name", part.get("name"))) if value
-        }
+        extras = {"tool_call_id": call_id, "name": part.get("name")}
+        message |= {name: value for name, value in extras.items() if value}
         found.results.append((message, Origin(path, (*path, key), path)))
     return kind in ("tool_use", "tool_result")
 
@@ -101,9 +100,7 @@ def _result(value: Any, path: FieldPath, found: ContentParts) -> Any:
             parts = read_parts(value, "tool", path)
             found.fields += parts.fields
             return parts.joined
-        texts = (
-            block["json"] if block.get("json") is not None else block.get("text", block) for block in value
-        )
+        texts = (each.get("text", each) if each.get("json") is None else each["json"] for each in value)
         text = "".join(map(as_text, texts))
     elif isinstance(value, dict) and len(value) == 1 and value.keys() <= {"content", "result", "output"}:
         text = as_text(*value.values())  # Gemini demands an object, so a plain result is wrapped in one.
@@ -114,7 +111,7 @@ def _result(value: Any, path: FieldPath, found: ContentParts) -> Any:
 
 
 def _media(part: dict[str, Any]) -> dict[str, Any] | None:
-    """As a typed part, which is how templates tell media from text."""
+    """Convert a media part into a typed one, by which templates tell it from text. Others give None."""
     if part.get("type"):
         return None if is_text_part(part) else part
     if key := _first_object(part, _BEDROCK_MEDIA):

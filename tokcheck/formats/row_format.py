@@ -1,13 +1,15 @@
-"""What a shape is, and the view of a row that its builder gets."""
+"""A row format names its columns, and builds an example from a view of a row that has them."""
 
 import html
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokcheck.core.edit import Replace
 from tokcheck.core.example import Example, Field, Record
@@ -18,7 +20,7 @@ from tokcheck.core.row import Cause, RowError
 from tokcheck.formats.errors import require_text
 from tokcheck.io.embedded import parse_structure
 
-# For each part that a shape needs, the names that its column may have. The first is the usual one.
+# For each part of a row format, the names that its column may have. The first is the usual one.
 Columns = dict[str, tuple[str, ...]]
 Loss = Literal["text", "completion", "turns", "exchange", "answers", "stored"]
 
@@ -26,7 +28,7 @@ _TYPOGRAPHY = re.compile(r"""[\s\0-\x1f\x7f-\x9f\xad\u200b-\u200f\u202a-\u202e\u
 
 
 class Passage(Struct, gc=False):
-    """Text for one turn, made of any number of a row's values."""
+    """A passage is the text for one turn, made of any number of a row's values."""
 
     text: str
     # Their roles are set by `fields_as`, but for those that are "data", which no fix may touch.
@@ -38,28 +40,18 @@ class Passage(Struct, gc=False):
 
     @staticmethod
     def joined(passages: list["Passage"]) -> "Passage":
-        """With a blank line between. Blank ones are left out, unless all are."""
+        """Join passages with a blank line between. Blank ones are left out, unless all are blank."""
         kept = [each for each in passages if each.text.strip()] or passages[:1]
-        return Passage(
-            "\n\n".join(each.text for each in kept), [part for each in kept for part in each.parts]
-        )
+        parts = [part for each in kept for part in each.parts]
+        return Passage("\n\n".join(each.text for each in kept), parts)
 
     def fields_as(self, role: str) -> list[Field]:
-        return [
-            Field(
-                part.path,
-                "data" if part.role == "data" else role,
-                part.text,
-                part.joined_start,
-                part.joined_end,
-            )
-            for part in self.parts
-        ]
+        return [replace(part, role="data" if part.role == "data" else role) for part in self.parts]
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a trainer's config says that turns are written."""
+    """A spelling is how a trainer's config says that turns are written."""
 
     role_key: str
     content_key: str
@@ -71,7 +63,7 @@ class Spelling:
 
 @dataclass(frozen=True)
 class FormatOptions:
-    """What shaping needs to know beyond the row."""
+    """These options are what a row format needs to know beyond the row."""
 
     has_cells: bool = False
     # A question and its answer become a conversation. Otherwise they become a prompt and a completion.
@@ -87,14 +79,16 @@ class FormatOptions:
 
 
 class View(Struct, gc=False):
+    """A view gives a builder the values of one row by part, and records what it finds."""
+
     record: Record
     # The row's own name for each part that it has.
     keys: dict[str, str]
     options: FormatOptions
-    # Those that do not prevent an example.
+    # The row errors that do not prevent an example.
     errors: list[RowError]
     # Set when the example is not what a trainer would make of the row.
-    reshaped: bool = False
+    converted: bool = False
 
     def path(self, part: str) -> FieldPath:
         return (self.keys[part],)
@@ -109,13 +103,13 @@ class View(Struct, gc=False):
         return Passage.of(self.path(part), self.text(part))
 
     def peek(self, part: str, fits: Callable[[Any], bool]) -> Any:
-        """The value, or the list or object that it holds as text if that `fits`."""
+        """Give the value, or the list or object that it holds as text if that `fits`."""
         value = self.get(part)
         parsed = parse_structure(value) if isinstance(value, str) else None
         return parsed[0] if parsed and fits(parsed[0]) else value
 
     def structure(self, part: str, fits: Callable[[Any], bool] = lambda value: True) -> Any:
-        """As `peek`, and the parsed value takes the place of its text, so that fixes can reach inside it."""
+        """Parse as `peek` does, and put the value in place of its text so that fixes can reach inside."""
         text = self.get(part)
         if not isinstance(text, str):
             return text
@@ -127,7 +121,7 @@ class View(Struct, gc=False):
         value, language = parsed
         self.record = self.record | {self.keys[part]: value}
         if self.options.has_cells:
-            self.reshaped = True
+            self.converted = True
         else:
             path = self.path(part)
             message = f'"{path[0]}" is stored as a {language} string'
@@ -138,9 +132,11 @@ class View(Struct, gc=False):
 
 @dataclass(frozen=True, eq=False)
 class RowFormat:
+    """A row format is one way of laying out an example in columns. Users know it as a shape."""
+
     name: str
     columns: Columns
-    # Raises ShapeError when there is no example to build.
+    # It raises FormatError when there is no example to build.
     build: Callable[[View], Example]
     loss: Loss
     # Further columns that reach the model.
@@ -149,21 +145,19 @@ class RowFormat:
     accepts: Callable[[View], bool] | None = None
     # TRL takes it, provided that each column has its usual name.
     native: bool = False
-    # That of the task whose examples it builds.
+    # The training method of the task whose examples it builds.
     method: str = "SFT"
     # The name to report in place of its own when a file has this optional part.
     variants: dict[str, str] = field(default_factory=dict)
 
     def bind(self, keys: Iterable[str], partly: bool = False) -> dict[str, str] | None:
-        """The key for each part. None when a needed one has none, unless `partly`."""
-        free = list(keys)
-        spellings = [spelling(key) for key in free]
+        """Find the key for each part. Give None if a needed part has none, unless `partly`."""
+        free = {key: spelling(key) for key in keys}
         bound = {}
         for part, names in (self.columns | self.optional).items():
-            at = next(filter(_is_found, (_find(name, free, spellings) for name in names)), None)
-            if at is not None:
-                bound[part] = free.pop(at)
-                spellings.pop(at)
+            if (key := _find(names, free)) is not None:
+                bound[part] = key
+                del free[key]
             elif part in self.columns and not partly:
                 return None
         return bound
@@ -171,17 +165,34 @@ class RowFormat:
     def has_usual_names(self, keys: dict[str, str]) -> bool:
         return all(key == (self.columns | self.optional)[part][0] for part, key in keys.items())
 
+    def view(self, record: Record, keys: tuple[str, ...], options: FormatOptions) -> View | None:
+        """View a record through those of its keys that are given, if they hold this format's parts."""
+        bound, converted = _binding(self, keys)
+        return None if bound is None else View(record, bound, options, [], converted)
+
+    def match(self, record: Record, keys: tuple[str, ...], options: FormatOptions) -> View | None:
+        """View a record as `view` does, if its values suit this format too."""
+        view = self.view(record, keys, options)
+        return view if view and (self.accepts is None or self.accepts(view)) else None
+
+
+@lru_cache(maxsize=4096)
+def _binding(row_format: RowFormat, keys: tuple[str, ...]) -> tuple[dict[str, str] | None, bool]:
+    """Find the key for each part, and tell whether a trainer would miss the parts under those keys."""
+    bound = row_format.bind(keys)
+    return bound, not (row_format.native and row_format.has_usual_names(bound or {}))
+
+
+def _find(names: tuple[str, ...], spellings: dict[str, str]) -> str | None:
+    """Find the key for the first name that has one. An exact key comes before another spelling of it."""
+    for name in names:
+        if name in spellings:
+            return name
+        if (wanted := spelling(name)) in spellings.values():
+            return next(key for key in spellings if spellings[key] == wanted)
+    return None
+
 
 def wording(text: str) -> str:
-    """The same for two copies of a text, also after the fixes have tidied only one of them."""
+    """Reduce a text to what its copies share, even after the fixes have tidied only one of them."""
     return _TYPOGRAPHY.sub("", unicodedata.normalize("NFKC", html.unescape(text)))
-
-
-def _find(name: str, keys: list[str], spellings: list[str]) -> int | None:
-    if name in keys:
-        return keys.index(name)
-    return spellings.index(spelling(name)) if spelling(name) in spellings else None
-
-
-def _is_found(index: int | None) -> bool:
-    return index is not None

@@ -1,4 +1,4 @@
-"""Tool definitions and calls, from each provider's spelling into the one that chat templates take."""
+"""Convert tool definitions and calls from each provider's spelling into the one that chat templates take."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def data_field(path: FieldPath, value: Any) -> Field:
 
 
 def require_objects(value: Any, path: FieldPath) -> list[dict[str, Any]]:
-    """A list of objects, or null for none."""
+    """Require a list of objects, or null for an empty one."""
     if value is not None and not isinstance(value, list):
         raise wrong_type(path, value, "a list")
     for index, item in enumerate(value or ()):
@@ -32,21 +32,21 @@ def require_objects(value: Any, path: FieldPath) -> list[dict[str, Any]]:
 
 
 def tool_call(call: Any, path: FieldPath) -> dict[str, Any]:
-    """Its arguments become an object, which is what most templates want."""
+    """Convert a tool call. Its arguments become an object, which is what most templates want."""
     if not isinstance(call, dict):
         raise wrong_type(path, call, "a tool call")
     function = unwrap_tool(call)
     arguments: Any = next((function[key] for key in ARGUMENT_KEYS if function.get(key) is not None), {})
     call_id = call.get("id") or call.get("toolUseId")
-    shaped = {
+    wrapped = {
         "type": "function",
         "function": {"name": require_text(function, "name", path), "arguments": as_object(arguments)},
     }
-    return {"id": call_id, **shaped} if call_id else shaped
+    return {"id": call_id, **wrapped} if call_id else wrapped
 
 
 def definitions(tools: list[dict[str, Any]], wrap_bare: bool, path: FieldPath) -> Iterator[dict[str, Any]]:
-    """`wrap_bare` is for the shapes that list a function without the {"type": "function"} around it."""
+    """Convert tool definitions. With `wrap_bare`, a bare function gets {"type": "function"} around it."""
     for index, tool in enumerate(tools):
         declared = tool.get("functionDeclarations") or tool.get("function_declarations")
         if declared:

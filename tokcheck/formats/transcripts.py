@@ -1,4 +1,4 @@
-"""Where the prompt ends in two texts that begin alike, as those of a pair with no prompt column do."""
+"""Find where the prompt ends in two texts that begin alike, as those of a pair with no prompt column do."""
 
 import os.path
 import re
@@ -26,7 +26,7 @@ _WORDS = re.compile(r"(?s).*[\s?!:;>\]。？！：；，、]")
 
 
 def prompt_length(one: str, other: str) -> int:
-    """Through the last speaker mark that the two share or, failing that, their last shared word."""
+    """Measure the prompt through the last speaker mark that the two share, or else their last shared word."""
     shared = len(os.path.commonprefix([one, other]))
     for marks in _MARKS:
         if found := list(marks.finditer(one, 0, shared)):
@@ -53,7 +53,7 @@ def _last_word_end(one: str, other: str, shared: int) -> int:
 
 
 def trl_prompt_length(one: str, other: str) -> int:
-    """TRL takes every character that the two begin with, less a space at the end."""
+    """Measure the prompt as TRL does: all that the two begin with, less a space at the end."""
     shared = os.path.commonprefix([one, other])
     return max(0, len(shared) - 1) if shared in (one, other) else len(shared.removesuffix(" "))
 
@@ -63,6 +63,6 @@ def has_answer_mark(text: str) -> bool:
 
 
 def ends_with_answer_mark(text: str) -> bool:
-    """Whether the assistant's last turn is blank."""
+    """Tell whether the assistant's last turn is blank."""
     marks = list(_ANSWER_MARK.finditer(text))
     return bool(marks) and text[marks[-1].end() :].strip() in _STOP_TOKENS

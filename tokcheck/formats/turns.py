@@ -12,10 +12,9 @@ from tokcheck.formats.row_format import Columns, Passage, View
 from tokcheck.formats.tools import data_field, definitions, require_objects, tool_call
 from tokcheck.io.embedded import parse_embedded, parse_structure
 
-SYSTEM: Columns = {"system": SYSTEM_KEYS}
 # What any conversation may have beside its turns.
 CHAT_EXTRAS: Columns = {
-    **SYSTEM,
+    "system": SYSTEM_KEYS,
     "tools": ("tools", "tool_config"),
     "functions": ("functions",),
     "template_kwargs": ("chat_template_kwargs",),
@@ -43,7 +42,7 @@ def canonical_role(role: str) -> str:
 
 
 class Chat:
-    """A conversation in the making. It begins with the row's system prompt, if there is one."""
+    """A chat gathers turns into a conversation. It begins with the row's system prompt, if there is one."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -51,8 +50,8 @@ class Chat:
         self.roles: list[str] = []
         self._origins: list[Origin] = []
         self._fields: list[Field] = []
-        self._misspelt = False
-        self._is_sharegpt = self._has_old_calls = False
+        self._prompt_turns: int | None = None
+        self._misspelt = self._is_sharegpt = self._has_old_calls = False
         if system := system_prompt(view):
             self.add_text("system", system)
         self._own_turns_from = len(self.messages)
@@ -61,27 +60,30 @@ class Chat:
         path = passage.parts[0].path if passage.parts else ()
         self._append({"role": role, "content": passage.text}, role, Origin(path, path, path))
         self._fields += passage.fields_as(role)
-        self._view.reshaped = True
+        self._view.converted = True
 
     def add_turns(self, turns: Any, path: FieldPath) -> None:
         if is_turn(turns) and path != ("messages",):
-            self._view.reshaped = True
+            self._view.converted = True
             self._add_turn(turns, path)
-            return
-        if not isinstance(turns, list):
+        elif not isinstance(turns, list):
             raise wrong_type(path, turns, "a list of messages")
-        if path[-1] == "conversations" and set(map(type, turns)) == {str}:  # LIMA's turns have no roles.
+        elif path[-1] == "conversations" and set(map(type, turns)) == {str}:  # LIMA's turns have no roles.
             for index, text in enumerate(turns):
                 self.add_text(("user", "assistant")[index % 2], Passage.of((*path, index), text))
-            return
-        for index, turn in enumerate(turns):
-            self._add_turn(turn, (*path, index))
+        else:
+            for index, turn in enumerate(turns):
+                self._add_turn(turn, (*path, index))
 
-    def finish(self, prompt_turns: int | None = None) -> Conversation:
+    def end_prompt(self) -> None:
+        """Set the turns so far apart as the prompt, which carries no loss."""
+        self._prompt_turns = len(self.messages)
+
+    def finish(self) -> Conversation:
         view = self._view
         plain = all(len(each) == 2 and type(each.get("content")) is str for each in self.messages)
         conversation = Conversation(self._fields, self.messages, tuple(self.roles), plain, self._misspelt)
-        conversation.origins, conversation.prompt_turns = self._origins, prompt_turns
+        conversation.origins, conversation.prompt_turns = self._origins, self._prompt_turns
         for part in ("tools", "functions"):
             if part in view.keys:
                 self.add_tools(conversation, _stored_tools(view, part), view.path(part))
@@ -95,7 +97,7 @@ class Chat:
         if listed := require_objects(stored, path):
             is_old = path[0] == self._view.keys.get("functions")
             tools = list(definitions(listed, is_old or self._is_sharegpt, path))
-            self._view.reshaped |= is_old or tools != listed
+            self._view.converted |= is_old or tools != listed
             conversation.tools = [*(conversation.tools or ()), *tools]
             conversation.fields.append(data_field(path, listed))
 
@@ -107,7 +109,7 @@ class Chat:
     def _add_turn(self, turn: Any, path: FieldPath) -> None:
         if type(turn) is not dict:
             raise wrong_type(path, turn, "a message object")
-        role_key, content_key = _key_of(turn, _ROLE_KEYS), _key_of(turn, _CONTENT_KEYS)
+        role_key, content_key = _choose_key(turn, _ROLE_KEYS), _choose_key(turn, _CONTENT_KEYS)
         spelling = self._view.options.spelling
         if spelling and spelling.role_key in turn:
             role_key = spelling.role_key
@@ -121,14 +123,12 @@ class Chat:
 
         message = turn
         self._is_sharegpt |= role_key.lower() == "from"
-        if (role_key, content_key) != ("role", "content") or (
-            role != written and (mapped or self._role_is_usual(role))
-        ):
-            rest = {key: value for key, value in turn.items() if key not in (role_key, content_key, "role")}
-            message = {"role": role, "content": turn.get(content_key)} | {
-                key: value for key, value in rest.items() if value is not None
-            }
-            self._view.reshaped = True
+        is_alias = role != written and (mapped or self._role_is_usual(role))
+        if is_alias or (role_key, content_key) != ("role", "content"):
+            taken = role_key, content_key, "role"
+            rest = {key: value for key, value in turn.items() if key not in taken and value is not None}
+            message = {"role": role, "content": turn.get(content_key)} | rest
+            self._view.converted = True
         if role == "call":
             self._add_calls(require_text(turn, content_key, path), origin)
             return
@@ -138,22 +138,22 @@ class Chat:
             self._view.options.system or self.messages[0]["content"] == message.get("content")
         ):
             self._drop_system_column()
-        if shaped := self._with_content(message, turn, role, origin):
-            self._append(shaped, role, origin)
+        if filled := self._with_content(message, turn, role, origin):
+            self._append(filled, role, origin)
 
     def _role_is_usual(self, role: str) -> bool:
-        """Whether the shape itself has other names for its roles, so that one of them is no mistake."""
+        """Tell whether the row format has its own names for roles, so that such a name is no mistake."""
         in_messages = self._view.keys.get("turns", "messages").strip().lower() == "messages"
         return not in_messages or role == "call" or (role == "tool" and self._has_old_calls)
 
     def _drop_system_column(self) -> None:
-        """The turns have a system prompt of their own, which it repeats or only stands in for."""
+        """Drop the system column, which only repeats or stands in for the system prompt in the turns."""
         for gathered in (self.messages, self.roles, self._origins, self._fields):
             gathered.clear()
         self._own_turns_from = 0
 
     def _with_content(self, message: Message, turn: Message, role: str, origin: Origin) -> Message | None:
-        """None when the turn was only a wrapper around tool results."""
+        """Fill in the content and calls of a message, or give None if it only wraps tool results."""
         path, content = origin.turn, message.get("content")
         for key in REASONING_KEYS:
             if message.get(key) is not None:
@@ -167,13 +167,12 @@ class Chat:
             message = {**message, "content": parts.joined}
             message |= {"reasoning_content": "\n\n".join(parts.reasoning)} if parts.reasoning else {}
             message |= {"tool_calls": parts.calls} if parts.calls else {}
-            self._view.reshaped |= message["content"] != content or bool(parts.calls or parts.reasoning)
+            self._view.converted |= message["content"] != content or bool(parts.calls or parts.reasoning)
             if parts.results and not parts.content and not parts.calls:
                 return None
         elif content is not None or not calls_tool(message):
-            self._fields.append(
-                Field(origin.content, role, require_text(turn, str(origin.content[-1]), path))
-            )
+            text = require_text(turn, str(origin.content[-1]), path)
+            self._fields.append(Field(origin.content, role, text))
 
         if calls := require_objects(turn.get("tool_calls"), (*path, "tool_calls")):
             self._fields.append(data_field((*path, "tool_calls"), calls))
@@ -183,7 +182,7 @@ class Chat:
             self._fields.append(data_field((*path, "function_call"), old_call))
             message = {key: value for key, value in message.items() if key != "function_call"}
             message["tool_calls"] = [*calls, tool_call(old_call, (*path, "function_call"))]
-            self._has_old_calls = self._view.reshaped = True
+            self._has_old_calls = self._view.converted = True
         return message
 
     def _add_calls(self, text: str, origin: Origin) -> None:
@@ -191,16 +190,12 @@ class Chat:
         parsed = parse_structure(written.strip().removeprefix("<tool_call>").removesuffix("</tool_call>"))
         if not parsed or not parsed[0]:
             raise wrong_type(origin.content, text, "a tool call in JSON")
-        calls = [
-            tool_call(each, origin.content) for each in (parsed[0] if type(parsed[0]) is list else parsed[:1])
-        ]
+        listed = parsed[0] if type(parsed[0]) is list else parsed[:1]
+        calls = [tool_call(each, origin.content) for each in listed]
         self._fields.append(Field(origin.content, "data", text))
         self._has_old_calls = True
-        if (
-            self.roles[-1:] == ["assistant"]
-            and not thought
-            and self._origins[-1].turn[:-1] == origin.turn[:-1]
-        ):
+        follows_answer = self.roles[-1:] == ["assistant"] and self._origins[-1].turn[:-1] == origin.turn[:-1]
+        if follows_answer and not thought:
             # Text and the calls that follow it are one answer.
             last = self.messages[-1]
             self.messages[-1] = {**last, "tool_calls": [*(last.get("tool_calls") or ()), *calls]}
@@ -216,8 +211,8 @@ def _with_parsed_arguments(call: dict[str, Any]) -> dict[str, Any]:
     return {**call, "function": {**function, "arguments": parse_embedded(text, fallback=text)}}
 
 
-def _key_of(turn: Message, names: tuple[str, ...]) -> str:
-    """The first of these that the turn fills in, or else the usual one."""
+def _choose_key(turn: Message, names: tuple[str, ...]) -> str:
+    """Choose the first of these keys that the turn fills in, or else the usual one."""
     for name in names:
         if turn.get(name) is not None:
             return name
@@ -226,6 +221,7 @@ def _key_of(turn: Message, names: tuple[str, ...]) -> str:
 
 
 def system_prompt(view: View) -> Passage | None:
+    """Read the system prompt that --system or the row's own column gives."""
     if view.options.system:
         return view.options.system(view)
     value = view.get("system")

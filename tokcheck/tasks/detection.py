@@ -1,9 +1,8 @@
-"""Settle a file's shape by majority, and give each row its example."""
+"""Settle a file's row format by majority, and give each row its example."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import islice
 
 from tokcheck.core.errors import nearest
@@ -33,13 +32,6 @@ _MAX_KEYS = 2000
 _HEADLESS_HINT = "Add a header such as question,answer, or map columns by position: --prompt 1 --answer 2."
 
 
-@lru_cache(maxsize=4096)
-def _bind(row_format: RowFormat, keys: tuple[str, ...]) -> tuple[dict[str, str], bool] | None:
-    """The key for each part, and whether a trainer would find the parts under those keys."""
-    bound = row_format.bind(keys)
-    return None if bound is None else (bound, row_format.native and row_format.has_usual_names(bound))
-
-
 def _filled(record: Record) -> tuple[str, ...]:
     # Null counts as absent, because exports of merged datasets fill every missing column with it.
     if None not in record.values():
@@ -47,31 +39,17 @@ def _filled(record: Record) -> tuple[str, ...]:
     return tuple([key for key, value in record.items() if value is not None][:_MAX_KEYS])
 
 
-def _view(
-    row_format: RowFormat, record: Record, keys: tuple[str, ...], options: FormatOptions
-) -> View | None:
-    """None unless the row has this shape."""
-    if (bound := _bind(row_format, keys)) is None:
-        return None
-    view = View(record, bound[0], options, [], not bound[1])
-    return view if row_format.accepts is None or row_format.accepts(view) else None
-
-
 def _first_fit(record: Record, options: FormatOptions) -> tuple[RowFormat, View] | None:
     keys = _filled(record)
-    return next(
-        (
-            (row_format, view)
-            for row_format in ROW_FORMATS
-            if (view := _view(row_format, record, keys, options))
-        ),
-        None,
-    )
+    for row_format in ROW_FORMATS:
+        if view := row_format.match(record, keys, options):
+            return row_format, view
+    return None
 
 
 @dataclass(frozen=True)
 class FormatRecognizer:
-    """It tells readers which records are rows: those of a known format, or with the mapped columns."""
+    """A recognizer tells readers which records are rows: those of a known format, or with mapped columns."""
 
     mapping: ColumnMapping
 
@@ -88,8 +66,8 @@ class FormatRecognizer:
         first = tuple(islice(names, _MAX_KEYS))
         if self.mapping.patterns and not self.maps_by_position:
             return self.mapping.roots(dict.fromkeys(first))
-        bound = next(filter(None, (_bind(row_format, first) for row_format in ROW_FORMATS)), None)
-        return list(bound[0].values()) if bound else []
+        views = (row_format.view({}, first, FormatOptions()) for row_format in ROW_FORMATS)
+        return next((list(view.keys.values()) for view in views if view), [])
 
     def is_example(self, record: Record) -> bool:
         row = Row(1, 1, b"", record)
@@ -103,13 +81,13 @@ def recognizer_for(settings: FileSettings) -> FormatRecognizer:
 
 @dataclass(frozen=True)
 class Converter:
-    """How the rows of one file become examples."""
+    """A converter turns the rows of one file into examples."""
 
     mapping: ColumnMapping
     options: FormatOptions
-    # The place of the file's shape in SHAPES, since a shape itself cannot be sent to a worker.
+    # The place of the file's format in ROW_FORMATS, since a row format cannot be sent to a worker.
     index: int | None = None
-    # The file's own names for the parts that most of its rows have, and the shape's name given those.
+    # The file's own names for the parts that most of its rows have, and the format's name given those.
     columns: tuple[str, ...] = ()
     name: str | None = None
     has_usual_names: bool = True
@@ -126,47 +104,37 @@ class Converter:
         is_headless: bool,
         layout: TrainerColumns | None = None,
     ) -> "Converter":
+        """Choose the row format from a file's first records: the flags', a trainer's, or the commonest."""
         mapping = mapping.settled(records)
         options = replace(options, system=mapping.system_prompt if mapping.system else None)
-        unsettled = Converter(mapping, options, is_headless=is_headless)
-        if row_format := mapping.row_format:
-            bound = (_bind(row_format, _filled(record)) for record in records[:1])
-            columns = [key for record in records[:1] for key in mapping.roots(record)]
-            columns += (key for each in bound if each for key in each[0].values())
-            unmapped = _first_fit(records[0], options) if records and mapping.prompt else None
-            extras = map(unmapped[1].keys.get, ADDITIONS) if unmapped else ()
-            return replace(
-                unsettled,
-                columns=tuple(dict.fromkeys(columns)),
-                name=row_format.name,
-                has_usual_names=False,
-                left_out=tuple(key for key in extras if key and key not in columns),
-            )
+        if mapping.row_format:
+            converter = Converter(mapping, options, None, (), mapping.row_format.name, False, is_headless)
+            return converter._with_mapped_columns(mapping.row_format, records[0]) if records else converter
 
         # Rows that lack a trainer's columns are read as usual, and a rule says that it would fail on them.
         if layout and 2 * sum(map(layout.fits, records)) > len(records):
-            columns = [name for _, name in layout.parts if any(name in record for record in records)]
+            columns = tuple(name for _, name in layout.parts if any(name in record for record in records))
             options = replace(options, spelling=layout.spelling, only_chat=True)
-            return Converter(
-                mapping, options, None, tuple(columns), format_for(layout).name, False, layout=layout
-            )
+            return Converter(mapping, options, None, columns, format_for(layout).name, False, layout=layout)
 
         fits = list(filter(None, (_first_fit(record, options) for record in records)))
         if not fits:
-            return unsettled
+            return Converter(mapping, options, is_headless=is_headless)
         votes = Counter(row_format for row_format, _ in fits)
-        row_format = max(ROW_FORMATS, key=lambda each: votes[each])
-        parts = Counter(item for each, view in fits if each is row_format for item in view.keys.items())
-        usual = dict(item for item, times in parts.items() if 2 * times > votes[row_format])
-        name = next((name for part, name in row_format.variants.items() if part in usual), row_format.name)
-        columns = list(dict.fromkeys(key for _, key in parts))
-        return Converter(
-            mapping,
-            options,
-            ROW_FORMATS.index(row_format),
-            tuple(columns),
-            name,
-            row_format.has_usual_names(usual),
+        winner = max(ROW_FORMATS, key=lambda each: votes[each])
+        parts = Counter(item for each, view in fits if each is winner for item in view.keys.items())
+        usual = dict(item for item, times in parts.items() if 2 * times > votes[winner])
+        name = next((name for part, name in winner.variants.items() if part in usual), winner.name)
+        columns, index = tuple(dict.fromkeys(key for _, key in parts)), ROW_FORMATS.index(winner)
+        return Converter(mapping, options, index, columns, name, winner.has_usual_names(usual))
+
+    def _with_mapped_columns(self, row_format: RowFormat, record: Record) -> "Converter":
+        bound = row_format.bind(_filled(record)) or {}
+        columns = tuple(dict.fromkeys([*self.mapping.roots(record), *bound.values()]))
+        unmapped = _first_fit(record, self.options) if self.mapping.prompt else None
+        extras = map(unmapped[1].keys.get, ADDITIONS) if unmapped else ()
+        return replace(
+            self, columns=columns, left_out=tuple(key for key in extras if key and key not in columns)
         )
 
     @property
@@ -176,7 +144,7 @@ class Converter:
         return self.mapping.row_format or (None if self.index is None else ROW_FORMATS[self.index])
 
     def convert_rows(self, rows: Iterable[Row]) -> None:
-        """Give each parsed row its example, or the faults that prevent one."""
+        """Give each parsed row its example, or the row errors that prevent one."""
         expected, is_mapped = self.row_format, bool(self.mapping.patterns)
         for row in rows:
             row.example, row.tokens, row.sequences = None, None, ()
@@ -194,14 +162,14 @@ class Converter:
                 errors.append(error.error)
             else:
                 # A cell that was parsed in an earlier round of fixes no longer shows it.
-                if view.reshaped or row.consumed is not None:
+                if view.converted or row.consumed is not None:
                     row.consumed = () if is_mapped else tuple(view.keys.values())
             if view and view.record is not row.record:
                 row.revise(view.record)
             row.errors = (*row.parse_errors, *errors)
 
     def _lacks_a_value(self, row: Row) -> bool:
-        """A formula with no saved value is a fault only in a column that is trained on."""
+        """Tell whether a column that is trained on has an unsaved formula, and forget those elsewhere."""
         trained = {*self.columns, *self.mapping.roots(row.record or {})}
         row.errors = row.parse_errors = tuple(
             error
@@ -212,7 +180,7 @@ class Converter:
 
     def _choose(self, record: Record, expected: RowFormat | None) -> tuple[RowFormat, View]:
         keys = _filled(record)
-        if expected and (view := _view(expected, record, keys, self.options)):
+        if expected and (view := expected.match(record, keys, self.options)):
             if (len(keys) > len(view.keys) or "system" in view.keys) and not self.layout:
                 view.errors += self._competitors(view, keys, expected)
             return expected, view
@@ -221,12 +189,12 @@ class Converter:
                 message = f'A "{found[0].name}" row in a file of "{expected.name}" rows'
                 found[1].errors.append(RowError(Cause.OTHER_SHAPE, message))
             return found
-        # Nothing fits whole. A shape whose columns are there, if only as null, can say what is wrong.
+        # Nothing fits whole. A format whose columns are there, if only as null, can say what is wrong.
         keys = tuple(record)[:_MAX_KEYS]
         for row_format in filter(None, (expected, *ROW_FORMATS)):
-            bound = _bind(row_format, keys)
-            if bound and (row_format is expected or _view(row_format, record, keys, self.options)):
-                return row_format, View(record, bound[0], self.options, [], not bound[1])
+            fit = row_format.view if row_format is expected else row_format.match
+            if view := fit(record, keys, self.options):
+                return row_format, view
         raise FormatError(self._lacking(record, expected))
 
     def _competitors(self, view: View, keys: tuple[str, ...], row_format: RowFormat) -> list[RowError]:
@@ -240,6 +208,7 @@ class Converter:
         return second_columns(view, tuple([key for key in keys if key not in named]), row_format)
 
     def _lacking(self, record: Record, expected: RowFormat | None) -> RowError:
+        """Explain why a record fits no row format."""
         keys = listed(map(quoted, record))
         row_format = expected or COMPLETION
         bound = row_format.bind(list(record)[:_MAX_KEYS], partly=True) or {}
@@ -257,9 +226,8 @@ class Converter:
             message = f"The row has {keys}, and not {quoted(missing[0])} as the others do"
             return RowError(Cause.UNKNOWN_SHAPE, message, hint="Add it, or remove the row.")
         if self.is_headless:
-            return RowError(
-                Cause.UNKNOWN_SHAPE, "The table has no header to name its columns", hint=_HEADLESS_HINT
-            )
+            message = "The table has no header to name its columns"
+            return RowError(Cause.UNKNOWN_SHAPE, message, hint=_HEADLESS_HINT)
         if not record:
             return RowError(Cause.UNKNOWN_SHAPE, "The row has no keys")
         message = f"No known shape has the keys {keys}"
@@ -267,6 +235,5 @@ class Converter:
             if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in _EVERY_NAME:
                 return RowError(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
         flags = likely_flags(list(record)[:50])
-        return RowError(
-            Cause.UNKNOWN_SHAPE, message, hint=flags and f"Say which columns to train on, as in {flags}."
-        )
+        hint = flags and f"Say which columns to train on, as in {flags}."
+        return RowError(Cause.UNKNOWN_SHAPE, message, hint=hint)

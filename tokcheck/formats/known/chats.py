@@ -1,4 +1,4 @@
-"""Shapes that are lists of turns."""
+"""These row formats hold lists of turns."""
 
 from typing import Any
 
@@ -11,12 +11,8 @@ from tokcheck.formats.turns import CHAT_EXTRAS, Chat, is_list_of_objects
 
 def _build_turns(view: View) -> Conversation:
     is_bare = len(view.keys) == 1 and view.keys["turns"] == "messages"
-    if (
-        is_bare
-        and not view.options.system
-        and not view.options.spelling
-        and (usual := _plain_messages(view.record["messages"]))
-    ):
+    has_options = view.options.system or view.options.spelling
+    if is_bare and not has_options and (usual := _plain_messages(view.record["messages"])):
         return usual
     chat = Chat(view)
     turns = view.structure("turns", is_list_of_objects)
@@ -27,7 +23,7 @@ def _build_turns(view: View) -> Conversation:
 
 
 def _plain_messages(messages: Any) -> Conversation | None:
-    """The short way, for the rows that most files are made of: roles and strings, and nothing else."""
+    """Build a conversation quickly if it has only roles and strings, as most rows do."""
     if type(messages) is not list or not messages:
         return None
     fields, roles = [], []
@@ -43,7 +39,7 @@ def _plain_messages(messages: Any) -> Conversation | None:
 
 
 def _holds_turns(view: View) -> bool:
-    """A column named "dialogue" or "contents" can as well hold a transcript or an article."""
+    """Rule out a column such as "dialogue" or "contents" that holds a transcript or an article."""
     value = view.peek("turns", is_list_of_objects)
     is_usual = view.keys["turns"].strip().lower() == "conversations"
     return is_turns(value) or (is_usual and not isinstance(value, str))
@@ -61,9 +57,9 @@ def add_side(chat: Chat, view: View, part: str, role: str) -> None:
 def _build_split(view: View) -> Conversation:
     chat = Chat(view)
     add_side(chat, view, "prompt", "user")
-    prompt_turns = len(chat.messages)
+    chat.end_prompt()
     add_side(chat, view, "answer", "assistant")
-    return chat.finish(prompt_turns)
+    return chat.finish()
 
 
 def has_turns_for_prompt(view: View) -> bool:

@@ -1,4 +1,4 @@
-"""Shapes that judge answers: preference pairs, and KTO's single answers with a verdict."""
+"""These row formats judge answers: preference pairs, and KTO's single answers with a verdict."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,7 +31,7 @@ def _pair(build_side: Callable[[Any], Any], sides: Any = _SIDES, implicit: bool 
 
 
 def _last_answer(conversation: Conversation) -> int:
-    """Where the turns after the user's last one begin."""
+    """Find where the turns after the user's last one begin."""
     roles = conversation.roles
     return next((at + 1 for at in reversed(range(len(roles))) if roles[at] not in ("assistant", "tool")), 0)
 
@@ -51,7 +51,7 @@ def _build_pair(view: View) -> Preference:
 
 
 def _is_request(value: Any) -> bool:
-    """OpenAI's form, which holds the messages and tools."""
+    """Recognize OpenAI's form of a prompt, which holds the messages and tools."""
     return isinstance(value, dict) and "messages" in value
 
 
@@ -64,15 +64,15 @@ def _begins_with_prompt(view: View) -> bool:
 def _conversation(view: View, side: str) -> Conversation:
     chat, prompt = Chat(view), view.get("prompt")
     if _is_request(prompt):
-        view.reshaped = True
+        view.converted = True
         chat.add_turns(prompt["messages"], (*view.path("prompt"), "messages"))
     elif isinstance(prompt, str):
         chat.add_text("user", request(view))
     elif prompt is not None:
         chat.add_turns(prompt, view.path("prompt"))
-    prompt_turns = len(chat.messages)
+    chat.end_prompt()
     add_side(chat, view, side, "assistant")
-    conversation = chat.finish(prompt_turns)
+    conversation = chat.finish()
     if _is_request(prompt):
         chat.add_tools(conversation, prompt.get("tools"), (*view.path("prompt"), "tools"))
     return conversation
@@ -84,7 +84,7 @@ def _implicit_turns(view: View) -> Preference:
         add_side(chat, view, side, "assistant")
         return chat.finish()
 
-    view.reshaped |= "prompt" in view.keys  # TRL would put it before the turns that repeat it.
+    view.converted |= "prompt" in view.keys  # TRL would put it before the turns that repeat it.
     pair = _pair(build, implicit=True)
     chosen, rejected = pair.find(Conversation)
     turns = zip(chosen.messages, rejected.messages, strict=False)
@@ -98,7 +98,7 @@ def _implicit_text(view: View) -> Preference:
     texts = {side: view.text(side) for side in _SIDES}
     prompt = texts["chosen"][: prompt_length(*texts.values())]
     if len(prompt) != trl_prompt_length(*texts.values()):
-        view.reshaped, view.keys = True, {side: view.keys[side] for side in _SIDES}
+        view.converted, view.keys = True, {side: view.keys[side] for side in _SIDES}
 
     def build(side: str) -> Completion:
         field = Field(view.path(side), "completion", texts[side], joined_start=True, joined_end=True)
@@ -116,9 +116,9 @@ def _build_scored(view: View) -> Preference:
     def build(at: int) -> Conversation:
         chat = Chat(view)
         chat.add_turns(view.structure("turns"), view.path("turns"))
-        prompt_turns = len(chat.messages)
+        chat.end_prompt()
         chat.add_turns(scored[at].get("completion"), (*path, at, "completion"))
-        return chat.finish(prompt_turns)
+        return chat.finish()
 
     return _pair(build, (0, 1) if float(scored[0]["score"]) else (1, 0))
 
@@ -133,9 +133,9 @@ def _build_compared(view: View) -> Preference:
     def build(letter: str) -> Conversation:
         chat = Chat(view)
         chat.add_turns(comparison.get("prompt_conversation"), (*path, "prompt_conversation"))
-        prompt_turns = len(chat.messages)
+        chat.end_prompt()
         chat.add_turns(comparison.get(f"completion_{letter}"), (*path, f"completion_{letter}"))
-        return chat.finish(prompt_turns)
+        return chat.finish()
 
     return _pair(build, "AB" if label == "A" else "BA")
 
@@ -147,17 +147,17 @@ def parse_verdict(value: object, view: View) -> bool | None:
 
 
 def with_verdict(row_format: RowFormat) -> RowFormat:
-    """KTO rows are rows of another shape, with a boolean. A label of any other type is just a column."""
+    """Derive the KTO format that adds a boolean to a row format. A label of another type is just a column."""
 
     def build(view: View) -> Example:
         answer: Any = row_format.build(view)
         verdict = parse_verdict(view.get("label"), view)
-        view.reshaped |= isinstance(view.get("label"), str)
+        view.converted |= isinstance(view.get("label"), str)
         if verdict is None:
             raise wrong_type(view.path("label"), view.get("label"), "true or false")
         for chat in answer.find(Conversation):
             if chat.prompt_turns is None:
-                chat.prompt_turns, view.reshaped = _last_answer(chat), True
+                chat.prompt_turns, view.converted = _last_answer(chat), True
         return Judged(answer.fields, answer, verdict)
 
     def accepts(view: View) -> bool:

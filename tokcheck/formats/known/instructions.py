@@ -1,4 +1,4 @@
-"""Shapes that are a request and its answer, in columns of their own."""
+"""These row formats hold a request and its answer, in columns of their own."""
 
 from itertools import cycle
 from typing import Any
@@ -35,8 +35,8 @@ EXCHANGE_EXTRAS: Columns = {**ADDITIONS, "history": ("history",), **CHAT_EXTRAS}
 
 
 def exchange(view: View, prompt: Passage, answer: Passage) -> Conversation | Completion:
-    """A conversation for a model that has a template. Otherwise prompt, newline, answer."""
-    view.reshaped = True
+    """Build a conversation if the model has a template, and otherwise prompt, newline and answer."""
+    view.converted = True
     # A spreadsheet may well have a column of prose under one of these names.
     prose = [part for part in ("history", "tools", "functions") if _is_prose(view.get(part))]
     view.keys = {part: key for part, key in view.keys.items() if part not in prose} if prose else view.keys
@@ -73,7 +73,7 @@ def _is_prose(value: Any) -> bool:
 
 
 def _pairs(view: View, history: Any) -> list[Passage]:
-    """Alpaca's earlier exchanges, as [request, answer] pairs."""
+    """Read Alpaca's earlier exchanges, which are [request, answer] pairs."""
     if history is None or history == "":
         return []
     path = view.path("history")
@@ -86,6 +86,7 @@ def _pairs(view: View, history: Any) -> list[Passage]:
 
 
 def request(view: View) -> Passage:
+    """Join the prompt with its input and its context."""
     if view.options.has_cells:  # An `input` that looks like a list may be the very thing to work on.
         view.structure("context", lambda value: isinstance(value, list) and set(map(type, value)) == {str})
     passages = [view.passage("prompt")]
@@ -98,13 +99,13 @@ def request(view: View) -> Passage:
 
 
 def _is_copy(one: str, other: str) -> bool:
-    """Datasets keep a prompt under two names, to suit two trainers, and it is asked only once."""
+    """Tell whether two texts are one prompt, which datasets keep under two names to suit two trainers."""
     # The lengths spare nearly every row the slower test.
     return abs(len(one) - len(other)) <= 4 + len(one) / 5 and wording(one) == wording(other)
 
 
 def texts(value: Any, path: FieldPath) -> Passage:
-    """Text, or a list of texts with a blank line between."""
+    """Read a text, or a list of texts with a blank line between."""
     if isinstance(value, str):
         return Passage.of(path, value)
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -113,7 +114,7 @@ def texts(value: Any, path: FieldPath) -> Passage:
 
 
 def read_answer(view: View) -> Passage:
-    """Under "answers" there are alternatives, as in SQuAD, and the first is taken."""
+    """Read the answer. Under "answers" there are alternatives, as in SQuAD, and the first is taken."""
     if view.keys["answer"].strip().lower() != "answers":
         return view.passage("answer")
     path, value = view.path("answer"), view.structure("answer")

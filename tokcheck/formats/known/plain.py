@@ -1,4 +1,4 @@
-"""Shapes that are trained on as they are written, with no template."""
+"""These row formats are trained on as they are written, with no template."""
 
 from tokcheck.core.example import Completion, Document, Example, Field
 from tokcheck.core.keys import spelling
@@ -13,12 +13,12 @@ def _build_document(view: View) -> Document:
 
 
 def _is_document(view: View) -> bool:
-    """Under another name than "text", it may be one turn of a chat, or the first half of a pair."""
+    """Rule out a "content" column that is one turn of a chat, or the first half of a pair."""
     return spelling(view.keys["text"]) == "text" or not {"role", "summary"} & set(map(spelling, view.record))
 
 
 def glued(view: View, answer: str) -> Example:
-    """The prompt and the part named `answer`, with nothing between."""
+    """Join the prompt and the part named `answer`, with nothing between."""
     if view.options.system or view.options.only_chat:
         return exchange(view, view.passage("prompt"), view.passage(answer))
     prompt, completion = view.text("prompt"), view.text(answer)

@@ -1,4 +1,4 @@
-"""Rows that are already ids."""
+"""This row format holds rows that are already ids."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,12 +17,9 @@ def _integers(view: View, part: str, lowest: int) -> list[int]:
     values = view.structure(part)
     if not isinstance(values, list):
         raise wrong_type(view.path(part), values, "a list of integers")
-    if values and not (
-        set(map(type, values)) <= {int, bool} and lowest <= min(values) <= max(values) < _INT32
-    ):
-        at = next(
-            at for at, each in enumerate(values) if type(each) is not int or not lowest <= each < _INT32
-        )
+    is_integers = set(map(type, values)) <= {int, bool}
+    if values and not (is_integers and lowest <= min(values) <= max(values) < _INT32):
+        at = next(at for at, id in enumerate(values) if type(id) is not int or not lowest <= id < _INT32)
         raise wrong_type((*view.path(part), at), values[at], "a token id" if not lowest else "an integer")
     return values
 
@@ -36,22 +33,17 @@ def _build(view: View) -> Tokenized:
     aligned = {part: _integers(view, part, -_INT32) for part in _ALIGNED if _is_list(view.get(part))}
     masks = [name for name in ("assistant_masks", "completion_mask") if name in aligned]
     deciding = ("labels",) if "labels" in aligned else tuple(masks)
-    return Tokenized(
-        [], _integers(view, "ids", 0), aligned, deciding, tuple(_originals(view)), view.keys["ids"]
-    )
+    ids = _integers(view, "ids", 0)
+    return Tokenized([], ids, aligned, deciding, tuple(_originals(view)), view.keys["ids"])
 
 
 def _originals(view: View) -> Iterator[Example]:
-    filled = [key for key, value in view.record.items() if value is not None]
+    """Build the examples that the row's other columns say that the ids were made from."""
+    filled = tuple(key for key, value in view.record.items() if value is not None)
     for row_format in (TEXT, COMPLETION, SPLIT_CHAT, MESSAGES) if len(filled) > len(view.keys) else ():
-        keys = row_format.bind(filled[:100])
-        other = View(view.record, keys or {}, view.options, [])
-        if (
-            keys
-            and row_format.has_usual_names(keys)
-            and (row_format.accepts is None or row_format.accepts(other))
-        ):
-            # These columns are not trained on, so a fault in them is nothing to report.
+        other = row_format.match(view.record, filled[:100], view.options)
+        if other and not other.converted:
+            # These columns are not trained on, so an error in them is nothing to report.
             with suppress(FormatError):
                 yield row_format.build(other)
 
