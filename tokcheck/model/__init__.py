@@ -1,1 +1,1 @@
-"""The base model: resolving and caching it, its template, its ids and its labels."""
+"""These modules load the base model, render its template, and give its ids and loss."""

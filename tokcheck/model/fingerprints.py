@@ -1,6 +1,6 @@
-"""Hashes of what a tokenizer and its chat template do, whatever their names and however they were saved.
+"""Hash what a tokenizer and its chat template do, whatever their names and however they were saved.
 
-Prepared folders store them, so a change to what is hashed needs a new manifest version.
+Prepared folders store the hashes, so a change to what is hashed needs a new manifest version.
 """
 
 import hashlib

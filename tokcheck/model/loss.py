@@ -14,7 +14,7 @@ IGNORED = -100
 
 
 def stored_loss(example: Tokenized) -> NDArray[np.bool_]:
-    """Which tokens carry loss. A column of the wrong length is labels/invalid, and is not followed."""
+    """Mark the tokens that carry loss. A column of the wrong length is labels/invalid, and is ignored."""
     carries = np.ones(len(example.ids), bool)
     for name in example.loss_from:
         if len(values := example.aligned[name]) == len(carries):
@@ -59,7 +59,7 @@ def assign_loss(tokens: Tokens, example: Conversation, spans: list[Span], train_
 
 
 def _disjoint(spans: list[Span]) -> list[Span]:
-    """Merged turns share a span, and one token can straddle two."""
+    """Remove the overlaps, which arise where merged turns share a span or a token straddles two."""
     disjoint, done = [], 0
     for start, end in spans:
         if end > done:
@@ -79,8 +79,7 @@ def labels_for(tokens: Tokens) -> NDArray[Any] | None:
         return np.array(tokens.labels, np.int32)
     if tokens.target is not None or tokens.loss is None:
         return tokens.target
-    labels = np.empty(len(tokens.ids), np.int32)
-    labels.fill(IGNORED)
+    labels = np.full(len(tokens.ids), IGNORED, np.int32)
     for start, end in tokens.loss:
         labels[start:end] = tokens.ids[start:end]
     return labels

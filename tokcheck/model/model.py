@@ -1,4 +1,4 @@
-"""A model ready for use: its tokenizer, engines and templates, each loaded when first needed."""
+"""Load the model that the settings name."""
 
 import datetime
 from collections.abc import Callable, Mapping
@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,10 +15,11 @@ from tokcheck.core.example import Conversation
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.targets import Target
 from tokcheck.model.loading.cache import load_spec
+from tokcheck.model.loading.resolve import load_tokenizer
 from tokcheck.model.loading.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.templates.jinja import JinjaRenderer
 from tokcheck.model.templates.renderer import Renderer
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.template import InvalidTemplateError, RenderError
 from tokcheck.model.templates.turn_markers import TAG
 from tokcheck.model.tokenizers.engines import (
     Engine,
@@ -36,30 +36,23 @@ from tokcheck.model.tokenizers.metaspace import prefix_test
 _STAND_IN = "{% for m in messages %}{{ m.role }}: {{ m.content or '' }}{{ eos_token or '' }}\n{% endfor %}"
 
 
+@dataclass(eq=False, repr=False)
 class Model:
-    def __init__(
-        self,
-        base: ModelSpec,
-        training: ModelSpec,
-        template: str | None,
-        now: datetime.datetime,
-        live: Any = None,
-    ) -> None:
-        """`base` gives the config. `training` gives the tokenizer: without --tokenizer it is `base`.
+    """A model offers its tokenizer, engines and renderers, and loads each when it is first needed."""
 
-        `live` is a script's own tokenizer, where `training` cannot reproduce it.
-        """
-        self.live = live
-        self.base = base
-        self.training = training
-        self.template_override = template
-        self.now = now
-        self.name = base.reference.name
-        self.config = base.config
-        self.hosted = base.hosted
-        self.tokenizer = training.tokenizer
-        self.templates = training.tokenizer.templates if template is None else {"default": template}
-        self.eos = training.tokenizer.special_tokens.get("eos_token")
+    # The config comes from `base`, and the tokenizer from `training`. Only --tokenizer sets them apart.
+    base: ModelSpec
+    training: ModelSpec
+    template_override: str | None
+    now: datetime.datetime
+    # A script's own tokenizer, where `training` cannot reproduce it.
+    live: Any = None
+
+    def __post_init__(self) -> None:
+        self.name, self.config, self.hosted = self.base.reference.name, self.base.config, self.base.hosted
+        self.tokenizer, override = self.training.tokenizer, self.template_override
+        self.templates = self.tokenizer.templates if override is None else {"default": override}
+        self.eos = self.tokenizer.special_tokens.get("eos_token")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned worker loads its own engines and templates, which cannot be pickled.
@@ -71,8 +64,6 @@ class Model:
             return TiktokenEngine(self.hosted.encoding)
         if self.tokenizer.backend is not None:
             return ReferenceEngine(load_backend(self.tokenizer))
-        from tokcheck.model.loading.resolve import load_tokenizer
-
         return TransformersEngine(self.live or load_tokenizer(self.training.reference, offline=True))
 
     @cached_property
@@ -101,15 +92,13 @@ class Model:
         return {name: JinjaRenderer(source, special, self.now) for name, source in self.templates.items()}
 
     def renderer(self, conversation: Conversation) -> Renderer:
-        formats = self.renderers
-        if conversation.tools and "tool_use" in formats:
-            return formats["tool_use"]
-        if "default" not in formats:
-            raise RenderError(f"none of the templates ({', '.join(formats)}) is the default")
-        return formats["default"]
+        name = "tool_use" if conversation.tools and "tool_use" in self.renderers else "default"
+        if name not in self.renderers:
+            raise RenderError(f"none of the templates ({', '.join(self.renderers)}) is the default")
+        return self.renderers[name]
 
     def token_id(self, token: str | None) -> int | None:
-        """Of an added token, which every special token is."""
+        """Give the id of an added token, which every special token is."""
         return next((each.id for each in self.tokenizer.added_tokens if each.text == token), None)
 
     @cached_property
@@ -118,7 +107,7 @@ class Model:
 
     @cached_property
     def unknown_id(self) -> int | None:
-        """None where no text becomes it. GPT-2 and others give the name to their EOS token."""
+        """Give the unknown token's id, if any text becomes it. GPT-2 and others give that name to EOS."""
         token = self.tokenizer.special_tokens.get("unk_token")
         return None if self.tokenizer.is_byte_level or token == self.eos else self.token_id(token)
 
@@ -128,23 +117,23 @@ class Model:
 
     @cached_property
     def control_tokens(self) -> list[AddedToken]:
-        """The special tokens, and the added markers that a template writes."""
+        """List the special tokens, and the added markers that a template writes."""
         written = {tag for source in self.templates.values() for tag in TAG.findall(source)}
         return [token for token in self.tokenizer.added_tokens if token.special or token.text in written]
 
     @cached_property
     def stop_tokens(self) -> frozenset[str]:
-        """The EOS token, the config's stop ids, and the template's end-of-turn marker."""
+        """Give the EOS token, the config's stop tokens, and the template's end-of-turn marker."""
         stops = {token.text for token in self.tokenizer.added_tokens if token.id in self.config.stop_ids}
-        for chat in self.renderers.values():
-            if chat.markers and chat.markers.closes_last_turn:
-                stops.update(chat.markers.end_markers[:1])
+        for renderer in self.renderers.values():
+            if renderer.markers and renderer.markers.closes_last_turn:
+                stops.update(renderer.markers.end_markers[:1])
         return frozenset(stops | {self.eos} if self.eos else stops)
 
 
 @dataclass(frozen=True)
 class LiveModels:
-    """What settings name and no file holds, by that name."""
+    """These are the models and templates that a script passed as objects, by their name in the settings."""
 
     # Each with the script's own tokenizer, if it is needed.
     specs: Mapping[str, tuple[ModelSpec, Any]] = field(default_factory=dict)
@@ -160,8 +149,9 @@ def load_model(
     needs_a_template: bool,
     asks_hub: bool,
 ) -> Model | None:
-    """With `needs_a_template`, a trainer brings one that tokcheck lacks, and the model may have none.
+    """Load the model and tokenizer that the settings name, or give None if they name none.
 
+    With `needs_a_template`, a trainer brings one that tokcheck lacks, and the model may have none.
     With `asks_hub`, a branch or tag means the commit that it has now, and not the one last downloaded.
     """
 
@@ -184,13 +174,10 @@ def load_model(
     model = Model(base, training, template, now, live)
     try:
         _ = model.renderers
-    except (jinja2.TemplateSyntaxError, SyntaxError, RecursionError) as error:
+    except InvalidTemplateError as error:
         origin = settings.chat_template or f"The chat template of {training.reference.name}"
-        cause = "it is nested too deep"  # For Python, into which Jinja compiles it.
-        if isinstance(error, jinja2.TemplateSyntaxError):
-            cause = f"line {error.lineno}: {str(error.message).rstrip('.')}"
         raise TokcheckError(
-            f"{origin} is not valid Jinja ({cause}): pass a working --chat-template."
+            f"{origin} is not valid Jinja ({error}): pass a working --chat-template."
         ) from None
     return model
 
@@ -202,7 +189,7 @@ def _hosted_model(
     load: Callable[[Reference], tuple[ModelSpec, Any]],
     on_cold: Callable[[str], None],
 ) -> Model | None:
-    """--tokenizer takes the place of the stand-in, and is no match for tiktoken."""
+    """Load a service's model. --tokenizer can replace its stand-in tokenizer, but not tiktoken."""
     if settings.chat_template:
         raise TokcheckError(f"{target.label} uses a template of its own: leave out --chat-template.")
     if settings.tokenizer and (not target.model or target.offer.encoding):

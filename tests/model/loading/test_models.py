@@ -1,4 +1,4 @@
-"""Resolving a model, caching it, and saying what to do when it does not load."""
+"""Resolve a model, cache it, and say what to do when it does not load."""
 
 import json
 import socket
@@ -102,7 +102,7 @@ def test_a_changed_file_is_noticed(resolutions):
 
 
 def test_a_changed_library_is_noticed(resolutions, monkeypatch):
-    monkeypatch.setattr(cache, "_versions", lambda: ("0.1.0", "99.0", "99.0"))
+    monkeypatch.setattr(cache, "library_versions", lambda: ("0.1.0", "99.0", "99.0"))
     assert resolutions() == 2
 
 
@@ -112,13 +112,13 @@ def test_a_damaged_entry_is_resolved_again(resolutions):
     assert [resolutions(), resolutions()] == [2, 2]
 
 
-def test_an_entry_that_others_are_writing_is_always_read_whole():
-    spec = cache.load_spec(Reference(GPT2))
-    entry = cache._entry(spec.reference)
+def test_an_entry_that_others_are_writing_is_always_read_whole(tmp_path):
+    spec, entry = cache.load_spec(Reference(GPT2)), tmp_path / "entry"
+    cache.write_entry(entry, spec)
     with ThreadPoolExecutor(4) as others:
-        writes = [others.submit(cache._write, entry, spec) for _ in range(60)]
+        writes = [others.submit(cache.write_entry, entry, spec) for _ in range(60)]
         while not all(each.done() for each in writes):
-            assert cache._read(entry, type(spec)) == spec
+            assert cache.read_entry(entry, type(spec)) == spec
     assert not [path for path in entry.parent.iterdir() if path.is_dir()]
 
 

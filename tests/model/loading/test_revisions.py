@@ -1,4 +1,4 @@
-"""Which commit of a model each command uses, against a Hub whose main branch moves."""
+"""Check which commit of a model each command uses, against a Hub whose main branch moves."""
 
 import hashlib
 import json
@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from helpers import CHECKOUT, chat, read_lines, write
-from huggingface_hub import HfApi, constants
+from huggingface_hub import constants
 from tokenizers import Tokenizer
+from transformers.utils import hf_api
 
 import tokcheck as library
 
@@ -60,12 +61,12 @@ def hub(tokcheck, monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
         # The client read its variables when it was imported.
+        monkeypatch.setattr(hf_api(), "endpoint", endpoint)
         monkeypatch.setattr(constants, "ENDPOINT", endpoint)
         monkeypatch.setattr(
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", endpoint + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr("transformers.utils.hub._hf_api", HfApi(endpoint))
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
         write("data.jsonl", [chat("Ping?", "Pong.")]), write("tokcheck.toml", "max-length = 128")
         assert "Pong." in shown(tokcheck)
@@ -79,7 +80,7 @@ def shown(tokcheck):
 
 
 def prepared(tokcheck, *flags):
-    """The manifest's commits, and whether the ids are those of the newer template."""
+    """Give the manifest's commits, and whether the ids are those of the newer template."""
     result = tokcheck("prepare", "data.jsonl", "-o", "out", "--overwrite", "--output-format", "jsonl", *flags)
     assert result.status == 0, result.out + result.err
     (row,) = read_lines("out/train.jsonl")

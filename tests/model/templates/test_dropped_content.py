@@ -1,4 +1,4 @@
-"""What never reaches the model, on every template that trl ships.
+"""Find what never reaches the model, on every template that trl ships.
 
 The oracle is transformers: each piece is a word of its own, so a piece is lost when its word is not in
 what apply_chat_template gives.
@@ -8,11 +8,10 @@ import json
 
 import pytest
 from helpers import INSTRUCT, TRL_TEMPLATES, assistant, auto_tokenizer, call, chat, system, user, write
-from test_templates import NAMES, NOW, build_conversation, source_of
+from test_templates import NAMES, build_conversation, load_renderer, read_template
 
 from tokcheck.analysis.recoding import misprinted_arguments
 from tokcheck.model.templates.dropped_content import ContentPiece, dropped_pieces
-from tokcheck.model.templates.jinja import JinjaRenderer
 from tokcheck.model.templates.template import RenderError
 
 SCHEMA = {"type": "object", "properties": {"harbour": {"type": "string", "description": "Where."}}}
@@ -65,39 +64,40 @@ CASES = {
 
 def through_transformers(row, name):
     return auto_tokenizer(INSTRUCT).apply_chat_template(
-        row["messages"], tools=row.get("tools"), chat_template=source_of(name), tokenize=False
+        row["messages"], tools=row.get("tools"), chat_template=read_template(name), tokenize=False
     )
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_lost_pieces_are_those_that_transformers_leaves_out(name):
-    renderer = JinjaRenderer(source_of(name), auto_tokenizer(INSTRUCT).special_tokens_map, NOW)
+@pytest.fixture(scope="module", params=NAMES)
+def each_template(request):
+    """Run the tests of one template together, while transformers still has it compiled."""
+    return request.param
+
+
+def test_the_lost_pieces_are_those_that_transformers_leaves_out(each_template):
+    renderer = load_renderer(each_template)
     for label, (row, words) in CASES.items():
         conversation = build_conversation(row)
         try:
             text = renderer.render(conversation)
         except RenderError:
+            assert each_template not in ("qwen3", "llama3_1"), label
             continue  # test_templates.py shows that transformers raises on the same rows.
-        theirs = through_transformers(row, name)
+        theirs = through_transformers(row, each_template)
         lost = {piece for piece, word in words.items() if word not in theirs}
         assert set(dropped_pieces(renderer, conversation, text)) == lost, label
 
 
-@pytest.mark.parametrize("arguments", ['{"port": "Brest"}', "{}"])
-def test_arguments_that_are_encoded_twice_are_seen_on_every_template(arguments):
-    row = turns(user("Bats"), calling(arguments))
-    found, expected = set(), set()
-    for name in NAMES:
+def test_arguments_that_are_encoded_twice_are_seen(each_template):
+    for arguments in ('{"port": "Brest"}', "{}"):
+        row = turns(user("Bats"), calling(arguments))
         try:
-            text = through_transformers(row, name)
+            text = through_transformers(row, each_template)
         except Exception:
-            continue
-        if misprinted_arguments(row["messages"][1], text):
-            found.add(name)
-        if json.dumps(arguments) in text:
-            expected.add(name)
-    assert found == expected
-    assert "qwen2_5" in found
+            text = None
+        is_seen = text is not None and bool(misprinted_arguments(row["messages"][1], text))
+        assert is_seen == (json.dumps(arguments) in (text or ""))
+        assert is_seen or each_template != "qwen2_5"
 
 
 def under(name):

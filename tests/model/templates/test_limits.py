@@ -1,4 +1,4 @@
-"""What a row or a template may ask for, and that sane ones are left alone."""
+"""Check what a row or a template may ask for, and that sane ones are left alone."""
 
 import datetime
 import tracemalloc
@@ -174,7 +174,7 @@ def test_too_much_text_is_found_with_no_model(lint, row):
 
 @pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5])
 def test_plain_text_has_the_same_ids_in_stretches(monkeypatch, name):
-    monkeypatch.setattr(stretches, "_STRETCH", 1000)
+    monkeypatch.setattr(stretches, "STRETCH", 1000)
     monkeypatch.setattr(stretches, "MAX_TEXT_BYTES", 1000)
     spec = load_spec(Reference(name))
     model, texts = Model(spec, spec, None, NOW), ["Short.", "\n\n".join(manual_texts()[:150])]

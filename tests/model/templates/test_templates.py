@@ -1,7 +1,11 @@
-"""Every template that trl ships: its rendering against transformers, and its spans against TRL's."""
+"""Check every template that trl ships: its text against transformers', and its spans against TRL's."""
 
 import datetime
+import random
 import re
+from contextlib import suppress
+from functools import cache
+from itertools import count, islice
 from types import SimpleNamespace
 
 import pytest
@@ -13,8 +17,6 @@ from tokcheck.core.row import Row
 from tokcheck.formats.mapping import ColumnMapping
 from tokcheck.formats.row_format import FormatOptions
 from tokcheck.model.templates.jinja import JinjaRenderer
-from tokcheck.model.templates.renderer import Rendered
-from tokcheck.model.templates.spans import SpansUnknownError
 from tokcheck.model.templates.template import RenderError
 from tokcheck.tasks.detection import Converter
 
@@ -67,8 +69,25 @@ CASES = {
     "result": with_call(ARGUMENTS, RESULT, assistant("Reply one")),
     "string arguments": with_call('{"port": "Brest"}', RESULT, assistant("Reply one")),
     "no thinking": chat("Ask one", "Reply one", chat_template_kwargs={"enable_thinking": False}),
+    "image with no answer": {"messages": [user(IMAGE)]},
     "image": {"messages": [user(IMAGE), assistant("Reply one")]},
 }
+# Every template must render these, except LLaVA's, which take only lists of parts.
+ORDINARY = {"one exchange", "edge whitespace", "think tags", "reasoning", "ends on user", "no thinking"}
+# These must render every case.
+TAKE_EVERYTHING = {"gemma4", "lfm2_v3", "llama3_1", "qwen2_5_vl", "qwen3", "qwen3_vl"}
+
+
+def must_render(name):
+    if name.startswith("llava_next"):
+        return {"image with no answer"}
+    return set(CASES) if name in TAKE_EVERYTHING else ORDINARY
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def each_template(request):
+    """Run the tests of one template together, while transformers still has it compiled."""
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -76,65 +95,67 @@ def _stopped_clock(monkeypatch):
     monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", SimpleNamespace(now=lambda: NOW))
 
 
-def source_of(name):
+def read_template(name):
     return (TRL_TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
 
 
-def rendered_cases(renderer):
+@cache
+def load_renderer(name):
+    return JinjaRenderer(read_template(name), SPECIAL, NOW)
+
+
+@cache
+def rendered_cases(name):
+    """Render each case that the template takes."""
+    rendered = {}
     for label, row in CASES.items():
-        conversation = build_conversation(row)
-        try:
-            yield label, conversation, renderer.render(conversation)
-        except RenderError:
-            yield label, conversation, None
+        with suppress(RenderError):
+            rendered[label] = load_renderer(name).render_with_spans(build_conversation(row))
+    assert rendered.keys() >= must_render(name)
+    return rendered
 
 
 def test_trl_ships_its_templates():
     assert len(PLAIN) > 100
+    assert set(PLAIN) >= TAKE_EVERYTHING
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_rendering_equals_apply_chat_template(name):
-    source, tokenizer = source_of(name), auto_tokenizer(INSTRUCT)
-    for label, _, text in rendered_cases(JinjaRenderer(source, tokenizer.special_tokens_map, NOW)):
-        row = CASES[label]
-        arguments = {
-            "tools": row.get("tools"),
-            **row.get("chat_template_kwargs", {}),
-        }
-        try:
-            expected = tokenizer.apply_chat_template(
+def test_rendering_equals_apply_chat_template(each_template):
+    source, expected = read_template(each_template), {}
+    for label, row in CASES.items():
+        arguments = {"tools": row.get("tools"), **SPECIAL, **row.get("chat_template_kwargs", {})}
+        with suppress(Exception):
+            expected[label] = auto_tokenizer(INSTRUCT).apply_chat_template(
                 row["messages"], chat_template=source, tokenize=False, **arguments
             )
-        except Exception:
-            expected = None
-        assert text == expected, label
+    renderer = load_renderer(each_template)
+    assert {label: each.text for label, each in rendered_cases(each_template).items()} == expected
+    assert {label: renderer.render(build_conversation(CASES[label])) for label in expected} == expected
 
 
 @pytest.mark.parametrize("name", PLAIN)
 def test_spans_hold_every_answer_and_no_other_turn(name):
-    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
-    for label, conversation, text in rendered_cases(renderer):
-        if text is None:
-            continue
-        try:
-            spans = renderer.answer_spans(conversation, text)[0]
-        except SpansUnknownError:
+    for label, rendered in rendered_cases(name).items():
+        text, spans = rendered.text, rendered.spans
+        if rendered.why_no_spans:
             lost = any(
                 each["content"] not in text
-                for each in conversation.messages
-                if each["role"] != "assistant" and label != "image"
+                for each in CASES[label]["messages"]
+                if each["role"] != "assistant" and "image" not in label
             )
-            assert lost or label in ("opens on answer", "image"), label
+            assert lost or label == "opens on answer" or "image" in label, label
             continue
         supervised = "\n".join(text[start:end] for start, end in dict.fromkeys(spans))
         assert supervised.count("Reply") == text.count("Reply"), label
         assert not re.search("Ask (one|two|nicely)|High at", supervised), label
 
 
-def comparable(text, spans):
-    """Without trailing whitespace, a trailing EOS, or think tags and the newlines around them."""
-    stretches = (re.sub(r"\s*</?think>\s*", "", text[start:end]) for start, end in dict.fromkeys(spans))
+def comparable(rendered):
+    """Join the spans, less trailing whitespace, a trailing EOS, and think tags with their newlines."""
+    stretches = (
+        re.sub(r"\s*</?think>\s*", "", rendered.text[start:end])
+        for start, end in dict.fromkeys(rendered.spans)
+    )
     return "".join(stretch.strip() for stretch in stretches).removesuffix("</s>").strip()
 
 
@@ -149,83 +170,74 @@ EXCEPTIONS = {
 
 @pytest.mark.parametrize("name", [name for name in PLAIN if f"{name}_training" in NAMES])
 def test_spans_match_the_training_variant(name):
-    plain = JinjaRenderer(source_of(name), SPECIAL, NOW)
-    training = JinjaRenderer(source_of(f"{name}_training"), SPECIAL, NOW)
-    assert (name in OWN_BLOCKS) == bool(re.search(r"\{%-? *generation", source_of(name)))
-    differing = set()
-    for (label, conversation, text), (_, _, theirs) in zip(
-        rendered_cases(plain), rendered_cases(training), strict=True
-    ):
-        if text is None or text != theirs or name in OWN_BLOCKS:
+    assert (name in OWN_BLOCKS) == bool(re.search(r"\{%-? *generation", read_template(name)))
+    training, differing = rendered_cases(f"{name}_training"), set()
+    for label, ours in rendered_cases(name).items():
+        # The test above allows unknown spans only where the template loses a turn.
+        if label not in training or ours.text != training[label].text or ours.why_no_spans:
             continue
-        try:
-            spans = plain.answer_spans(conversation, text)[0]
-        except SpansUnknownError:
-            continue  # The test above allows this only where the template loses a turn.
-        if comparable(text, spans) != comparable(text, training.answer_spans(conversation, text)[0]):
+        assert training[label].why_no_spans is None, label
+        if name not in OWN_BLOCKS and comparable(ours) != comparable(training[label]):
             differing.add((name, label))
     assert differing == {pair for pair in EXCEPTIONS if pair[0] == name}
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith("_training")])
-def test_generation_blocks_are_those_that_transformers_finds(name):
+def test_generation_blocks_are_those_that_transformers_finds(each_template):
     from transformers.utils.chat_template_utils import render_jinja_template
 
-    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
-    for label, conversation, text in rendered_cases(renderer):
-        if text is None or not conversation.plain or conversation.template_kwargs:
+    source = read_template(each_template)
+    for label, rendered in rendered_cases(each_template).items() if each_template not in PLAIN else ():
+        conversation = build_conversation(CASES[label])
+        if not conversation.plain or conversation.template_kwargs:
             continue
         _, (blocks,) = render_jinja_template(
-            [conversation.messages],
-            chat_template=source_of(name),
-            return_assistant_tokens_mask=True,
-            **SPECIAL,
+            [conversation.messages], chat_template=source, return_assistant_tokens_mask=True, **SPECIAL
         )
-        ours = renderer.answer_spans(conversation, text)[0]
-        assert {at for span in ours for at in range(*span)} == {
-            at for span in blocks for at in range(*span)
-        }, label
+        ours, theirs = ({at for span in each for at in range(*span)} for each in (rendered.spans, blocks))
+        assert (ours, rendered.why_no_spans) == (theirs, None), label
 
 
-CONTENT = st.lists(
-    st.sampled_from(["word", " ", "\n", "é", "<think>", "</think>", "{}", "<b>"]), max_size=5
-).map("".join)
+PIECES = ["word", " ", "\n", "é", "<think>", "</think>", "{}", "<b>"]
+CONTENT = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 
 
 @pytest.mark.parametrize(
     "name", ["smollm2", "llama3_1", "qwen3", "qwen3_5_think", "gemma3", "glm4moe", "deepseekv3", "mistral"]
 )
 def test_the_cached_layout_equals_the_search(name):
-    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
+    renderer = load_renderer(name)
 
     @given(st.lists(CONTENT.map("A{}".format) | CONTENT.map("{}Z".format), min_size=2, max_size=6))
     def check(contents):
         conversation = build_conversation(chat(*contents))
         text = renderer.render(conversation)
-        found, searched = (
-            renderer.answer_spans(conversation, text)[0],
-            renderer.search(conversation, text),
-        )
+        found, searched = renderer.render_with_spans(conversation).spans, renderer.search(conversation, text)
         assert [text[a:b].rstrip() for a, b in found] == [text[a:b].rstrip() for a, b in searched]
 
     check()
 
 
+def spares_jinja(renderer):
+    layout = renderer.find_layout(build_conversation(chat("A?", "One")))
+    return bool(layout and layout.is_exact)
+
+
+@cache
+def awkward_conversations():
+    generator, pieces = random.Random(0), [*PIECES, *"'\"\\&%\0\t\r\x1c\x85\xa0\u2028A0你👍"]
+    texts = ("".join(generator.choices(pieces, k=generator.randint(0, 5))) for _ in count())
+    rows = (chat(*islice(texts, 2 + at % 4), system="Be brief." * (at % 3 == 0)) for at in range(150))
+    return list(map(build_conversation, rows))
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
-    renderer = JinjaRenderer(source_of(name), SPECIAL, NOW)
-    is_used = renderer.lay_out(build_conversation(chat("A?", "One"))) is not None
-    assert is_used or name != "smollm2"
-
-    @given(st.lists(CONTENT | st.text(max_size=5), min_size=2, max_size=5), st.booleans())
-    def check(contents, has_system):
-        conversation = build_conversation(chat(*contents, system="Be brief." * has_system))
-        if whole := renderer.lay_out(conversation):
-            text = renderer.render(conversation)
-            assert whole == Rendered(text, *renderer.spans_from_layout(conversation, text))
-
-    if is_used:
-        check()
+    renderer = load_renderer(name)
+    assert spares_jinja(renderer) or name != "smollm2"
+    for conversation in awkward_conversations() if spares_jinja(renderer) else ():
+        layout = renderer.find_layout(conversation)
+        if layout and layout.is_exact:
+            assert renderer.render_with_spans(conversation).text == renderer.render(conversation)
 
 
 @pytest.mark.parametrize(
@@ -245,7 +257,7 @@ def test_a_layout_that_spares_jinja_gives_jinjas_text(name):
 )
 def test_a_template_that_may_look_at_content_is_always_rendered(body):
     source = "{% for m in messages %}<|{{ m.role }}|>" + body + "</s>{% endfor %}"
-    assert JinjaRenderer(source, SPECIAL, NOW).lay_out(build_conversation(chat("A?", "One"))) is None
+    assert not spares_jinja(JinjaRenderer(source, SPECIAL, NOW))
 
 
 @pytest.mark.parametrize(
@@ -264,10 +276,9 @@ def test_a_template_that_may_look_at_content_is_always_rendered(body):
     ],
 )
 def test_templates_with_no_marker_or_no_generation_prompt(source, expected):
-    renderer = JinjaRenderer(source, SPECIAL, NOW)
     conversation = build_conversation(chat("A?", "One", "B?", "Two"))
-    text = renderer.render(conversation)
-    assert [text[start:end] for start, end in renderer.answer_spans(conversation, text)[0]] == expected
+    rendered = JinjaRenderer(source, SPECIAL, NOW).render_with_spans(conversation)
+    assert [rendered.text[start:end] for start, end in rendered.spans] == expected
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Ids and labels, against transformers."""
+"""Compare ids and labels with transformers'."""
 
 import json
 import random
@@ -124,7 +124,7 @@ def test_conversations_match_generation_blocks(prepare, name, engine):
 
 
 def llama_style():
-    """A Metaspace tokenizer with byte fallback."""
+    """Save and load a Metaspace tokenizer with byte fallback."""
     from transformers import AutoTokenizer, LlamaTokenizer
 
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "w", "o", "r", "d"]

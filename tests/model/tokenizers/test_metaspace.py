@@ -1,4 +1,4 @@
-"""The fast engine and the masks without offsets, on Llama-style tokenizers, against the plain ways."""
+"""On Llama-style tokenizers, compare the fast engine and its loss spans with the reference."""
 
 import datetime
 import random
@@ -70,7 +70,7 @@ def test_ids_and_spans_equal_the_references(trained, scheme, token, is_fast):
         assert np.array_equal(ours.flat, theirs.flat)
     spans = [[tuple(sorted(generator.sample(range(len(text) + 1), 2)))] for text in texts[1:]]
     found = offsets.encode_with_spans(model, engine, texts[1:], spans)[1]
-    assert found == offsets._by_offsets(model, texts[1:], spans)[1]
+    assert found == offsets.spans_by_offsets(model, texts[1:], spans)[1]
 
 
 def test_a_control_token_is_found_by_its_surroundings_as_by_the_whole_text(trained):

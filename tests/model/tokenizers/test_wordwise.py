@@ -1,4 +1,4 @@
-"""Encoding each distinct word once, against encoding whole texts."""
+"""Compare encoding each distinct word once with encoding whole texts."""
 
 import copy
 import random
@@ -30,42 +30,42 @@ def described(name, *tokens, **steps):
 
 
 @cache
-def reference_of(name):
+def load_reference(name):
     spec = described(name, AddedToken("<mask>", lstrip=True, rstrip=True), AddedToken("2b", single_word=True))
     assert spec.is_wordwise
     return ReferenceEngine(load_backend(spec))
 
 
-def ids_of(engine, texts, special):
+def encoded(engine, texts, special):
     return [row.tolist() for row in engine.encode(texts, special).rows()]
 
 
 @pytest.mark.parametrize("special", [False, True])
 @pytest.mark.parametrize("name", [BERT, T5])
 def test_awkward_text(name, special):
-    generator, reference = random.Random(0), reference_of(name)
+    generator, reference = random.Random(0), load_reference(name)
     sticky = ["".join(generator.choices(PIECES + STICKY * 3, k=12)) for _ in range(2000)]
     engine = WordwiseEngine(reference)
     for texts in ([], [""], ["", " ", *awkward(500)], sticky, awkward(600)):
-        assert ids_of(engine, texts, special) == ids_of(reference, texts, special)
+        assert encoded(engine, texts, special) == encoded(reference, texts, special)
 
 
 def test_after_forgetting_and_after_a_failure(monkeypatch):
-    monkeypatch.setattr("tokcheck.model.tokenizers.wordwise._MOST_CHARACTERS", 2000)
-    reference = reference_of(T5)
+    monkeypatch.setattr("tokcheck.model.tokenizers.wordwise.MOST_CHARACTERS", 2000)
+    reference = load_reference(T5)
     engine = WordwiseEngine(reference)
     with pytest.raises(TypeError):
         engine.encode(["half a pair \ud83d"], special=True)
     for seed in range(20):
         texts = ["half a pair", *awkward(20, seed)]
-        assert ids_of(engine, texts, True) == ids_of(reference, texts, True)
+        assert encoded(engine, texts, True) == encoded(reference, texts, True)
 
 
 @pytest.mark.parametrize("name", [BERT, T5])
 @given(texts=st.lists(st.lists(st.text(max_size=3)).map(" ".join), max_size=4))
 def test_any_text(name, texts):
-    reference = reference_of(name)
-    assert ids_of(WordwiseEngine(reference), texts, True) == ids_of(reference, texts, True)
+    reference = load_reference(name)
+    assert encoded(WordwiseEngine(reference), texts, True) == encoded(reference, texts, True)
 
 
 FIRST_ONLY = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace(prepend_scheme="first")]

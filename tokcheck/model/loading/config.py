@@ -29,7 +29,7 @@ _IMPLAUSIBLE = 10**10
 
 
 def read_config(config: Config, generation: Config, kind: Kind) -> ConfigSpec:
-    """Only what the files state counts: a config class's default may not be this model's value."""
+    """Read only what the files state, since a config class's default may not be this model's value."""
     sections = [*(config[name] for name in _TEXT_SECTIONS if isinstance(config.get(name), dict)), config]
     stops = next((each["eos_token_id"] for each in (generation, *sections) if "eos_token_id" in each), None)
     return ConfigSpec(
@@ -54,7 +54,7 @@ def _is_size(value: Any) -> bool:
 
 
 def _size(section: Config, whole: Config) -> Size | None:
-    """The matrices of a usual transformer. Biases and norms are too small to matter."""
+    """Estimate the size from the matrices of a usual transformer. Biases and norms hardly matter."""
 
     def number(*names: str) -> int:
         return next(filter(_is_size, map(section.get, names)), 0) or 0

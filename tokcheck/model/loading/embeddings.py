@@ -1,10 +1,14 @@
-"""Find tokens whose embeddings were never trained. It reads only those tensors, and needs no torch."""
+"""Find tokens whose embeddings were never trained, reading only those tensors and without torch.
 
-import json
+huggingface_hub parses the headers. The tensors are mapped with numpy, because `safetensors.safe_open` needs
+the whole file on disk, and cannot give bfloat16 without torch.
+"""
+
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +17,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokcheck.core.errors import first_line
-from tokcheck.model.loading.size import MAX_HEADER
+from tokcheck.model.loading.hub import read_json
 from tokcheck.model.loading.spec import Reference
 from tokcheck.model.model import Model
 
@@ -40,7 +44,7 @@ class Untrained(Struct, frozen=True):
 
 
 def untrained_tokens(model: Model, used: NDArray[np.intp]) -> list[Untrained]:
-    """Those of the ids in use that are untrained in the input or the output embeddings."""
+    """List those of the ids in use that are untrained in the input or the output embeddings."""
     anchors = np.array([token.id for token in model.base.tokenizer.added_tokens], np.intp)
     found: set[int] = set()
     for matrix in _matrices(model.base.reference):
@@ -52,10 +56,10 @@ def untrained_tokens(model: Model, used: NDArray[np.intp]) -> list[Untrained]:
 def _untrained_rows(
     matrix: NDArray[Any], used: NDArray[np.intp], added: NDArray[np.intp]
 ) -> NDArray[np.intp]:
-    """Comparing all rows with all would take hours on a large model.
+    """Find the rows in use that are zero, or lie in a tight cluster.
 
-    So each added token in use is compared with every row, and each other token only with the added ones,
-    among which are the reserved tokens that make up the untrained cluster.
+    Comparing all rows with all would take hours. So each added token in use is compared with every row, and
+    each other token only with the added ones, among which are the reserved tokens that form the cluster.
     """
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(matrix), _BLOCK_ROWS)]
     mean = sum(_floats(matrix[block]).sum(axis=0, dtype=np.float64) for block in blocks) / len(matrix)
@@ -78,21 +82,26 @@ def _untrained_rows(
 
 
 def _floats(rows: NDArray[Any]) -> NDArray[np.float32]:
-    # A bfloat16 is the upper half of a float32.
-    return (
-        (rows.astype(np.uint32) << 16).view(np.float32)
-        if rows.dtype == np.uint16
-        else rows.astype(np.float32)
-    )
+    if rows.dtype == np.uint16:  # A bfloat16 is the upper half of a float32.
+        return (rows.astype(np.uint32) << 16).view(np.float32)
+    return rows.astype(np.float32)
 
 
 def _matrices(reference: Reference) -> Iterator[NDArray[Any]]:
+    """Yield the input and output embeddings. Raises WeightsError."""
+    found = False
     try:
-        found = False
-        for name in _shards(reference):
-            for matrix in _matrices_in(_Weights(reference, name)):
-                found = True
-                yield matrix
+        for shard in _shards(reference):
+            tensors, read = _open_shard(reference, shard)
+            for name, tensor in tensors.items():
+                if _EMBEDDINGS.search(name) and len(tensor.shape) == 2 and ".layers." not in name:
+                    if tensor.dtype not in _STORED_AS:
+                        raise WeightsError("the model's embeddings are quantized")
+                    # Offsets count from the end of the header, whose length is in the first eight bytes.
+                    body = 8 + int(read(0, 8).view("<u8")[0])
+                    start, end = tensor.data_offsets
+                    found = True
+                    yield read(body + start, end - start).view(_STORED_AS[tensor.dtype]).reshape(tensor.shape)
     except WeightsError:
         raise
     except Exception as error:  # Which transport errors there are depends on the Hub client's version.
@@ -103,70 +112,49 @@ def _matrices(reference: Reference) -> Iterator[NDArray[Any]]:
         raise WeightsError(f"the safetensors of {reference.name} have no embeddings under a known name")
 
 
-def _matrices_in(weights: "_Weights") -> Iterator[NDArray[Any]]:
-    size = int.from_bytes(weights.read(0, 8), "little")
-    if size > MAX_HEADER:
-        raise ValueError("not a safetensors file")
-    for name, tensor in json.loads(weights.read(8, 8 + size)).items():
-        if _EMBEDDINGS.search(name) and len(tensor["shape"]) == 2 and ".layers." not in name:
-            if tensor["dtype"] not in _STORED_AS:
-                raise WeightsError("the model's embeddings are quantized")
-            start, end = (8 + size + offset for offset in tensor["data_offsets"])
-            with weights.part(start, end) as (file, offset):
-                yield np.memmap(file, _STORED_AS[tensor["dtype"]], "r", offset, tuple(tensor["shape"]))
-
-
 def _shards(reference: Reference) -> list[str]:
-    index = "model.safetensors.index.json"
-    file = Path(reference.name, index)
-    if not Path(reference.name).is_dir():
-        from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError
 
-        try:
-            file = Path(hf_hub_download(reference.name, index, revision=reference.revision))
-        except (errors.EntryNotFoundError, errors.HfHubHTTPError):
-            return ["model.safetensors"]  # Reading that will name any real trouble.
-    if not file.is_file():
-        return ["model.safetensors"]
-    shards = json.loads(file.read_bytes())["weight_map"]
-    return sorted({Path(shard).name for name, shard in shards.items() if _EMBEDDINGS.search(name)})
+    with suppress(HfHubHTTPError):  # Reading the single file will name any real trouble.
+        if index := read_json(reference, "model.safetensors.index.json"):
+            return sorted(
+                {Path(shard).name for name, shard in index["weight_map"].items() if _EMBEDDINGS.search(name)}
+            )
+    return ["model.safetensors"]
 
 
-class _Weights:
-    """One safetensors file: on disk if it is there, or else fetched from the Hub by byte range."""
+def _open_shard(
+    reference: Reference, shard: str
+) -> tuple[dict[str, Any], Callable[[int, int], NDArray[Any]]]:
+    """Give the tensors in a shard's header, and a function that maps bytes by their offset and length."""
+    import huggingface_hub as hub
 
-    def __init__(self, reference: Reference, name: str) -> None:
-        self._reference, self._name = reference, name
-        self._file: object = str(Path(reference.name, name))
-        if not Path(reference.name).is_dir():
-            from huggingface_hub import try_to_load_from_cache
+    name, revision = reference.name, reference.revision
+    file = (
+        str(Path(name, shard))
+        if reference.is_local
+        else hub.try_to_load_from_cache(name, shard, revision=revision)
+    )
+    if isinstance(file, str):
+        return hub.parse_local_safetensors_file_metadata(file).tensors, partial(
+            np.memmap, file, np.uint8, "r"
+        )
+    header = hub.HfApi().parse_safetensors_file_metadata(name, shard, revision=revision)
+    return header.tensors, partial(_download, hub.hf_hub_url(name, shard, revision=revision))
 
-            self._file = try_to_load_from_cache(reference.name, name, revision=reference.revision)
 
-    def read(self, start: int, end: int) -> bytes:
-        with self.part(start, end) as (file, offset), Path(file).open("rb") as opened:
-            opened.seek(offset)
-            return opened.read(end - start)
+def _download(url: str, start: int, length: int) -> NDArray[Any]:
+    """Fetch a range of bytes into a temporary file, and map it."""
+    from huggingface_hub.utils import build_hf_headers, get_session
 
-    @contextmanager
-    def part(self, start: int, end: int) -> Iterator[tuple[str, int]]:
-        """A file that holds these bytes, and where in it they begin."""
-        if isinstance(self._file, str):
-            yield self._file, start
-            return
-        from huggingface_hub import get_session, hf_hub_url
-        from huggingface_hub.utils import build_hf_headers
-
-        url = hf_hub_url(self._reference.name, self._name, revision=self._reference.revision)
-        headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}"}
-        with tempfile.TemporaryDirectory(prefix="tokcheck-") as folder:
-            file = Path(folder, "part")
-            request = get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=60)
-            with request as response, file.open("wb") as copy:
-                response.raise_for_status()
-                offset = 0 if response.status_code == 206 else start  # A mirror may send it all.
-                for block in response.iter_bytes():
-                    copy.write(block)
-                    if copy.tell() >= offset + end - start:
-                        break
-            yield str(file), offset
+    headers = build_hf_headers() | {"Range": f"bytes={start}-{start + length - 1}"}
+    request = get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=60)
+    with request as response, tempfile.TemporaryFile() as copy:
+        response.raise_for_status()
+        offset = 0 if response.status_code == 206 else start  # A mirror may send it all.
+        for block in response.iter_bytes():
+            copy.write(block)
+            if copy.tell() >= offset + length:
+                break
+        copy.flush()
+        return np.memmap(copy, np.uint8, "r", offset, length)

@@ -41,7 +41,7 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
         )
     elif "trust_remote_code" in str(error):
         advice = f"{name} needs to run its own code: read it, then pass --trust-remote-code."
-    elif Path(name).is_dir() and not any(Path(name).glob("*token*")) and not any(Path(name).glob("vocab*")):
+    elif reference.is_local and not any(Path(name).glob("*token*")) and not any(Path(name).glob("vocab*")):
         advice = f"{name} has no tokenizer files; save the tokenizer there too."
     else:
         advice = f"{name} does not load ({first_line(error)}): check that its files are whole."

@@ -1,7 +1,6 @@
 """Describe a tokenizer or a model that a script holds, as it is now. It is never cached: it may change."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,20 +21,16 @@ def is_tokenizer(value: object) -> bool:
 
 
 def config_of_model(model: Any, tokenizer: Any) -> ConfigSpec:
-    """Its own config knows of resized embeddings, which the files that it came from do not."""
+    """Read a live model's config, which knows of resized embeddings although its files do not."""
     config, generation = model.config.to_dict(), getattr(model, "generation_config", None)
-    stops = (
-        {"eos_token_id": generation.eos_token_id}
-        if generation and generation.eos_token_id is not None
-        else {}
-    )
-    return read_config(config, stops, model_kind(config, tokenizer))
+    eos = generation.eos_token_id if generation else None
+    return read_config(config, {} if eos is None else {"eos_token_id": eos}, model_kind(config, tokenizer))
 
 
 def config_behind(tokenizer: Any) -> ConfigSpec:
-    """Of the model that it was loaded from, if that can be told and read."""
+    """Read the config of the model that a tokenizer was loaded from, as far as that can be done."""
     reference, config = Reference(str(tokenizer.name_or_path)), ConfigSpec(model_kind({}, tokenizer))
-    if reference.name and (Path(reference.name).is_dir() or not reference.name.startswith((".", "/"))):
+    if reference.name and (reference.is_local or not reference.name.startswith((".", "/"))):
         with suppress(OSError, ValueError):  # The checks that need it are then listed as skipped.
             config = load_config(reference, tokenizer, offline=not can_reach(reference))
     window = tokenizer.model_max_length if 0 < tokenizer.model_max_length < _IMPLAUSIBLE else None
@@ -43,7 +38,7 @@ def config_behind(tokenizer: Any) -> ConfigSpec:
 
 
 def live_spec(tokenizer: Any, name: str, config: ConfigSpec) -> tuple[ModelSpec, Any]:
-    """With the tokenizer itself, where the description cannot stand in for it."""
+    """Describe a tokenizer, and pass it on too if the description cannot stand in for it."""
     try:
         described = describe_tokenizer(tokenizer)
     except Exception as error:  # A subclass of the script's can raise anything.

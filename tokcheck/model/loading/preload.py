@@ -20,13 +20,13 @@ def start_loading(spec: TokenizerSpec) -> None:
 
 
 def finish_loading() -> None:
-    """Call this before a fork: a child would wait for ever on a thread that it does not have."""
+    """Wait for the threads. Call this before a fork, or a child would wait for them for ever."""
     for future in _started.values():
         future.result()
 
 
 def fast_tokenizer(spec: TokenizerSpec) -> Any | None:
-    """None where fastokens refuses this tokenizer."""
+    """Give the fastokens tokenizer, or None if fastokens refuses this one."""
     return _started[spec.backend].result() if spec.backend in _started else _load(spec)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,6 +10,7 @@ import numpy as np
 from tokcheck.core.errors import TokcheckError
 from tokcheck.model.loading.config import read_config
 from tokcheck.model.loading.failures import explain_failure
+from tokcheck.model.loading.hub import read_json
 from tokcheck.model.loading.spec import AddedToken, ConfigSpec, Kind, ModelSpec, Reference, TokenizerSpec
 from tokcheck.model.tokenizers import metaspace
 from tokcheck.model.tokenizers.engines import STEPS, ReferenceEngine, load_backend
@@ -27,21 +27,21 @@ def resolve(reference: Reference) -> ModelSpec:
     try:
         facts = load_config(reference, tokenizer, offline)
         described = describe_tokenizer(tokenizer)
-        steps = _file_steps(described, _read_json(reference, "tokenizer.json", offline))
+        steps = _file_steps(described, read_json(reference, "tokenizer.json", offline))
         return ModelSpec(reference, msgspec.structs.replace(described, file_steps=steps), facts)
     except Exception as error:
         raise explain_failure(reference, error) from None
 
 
 def load_config(reference: Reference, tokenizer: Any, offline: bool) -> ConfigSpec:
-    config = _read_json(reference, "config.json", offline)
-    generation = _read_json(reference, "generation_config.json", offline) if config else {}
+    config = read_json(reference, "config.json", offline)
+    generation = read_json(reference, "generation_config.json", offline) if config else {}
     return read_config(config, generation, model_kind(config, tokenizer))
 
 
 def can_reach(reference: Reference) -> bool:
-    """One request. With no network, transformers would retry for most of a minute before it said so."""
-    if Path(reference.name).is_dir():
+    """Try the Hub once. With no network, transformers would retry for most of a minute."""
+    if reference.is_local:
         return True
     from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
 
@@ -74,6 +74,7 @@ def load_tokenizer(reference: Reference, offline: bool) -> Any:
 
 
 def describe_tokenizer(tokenizer: Any) -> TokenizerSpec:
+    """Describe a tokenizer of transformers, with its backend if that alone gives the same ids."""
     templates = tokenizer.chat_template or {}
     added = sorted(tokenizer.added_tokens_decoder.items())
     special = set(tokenizer.all_special_tokens)
@@ -135,7 +136,7 @@ def _reproduces(spec: TokenizerSpec, tokenizer: Any) -> bool:
 
 
 def _byte_lengths(pipeline: dict[str, Any], is_llama_style: bool) -> bytes | None:
-    """Defined when the tokens of a text are its bytes, in order."""
+    """Tabulate each token's length in bytes, if the tokens of a text are its bytes in order."""
     pre_tokenizer = pipeline["pre_tokenizer"] or {}
     steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
     byte_level = [step for step in steps if step.get("type") == "ByteLevel"]
@@ -171,32 +172,14 @@ def _file_steps(spec: TokenizerSpec, file: dict[str, Any]) -> str | None:
         return None
     steps = {name: file.get(name) for name in STEPS}
     empty = json.dumps({"version": "1.0", **steps, "model": {"type": "BPE", "vocab": {}, "merges": []}})
-    engine, probes = (
-        ReferenceEngine(load_backend(spec)),
-        probe_strings(token.text for token in spec.added_tokens),
-    )
+    engine = ReferenceEngine(load_backend(spec))
+    probes = probe_strings(token.text for token in spec.added_tokens)
     ours, theirs = engine.encode(probes, special=True), engine.encode_with_steps(probes, empty)
     return None if np.array_equal(ours.flat, theirs.flat) else empty
 
 
-def _read_json(reference: Reference, name: str, offline: bool) -> dict[str, Any]:
-    from transformers.utils import cached_file
-
-    file = cached_file(
-        reference.name,
-        name,
-        revision=reference.revision,
-        local_files_only=offline,
-        _raise_exceptions_for_missing_entries=False,
-        # Offline, a file that the tokenizer did not need may never have been fetched.
-        _raise_exceptions_for_connection_errors=not offline,
-    )
-    document: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
-    return document
-
-
 def model_kind(config: dict[str, Any], tokenizer: Any) -> Kind:
-    """transformers' own tables of model kinds cannot be imported without torch."""
+    """Tell the kind of model from its config, since transformers' own tables of kinds need torch."""
     from transformers import CONFIG_MAPPING
 
     model_type = config.get("model_type")
@@ -206,7 +189,5 @@ def model_kind(config: dict[str, Any], tokenizer: Any) -> Kind:
     architectures = " ".join(config.get("architectures") or ())
     if config.get("is_decoder") or "CausalLM" in architectures or "LMHeadModel" in architectures:
         return "causal"
-    tokens = tokenizer.special_tokens_map
-    return (
-        "encoder" if "MaskedLM" in architectures or {"cls_token", "mask_token"} <= set(tokens) else "causal"
-    )
+    has_masks = {"cls_token", "mask_token"} <= set(tokenizer.special_tokens_map)
+    return "encoder" if "MaskedLM" in architectures or has_masks else "causal"

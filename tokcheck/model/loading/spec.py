@@ -1,5 +1,6 @@
-"""Everything tokcheck knows about a model, as plain data that can be cached and sent to a worker."""
+"""A spec is all that tokcheck knows of a model, as plain data that can be cached and sent to a worker."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -11,15 +12,19 @@ Kind = Literal["causal", "encoder", "encoder-decoder"]
 
 
 class Reference(Struct, frozen=True):
-    """A model as the user named it."""
+    """A reference is a model as the user named it: a folder or a Hub id."""
 
     name: str
     revision: str | None = None
     trust_remote_code: bool = False
 
+    @property
+    def is_local(self) -> bool:
+        return Path(self.name).is_dir()
+
 
 def references(settings: FileSettings) -> tuple[Reference, Reference] | None:
-    """The base model and the tokenizer that training will use, which are usually the same."""
+    """Name the base model and the tokenizer that training will use, which are usually the same."""
     name = settings.model or settings.tokenizer
     if not name:
         return None
@@ -50,9 +55,9 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
     templates: dict[str, str]
     # Each id's length in bytes as uint16, where a text's tokens spell its bytes. It stands in for offsets.
     byte_lengths: bytes | None = None
-    # Of a Llama-style tokenizer: see metaspace.py.
+    # A Llama-style tokenizer has one: see metaspace.py.
     prepend_scheme: str | None = None
-    # Of a BERT- or T5-style tokenizer: see wordwise.py.
+    # A BERT- or T5-style tokenizer is: see wordwise.py.
     is_wordwise: bool = False
     composes_accents: bool = False
     # The bytes that a byte-level vocabulary has no token for.
@@ -67,7 +72,7 @@ class TokenizerSpec(Struct, frozen=True, kw_only=True):
 
 class Size(Struct, frozen=True):
     parameters: int
-    # Those in the experts that a token does not pass through.
+    # The parameters of the experts that a token does not pass through.
     idle: int
     # Layers times the width of their attention.
     attention_width: int | None
@@ -76,9 +81,9 @@ class Size(Struct, frozen=True):
 
 
 class Hosted(Struct, frozen=True):
-    """Of a model that only its service has."""
+    """This says how a service counts the tokens of a model that only it has."""
 
-    # Of tiktoken. With none, counts are estimates.
+    # The name of tiktoken's encoding. With none, counts are estimates.
     encoding: str | None
     billing: Billing
 
@@ -96,5 +101,5 @@ class ModelSpec(Struct, frozen=True):
     tokenizer: TokenizerSpec
     config: ConfigSpec
     hosted: Hosted | None = None
-    # Of the Hub repository that its files came from.
+    # The Hub commit that its files came from.
     commit: str | None = None

@@ -1,4 +1,4 @@
-"""How much a template may do with one row. Nothing depends on the clock, so every run agrees."""
+"""Limit how much a template may do with one row. Nothing depends on the clock, so every run agrees."""
 
 from collections.abc import Iterator, Mapping, MappingView
 from typing import Any
@@ -23,7 +23,10 @@ class OverLimitError(Exception):
 
 
 class Allowance:
-    """What a rendering has used. Few need more than any row may ask, so a row is measured only then."""
+    """An allowance counts the steps and characters that one rendering uses, and stops it at a limit.
+
+    Few renderings need more than any row may ask, so the row is measured only then.
+    """
 
     def __init__(self, source_length: int) -> None:
         self._base_characters = _BASE_CHARACTERS + source_length
@@ -52,7 +55,7 @@ class Allowance:
                 raise OverLimitError("the template takes more steps than a row of this size allows")
 
     def make_room(self, characters: int, slack: int = 1) -> None:
-        """For a value of this size. `slack` is for a figure that may be that many times too high."""
+        """Refuse a value of this size if it is too large. `slack` is how many times too high it may be."""
         if characters > slack * self._most_characters:
             self._widen()
             if characters > slack * MAX_TEXT_BYTES == slack * self._most_characters:
@@ -60,7 +63,7 @@ class Allowance:
             if characters > slack * self._most_characters:
                 raise OverLimitError("the template makes more text than a row of this size allows")
 
-    # The next four are filters. Jinja would work out in advance one that took no context, and pay only once.
+    # The next four are filters. Two take a context, or Jinja would fold them into constants and pay once.
 
     @pass_context
     def step(self, _context: object, _value: object) -> bool:
@@ -90,7 +93,7 @@ class Allowance:
         return value
 
     def added(self, left: Any, right: Any) -> Any:
-        """Some templates gather the turns in a list one by one, so it is not measured again each time."""
+        """Add two values and pay for the sum. A list that grows turn by turn is not measured again."""
         if not isinstance(left, list | tuple):
             return self.built(left + right)
         both, size = left + right, self._measure(left) + self._measure(right) - _ITEM
@@ -126,12 +129,12 @@ class Allowance:
 
 
 def value_size(value: Any) -> int:
-    """About how many characters it takes to print."""
+    """Estimate how many characters a value takes to print."""
     return sum(_lengths(value))
 
 
 def _lengths(value: Any) -> Iterator[int]:
-    """One for each key and value inside it, however deep."""
+    """Yield a length for each key and value inside a value, however deep."""
     pending = [value]
     while pending:
         each = pending.pop()

@@ -14,14 +14,14 @@ _HARMLESS = (
 
 
 def only_copies_content(node: nodes.Node, is_printed: bool = False) -> bool:
-    """`is_printed` says that the node's value goes to the output, and nowhere else."""
-    if not _is_blind(node, is_printed):
+    """Prove it of a node. `is_printed` says that its value goes to the output, and nowhere else."""
+    if not _ignores_content(node, is_printed):
         return False
     prints = isinstance(node, nodes.Output) or (is_printed and isinstance(node, nodes.Add | nodes.Concat))
     return all(only_copies_content(child, prints) for child in node.iter_child_nodes())
 
 
-def _is_blind(node: nodes.Node, is_printed: bool) -> bool:
+def _ignores_content(node: nodes.Node, is_printed: bool) -> bool:
     if isinstance(node, nodes.Getattr):
         return node.attr != "content" or is_printed
     if isinstance(node, nodes.Getitem):

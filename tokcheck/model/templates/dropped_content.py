@@ -24,6 +24,8 @@ _END = 200
 
 
 class ContentPiece(Struct, frozen=True):
+    """A piece is one part of a conversation that a template may drop."""
+
     kind: PieceKind
     # The index of its turn or, for a tool and its schema, of that tool.
     index: int
@@ -31,26 +33,26 @@ class ContentPiece(Struct, frozen=True):
     call: int = 0
 
 
-def dropped_pieces(chat: Renderer, conversation: Conversation, text: str) -> list[ContentPiece]:
-    """`text` is the conversation as it renders."""
-    marker = _Marker()
+def dropped_pieces(renderer: Renderer, conversation: Conversation, text: str) -> list[ContentPiece]:
+    """List the pieces that the renderer leaves out. `text` is the conversation as it renders."""
+    marking = _Marking()
     marked = msgspec.structs.replace(
         conversation,
         messages=[
-            marker.message(each, at, conversation.roles[at]) for at, each in enumerate(conversation.messages)
+            marking.message(each, at, conversation.roles[at]) for at, each in enumerate(conversation.messages)
         ],
-        tools=conversation.tools and [marker.tool(each, at) for at, each in enumerate(conversation.tools)],
+        tools=conversation.tools and [marking.tool(each, at) for at, each in enumerate(conversation.tools)],
     )
     try:
-        found = set(map(int, _MARK.findall(chat.render(marked))))
-        lost = [piece for number, (piece, _) in enumerate(marker.marked) if number not in found]
+        found = set(map(int, _MARK.findall(renderer.render(marked))))
+        lost = [piece for number, (piece, _) in enumerate(marking.marked) if number not in found]
     except RenderError:
         # The template insists on exact names. Looking for the text itself misses only what recurs elsewhere.
-        lost = [piece for piece, words in marker.marked if words not in text]
+        lost = [piece for piece, words in marking.marked if words not in text]
     return list(dict.fromkeys(lost))
 
 
-class _Marker:
+class _Marking:
     def __init__(self) -> None:
         # For each mark: its piece, and the word that it follows.
         self.marked: list[tuple[ContentPiece, str]] = []
@@ -60,7 +62,7 @@ class _Marker:
         return f"{word}Zq{len(self.marked) - 1}qZ"
 
     def _text(self, text: Any, piece: ContentPiece) -> Any:
-        """A mark after the first word and one after the last, so that a cut at either end shows."""
+        """Put a mark after the first word and one after the last, so that a cut at either end shows."""
         if not isinstance(text, str) or not text.strip():
             return text
         first = next((each for each in _WORD_OR_TAG.finditer(text) if each[1]), None)
@@ -75,33 +77,24 @@ class _Marker:
     def message(self, message: Message, at: int, role: str) -> Message:
         marked = dict(message)
         content = message.get("content")
+        said, reasoned = ContentPiece("content", at), ContentPiece("reasoning", at)
         if isinstance(content, list):
             marked["content"] = [
-                {**part, "text": self._text(part["text"], ContentPiece("content", at))}
-                if is_text_part(part)
-                else part
+                {**part, "text": self._text(part["text"], said)} if is_text_part(part) else part
                 for part in content
             ]
-        elif isinstance(content, str):
-            thought, end, answer = (
-                content.rpartition("</think>") if role == "assistant" else ("", "", content)
-            )
+        elif isinstance(content, str) and role == "assistant":
+            thought, end, answer = content.rpartition("</think>")
             before, start, thought = (
                 thought.partition("<think>") if "<think>" in thought else ("", "", thought)
             )
-            said, reasoned = ContentPiece("content", at), ContentPiece("reasoning", at)
-            marked["content"] = "".join(
-                (
-                    self._text(before, said),
-                    start,
-                    self._text(thought, reasoned),
-                    end,
-                    self._text(answer, said),
-                )
-            )
+            before, thought = self._text(before, said), self._text(thought, reasoned)
+            marked["content"] = before + start + thought + end + self._text(answer, said)
+        elif isinstance(content, str):
+            marked["content"] = self._text(content, said)
         # transformers offers the first of these under the other names.
         if key := next((key for key in REASONING_KEYS if message.get(key) is not None), None):
-            reasoning = self._text(message[key], ContentPiece("reasoning", at))
+            reasoning = self._text(message[key], reasoned)
             marked |= {each: reasoning for each in REASONING_KEYS if message.get(each) == message[key]}
         if message.get("tool_calls"):
             marked["tool_calls"] = [self._call(call, at, n) for n, call in enumerate(message["tool_calls"])]

@@ -10,6 +10,8 @@ from tokcheck.model.templates.turn_markers import TurnMarkers
 
 
 class Rendered(Struct, gc=False):
+    """This is a conversation as text, with the places of its answers."""
+
     text: str
     # Ranges of the text, normally one for each assistant turn.
     spans: list[Span]
@@ -19,7 +21,7 @@ class Rendered(Struct, gc=False):
 
 
 class Renderer(Protocol):
-    """Both methods raise RenderError for a conversation that the renderer does not take."""
+    """A renderer writes out conversations, and raises RenderError for one that it does not take."""
 
     @property
     def markers(self) -> TurnMarkers | None:

@@ -1,19 +1,26 @@
-"""Jinja's sandbox, made to pay for each loop, call and value out of an allowance.
+"""Make Jinja's sandbox pay for each loop, call and value out of an allowance.
 
 A value that is at most a few times the size of its parts is measured once it is built. One that can be of
 any size, such as `text * n`, is estimated first.
+
+Two things here go beyond the sandbox's usual hooks:
+
+- `_Payments` rewrites the syntax tree, since Jinja has no hook for a loop, for `~` or for a list or dict
+  literal. With the hooks alone, 5 of the 45 runaway templates in the tests pass the documented limits.
+- `Sandbox.getattr` answers the commonest look-ups itself. Without that, linting the benchmark with Qwen3's
+  template takes about a quarter longer.
 """
 
 import re
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from types import BuiltinMethodType
 from typing import Any
 
-from jinja2 import nodes
+from jinja2 import Environment, nodes
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
-from jinja2.utils import Namespace, missing
+from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from tokcheck.model.templates.allowance import Allowance, OverLimitError, value_size
@@ -42,10 +49,11 @@ _NUMBER = re.compile(r"\d{1,18}")
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    """This environment charges an allowance for all that a template does."""
+
     intercepted_binops = frozenset(("*", "**", "%"))
 
     def __init__(self, allowance: Allowance, filters: dict[str, Callable[..., Any]], **options: Any) -> None:
-        """`filters` replace Jinja's own."""
         super().__init__(**options)
         self._allowance = allowance
         for name, function in (self.filters | filters).items():
@@ -56,69 +64,65 @@ class Sandbox(ImmutableSandboxedEnvironment):
         del self.globals["lipsum"]  # It writes any amount of random text.
 
     def metered(self, tree: nodes.Template) -> nodes.Template:
-        """The template with its payments put in."""
+        """Put the payments into a template's syntax tree."""
         _Payments().visit(tree)
         tree.set_environment(self)
         return tree
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """With short cuts for the look-ups that make up most of a template's work."""
+        """Look up an attribute, with shortcuts for the safe ones that most templates live on."""
         kind = type(obj)
         if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if attribute in _SAFE_ATTRIBUTES.get(kind, ()):
             return getattr(obj, attribute)
         if kind is _Namespace and not attribute.startswith("_"):
-            value = getattr(obj, attribute, missing)
-            if value is not missing:
+            value = getattr(obj, attribute, None)
+            if value is not None:
                 return value
         return super().getattr(obj, attribute)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # Jinja passes the variables of a loop or a block along with each call.
-        named = kwargs.copy()
-        named.pop("_loop_vars", None)
-        named.pop("_block_vars", None)
         if type(function) is BuiltinMethodType and function.__name__ in _FREE_METHODS:
-            return function(*args, **named)
+            return context.call(function, *args, **kwargs)
         self._allowance.spend(_STEPS_IN_A_CALL)
         # The sandbox puts a wrapper around str.format.
         subject = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if isinstance(subject, str | bytes | int):
-            args = tuple(map(_listed, args))
-            self.expect(function.__name__, subject, [*args, *named.values()])
+            function = partial(self._call_method, function, subject)
         return self._allowance.built(super().call(context, function, *args, **kwargs))
+
+    def _call_method(self, method: Any, subject: Any, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(_listed, args))
+        self._expect(method.__name__, subject, [*args, *kwargs.values()])
+        return method(*args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
-            bits = left.bit_length()
-            if (
-                operator != "%"
-                and (bits * right if operator == "**" else bits + right.bit_length()) > _MAX_BITS
-            ):
+            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
+            if operator != "%" and bits > _MAX_BITS:
                 raise OverLimitError(f"the template makes a number of over {_MAX_BITS:,} bits")
             return self.binop_table[operator](left, right)
         if operator == "%":
-            self.expect("format", left, [right])
+            self._expect("format", left, [right])
         for repeated, times in ((left, right), (right, left)) if operator == "*" else ():
             if isinstance(repeated, str | bytes | list | tuple) and isinstance(times, int):
                 self._allowance.make_room(len(repeated) * times)
         return self._allowance.built(self.binop_table[operator](left, right))
 
-    def expect(self, name: str, subject: Any, arguments: list[Any]) -> None:
+    def _expect(self, name: str, subject: Any, arguments: list[Any]) -> None:
         """Refuse a filter or method whose arguments ask for far too much text."""
         if arguments:
             self._allowance.make_room(_most_added(name, subject, arguments), _SLACK)
 
     def _paid_filter(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        # Jinja hands some filters its environment or context first.
-        at = int(hasattr(function, "jinja_pass_arg"))
-
         @wraps(function)
         def paid(*args: Any, **kwargs: Any) -> Any:
+            # Jinja hands some filters its environment or a context first.
+            at = int(isinstance(args[0], Environment | Context | nodes.EvalContext))
             subject = _listed(args[at]) if name == "join" else args[at]
             self._allowance.spend(1 + (len(subject) // 4 if isinstance(subject, list | range) else 0))
-            self.expect(name, subject, [*args[at + 1 :], *kwargs.values()])
+            self._expect(name, subject, [*args[at + 1 :], *kwargs.values()])
             result = function(*args[:at], subject, *args[at + 1 :], **kwargs)
             is_new = isinstance(result, str) or name in _PADDING
             return self._allowance.built(_listed(result)) if is_new else result
@@ -126,7 +130,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return paid
 
     def _range(self, *bounds: int) -> range:
-        """A filter can run through it with no loop."""
+        """Make a range and pay for it, since a filter can run through it with no loop."""
         numbers = safe_range(*bounds)
         self._allowance.spend(len(numbers) // _NUMBERS_IN_A_STEP)
         return numbers
@@ -134,17 +138,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 class _Namespace(Namespace):
     def __repr__(self) -> str:
-        """Without its values, which change after they are measured."""
+        """Leave out the values, which can change after they are measured."""
         return "<Namespace>"
 
 
 def _listed(value: Any) -> Any:
-    """What is in an iterator cannot be measured until it is a list."""
+    """Turn an iterator into a list, so that it can be measured."""
     return list(value) if isinstance(value, Iterator) and not isinstance(value, LoopContext) else value
 
 
 def _most_added(name: str, subject: Any, arguments: list[Any]) -> int:
-    """An upper estimate of the characters that a filter or method adds to its subject."""
+    """Give an upper estimate of the characters that a filter or method adds to its subject."""
     if name in ("format", "format_map"):
         fields = _FORMAT_FIELD.findall(str(subject))
         takes_widths = any("*" in field or "{" in field[1:] for field in fields)
@@ -159,9 +163,9 @@ def _most_added(name: str, subject: Any, arguments: list[Any]) -> int:
     widest = max(map(_width, arguments))
     if name in _PADDING or not widest:
         return widest
-    return widest * (
-        value_size(subject) if name == "tojson" else len(subject) if hasattr(subject, "__len__") else 1
-    )
+    if name == "tojson":
+        return widest * value_size(subject)
+    return widest * (len(subject) if hasattr(subject, "__len__") else 1)
 
 
 def _width(argument: Any) -> int:
@@ -175,7 +179,7 @@ def _paying(name: str, node: nodes.Node, *arguments: nodes.Node) -> nodes.Filter
 
 
 def _has_literal(node: nodes.Node, kind: type) -> bool:
-    """Whether a chain of + has a literal of this kind in it, which settles what kind it gives."""
+    """Tell whether a chain of + holds a literal of this kind, which settles the kind of its result."""
     if isinstance(node, nodes.Add):
         return _has_literal(node.right, kind) or _has_literal(node.left, kind)
     return isinstance(node, nodes.Const) and isinstance(node.value, kind)
@@ -205,7 +209,7 @@ class _Payments(NodeTransformer):
         return _paying("added", self.visit(node.left), self.visit(node.right))
 
     def _unpaid_text(self, node: nodes.Node) -> Any:
-        """Text that is joined by a chain of + is paid for once, as a whole, by whatever takes it."""
+        """Visit a chain that joins text without paying at each link, since its taker pays for the whole."""
         if isinstance(node, nodes.Concat):
             return self.generic_visit(node)
         if not isinstance(node, nodes.Add) or not _has_literal(node, str):

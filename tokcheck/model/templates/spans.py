@@ -6,7 +6,7 @@ before the next mark. Whenever the evidence does not fit, the spans are unknown:
 """
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from itertools import accumulate, groupby
 
 from tokcheck.core.example import Message
@@ -31,7 +31,7 @@ def closing_mark(index: int) -> str:
 
 
 class Marked:
-    """Rendered text with marks in it."""
+    """This is rendered text with marks in it, whose positions it maps back to the plain text."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -58,7 +58,7 @@ class Marked:
 def find_spans(
     render: Render, markers: TurnMarkers, messages: list[Message], is_answer: list[bool], text: str
 ) -> list[Span]:
-    """One span for each answer. Answers that the template merges into one turn share a span."""
+    """Find a span for each answer. Answers that the template merges into one turn share a span."""
     # Marks at the edges upset a template that tests how content starts or ends. Marks inside do not.
     for inside in (False, True):
         marked_messages = [
@@ -100,6 +100,8 @@ def _mark_text(text: str, marks: tuple[str, str], inside: bool) -> str:
 
 
 class _Search:
+    """A search locates the answers in one marked rendering."""
+
     def __init__(self, render: Render, markers: TurnMarkers, messages: list[Message], marked: Marked) -> None:
         self._render = render
         self._markers = markers
@@ -143,7 +145,7 @@ class _Search:
         raise SpansUnknownError("one of them has no header")
 
     def _lead(self, index: int) -> tuple[int, str]:
-        """Where the last mark before an answer ends, and what the generation prompt has after that mark."""
+        """Find where the last mark before an answer ends, and what follows it in the generation prompt."""
         previous, mark = self._messages[index - 1], closing_mark(index - 1)
         anchor = self._marked.after(mark)
         # Rendering every prefix would take quadratic time, and like turns are followed by like text.
@@ -164,7 +166,7 @@ class _Search:
 
     def _next_mark(self, position: int) -> int:
         starts = self._marked.starts
-        index = bisect_right(starts, position - 1)
+        index = bisect_left(starts, position)
         return starts[index] if index < len(starts) else len(self._text)
 
     def _end(self, start: int, following: int) -> int:
@@ -203,14 +205,15 @@ class _Search:
         if turns == 1:
             return [(start, end)]
         markers = self._markers
-        separators = [markers.header] if markers.header else markers.end_markers
-        pattern = re.compile("|".join(map(re.escape, separators)) or "(?!)")
-        cuts = [cut for cut in pattern.finditer(self._text, start, end) if cut.end() < end]
+
+        def cuts_at(separators: tuple[str, ...]) -> list[re.Match[str]]:
+            pattern = re.compile("|".join(map(re.escape, separators)) or "(?!)")
+            return [cut for cut in pattern.finditer(self._text, start, end) if cut.end() < end]
+
+        cuts = cuts_at((markers.header,) if markers.header else markers.end_markers)
         if not cuts and not (markers.header and self._last_marker_end(start, end - 1)):
             return [(start, end)] * turns
-        if not cuts and markers.end_markers:
-            pattern = re.compile("|".join(map(re.escape, markers.end_markers)))
-            cuts = [cut for cut in pattern.finditer(self._text, start, end) if cut.end() < end]
+        cuts = cuts or cuts_at(markers.end_markers)
         if len(cuts) != turns - 1:
             raise SpansUnknownError("several come in a row, and cannot be told apart")
         spans = []

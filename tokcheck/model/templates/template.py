@@ -10,7 +10,6 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.runtime import Context
 
 from tokcheck.core.errors import first_line
 from tokcheck.core.example import REASONING_KEYS, Message
@@ -31,6 +30,10 @@ class RenderLimitError(RenderError):
     """The template was stopped, since it passed a limit."""
 
 
+class InvalidTemplateError(Exception):
+    """A template does not compile. The message says why, as a clause."""
+
+
 class _GenerationBlocks(Extension):
     tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
 
@@ -46,8 +49,9 @@ class _GenerationBlocks(Extension):
 
 
 class Template:
+    """A template is compiled once, and renders within the limits. `now` is the one date that it sees."""
+
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
-        """Raises jinja2.TemplateSyntaxError. `now` is the one date that the whole run sees."""
         self.has_generation_blocks = has_generation_blocks(source)
         self._allowance = Allowance(len(source))
         environment = Sandbox(
@@ -57,29 +61,30 @@ class Template:
             lstrip_blocks=True,
             extensions=[_GenerationBlocks, "jinja2.ext.loopcontrols"],
         )
-        environment.globals.update(
-            raise_exception=_raise_exception, strftime_now=lambda format: now.strftime(format)
-        )
-        tree = environment.parse(source)
-        self.only_copies_content = only_copies_content(tree)
-        self._template = environment.from_string(environment.metered(tree))
-        self._variables: dict[str, Any] = {
+        try:
+            tree = environment.parse(source)
+            self.only_copies_content = only_copies_content(tree)
+            self._template = environment.from_string(environment.metered(tree))
+        except jinja2.TemplateSyntaxError as error:
+            raise InvalidTemplateError(f"line {error.lineno}: {str(error.message).rstrip('.')}") from None
+        except (SyntaxError, RecursionError):  # These are Python's, into which Jinja compiles it.
+            raise InvalidTemplateError("it is nested too deep") from None
+        # Each rendering copies the globals, and a dict is much quicker to copy than Jinja's ChainMap.
+        self._template.globals = {
             **environment.globals,
             **special_tokens,
+            "raise_exception": _raise_exception,
+            "strftime_now": lambda format: now.strftime(format),
             "tools": None,
             "documents": None,
             "add_generation_prompt": False,
         }
 
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
-        """`messages` must have been through `normalize`, or be plain."""
-        # Template.render copies its globals for each call, which costs more than a short template does.
-        template = self._template
-        visible = {**self._variables, **variables, "messages": messages}
-        context = Context(template.environment, visible, template.name, template.blocks)
+        """Render messages that are plain, or have been through `normalize`. Raises RenderError."""
         self._allowance.begin(messages, variables)
         try:
-            return self._allowance.finish("".join(template.root_render_func(context)))
+            return self._allowance.finish(self._template.render(variables, messages=messages))
         except OverLimitError as error:
             raise RenderLimitError(error) from None
         except Exception as error:  # A template is a program, and can raise anything.
@@ -91,7 +96,7 @@ def has_generation_blocks(source: str) -> bool:
 
 
 def normalize(messages: list[Message]) -> list[Message]:
-    """What transformers does first: drop null keys, and offer reasoning under each name templates use."""
+    """Drop null keys, and offer reasoning under each name that templates use, as transformers does."""
     normalized = []
     for message in messages:
         present = {key: value for key, value in message.items() if value is not None}

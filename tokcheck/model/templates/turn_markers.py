@@ -22,6 +22,8 @@ _ASKED, _ANSWERED, _NEXT, _LAST = "ProbeOne", "ProbeTwo", "ProbeThree", "ProbeFo
 
 
 class TurnMarkers(Struct, frozen=True):
+    """Turn markers say how an assistant turn opens and closes."""
+
     # What introduces an assistant turn. Empty where the user's closing serves, as [/INST] does.
     header: str
     # The markers that can end one, the usual one first. Empty in a template of plain text.
@@ -35,7 +37,7 @@ class TurnMarkers(Struct, frozen=True):
 
 
 def agreement(expected: str, text: str, start: int = 0) -> int:
-    """How much of `expected` is found in `text` at `start`, never stopping inside a marker or a word."""
+    """Measure how much of `expected` is in `text` at `start`, never stopping inside a marker or a word."""
     if text.startswith(expected, start):
         return len(expected)
     length = len(os.path.commonprefix([expected, text[start : start + len(expected)]]))
@@ -44,7 +46,7 @@ def agreement(expected: str, text: str, start: int = 0) -> int:
 
 
 def learn_markers(render: Render) -> TurnMarkers | None:
-    """None when the template cannot render, or loses, an ordinary conversation."""
+    """Learn the markers, or give None if the template refuses or loses an ordinary conversation."""
     # A template for a vision model may read only lists of parts.
     for as_parts in (False, True):
         try:
@@ -108,28 +110,27 @@ class _Prober:
         )
 
     def _before_system(self) -> tuple[str, str]:
-        """What follows an answer up to a system turn's content, and what follows it when it is last."""
-        turns = [self._asked, self._answered]
-        followed = self._render([*turns, self._turn("system", _NEXT)], False)
-        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+        return self._after_answer(self._answered, self._turn("system", _NEXT))
 
     def _before_result(self) -> tuple[str, str]:
-        """The same for a tool call and its result."""
         try:
-            return self._around_call({"key": _ANSWERED})
+            return self._after_call({"key": _ANSWERED})
         except RenderError:
-            return self._around_call(f'{{"key": "{_ANSWERED}"}}')
+            return self._after_call(f'{{"key": "{_ANSWERED}"}}')
 
-    def _around_call(self, arguments: Any) -> tuple[str, str]:
+    def _after_call(self, arguments: Any) -> tuple[str, str]:
         call = {"id": "call00001", "type": "function", "function": {"name": "probe", "arguments": arguments}}
-        turns = [self._asked, self._turn("assistant", "", tool_calls=[call])]
         result = self._turn("tool", _NEXT, tool_call_id=call["id"], name="probe")
-        followed = self._render([*turns, result], False)
-        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+        return self._after_answer(self._turn("assistant", "", tool_calls=[call]), result)
+
+    def _after_answer(self, answer: Message, following: Message) -> tuple[str, str]:
+        """Give the text between an answer and the following turn, and the text after it when it is last."""
+        joint = _between(self._render([self._asked, answer, following], False), _ANSWERED, _NEXT)
+        return joint, _between(self._render([self._asked, answer], False), _ANSWERED)
 
 
 def _end_markers(joint: str, tail: str) -> list[str]:
-    """From what follows an answer in the middle of a conversation, and at its end."""
+    """Pick the end markers from what follows an answer in mid-conversation, and at its end."""
     closing = joint[: agreement(joint, tail)]
     tags = TAG.findall(closing)
     if tags:

@@ -19,7 +19,7 @@ _MARKS_A_TURN = re.compile(r"(?i)im_(?:start|end|sep)|eot|header|turn|role|user|
 
 @lru_cache(maxsize=8)
 def control_ids(model: Model) -> dict[str, int]:
-    """The tokens that content should not become, with their ids."""
+    """Give the tokens that content should not become, with their ids."""
     if model.tokenizer.split_special_tokens:
         return {}
     candidates = (token for token in model.control_tokens if token.text.strip())
@@ -28,12 +28,12 @@ def control_ids(model: Model) -> dict[str, int]:
 
 @lru_cache(maxsize=8)
 def unused_controls(model: Model) -> dict[str, int]:
-    """Those that neither the template, the tokenizer nor the trainer ever puts in a row."""
+    """Give the control tokens that neither the template, the tokenizer nor the trainer ever writes."""
     if model.hosted or model.tokenizer.backend is None:
         return {}
     written = list(model.templates.values())
     # A template may put a marker together, as in '<|' + role + '|>', or take it from a variable.
-    for markers in filter(None, (chat.markers for chat in model.renderers.values())):
+    for markers in filter(None, (renderer.markers for renderer in model.renderers.values())):
         written += (markers.header, *markers.joints, *markers.end_markers)
     for role, token in model.tokenizer.special_tokens.items():
         if role in ("bos_token", "eos_token") or any(role in source for source in model.templates.values()):
@@ -48,7 +48,7 @@ def unused_controls(model: Model) -> dict[str, int]:
 
 @lru_cache(maxsize=8)
 def spelling_out(model: Model) -> Model:
-    """The model with a tokenizer that reads its unused control tokens as ordinary text."""
+    """Give a copy of the model whose tokenizer reads its unused control tokens as ordinary text."""
     assert model.tokenizer.backend is not None
     pipeline, unused = json.loads(model.tokenizer.backend), unused_controls(model)
     # `tokenizers` can split all special tokens or none, so only these are left special.

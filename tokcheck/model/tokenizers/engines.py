@@ -1,4 +1,4 @@
-"""The engines that turn text into AutoTokenizer's ids, the plain way. `fast.py` is checked against them."""
+"""These engines give AutoTokenizer's ids the plain way. The fast engine is checked against them."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ STEPS = ("normalizer", "pre_tokenizer", "post_processor")
 
 
 class Encoded(Struct):
-    """The ids of many texts in one array. Text `i` has `flat[bounds[i]:bounds[i + 1]]`."""
+    """This holds the ids of many texts in one array. Text `i` has `flat[bounds[i]:bounds[i + 1]]`."""
 
     flat: Ids
     bounds: NDArray[np.int64]
@@ -34,17 +34,17 @@ class Encoded(Struct):
 
 class Engine(Protocol):
     def encode(self, texts: list[str], special: bool) -> Encoded:
-        """`special` is `add_special_tokens`."""
+        """Encode texts. `special` is transformers' `add_special_tokens`."""
 
 
 class ExactEngine(Engine, Protocol):
-    """An engine that needs no other to vouch for it."""
+    """An exact engine needs no other to vouch for it."""
 
     def encode_targets(self, texts: list[str]) -> Encoded:
-        """The decoder's side of an encoder-decoder model."""
+        """Encode texts for the decoder of an encoder-decoder model."""
 
     def encode_with_offsets(self, texts: list[str]) -> tuple[Encoded, list[list[Span]] | None]:
-        """Without special tokens. Offsets count characters, and are None where the tokenizer has none."""
+        """Encode without special tokens, and give character offsets if the tokenizer has them."""
 
     def decode(self, ids: list[int]) -> str: ...
 
@@ -52,7 +52,7 @@ class ExactEngine(Engine, Protocol):
 
 
 def find_wrapping(engine: Engine) -> tuple[list[int], list[int]]:
-    """The ids that the tokenizer puts before and after every text."""
+    """Find the ids that the tokenizer puts before and after every text."""
     bare, whole = (engine.encode(["a"], special).flat.tolist() for special in (False, True))
     start = whole.index(bare[0]) if bare and bare[0] in whole else 0
     return whole[:start], whole[start + len(bare) :]
@@ -71,7 +71,7 @@ def load_backend(spec: TokenizerSpec) -> Any:
 
 
 class ReferenceEngine:
-    """`tokenizers`, on the pipeline that AutoTokenizer built."""
+    """The reference engine runs `tokenizers` on the pipeline that AutoTokenizer built."""
 
     def __init__(self, backend: Any) -> None:
         self._backend = backend
@@ -84,7 +84,7 @@ class ReferenceEngine:
         return self.encode(texts, special=True)
 
     def encode_with_steps(self, texts: list[str], pipeline: str | None) -> Encoded:
-        """With another pipeline's steps around this vocabulary, which spares loading a second one."""
+        """Encode with another pipeline's steps around this vocabulary, which spares loading it twice."""
         other = tokenizers.Tokenizer.from_str(pipeline) if pipeline else self._backend
         own = {name: getattr(self._backend, name) for name in STEPS}
         try:
@@ -108,7 +108,7 @@ class ReferenceEngine:
 
 
 class TransformersEngine:
-    """The live AutoTokenizer, for one that the cache cannot reproduce."""
+    """This engine calls AutoTokenizer itself, for a tokenizer that the cache cannot reproduce."""
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer

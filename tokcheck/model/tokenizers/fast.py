@@ -1,4 +1,4 @@
-"""The fast engine: a shortcut to the reference's ids, and the checks that it gives them."""
+"""The fast engine takes a shortcut to the reference's ids, and spot-checks that it gives them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +28,7 @@ class FastEngine:
 
     @staticmethod
     def load(spec: TokenizerSpec, reference: Engine) -> "FastEngine | None":
-        """None where this tokenizer has no shortcut, or one that disagrees with the reference on a probe."""
+        """Load the shortcut for a tokenizer, unless it has none or one that fails a probe."""
         shortcut: Engine
         if spec.is_wordwise:
             shortcut = WordwiseEngine(reference)
@@ -50,9 +50,8 @@ class FastEngine:
             # A row from the middle, and one that is not ASCII, since engines differ most on those.
             unusual = next((index for index in short if not texts[index].isascii()), short[0])
             for index in {short[len(short) // 2], unusual}:
-                self._spot_check(
-                    texts[index], encoded.flat[slice(*encoded.bounds[index : index + 2])], special
-                )
+                start, end = encoded.bounds[index : index + 2]
+                self._spot_check(texts[index], encoded.flat[start:end], special)
         elif texts:
             opening = texts[0][:_SPOT_CHECK_CHARACTERS]
             self._spot_check(opening, self._shortcut.encode([opening], special).flat, special)
@@ -64,7 +63,7 @@ class FastEngine:
 
 
 class FastokensEngine:
-    """fastokens, with the reference for the rows that it refuses."""
+    """This engine runs fastokens, and the reference for the rows that fastokens refuses."""
 
     def __init__(self, fast: Any, reference: Engine, gets_prefix: Callable[[str], bool] | None) -> None:
         self._fast = fast
@@ -73,10 +72,10 @@ class FastokensEngine:
 
     def encode(self, texts: list[str], special: bool) -> Encoded:
         test = self._gets_prefix
-        given = [f" {text}" if test(text) else text for text in texts] if test else texts
+        prefixed = [f" {text}" if test(text) else text for text in texts] if test else texts
         try:
-            flat, bounds = self._fast.encode_batch_flat(given, add_special_tokens=special)
-        except ValueError:  # Such as a byte that the vocabulary lacks. Halving finds the rows at fault.
+            flat, bounds = self._fast.encode_batch_flat(prefixed, add_special_tokens=special)
+        except ValueError:  # Such as a byte that the vocabulary lacks. Halving finds those rows.
             if len(texts) <= 1:
                 return self._reference.encode(texts, special)
             half = len(texts) // 2

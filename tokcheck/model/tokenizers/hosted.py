@@ -33,7 +33,7 @@ _DIGITS_IN_THREES = r"|\\p{N}{1,3}"
 
 
 def hosted_spec(target: Target, load: Callable[[Reference], ModelSpec] | None) -> ModelSpec:
-    """`load` is None when the user has named a tokenizer to count with."""
+    """Describe a service's model. `load` is None when the user has named a tokenizer to count with."""
     assert target.service is not None
     assert target.model is not None
     hosted = Hosted(target.offer.encoding, target.service.billing)
@@ -47,7 +47,7 @@ def hosted_spec(target: Target, load: Callable[[Reference], ModelSpec] | None) -
 
 
 def _stand_in(model: str, load: Callable[[Reference], ModelSpec]) -> TokenizerSpec:
-    """Its digits are split one by one, as Gemini's are. Otherwise a table of numbers could count half."""
+    """Load the stand-in, with digits split singly as Gemini's are, or numbers could count half."""
     try:
         tokenizer = load(Reference(STAND_IN)).tokenizer
     except TokcheckError as error:
@@ -91,9 +91,8 @@ class TiktokenEngine:
 
     def decode(self, ids: list[int]) -> str:
         spell = self._encoding.decode_single_token_bytes
-        return b"".join(_FRAME_TEXT.encode() if id == FRAME else spell(id) for id in ids).decode(
-            errors="replace"
-        )
+        spelt = b"".join(_FRAME_TEXT.encode() if id == FRAME else spell(id) for id in ids)
+        return spelt.decode(errors="replace")
 
     def vocabulary(self) -> dict[str, int]:
         return {}
@@ -116,6 +115,7 @@ def count_sections(rows: list[list[Section]], engine: Engine) -> Iterator[Tokens
 
 
 def chat_sections(chat: Conversation, billing: Billing, only_last: bool) -> Iterator[Section]:
+    """Divide a conversation into the texts and the fixed tokens that its service bills."""
     closing = min(1, billing.message_tokens)
     trained = set(chat.answer_turns(only_last))
     yield [as_text(unwrap_tool(tool)) for tool in chat.tools or ()], False

@@ -1,4 +1,4 @@
-"""Llama-style tokenizers, which spell a space as ▁ and put one before the text.
+"""Adapt Llama-style tokenizers, which spell a space as ▁ and put one before the text.
 
 fastokens refuses their Metaspace step. The same ids come of a normalizer that spells the spaces, with the
 first one put there by hand. This module must stay light to import.
@@ -17,7 +17,7 @@ _STEPS = re.compile(r'"normalizer":null,"pre_tokenizer":\{"type":"Metaspace",[^{
 
 
 def prepend_scheme(pipeline: dict[str, Any]) -> str | None:
-    """Either "first" or "never". None for a pipeline that does more to a text than spell its spaces."""
+    """Give "first" or "never", or None for a pipeline that does more to a text than spell its spaces."""
     model, step = pipeline["model"], pipeline["pre_tokenizer"] or {}
     spells_every_byte = model.get("byte_fallback") and model["type"] == "BPE"
     if not spells_every_byte or any(f"<0x{byte:02X}>" not in model["vocab"] for byte in range(256)):
@@ -33,7 +33,7 @@ def prepend_scheme(pipeline: dict[str, Any]) -> str | None:
 
 
 def _would_match_otherwise(token: dict[str, Any]) -> bool:
-    """An added token could take the space that is put first. A normalized one would meet ▁ for a space."""
+    """Tell whether an added token could take the first space or, once normalized, meet ▁ for a space."""
     minds_spaces = token["lstrip"] or token["rstrip"] or not {" ", SPACE}.isdisjoint(token["content"])
     return bool(
         token["single_word"] or token["content"].startswith(" ") or (token["normalized"] and minds_spaces)
@@ -47,7 +47,7 @@ def for_fastokens(spec: TokenizerSpec) -> str:
 
 
 def prefix_test(spec: TokenizerSpec) -> Callable[[str], bool] | None:
-    """Tells whether the tokenizer puts a space before a text. None if it never does."""
+    """Build a test of whether the tokenizer puts a space before a text, or give None if it never does."""
     if spec.prepend_scheme != "first":
         return None
     openers = (" ", SPACE, *(token.text for token in spec.added_tokens))

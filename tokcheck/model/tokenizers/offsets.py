@@ -2,6 +2,8 @@
 
 import unicodedata
 from bisect import bisect_left, bisect_right
+from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,13 +16,16 @@ from tokcheck.model.tokenizers.metaspace import SPACE
 def encode_with_spans(
     model: Model, engine: Engine, texts: list[str], spans: list[list[Span]]
 ) -> tuple[list[Ids], list[list[Span] | None]]:
-    """A token belongs to a span when it overlaps it, as in transformers. None where that is unknown."""
+    """Encode texts, and give their spans in tokens, or None for a text where that cannot be known.
+
+    A token belongs to a span when it overlaps it, as in transformers.
+    """
     if model.byte_lengths is None:
-        return _by_offsets(model, texts, spans)
-    ids, found = _by_byte_lengths(model, engine, texts, spans)
+        return spans_by_offsets(model, texts, spans)
+    ids, found = _spans_by_byte_lengths(model, engine, texts, spans)
     doubtful = [index for index, each in enumerate(found) if each is None]
     if doubtful:
-        _, exact = _by_offsets(
+        _, exact = spans_by_offsets(
             model, [texts[index] for index in doubtful], [spans[index] for index in doubtful]
         )
         for index, each in zip(doubtful, exact, strict=True):
@@ -28,10 +33,10 @@ def encode_with_spans(
     return ids, found
 
 
-def _by_byte_lengths(
+def _spans_by_byte_lengths(
     model: Model, engine: Engine, texts: list[str], spans: list[list[Span]]
 ) -> tuple[list[Ids], list[list[Span] | None]]:
-    """The fast engine has no offsets, but a byte-level token's place is the sum of the lengths before it."""
+    """Place each token at the sum of the byte lengths before it, since the fast engine has no offsets."""
     assert model.byte_lengths is not None
     encoded = engine.encode(texts, special=False)
     edges = np.zeros(len(encoded.flat) + 1, np.int32)
@@ -61,19 +66,16 @@ def _by_byte_lengths(
     places = np.array(positions, np.int32)
     firsts = (np.searchsorted(edges, places[::2], "right") - 1).tolist()
     lasts = np.searchsorted(edges, places[1::2], "left").tolist()
+    in_batch = zip(firsts, lasts, strict=True)
     found: list[list[Span] | None] = []
-    done = 0
-    for row_spans, first_token, is_usable in zip(spans, encoded.bounds.tolist(), usable, strict=False):
-        mine = range(done, done + len(row_spans))
-        found.append(
-            [(firsts[at] - first_token, lasts[at] - first_token) for at in mine] if is_usable else None
-        )
-        done = mine.stop
+    for own, base, is_usable in zip(spans, encoded.bounds.tolist(), usable, strict=False):
+        in_row = [(first - base, last - base) for first, last in islice(in_batch, len(own))]
+        found.append(in_row if is_usable else None)
     return encoded.rows(), found
 
 
 def _byte_positions(text: str, positions: list[int]) -> tuple[list[int], int]:
-    """The same positions counted in bytes, and the size of the whole text."""
+    """Convert positions from characters to bytes, and give the size of the whole text."""
     in_bytes = {}
     previous = size = 0
     for position in sorted({*positions, len(text)}):
@@ -83,27 +85,22 @@ def _byte_positions(text: str, positions: list[int]) -> tuple[list[int], int]:
     return [in_bytes[position] for position in positions], size
 
 
-def _by_offsets(
+def spans_by_offsets(
     model: Model, texts: list[str], spans: list[list[Span]]
 ) -> tuple[list[Ids], list[list[Span] | None]]:
     encoded, offsets = model.reference.encode_with_offsets(texts)
     ids = encoded.rows()
     if offsets is None:
-        return ids, [_by_prefixes(model, *row) for row in zip(texts, ids, spans, strict=True)]
+        return ids, [_spans_by_prefixes(model, *row) for row in zip(texts, ids, spans, strict=True)]
+    start_key, end_key = itemgetter(0), itemgetter(1)
     return ids, [
-        [
-            (
-                bisect_right(row, start, key=lambda token: token[1]),
-                bisect_left(row, end, key=lambda token: token[0]),
-            )
-            for start, end in row_spans
-        ]
-        for row, row_spans in zip(offsets, spans, strict=True)
+        [(bisect_right(row, start, key=end_key), bisect_left(row, end, key=start_key)) for start, end in own]
+        for row, own in zip(offsets, spans, strict=True)
     ]
 
 
-def _by_prefixes(model: Model, text: str, ids: Ids, spans: list[Span]) -> list[Span] | None:
-    """For a tokenizer with no offsets: a place is known when the text before it gives a prefix of the ids."""
+def _spans_by_prefixes(model: Model, text: str, ids: Ids, spans: list[Span]) -> list[Span] | None:
+    """Place spans without offsets: a place is known when the text before it gives a prefix of the ids."""
     prefixes = model.reference.encode([text[:end] for span in spans for end in span], special=False).rows()
     if not all(np.array_equal(prefix, ids[: len(prefix)]) for prefix in prefixes):
         return None

@@ -1,4 +1,4 @@
-"""The text of each token of a sequence, for people to read."""
+"""Give the text of each token of a sequence, for people to read."""
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ _MAX_SHARING = 4
 
 
 class TokenText(Struct, frozen=True):
-    """Usually one token. Those that hold parts of one character stand together."""
+    """This is the text of one token, or of several that hold parts of one character."""
 
     start: int
     ids: list[int]
@@ -36,8 +36,7 @@ def token_texts(ids: Ids, model: Model, start: int, end: int) -> list[TokenText]
             if not whole.endswith("\ufffd") or start + size >= len(listed) or listed[start + size] in special:
                 break
         own = listed[start : start + size]
-        texts.append(
-            TokenText(start, own, whole[len(before) :] if whole.startswith(before) else decode(own), False)
-        )
+        text = whole[len(before) :] if whole.startswith(before) else decode(own)
+        texts.append(TokenText(start, own, text, False))
         start += size
     return texts

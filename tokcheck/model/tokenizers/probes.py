@@ -1,4 +1,4 @@
-"""Strings on which tokenizer implementations are known to part ways."""
+"""Probes are strings on which implementations of a tokenizer are known to disagree."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,7 @@ _PROBES = (
 
 
 def probe_strings(added_tokens: Iterable[str]) -> list[str]:
-    """Added tokens must be among them: some engines agree on all plain text and on no chat row."""
+    """List the probes, with added tokens: some engines agree on all plain text and on no chat row."""
     tokens = list(added_tokens)
     around = [f"{token}a{token} b {token}\n{token}{token} " for token in tokens[:24] + tokens[24:][-8:]]
     return [*_PROBES, *around, "x ".join(tokens[:2000])]

@@ -1,6 +1,6 @@
-"""BERT- and T5-style tokenizers, for which a word has the same ids wherever it stands.
+"""Speed up BERT- and T5-style tokenizers, for which a word has the same ids wherever it stands.
 
-fastokens refuses them. The reference encodes each distinct word once instead.
+fastokens refuses them, so the reference encodes each distinct word once instead.
 """
 
 import re
@@ -15,17 +15,17 @@ from tokcheck.model.tokenizers.engines import Encoded, Engine, find_wrapping
 
 # Only between ASCII: SentencePiece's normalizer takes a space and a combining mark beside it as one.
 _GAP = re.compile(r" (?<=[\0-\x7f] )(?=[\0-\x7f])")
-# Of the words that are remembered. They take some 15 bytes for each character.
-_MOST_CHARACTERS = 4_000_000
+# The words that are remembered take some 15 bytes for each character.
+MOST_CHARACTERS = 4_000_000
 _DROPS_SPACES = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
-_BLIND_TO_NEIGHBOURS = (
+_CONTEXT_FREE = (
     *("BertNormalizer", "Lowercase", "Precompiled", "StripAccents", "NFC", "NFD", "NFKC", "NFKD"),
     *("Digits", "Punctuation", *_DROPS_SPACES),
 )
 
 
 def is_wordwise(pipeline: dict[str, Any], normalizer: Any) -> bool:
-    """Whether no step, and no added token, reaches across a space."""
+    """Check that no step, and no added token, reaches across a space."""
     splitters = _steps(pipeline["pre_tokenizer"], "pretokenizers")
     if not splitters or splitters[0]["type"] not in _DROPS_SPACES or pipeline["model"].get("dropout"):
         return False
@@ -34,7 +34,7 @@ def is_wordwise(pipeline: dict[str, Any], normalizer: Any) -> bool:
         for token in pipeline["added_tokens"]
     )
     return not re.search(r"\s", tokens) and all(
-        step["type"] in _BLIND_TO_NEIGHBOURS or step.get("prepend_scheme") in ("always", "never")
+        step["type"] in _CONTEXT_FREE or step.get("prepend_scheme") in ("always", "never")
         for step in (*_steps(pipeline["normalizer"], "normalizers"), *splitters)
     )
 
@@ -44,6 +44,8 @@ def _steps(step: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
 
 
 class WordwiseEngine:
+    """This engine remembers the ids of each word, and asks the reference only about new words."""
+
     def __init__(self, reference: Engine) -> None:
         self._reference = reference
         self._forget()
@@ -61,7 +63,7 @@ class WordwiseEngine:
         self._ids.frombytes(words.flat.tobytes())
 
     def encode(self, texts: list[str], special: bool) -> Encoded:
-        if self._characters > _MOST_CHARACTERS:
+        if self._characters > MOST_CHARACTERS:
             self._forget()
         known = len(self._numbers)
         numbers: list[int] = []
