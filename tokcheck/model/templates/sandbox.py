@@ -6,9 +6,9 @@ any size, such as `text * n`, is estimated first.
 Two things here go beyond the sandbox's usual hooks:
 
 - `_Payments` rewrites the syntax tree, since Jinja has no hook for a loop, for `~` or for a list or dict
-  literal. With the hooks alone, 5 of the 45 runaway templates in the tests pass the documented limits.
-- `Sandbox.getattr` answers the commonest look-ups itself. Without that, linting the benchmark with Qwen3's
-  template takes about a quarter longer.
+  literal. With the hooks alone, 5 of the 45 runaway templates in the tests exceed the documented limits.
+- `Sandbox.getattr` answers the commonest look-ups itself. Without that, rendering the benchmark with
+  Qwen3's template takes 2.4 s in place of 1.1 s, which makes `lint` a quarter slower.
 """
 
 import re
