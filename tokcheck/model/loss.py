@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tokcheck.core.example import Conversation, Tokenized
 from tokcheck.core.row import Ids, Span, Tokens
 from tokcheck.core.settings.declared import TrainOn
-from tokcheck.model.templates.spans import SpansUnknownError
+from tokcheck.model.templates.renderer import SpansUnknownError
 
 IGNORED = -100
 

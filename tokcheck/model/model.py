@@ -18,9 +18,7 @@ from tokcheck.model.loading.cache import load_spec
 from tokcheck.model.loading.resolve import load_tokenizer
 from tokcheck.model.loading.spec import AddedToken, ModelSpec, Reference, references
 from tokcheck.model.templates.jinja import JinjaRenderer
-from tokcheck.model.templates.renderer import Renderer
-from tokcheck.model.templates.template import InvalidTemplateError, RenderError
-from tokcheck.model.templates.turn_markers import TAG
+from tokcheck.model.templates.renderer import TAG, InvalidTemplateError, Renderer, RenderError
 from tokcheck.model.tokenizers.engines import (
     Engine,
     ExactEngine,

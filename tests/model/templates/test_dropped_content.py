@@ -12,7 +12,7 @@ from test_templates import NAMES, build_conversation, load_renderer, read_templa
 
 from tokcheck.analysis.recoding import misprinted_arguments
 from tokcheck.model.templates.dropped_content import ContentPiece, dropped_pieces
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import RenderError
 
 SCHEMA = {"type": "object", "properties": {"harbour": {"type": "string", "description": "Where."}}}
 TOOLS = [

@@ -23,7 +23,8 @@ from helpers import (
 from tokcheck.model.loading.cache import load_spec
 from tokcheck.model.loading.spec import Reference
 from tokcheck.model.model import Model
-from tokcheck.model.templates.template import RenderError, RenderLimitError, Template
+from tokcheck.model.templates.renderer import RenderError, RenderLimitError
+from tokcheck.model.templates.template import Template
 from tokcheck.model.tokenizers import stretches
 
 NOW = datetime.datetime(2026, 1, 1)

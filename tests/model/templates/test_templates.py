@@ -17,7 +17,7 @@ from tokcheck.core.row import Row
 from tokcheck.formats.mapping import ColumnMapping
 from tokcheck.formats.row_format import FormatOptions
 from tokcheck.model.templates.jinja import JinjaRenderer
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import RenderError
 from tokcheck.tasks.detection import Converter
 
 NAMES = sorted(path.stem for path in TRL_TEMPLATES.glob("*.jinja"))

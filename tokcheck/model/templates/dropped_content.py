@@ -12,9 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from tokcheck.core.example import REASONING_KEYS, Conversation, Message, is_text_part, unwrap_tool
-from tokcheck.model.templates.renderer import Renderer
-from tokcheck.model.templates.template import RenderError
-from tokcheck.model.templates.turn_markers import TAG
+from tokcheck.model.templates.renderer import TAG, Renderer, RenderError
 
 PieceKind = Literal["content", "reasoning", "call", "arguments", "tool", "schema"]
 

@@ -18,10 +18,10 @@ from msgspec import Struct
 from tokcheck.core.example import Conversation, Message
 from tokcheck.core.row import Span
 from tokcheck.model.limits import MAX_TEXT_BYTES
-from tokcheck.model.templates.renderer import Rendered
-from tokcheck.model.templates.spans import Marked, SpansUnknownError, closing_mark, find_spans, opening_mark
-from tokcheck.model.templates.template import BLOCK_MARKS, RenderError, Template, normalize
-from tokcheck.model.templates.turn_markers import Render, TurnMarkers, learn_markers
+from tokcheck.model.templates.renderer import Rendered, RenderError, SpansUnknownError, TurnMarkers
+from tokcheck.model.templates.spans import Marked, closing_mark, find_spans, opening_mark
+from tokcheck.model.templates.template import BLOCK_MARKS, Template, normalize
+from tokcheck.model.templates.turn_markers import Render, learn_markers
 
 _SLOT = re.compile(r"Slot(\d+)Tols")
 # transformers takes these for itself and changes the ids. One would have a row's own template run.
@@ -60,6 +60,7 @@ class JinjaRenderer:
 
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
         self._template = Template(source, special_tokens, now)
+        self.has_generation_blocks = self._template.has_generation_blocks
         self._layout = lru_cache(maxsize=1024)(self._build_layout)
 
     @cached_property
@@ -101,7 +102,7 @@ class JinjaRenderer:
     def search(self, conversation: Conversation, text: str) -> list[Span]:
         """Find the answers in a conversation's text without a layout. Raises SpansUnknownError."""
         messages, variables = _messages(conversation), _variables(conversation)
-        if self._template.has_generation_blocks:
+        if self.has_generation_blocks:
             blocks = self._generation_blocks(messages, variables, text)
             return blocks if len(blocks) == conversation.roles.count("assistant") else _joined(blocks)
         if self.markers is None:

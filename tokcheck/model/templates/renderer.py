@@ -1,12 +1,46 @@
 """A renderer turns a conversation into text and loss spans. Jinja is the one that tokcheck ships."""
 
+import re
 from typing import Protocol
 
 from msgspec import Struct
 
 from tokcheck.core.example import Conversation
 from tokcheck.core.row import Span
-from tokcheck.model.templates.turn_markers import TurnMarkers
+
+# What control markers look like: <|im_end|>, <turn|>, </s>, [/INST].
+TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
+
+
+class RenderError(Exception):
+    """The template raised on a conversation."""
+
+
+class RenderLimitError(RenderError):
+    """The template was stopped, since it passed a limit."""
+
+
+class InvalidTemplateError(Exception):
+    """A template does not compile. The message says why, as a clause."""
+
+
+class SpansUnknownError(Exception):
+    """The message completes the sentence "The assistant's turns cannot be located: ..."."""
+
+
+class TurnMarkers(Struct, frozen=True):
+    """Turn markers say how an assistant turn opens and closes."""
+
+    # What introduces an assistant turn. Empty where the user's closing serves, as [/INST] does.
+    header: str
+    # The markers that can end one, the usual one first. Empty in a template of plain text.
+    end_markers: tuple[str, ...]
+    # False where the next turn's header serves as the end marker, so the last turn has none.
+    closes_last_turn: bool
+    # The text between an answer and the next turn's content, for a template with no end markers.
+    joints: tuple[str, ...]
+    # The generation prompt goes on past the header, as with a pre-filled <think>.
+    prefills: bool
 
 
 class Rendered(Struct, gc=False):
@@ -22,6 +56,10 @@ class Rendered(Struct, gc=False):
 
 class Renderer(Protocol):
     """A renderer writes out conversations, and raises RenderError for one that it does not take."""
+
+    @property
+    def has_generation_blocks(self) -> bool:
+        """Tell whether the template itself marks its answers, which some trainers rely on."""
 
     @property
     def markers(self) -> TurnMarkers | None:

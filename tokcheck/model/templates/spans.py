@@ -11,15 +11,11 @@ from itertools import accumulate, groupby
 
 from tokcheck.core.example import Message
 from tokcheck.core.row import Span
-from tokcheck.model.templates.template import RenderError
-from tokcheck.model.templates.turn_markers import TAG, Render, TurnMarkers, agreement
+from tokcheck.model.templates.renderer import TAG, RenderError, SpansUnknownError, TurnMarkers
+from tokcheck.model.templates.turn_markers import Render, agreement
 
 # Letters and digits only, so that a mark survives tojson and every other escaping.
 _MARK = re.compile(r"Tkq(\d{1,9})([oc])Qkt")
-
-
-class SpansUnknownError(Exception):
-    """The message completes the sentence "The assistant's turns cannot be located: ..."."""
 
 
 def opening_mark(index: int) -> str:

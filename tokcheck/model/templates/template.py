@@ -15,23 +15,12 @@ from tokcheck.core.errors import first_line
 from tokcheck.core.example import REASONING_KEYS, Message
 from tokcheck.model.templates.allowance import Allowance, OverLimitError
 from tokcheck.model.templates.analysis import only_copies_content
+from tokcheck.model.templates.renderer import InvalidTemplateError, RenderError, RenderLimitError
 from tokcheck.model.templates.sandbox import Sandbox
 
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # The variable that holds the two strings to put around each generation block, when they are wanted.
 BLOCK_MARKS = "tokcheck_block_marks"
-
-
-class RenderError(Exception):
-    """The template raised on a conversation."""
-
-
-class RenderLimitError(RenderError):
-    """The template was stopped, since it passed a limit."""
-
-
-class InvalidTemplateError(Exception):
-    """A template does not compile. The message says why, as a clause."""
 
 
 class _GenerationBlocks(Extension):

@@ -5,35 +5,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
-
 from tokcheck.core.example import Message
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import TAG, RenderError, TurnMarkers
 
 # Takes the messages, and whether to add the generation prompt.
 Render = Callable[[list[Message], bool], str]
 
-# What control markers look like: <|im_end|>, <turn|>, </s>, [/INST].
-TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
 _UNIT = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
 _THINK_TAG = re.compile(r"</?think")
 
 _ASKED, _ANSWERED, _NEXT, _LAST = "ProbeOne", "ProbeTwo", "ProbeThree", "ProbeFour"
-
-
-class TurnMarkers(Struct, frozen=True):
-    """Turn markers say how an assistant turn opens and closes."""
-
-    # What introduces an assistant turn. Empty where the user's closing serves, as [/INST] does.
-    header: str
-    # The markers that can end one, the usual one first. Empty in a template of plain text.
-    end_markers: tuple[str, ...]
-    # False where the next turn's header serves as the end marker, so the last turn has none.
-    closes_last_turn: bool
-    # The text between an answer and the next turn's content, for a template with no end markers.
-    joints: tuple[str, ...]
-    # The generation prompt goes on past the header, as with a pre-filled <think>.
-    prefills: bool
 
 
 def agreement(expected: str, text: str, start: int = 0) -> int:
