@@ -5,37 +5,20 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
-
 from tokcheck.core.example import Message
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import TAG, RenderError, TurnMarkers
 
 # Takes the messages, and whether to add the generation prompt.
 Render = Callable[[list[Message], bool], str]
 
-# What control markers look like: <|im_end|>, <turn|>, </s>, [/INST].
-TAG = re.compile(r"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,40}\]")
 _UNIT = re.compile(rf"{TAG.pattern}|\w+|.", re.DOTALL)
 _THINK_TAG = re.compile(r"</?think")
 
 _ASKED, _ANSWERED, _NEXT, _LAST = "ProbeOne", "ProbeTwo", "ProbeThree", "ProbeFour"
 
 
-class TurnMarkers(Struct, frozen=True):
-    # What introduces an assistant turn. Empty where the user's closing serves, as [/INST] does.
-    header: str
-    # The markers that can end one, the usual one first. Empty in a template of plain text.
-    end_markers: tuple[str, ...]
-    # False where the next turn's header serves as the end marker, so the last turn has none.
-    closes_last_turn: bool
-    # The text between an answer and the next turn's content, for a template with no end markers.
-    joints: tuple[str, ...]
-    # The generation prompt goes on past the header, as with a pre-filled <think>.
-    prefills: bool
-
-
 def agreement(expected: str, text: str, start: int = 0) -> int:
-    """How much of `expected` is found in `text` at `start`, never stopping inside a marker or a word."""
+    """Measure how much of `expected` is in `text` at `start`, never stopping inside a marker or a word."""
     if text.startswith(expected, start):
         return len(expected)
     length = len(os.path.commonprefix([expected, text[start : start + len(expected)]]))
@@ -44,7 +27,7 @@ def agreement(expected: str, text: str, start: int = 0) -> int:
 
 
 def learn_markers(render: Render) -> TurnMarkers | None:
-    """None when the template cannot render, or loses, an ordinary conversation."""
+    """Learn the markers, or give None if the template refuses or loses an ordinary conversation."""
     # A template for a vision model may read only lists of parts.
     for as_parts in (False, True):
         try:
@@ -108,28 +91,27 @@ class _Prober:
         )
 
     def _before_system(self) -> tuple[str, str]:
-        """What follows an answer up to a system turn's content, and what follows it when it is last."""
-        turns = [self._asked, self._answered]
-        followed = self._render([*turns, self._turn("system", _NEXT)], False)
-        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+        return self._after_answer(self._answered, self._turn("system", _NEXT))
 
     def _before_result(self) -> tuple[str, str]:
-        """The same for a tool call and its result."""
         try:
-            return self._around_call({"key": _ANSWERED})
+            return self._after_call({"key": _ANSWERED})
         except RenderError:
-            return self._around_call(f'{{"key": "{_ANSWERED}"}}')
+            return self._after_call(f'{{"key": "{_ANSWERED}"}}')
 
-    def _around_call(self, arguments: Any) -> tuple[str, str]:
+    def _after_call(self, arguments: Any) -> tuple[str, str]:
         call = {"id": "call00001", "type": "function", "function": {"name": "probe", "arguments": arguments}}
-        turns = [self._asked, self._turn("assistant", "", tool_calls=[call])]
         result = self._turn("tool", _NEXT, tool_call_id=call["id"], name="probe")
-        followed = self._render([*turns, result], False)
-        return _between(followed, _ANSWERED, _NEXT), _between(self._render(turns, False), _ANSWERED)
+        return self._after_answer(self._turn("assistant", "", tool_calls=[call]), result)
+
+    def _after_answer(self, answer: Message, following: Message) -> tuple[str, str]:
+        """Give the text between an answer and the following turn, and the text after it when it is last."""
+        joint = _between(self._render([self._asked, answer, following], False), _ANSWERED, _NEXT)
+        return joint, _between(self._render([self._asked, answer], False), _ANSWERED)
 
 
 def _end_markers(joint: str, tail: str) -> list[str]:
-    """From what follows an answer in the middle of a conversation, and at its end."""
+    """Pick the end markers from what follows an answer in mid-conversation, and at its end."""
     closing = joint[: agreement(joint, tail)]
     tags = TAG.findall(closing)
     if tags:
