@@ -6,7 +6,6 @@ import sys
 import time
 
 import numpy as np
-from tokcheck.cli.progress import TerminalObserver
 
 from tokcheck.analysis.vocab.corpus import texts_in
 from tokcheck.analysis.vocab.counting import count_tokens
@@ -18,6 +17,8 @@ from tokcheck.commands.vocab.material import read_material
 from tokcheck.commands.vocab.sweep import HELD_OUT, SweepOptions, run_sweep
 from tokcheck.core.settings.declared import without_model
 from tokcheck.engine.planning import planned
+from tokcheck.engine.sources import OpenOptions
+from tokcheck.report.progress import TerminalObserver
 
 TEXT_SIZES = (2000, 5000, 10_000, 15_000, 20_000, 25_000, 30_000, 35_000)
 SEQUENCE_SIZES = (500, 1000, 2000, 3000, 4000, 5000, 8000, 10_000)
@@ -27,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+")
     paths = parser.parse_args().paths
-    with planned(paths, configured({"config": None}), False, print, without_model) as (plan, _):
+    with planned(paths, configured({"config": None}), TerminalObserver(), OpenOptions(without_model)) as plan:
         material = read_material(plan, TerminalObserver(), None, None)
     corpus = material.corpus.holding_out(HELD_OUT)
     sizes = TEXT_SIZES if material.domain.name == "text" else SEQUENCE_SIZES

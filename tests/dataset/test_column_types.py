@@ -7,7 +7,8 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import chat, write
+from datasets import Dataset, load_from_disk
+from helpers import chat, read_lines, write
 
 COLUMNS = {
     "small": pa.array([1, -2, None], pa.int8()),
@@ -85,3 +86,43 @@ def test_the_printed_lines_load_json_lines_as_they_were_written(loaded, rows, fl
     assert json.dumps(
         [{key: row[key] for key in own} for row, own in zip(read, rows, strict=True)]
     ) == json.dumps(rows)
+
+
+VECTORS = [[0.5, -0.8125], [1.5, 2.0], None, [0.25, 4.0], [8.0, 9.0]]
+
+
+@pytest.mark.parametrize("format", ["arrow", "parquet", "jsonl"])
+@pytest.mark.parametrize(
+    "beside", [[], [{"text": "Rooks.", "embedding": "none"}], [{"text": "Rooks.", "embedding": [7]}]]
+)
+def test_vectors_that_no_rule_reads_reach_the_output_and_the_rejects(tokcheck, format, beside):
+    texts = ["Owls.", "", "Bats.", "Owls.", "Foxes."]
+    pq.write_table(
+        pa.table({"text": texts, "embedding": pa.array(VECTORS, pa.list_(pa.float32()))}), "a.parquet"
+    )
+    paths = "a.parquet", *[write("b.jsonl", beside)] * len(beside)
+    assert tokcheck("prepare", *paths, "-o", "out", "--output-format", format).status == 0
+    if format == "jsonl":
+        rows = read_lines("out/train.jsonl")
+    else:
+        rows = (
+            load_from_disk("out")
+            if format == "arrow"
+            else Dataset.from_parquet("out/train-*.parquet", cache_dir="cache")
+        )
+    assert [row["embedding"] for row in rows] == [*VECTORS[::2], *(row["embedding"] for row in beside)]
+    rejected = [json.loads(each["raw"]) for each in read_lines("out/rejects.jsonl")]
+    assert rejected == [{"text": texts[at], "embedding": VECTORS[at]} for at in (1, 3)]
+
+
+def test_vectors_are_read_where_they_matter(tokcheck):
+    pq.write_table(
+        pa.table({"text": ["Owls.", "Owls.", None], "point": VECTORS[:2] + VECTORS[-1:]}), "a.parquet"
+    )
+    assert "[8.0,9.0]" in tokcheck("show", "a.parquet:3").out
+    flags = "--prompt", "text", "--answer", "point", "--output-format", "jsonl", "--max-rejected", "100%"
+    tokcheck("prepare", "a.parquet", "-o", "out", *flags)
+    assert [row["messages"][1]["content"] for row in read_lines("out/train.jsonl")] == [
+        "[0.5, -0.8125]",
+        "[1.5, 2.0]",
+    ]

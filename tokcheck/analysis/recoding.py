@@ -15,7 +15,7 @@ from tokcheck.core.paths import FieldPath, strings_in, value_at
 from tokcheck.core.row import Row
 from tokcheck.io.embedded import as_object
 from tokcheck.model.model import Model
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import RenderError
 
 # Bare, the same four characters could be a format string in the content.
 _QUOTED_EMPTY_OBJECT = re.compile(r'(?:(?:arguments|parameters)"?: ?|[>｜]|```json\n)"\{\}"')

@@ -9,7 +9,7 @@ from tokcheck.core.finding import Excerpt, excerpt_at
 from tokcheck.core.screen import without_surrogates
 from tokcheck.model.loss import common_length
 from tokcheck.model.model import Model
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import RenderError
 from tokcheck.model.tokenizers.collisions import spelling_out, unused_controls
 
 Problem = tuple[str, Excerpt]

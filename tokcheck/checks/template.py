@@ -20,8 +20,7 @@ from tokcheck.core.rule import Violation
 from tokcheck.core.wording import count, quoted
 from tokcheck.model.model import Model
 from tokcheck.model.templates.dropped_content import ContentPiece, dropped_pieces
-from tokcheck.model.templates.template import RenderError
-from tokcheck.model.templates.turn_markers import TAG
+from tokcheck.model.templates.renderer import TAG, RenderError
 
 _CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Brest"}}}
 _EARLIER_CAUSES = ("chat/unknown-role", "chat/no-assistant", "row/mixed-shapes")

@@ -56,7 +56,7 @@ def show(
 
 def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:
     """Find the row, and the number of another one that begins on the line of that number."""
-    source = job.source
+    source = replace(job.source, reader=job.source.reader.sparing_vectors(None))
     rows_before = lines_before = 0
     on_line = damage = None
     for chunk in source.cut():

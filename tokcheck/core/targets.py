@@ -84,7 +84,7 @@ class Billing(Cited, frozen=True):
 class Upload(Cited, frozen=True):
     """An upload is the file that a service takes."""
 
-    # The name of a file in hosted/formats.
+    # The name of one of the FORMATS in targets/services/uploads.py.
     format: str
     shapes: tuple[RowShape, ...]
     row_keys: tuple[str, ...]

@@ -1,29 +1,31 @@
-"""`prepare` spills the rows that it may write as an Arrow table, from which it later takes those it keeps.
+"""`prepare` spills the rows that it may write as Arrow tables, from which it later takes those it keeps.
 
-The table has each part's `row` in the chunk, its `length`, ids and labels, and its columns. A column has the
+"parts" has each part's `row` in the chunk, its `length`, ids and labels, and its columns. A column has the
 type that its values in this chunk suggest. Where the whole dataset needs another, it is built again from
-`record`, which holds the same values with nothing lost.
+`record`, which holds the same values with nothing lost. "copies" has the columns that pass through.
 """
 
 import json
 import os
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
 from tokcheck.batch.checked import CheckedBatch, Collector
-from tokcheck.core.example import Record
 from tokcheck.core.row import Reason
 from tokcheck.core.rule import Place
 from tokcheck.dataset.passthrough import ColumnType, copy_columns
 from tokcheck.dataset.spill import Spill, new_spill
 from tokcheck.io.writers.arrays import arrow_type, build_array, id_lists
 from tokcheck.model.loss import labels_for
+
+TableName = Literal["parts", "copies"]
 
 
 class RowEntry(Struct, array_like=True, gc=False):
@@ -67,10 +69,11 @@ class SpillParts(Collector[Spilled, Spilled]):
             for row in checked.rows
         ]
         spill, copies = new_spill(self.folder, checked, entries), copy_columns(checked)
-        table = pa.table(_arrays(checked, {key: array for key, (array, _) in copies.items()}))
-        with table_path(spill).open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
-        return Spilled([spill], {key: kind for key, (_, kind) in copies.items()})
+        _write(spill, "parts", pa.table(_arrays(checked, copies.types if copies else ())))
+        if copies is None:
+            return Spilled([spill])
+        _write(spill, "copies", copies.table)
+        return Spilled([spill._replace(spared=tuple(copies.spared))], copies.types)
 
     def merge(self, total: Spilled, part: Spilled, before: Place) -> Spilled:
         total.spills += (each._replace(before=before) for each in part.spills)
@@ -78,20 +81,28 @@ class SpillParts(Collector[Spilled, Spilled]):
         return total
 
 
-def table_path(spill: Spill) -> Path:
-    return spill.path.with_suffix(".arrow")
+def read_table(spill: Spill, name: TableName) -> Any:
+    """Map one of a spill's tables into memory. A source that is not Arrow has no copies."""
+    path = spill.path.with_suffix(f".{name}")
+    return pa.ipc.open_file(pa.memory_map(os.fsencode(path))).read_all() if path.exists() else pa.table({})
 
 
-def read_table(spill: Spill) -> Any:
-    return pa.ipc.open_file(pa.memory_map(os.fsencode(table_path(spill)))).read_all()
+def remove_spill(spill: Spill) -> None:
+    for suffix in ("", ".parts", ".copies"):
+        spill.path.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def column_name(key: str, is_passthrough: bool = False) -> str:
+def column_name(key: str) -> str:
     """Name a column of the rows apart from the table's own. A key may be any text."""
-    return "<" * is_passthrough + json.dumps(key)
+    return json.dumps(key)
 
 
-def _arrays(checked: CheckedBatch, copies: dict[str, Any]) -> dict[str, Any]:
+def _write(spill: Spill, name: TableName, table: Any) -> None:
+    with spill.path.with_suffix(f".{name}").open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _arrays(checked: CheckedBatch, copied: Collection[str]) -> dict[str, Any]:
     parts, records, export = checked.parts, checked.output or [], checked.job.context.export
     arrays = {
         "row": pa.array([part.number - 1 for part in parts], pa.int64()),
@@ -103,12 +114,7 @@ def _arrays(checked: CheckedBatch, copies: dict[str, Any]) -> dict[str, Any]:
         arrays["input_ids"] = id_lists([each.ids if each else None for each in lone])
         arrays["labels"] = id_lists([labels_for(each) if each else None for each in lone])
     if export.format != "jsonl":
-        arrays |= {column_name(key, is_passthrough=True): array for key, array in copies.items()}
-        for key in checked.columns.keys.keys() - copies.keys():
+        for key in checked.columns.keys.keys() - set(copied):
             kind = arrow_type(key, checked.columns.keys[key])
             arrays[column_name(key)] = build_array([record.get(key) for record in records], kind)
     return arrays
-
-
-def read_records(table: Any) -> list[Record]:
-    return [msgspec.msgpack.decode(each) for each in table["record"].to_pylist()]

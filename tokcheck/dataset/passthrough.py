@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+import msgspec
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokcheck.batch.checked import CheckedBatch
-from tokcheck.io.readers.arrow import Batches, read_piece
+from tokcheck.io.readers.arrow import PLACEHOLDER, Batches, read_piece
 
 _MAY_BE_TEXT = re.compile(r"string|binary|json")
 # JSON gives these back as they were.
@@ -29,26 +29,45 @@ class ColumnType(NamedTuple):
         return self.type not in _PLAIN
 
 
-def copy_columns(checked: CheckedBatch) -> dict[str, tuple[Any, ColumnType]]:
-    """Take each such column's values for the batch's parts, from the chunk as it was read."""
-    converter, pieces = checked.job.converter, checked.chunk.pieces or ()
+class Copies(NamedTuple):
+    """These are a chunk's copied columns, with an entry for each row that was read."""
+
+    table: Any
+    types: dict[str, ColumnType]
+    # The columns for which the rows themselves hold only a stand-in.
+    spared: list[str]
+
+
+def copy_columns(checked: CheckedBatch) -> Copies | None:
+    """Take each such column from the chunk as it was read."""
+    converter, reader, pieces = checked.job.converter, checked.job.source.reader, checked.chunk.pieces or ()
     readable = [piece for piece in pieces if not piece.error]
-    if not isinstance(checked.job.source.reader, Batches) or not readable:
-        return {}
+    if not isinstance(reader, Batches) or not readable:
+        return None
     batches = list(map(read_piece, readable))
-    schema, sizes = batches[0].schema, (batch.num_rows for batch in batches)
+    schema, own = batches[0].schema, iter(batches)
+    # A piece with an error is one row, which is in no batch.
+    every = [None if piece.error else next(own) for piece in pieces]
     bound = converter.row_format and converter.row_format.bind(schema.names, partly=True)
     used = {*converter.columns, *(bound or {}).values()}
-    # A piece with an error is one row, which is in no batch.
-    is_held = np.concatenate([[False] if piece.error else [True] * next(sizes) for piece in pieces])
-    at = (np.cumsum(is_held) - 1)[[part.number - 1 for part in checked.parts]]
-    copies = {}
+    arrays, types = {}, {}
     for each in schema:
         is_text = each.name in _OWN or (each.name in used and _MAY_BE_TEXT.search(str(each.type)))
         if not is_text and schema.names.count(each.name) == 1 and (kind := _loadable(each.type)) is not None:
-            values = take_values(pa.chunked_array([batch[each.name] for batch in batches]), at).cast(kind)
-            copies[each.name] = values, ColumnType(kind, readable[0].value.get(each.name))
-    return copies
+            chunks = [pa.nulls(1, each.type) if batch is None else batch[each.name] for batch in every]
+            arrays[each.name] = pa.chunked_array(chunks).cast(kind)
+            types[each.name] = ColumnType(kind, readable[0].value.get(each.name))
+    return Copies(pa.table(arrays), types, reader.spared(schema))
+
+
+def restore_vectors(raw: bytes, copies: Any, spared: Sequence[str], row: int) -> bytes:
+    """Put a row's own values in place of the stand-ins in its JSON."""
+    for name in spared:
+        stand_in, own = (
+            msgspec.json.encode({name: each})[1:-1] for each in (PLACEHOLDER, copies[name][row].as_py())
+        )
+        raw = raw.replace(stand_in, own, 1)
+    return raw
 
 
 def take_values(column: Any, positions: NDArray[Any]) -> Any:

@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,8 @@ from tokcheck.core.rule import Place
 from tokcheck.core.settings.declared import OutputFormat
 from tokcheck.core.wording import storable
 from tokcheck.dataset.index import RowIndex
-from tokcheck.dataset.parts import RowEntry, SpillParts, read_table, table_path
-from tokcheck.dataset.passthrough import take_values
+from tokcheck.dataset.parts import RowEntry, SpillParts, read_table, remove_spill
+from tokcheck.dataset.passthrough import restore_vectors, take_values
 from tokcheck.dataset.rejects import reject_line
 from tokcheck.dataset.spill import Spill, read_entries
 from tokcheck.dataset.writer import Schema, Shard, ShardWriter, TakenParts
@@ -106,8 +106,7 @@ def write_shards(
         for group, done in zip(groups, finished, strict=True):
             total.add(done)
             for each in group:
-                each.spill.path.unlink()
-                table_path(each.spill).unlink()
+                remove_spill(each.spill)
             observer.advance(len(group))
     with rejects.open("wb") as joined:
         for part in total.rejects:
@@ -146,8 +145,8 @@ def write_shard(output: ShardOutput, inputs: list[ShardInput]) -> WriteStats:
     done = WriteStats(rejects=[folder / REJECTS])
     with done.rejects[0].open("wb") as rejects, ShardWriter(folder, output.format) as writer:
         for each in inputs:
-            rejects.writelines(_account(each, done))
-            table = read_table(each.spill)
+            table, copies = read_table(each.spill, "parts"), read_table(each.spill, "copies")
+            rejects.writelines(_account(each, copies, done))
             rows, lengths = table["row"].to_numpy(), table["length"].to_numpy()
             is_kept, splits = ~np.isin(rows, list(each.dropped)), each.splits[rows]
             for code in dict.fromkeys(splits[is_kept].tolist()):
@@ -155,16 +154,15 @@ def write_shard(output: ShardOutput, inputs: list[ShardInput]) -> WriteStats:
                 done.lengths.setdefault(split, array("i")).extend(lengths[at].tolist())
                 if output.schema:
                     taken = pa.table({name: take_values(table[name], at) for name in table.schema.names})
-                    writer.write(
-                        split,
-                        TakenParts(taken, each.path, rows[at] + each.spill.before.row + 1),
-                        output.schema,
-                    )
+                    copied = {name: take_values(copies[name], rows[at]) for name in copies.schema.names}
+                    numbers = rows[at] + each.spill.before.row + 1
+                    parts = TakenParts(taken, copied, each.spill.spared, each.path, numbers)
+                    writer.write(split, parts, output.schema)
         done.shards = writer.finish()
     return done
 
 
-def _account(spilled: ShardInput, done: WriteStats) -> Iterator[bytes]:
+def _account(spilled: ShardInput, copies: Any, done: WriteStats) -> Iterator[bytes]:
     """Count each row of a spill, and yield a line for each that is rejected, whole or in part."""
     before, ledger = spilled.spill.before, done.ledger
     for at, row in enumerate(read_entries(spilled.spill, list[RowEntry])):
@@ -173,9 +171,8 @@ def _account(spilled: ShardInput, done: WriteStats) -> Iterator[bytes]:
             (0, spilled.dropped[at]) if row.parts and at in spilled.dropped else (row.parts, row.reasons)
         )
         if reasons:
-            yield reject_line(
-                spilled.path, Place(at + 1, row.line).after(before), row.raw, reasons, bool(parts)
-            )
+            raw = restore_vectors(row.raw, copies, spilled.spill.spared, at)
+            yield reject_line(spilled.path, Place(at + 1, row.line).after(before), raw, reasons, bool(parts))
         if not parts:
             rules = {reason.rule for reason in reasons}
             ledger.rows_rejected += 1

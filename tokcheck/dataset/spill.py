@@ -20,6 +20,8 @@ class Spill(NamedTuple):
     content_bytes: int
     # Its file, and the rows and lines that come before it. The merge fills this in.
     before: Place = Place(0, 0)
+    # The columns for which its rows hold only a stand-in.
+    spared: tuple[str, ...] = ()
 
 
 def new_spill(folder: Path, checked: CheckedBatch, entries: Sequence[Struct]) -> Spill:

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,9 +15,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.example import Record
 from tokcheck.core.keys import free_name
 from tokcheck.core.settings.declared import OutputFormat
-from tokcheck.dataset.parts import column_name, read_records
+from tokcheck.dataset.parts import column_name
 from tokcheck.dataset.passthrough import ColumnType
 from tokcheck.io.column_types import MAX_COLUMNS, Column
 from tokcheck.io.manifest import hash_files
@@ -25,13 +27,24 @@ from tokcheck.io.writers.arrays import arrow_type, build_array, holds_json
 from tokcheck.targets.export import Export
 
 
-class TakenParts(NamedTuple):
+@dataclass(frozen=True)
+class TakenParts:
     """These parts of one spill go to one split."""
 
     table: Any
+    copies: dict[str, Any]
+    spared: Sequence[str]
     path: str
     # The row of the source behind each.
     numbers: NDArray[np.int64]
+
+    @cached_property
+    def records(self) -> list[Record]:
+        records = [msgspec.msgpack.decode(each) for each in self.table["record"].to_pylist()]
+        for name in self.spared:
+            for record, values in zip(records, self.copies[name].to_pylist(), strict=True):
+                record |= {name: values} if name in record else {}
+        return records
 
 
 class Schema:
@@ -60,19 +73,18 @@ class Schema:
         self.names = [*(self.renamed.get(key, key) for key in self._types), *own]
 
     def batch(self, taken: TakenParts) -> Any:
-        table, records = taken.table, cache(lambda: read_records(taken.table))
-        arrays = []
+        table, arrays = taken.table, []
         for key, kind in self._types.items():
-            name = column_name(key, key in self._passthrough)
-            spilled = table[name].combine_chunks() if name in table.schema.names else pa.nulls(len(table))
+            name = column_name(key)
             if key in self._passthrough:
-                own = self._passthrough[key].type
-                arrays.append(pa.nulls(len(table), own) if spilled.type == pa.null() else spilled.cast(own))
-            else:
-                is_ready = spilled.type == kind
+                own, copy = self._passthrough[key].type, taken.copies.get(key)
                 arrays.append(
-                    spilled if is_ready else build_array([each.get(key) for each in records()], kind)
+                    pa.nulls(len(table), own) if copy is None or copy.type == pa.null() else copy.cast(own)
                 )
+            elif name in table.schema.names and table[name].type == kind:
+                arrays.append(table[name].combine_chunks())
+            else:
+                arrays.append(build_array([each.get(key) for each in taken.records], kind))
         arrays += (table[name].combine_chunks() for name in self._token_columns)
         if self._has_provenance:
             arrays += pa.repeat(taken.path, len(table)), pa.array(taken.numbers)
@@ -88,7 +100,7 @@ class Schema:
         own = {name: taken.table[name].to_pylist() for name in self._token_columns}
         if self._has_provenance:
             own |= {"source_path": [taken.path] * len(taken.table), "source_row": taken.numbers.tolist()}
-        for at, columns in enumerate(read_records(taken.table)):
+        for at, columns in enumerate(taken.records):
             record = {self.renamed.get(key, key): value for key, value in columns.items()}
             yield msgspec.json.encode(record | {name: values[at] for name, values in own.items()}) + b"\n"
 

@@ -10,7 +10,6 @@ from tokcheck.core.finding import SETTING, UNCOUNTED_MEDIA, Skipped
 from tokcheck.core.wording import count, storable
 from tokcheck.engine.plan import Plan
 from tokcheck.engine.rules import NO_LIMIT, applies, is_selected, rules_with, why_not_runnable
-from tokcheck.model.templates.template import has_generation_blocks
 from tokcheck.targets.trainers.job import Unmodelled
 
 _LENGTH_RULES = ("length/answer-lost", "length/answer-cut", "length/too-long")
@@ -62,5 +61,5 @@ def _matters(setting: Unmodelled, context: FileContext) -> bool:
     if setting.only == "with its own format":
         return context.uses_trainers_format
     if setting.only == "without generation blocks" and context.model:
-        return not any(map(has_generation_blocks, context.model.templates.values()))
+        return not any(each.has_generation_blocks for each in context.model.renderers.values())
     return True

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from tokcheck.analysis.dedup.digests import MEDIA_COLUMNS
 from tokcheck.core.errors import TokcheckError
+from tokcheck.core.keys import spelling
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.settings.merging import run_settings
@@ -19,7 +21,7 @@ from tokcheck.io.sources.source_splits import with_splits
 from tokcheck.io.sources.unread import Unread
 from tokcheck.targets.catalogue import at_its_service
 from tokcheck.targets.trainers.job import TrainerDataset, TrainingJob
-from tokcheck.tasks.detection import recognizer_for
+from tokcheck.tasks.detection import EVERY_NAME, recognizer_for
 
 OpenSource = tuple[Source, FileSettings, TrainerDataset | None]
 
@@ -96,7 +98,22 @@ def open_sources(
     absent = [problem.message for problem in problems if problem and problem.is_absent]
     if len(absent) == len(opened.checked):
         raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
-    return opened
+    return replace(
+        opened, checked=list(map(_sparing, opened.checked)), held_out=list(map(_sparing, opened.held_out))
+    )
+
+
+def _sparing(opened: OpenSource) -> OpenSource:
+    """Leave in Arrow the vectors that can be no part of an example."""
+    source, settings, dataset = opened
+    if settings.run.baseline:  # It knows a row that has no example by all of its values.
+        return opened
+    needed = (*EVERY_NAME, *MEDIA_COLUMNS, *recognizer_for(settings).mapped_columns)
+    return (
+        replace(source, reader=source.reader.sparing_vectors(frozenset(map(spelling, needed)))),
+        settings,
+        dataset,
+    )
 
 
 def _first_place(path: str) -> Path:

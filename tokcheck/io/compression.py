@@ -71,6 +71,8 @@ def unpacked_blocks(file: BinaryIO, kind: str | None) -> Iterator[bytes]:
             yield from _frames(file, kind, module)
     except EOFError:
         raise DamagedError(f"the {kind} data is cut off") from None
+    except MemoryError:
+        raise
     except Exception as error:  # Each module has an error of its own.
         raise DamagedError(f"the {kind} data is corrupt ({first_line(error)})") from None
 

@@ -21,7 +21,7 @@ from tokcheck.formats.row_format import FormatOptions, RowFormat, View
 from tokcheck.tasks.catalogue import ROW_FORMATS
 
 _USUAL_NAMES = sorted({names[0] for row_format in ROW_FORMATS for names in row_format.columns.values()})
-_EVERY_NAME = {
+EVERY_NAME = {
     name
     for row_format in ROW_FORMATS
     for names in (row_format.columns | row_format.optional).values()
@@ -232,7 +232,7 @@ class Converter:
             return RowError(Cause.UNKNOWN_SHAPE, "The row has no keys")
         message = f"No known shape has the keys {keys}"
         for key in list(record)[:50]:
-            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in _EVERY_NAME:
+            if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in EVERY_NAME:
                 return RowError(Cause.UNKNOWN_SHAPE, f'{message}. Should {quoted(key)} be "{match}"?')
         flags = likely_flags(list(record)[:50])
         hint = flags and f"Say which columns to train on, as in {flags}."

@@ -10,9 +10,7 @@ from tokcheck.core.example import SYSTEM_ROLES, Completion, Conversation, Exampl
 from tokcheck.core.row import Cause, Ids, RowError, Span, Tokens
 from tokcheck.model.loss import assign_loss, common_length
 from tokcheck.model.model import Model
-from tokcheck.model.templates.renderer import Rendered
-from tokcheck.model.templates.spans import SpansUnknownError
-from tokcheck.model.templates.template import RenderError, RenderLimitError
+from tokcheck.model.templates.renderer import Rendered, RenderError, RenderLimitError, SpansUnknownError
 from tokcheck.model.tokenizers.engines import Encoded, TransformersEngine
 from tokcheck.model.tokenizers.hosted import Section, chat_sections, count_sections
 from tokcheck.model.tokenizers.offsets import encode_with_spans

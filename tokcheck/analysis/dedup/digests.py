@@ -8,7 +8,7 @@ import xxhash
 from tokcheck.core.example import Conversation
 from tokcheck.core.row import Row
 
-_MEDIA_COLUMNS = ("images", "image", "videos", "audios")
+MEDIA_COLUMNS = ("images", "image", "videos", "audios")
 
 _encode = msgspec.msgpack.Encoder(order="sorted").encode
 
@@ -33,7 +33,7 @@ def media_columns(row: Row) -> list[Any] | None:
     record = row.record
     if record is None or len(record) == 1:
         return None
-    return [record[key] for key in _MEDIA_COLUMNS if record.get(key)] or None
+    return [record[key] for key in MEDIA_COLUMNS if record.get(key)] or None
 
 
 def has_media(row: Row) -> bool:

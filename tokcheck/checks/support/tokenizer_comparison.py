@@ -16,7 +16,7 @@ from tokcheck.core.screen import without_surrogates
 from tokcheck.core.wording import count, listed, quoted
 from tokcheck.model.loss import common_length
 from tokcheck.model.model import Model
-from tokcheck.model.templates.template import RenderError
+from tokcheck.model.templates.renderer import RenderError
 from tokcheck.model.tokenizers.probes import probe_strings
 
 _PROBE_CHAT = Conversation([], GOOD_CHAT["messages"], ("user", "assistant"), plain=True)

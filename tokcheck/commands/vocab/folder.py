@@ -10,7 +10,7 @@ from tokcheck.core.errors import TokcheckError, first_line
 from tokcheck.core.layout import VOCABULARY_RECORD
 from tokcheck.core.version import __version__
 from tokcheck.io.manifest import ManifestError, files_in, read_record
-from tokcheck.io.writers.folder import Contents, Staging
+from tokcheck.io.writers.folder import FolderKind, Staging
 from tokcheck.model.loading.resolve import load_tokenizer
 from tokcheck.model.loading.spec import Reference
 
@@ -43,7 +43,7 @@ def _record_in(folder: Path) -> VocabularyRecord:
     return read_record(folder / VOCABULARY_RECORD, VocabularyRecord, _VERSION)
 
 
-TOKENIZER = Contents("a tokenizer", VOCABULARY_RECORD, lambda folder: _record_in(folder).files)
+TOKENIZER = FolderKind("a tokenizer", VOCABULARY_RECORD, lambda folder: _record_in(folder).files)
 
 
 def added_earlier(name: str) -> list[Addition]:

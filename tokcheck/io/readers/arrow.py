@@ -23,6 +23,9 @@ from tokcheck.io.stream import Stream
 # Parquet records the size of its pages as encoded, and a dictionary can make the rows far larger.
 _MAX_BATCH_ROWS = 256
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+# No rule looks inside a list of floats, and making objects of them would take most of a run.
+PLACEHOLDER = [-0.8125]
 
 
 class Batches(Reader, frozen=True, kw_only=True):
@@ -30,9 +33,21 @@ class Batches(Reader, frozen=True, kw_only=True):
 
     # In these columns, a class is read as its name and not its number.
     mapped: tuple[str, ...] = ()
+    needed: frozenset[str] | None = None
 
     def for_mapped(self, columns: Sequence[str]) -> Reader:
         return replace(self, mapped=tuple(columns))
+
+    def sparing_vectors(self, needed: frozenset[str] | None) -> Reader:
+        return replace(self, needed=needed)
+
+    def spared(self, schema: Any) -> list[str]:
+        """Name the columns, such as embeddings, in whose place a record has only PLACEHOLDER."""
+        lists = (
+            each for each in schema if isinstance(each.type, _LISTS) and schema.names.count(each.name) == 1
+        )
+        vectors = (each.name for each in lists if pa.types.is_floating(each.type.value_type))
+        return [] if self.needed is None else [name for name in vectors if spelling(name) not in self.needed]
 
     def batches(self, stream: Stream, meter: Meter) -> Iterator[Any]:
         raise NotImplementedError
@@ -46,8 +61,17 @@ class Batches(Reader, frozen=True, kw_only=True):
     def rows(self, pieces: Sequence[Piece]) -> list[Row]:
         records: list[Piece] = []
         for piece in pieces:
-            records += [piece] if piece.error else json_pieces(_with_class_names(piece, self.mapped))
+            records += [piece] if piece.error else json_pieces(self._to_check(piece))
         return parse_pieces(records)
+
+    def _to_check(self, piece: Piece) -> Any:
+        batch = _with_class_names(piece, self.mapped)
+        for name in self.spared(batch.schema):
+            stand_ins = pa.array(
+                [PLACEHOLDER if each else None for each in batch[name].is_valid().to_pylist()]
+            )
+            batch = batch.set_column(batch.schema.names.index(name), name, stand_ins)
+        return batch
 
 
 class Parquet(Batches, frozen=True):

@@ -24,7 +24,7 @@ _REJECTS = FileKind(
 
 
 @dataclass(frozen=True)
-class Contents:
+class FolderKind:
     """This describes a kind of folder that tokcheck writes, and so may replace."""
 
     noun: str
@@ -33,7 +33,7 @@ class Contents:
     own_files: Callable[[Path], Collection[str]]
 
 
-DATASET = Contents("a prepared dataset", MANIFEST, lambda folder: read_manifest(folder).files)
+DATASET = FolderKind("a prepared dataset", MANIFEST, lambda folder: read_manifest(folder).files)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Staging:
     draft: Path
     sources: Sequence[Stamp]
     overwrite: bool
-    contents: Contents
+    contents: FolderKind
 
     @property
     def scratch(self) -> Path:
@@ -78,7 +78,7 @@ def staged(
     output: Path,
     sources: Sequence[Stamp],
     overwrite: bool,
-    contents: Contents = DATASET,
+    contents: FolderKind = DATASET,
     other_inputs: Sequence[str] = (),
 ) -> Iterator[Staging]:
     """Give a place to build the folder in. A destination that cannot be used is refused before any work."""
@@ -100,7 +100,7 @@ def staged(
             yield Staging(output, destination, draft, sources, overwrite, contents)
 
 
-def _check_replaceable(output: Path, overwrite: bool, contents: Contents, destination: Path) -> None:
+def _check_replaceable(output: Path, overwrite: bool, contents: FolderKind, destination: Path) -> None:
     if not destination.exists():
         return
     if not destination.is_dir():

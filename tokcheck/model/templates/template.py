@@ -41,7 +41,7 @@ class Template:
     """A template is compiled once, and renders within the limits. `now` is the one date that it sees."""
 
     def __init__(self, source: str, special_tokens: Mapping[str, str], now: datetime.datetime) -> None:
-        self.has_generation_blocks = has_generation_blocks(source)
+        self.has_generation_blocks = bool(_GENERATION_TAG.search(source))
         self._allowance = Allowance(len(source))
         environment = Sandbox(
             self._allowance,
@@ -78,10 +78,6 @@ class Template:
             raise RenderLimitError(error) from None
         except Exception as error:  # A template is a program, and can raise anything.
             raise RenderError(first_line(error)) from None
-
-
-def has_generation_blocks(source: str) -> bool:
-    return bool(_GENERATION_TAG.search(source))
 
 
 def normalize(messages: list[Message]) -> list[Message]:
