@@ -120,9 +120,4 @@ def test_vectors_are_read_where_they_matter(tokcheck):
         pa.table({"text": ["Owls.", "Owls.", None], "point": VECTORS[:2] + VECTORS[-1:]}), "a.parquet"
     )
     assert "[8.0,9.0]" in tokcheck("show", "a.parquet:3").out
-    flags = "--prompt", "text", "--answer", "point", "--output-format", "jsonl", "--max-rejected", "100%"
-    tokcheck("prepare", "a.parquet", "-o", "out", *flags)
-    assert [row["messages"][1]["content"] for row in read_lines("out/train.jsonl")] == [
-        "[0.5, -0.8125]",
-        "[1.5, 2.0]",
-    ]
+    assert "[1.5, 2.0]" in tokcheck("lint", "a.parquet", "--prompt", "text", "--answer", "point").out

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from tokcheck.collectors.counts import AsRead
 from tokcheck.collectors.hashes import RowHashes
 from tokcheck.collectors.traits import Traits
@@ -65,7 +63,6 @@ def prepare(
             plan = for_the_report(plan).collecting(SpillParts(staging.scratch), AsRead())
             if plan.settings.test_size:  # Whichever rules run, near-duplicates stay on one side.
                 plan = plan.collecting(Links(), RowHashes(signatures=True))
-            pa.array([])  # Its first call imports pandas. Workers that are forked after it need not.
             return _write(run_plan(plan, observer), staging, observer)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from copy import copy
 from typing import Any
 
 from msgspec import Struct
@@ -90,7 +89,7 @@ def _copied(record: dict[str, Any], paths: list[FieldPath]) -> dict[str, Any]:
     for path in set(paths):
         holder: Any = record
         for step in path:
-            holder[step] = copy(holder[step])
+            holder[step] = holder[step].copy()
             holder = holder[step]
     return record
 

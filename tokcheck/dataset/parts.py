@@ -105,9 +105,9 @@ def _write(spill: Spill, name: TableName, table: Any) -> None:
 def _arrays(checked: CheckedBatch, copied: Collection[str]) -> dict[str, Any]:
     parts, records, export = checked.parts, checked.output or [], checked.job.context.export
     arrays = {
-        "row": pa.array([part.number - 1 for part in parts], pa.int64()),
-        "length": pa.array([part.tokens.length if part.tokens else 0 for part in parts], pa.int64()),
-        "record": pa.array(list(map(msgspec.msgpack.encode, records)), pa.large_binary()),
+        "row": build_array([part.number - 1 for part in parts], pa.int64()),
+        "length": build_array([part.tokens.length if part.tokens else 0 for part in parts], pa.int64()),
+        "record": build_array(list(map(msgspec.msgpack.encode, records)), pa.binary()),
     }
     if export.writes_ids:
         lone = [part.tokens if len(part.sequences) == 1 else None for part in parts]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tokcheck.batch.checked import CheckedBatch
 from tokcheck.io.readers.arrow import PLACEHOLDER, Batches, read_piece
+from tokcheck.io.writers.arrays import from_numpy
 
 _MAY_BE_TEXT = re.compile(r"string|binary|json")
 # JSON gives these back as they were.
@@ -71,9 +72,9 @@ def restore_vectors(raw: bytes, copies: Any, spared: Sequence[str], row: int) ->
 
 
 def take_values(column: Any, positions: NDArray[Any]) -> Any:
-    whole = column.combine_chunks()
+    whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # That would copy it.
     try:
-        return whole.take(positions)
+        return whole.take(from_numpy(positions))
     except pa.ArrowNotImplementedError:  # Views of strings, for one.
         return pa.concat_arrays([whole[:0], *(whole.slice(at, 1) for at in positions.tolist())])
 

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokcheck.core.layout import REJECTS
@@ -23,7 +22,7 @@ from tokcheck.core.settings.declared import OutputFormat
 from tokcheck.core.wording import storable
 from tokcheck.dataset.index import RowIndex
 from tokcheck.dataset.parts import RowEntry, SpillParts, read_table, remove_spill
-from tokcheck.dataset.passthrough import restore_vectors, take_values
+from tokcheck.dataset.passthrough import restore_vectors
 from tokcheck.dataset.rejects import reject_line
 from tokcheck.dataset.spill import Spill, read_entries
 from tokcheck.dataset.writer import Schema, Shard, ShardWriter, TakenParts
@@ -147,16 +146,13 @@ def write_shard(output: ShardOutput, inputs: list[ShardInput]) -> WriteStats:
         for each in inputs:
             table, copies = read_table(each.spill, "parts"), read_table(each.spill, "copies")
             rejects.writelines(_account(each, copies, done))
-            rows, lengths = table["row"].to_numpy(), table["length"].to_numpy()
+            rows, lengths = (np.array(table[name].to_pylist(), np.int64) for name in ("row", "length"))
             is_kept, splits = ~np.isin(rows, list(each.dropped)), each.splits[rows]
             for code in dict.fromkeys(splits[is_kept].tolist()):
                 split, at = output.split_names[code], np.flatnonzero(is_kept & (splits == code))
                 done.lengths.setdefault(split, array("i")).extend(lengths[at].tolist())
                 if output.schema:
-                    taken = pa.table({name: take_values(table[name], at) for name in table.schema.names})
-                    copied = {name: take_values(copies[name], rows[at]) for name in copies.schema.names}
-                    numbers = rows[at] + each.spill.before.row + 1
-                    parts = TakenParts(taken, copied, each.spill.spared, each.path, numbers)
+                    parts = TakenParts(each.spill, each.path, table, copies, at, rows[at])
                     writer.write(split, parts, output.schema)
         done.shards = writer.finish()
     return done

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,31 +19,48 @@ from tokcheck.core.example import Record
 from tokcheck.core.keys import free_name
 from tokcheck.core.settings.declared import OutputFormat
 from tokcheck.dataset.parts import column_name
-from tokcheck.dataset.passthrough import ColumnType
+from tokcheck.dataset.passthrough import ColumnType, take_values
+from tokcheck.dataset.spill import Spill
 from tokcheck.io.column_types import MAX_COLUMNS, Column
 from tokcheck.io.manifest import hash_files
 from tokcheck.io.sources.split_names import training_first
-from tokcheck.io.writers.arrays import arrow_type, build_array, holds_json
+from tokcheck.io.writers.arrays import arrow_type, build_array, from_numpy, holds_json
 from tokcheck.targets.export import Export
 
 
 @dataclass(frozen=True)
 class TakenParts:
-    """These parts of one spill go to one split."""
+    """These parts of one spill go to one split. A column is taken only when it is asked for."""
 
-    table: Any
-    copies: dict[str, Any]
-    spared: Sequence[str]
+    spill: Spill
     path: str
-    # The row of the source behind each.
-    numbers: NDArray[np.int64]
+    table: Any
+    copies: Any
+    # Their positions in the table, and those of their rows in the chunk.
+    parts: NDArray[np.int64]
+    rows: NDArray[np.int64]
+
+    @property
+    def source_rows(self) -> NDArray[np.int64]:
+        return self.rows + self.spill.before.row + 1
+
+    def column(self, name: str) -> Any:
+        return take_values(self.table[name], self.parts)
+
+    def copy(self, key: str, kind: Any) -> Any:
+        """Take a column that passes through, which this source may lack."""
+        if key not in self.copies.schema.names or self.copies[key].type == pa.null():
+            return pa.nulls(len(self.rows), kind)
+        return take_values(self.copies[key], self.rows).cast(kind)
 
     @cached_property
     def records(self) -> list[Record]:
-        records = [msgspec.msgpack.decode(each) for each in self.table["record"].to_pylist()]
-        for name in self.spared:
-            for record, values in zip(records, self.copies[name].to_pylist(), strict=True):
-                record |= {name: values} if name in record else {}
+        records = list(map(msgspec.msgpack.decode, self.column("record").to_pylist()))
+        for key in self.spill.spared:
+            for record, values in zip(
+                records, take_values(self.copies[key], self.rows).to_pylist(), strict=True
+            ):
+                record |= {key: values} if key in record else {}
         return records
 
 
@@ -77,17 +94,14 @@ class Schema:
         for key, kind in self._types.items():
             name = column_name(key)
             if key in self._passthrough:
-                own, copy = self._passthrough[key].type, taken.copies.get(key)
-                arrays.append(
-                    pa.nulls(len(table), own) if copy is None or copy.type == pa.null() else copy.cast(own)
-                )
+                arrays.append(taken.copy(key, self._passthrough[key].type))
             elif name in table.schema.names and table[name].type == kind:
-                arrays.append(table[name].combine_chunks())
+                arrays.append(taken.column(name))
             else:
                 arrays.append(build_array([each.get(key) for each in taken.records], kind))
-        arrays += (table[name].combine_chunks() for name in self._token_columns)
+        arrays += map(taken.column, self._token_columns)
         if self._has_provenance:
-            arrays += pa.repeat(taken.path, len(table)), pa.array(taken.numbers)
+            arrays += build_array([taken.path] * len(taken.rows), pa.string()), from_numpy(taken.source_rows)
         features = {
             self.renamed.get(key, key): each.feature
             for key, each in self._passthrough.items()
@@ -97,9 +111,9 @@ class Schema:
         return pa.RecordBatch.from_arrays(arrays, names=self.names, metadata=metadata)
 
     def lines(self, taken: TakenParts) -> Iterator[bytes]:
-        own = {name: taken.table[name].to_pylist() for name in self._token_columns}
+        own = {name: taken.column(name).to_pylist() for name in self._token_columns}
         if self._has_provenance:
-            own |= {"source_path": [taken.path] * len(taken.table), "source_row": taken.numbers.tolist()}
+            own |= {"source_path": [taken.path] * len(taken.rows), "source_row": taken.source_rows.tolist()}
         for at, columns in enumerate(taken.records):
             record = {self.renamed.get(key, key): value for key, value in columns.items()}
             yield msgspec.json.encode(record | {name: values[at] for name, values in own.items()}) + b"\n"

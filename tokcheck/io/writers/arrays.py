@@ -1,6 +1,11 @@
-"""Build Arrow arrays that give every value back as it was read."""
+"""Build Arrow arrays that give every value back as it was read.
+
+They are built from buffers, because the first call of `pyarrow.array` imports pandas. That takes 0.25 s,
+which would add over a quarter to `prepare` on the benchmark's first 100 rows.
+"""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -36,41 +41,66 @@ def arrow_type(name: str, column: Column) -> Any:
 
 
 def build_array(values: Sequence[Any], kind: Any) -> Any:
-    if not holds_json(kind):
-        return pa.array(values, kind)
-    # pyarrow builds no extension type inside another, so the text is built and then read as JSON.
-    return pa.array([_as_stored(value, kind) for value in values], _storage(kind)).view(kind)
+    """Build an array of a type that `arrow_type` chose."""
+    if pa.types.is_null(kind):
+        return pa.nulls(len(values))
+    if kind == pa.json_():
+        texts = [None if value is None else msgspec.json.encode(_spell_floats(value)) for value in values]
+        return pa.ExtensionArray.from_storage(kind, _strings(texts, pa.string()))
+    if pa.types.is_string(kind):
+        return _strings([None if value is None else value.encode() for value in values], kind)
+    if pa.types.is_binary(kind):
+        return _strings(values, kind)
+
+    buffers = [_validity(values)]
+    children = None
+    if pa.types.is_list(kind):
+        buffers.append(_offsets(values))
+        children = [build_array(list(chain.from_iterable(filter(None, values))), kind.value_type)]
+    elif pa.types.is_struct(kind):
+        children = [build_array([value and value[each.name] for value in values], each.type) for each in kind]
+    elif pa.types.is_boolean(kind):
+        buffers.append(_bits([bool(value) for value in values]))
+    else:
+        numbers = [0 if value is None else value for value in values]
+        buffers.append(pa.py_buffer(np.array(numbers, np.int64 if kind == pa.int64() else np.float64)))
+    return pa.Array.from_buffers(kind, len(values), buffers, children=children)
 
 
 def holds_json(kind: Any) -> bool:
     return "arrow.json" in str(kind)
 
 
+def from_numpy(values: NDArray[Any]) -> Any:
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
 def id_lists(rows: Sequence[NDArray[Any] | None]) -> Any:
-    present = [row for row in rows if row is not None]
-    values = np.concatenate([np.zeros(0, np.int32), *present], dtype=np.int32, casting="unsafe")
-    offsets = np.cumsum([0, *(0 if row is None else len(row) for row in rows)], dtype=np.int32)
-    return pa.ListArray.from_arrays(offsets, values, mask=pa.array([row is None for row in rows], pa.bool_()))
-
-
-def _storage(kind: Any) -> Any:
-    if pa.types.is_list(kind):
-        return pa.list_(_storage(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(each.name, _storage(each.type)) for each in kind])
-    return getattr(kind, "storage_type", kind)
-
-
-def _as_stored(value: Any, kind: Any) -> Any:
-    if value is not None and isinstance(kind, pa.JsonType):
-        return msgspec.json.encode(_spell_floats(value))
-    if isinstance(value, list):
-        return [_as_stored(item, kind.value_type) for item in value]
-    return (
-        {key: _as_stored(item, kind[key].type) for key, item in value.items()}
-        if isinstance(value, dict)
-        else value
+    present = [np.zeros(0, np.int32), *(row for row in rows if row is not None)]
+    values = from_numpy(np.concatenate(present, dtype=np.int32, casting="unsafe"))
+    return pa.Array.from_buffers(
+        pa.list_(pa.int32()), len(rows), [_validity(rows), _offsets(rows)], children=[values]
     )
+
+
+def _strings(values: Sequence[bytes | None], kind: Any) -> Any:
+    buffers = [_validity(values), _offsets(values), pa.py_buffer(b"".join(filter(None, values)))]
+    return pa.Array.from_buffers(kind, len(values), buffers)
+
+
+def _offsets(values: Sequence[Any]) -> Any:
+    return pa.py_buffer(
+        np.cumsum([0, *(0 if each is None else len(each) for each in values)], dtype=np.int32)
+    )
+
+
+def _validity(values: Sequence[Any]) -> Any:
+    present = [value is not None for value in values]
+    return None if all(present) else _bits(present)
+
+
+def _bits(flags: list[bool]) -> Any:
+    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
 
 
 def _spell_floats(value: Any) -> Any:
