@@ -5,12 +5,16 @@ import signal
 import sys
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 
+import msgspec
 import pytest
 from helpers import CHECKOUT, read_lines, write
 
 from tokcheck.cli.main import run
+from tokcheck.model.fingerprints import fingerprint_model
+from tokcheck.model.loading.hub import may_have_moved
 from tokcheck.model.tokenizers.engines import load_backend
 
 # True of the test model on most rows, so the fixtures leave them out unless they are asked for.
@@ -38,8 +42,15 @@ def _ctrl_c_works():
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_set_up():
-    """Parsing a tokenizer takes longer than most of the runs here."""
-    loaded = {}
+    """Parsing a tokenizer, hashing it and asking the Hub each take longer than most of the runs here."""
+    loaded, fingerprints = {}, {}
+
+    def fingerprint_once(model):
+        key = hash(msgspec.msgpack.encode((model.tokenizer, model.templates, model.training.reference)))
+        # A tokenizer without a backend is not all in its spec.
+        if key not in fingerprints or model.tokenizer.backend is None:
+            fingerprints[key] = fingerprint_model(model)
+        return fingerprints[key]
 
     def load_once(spec):
         key = spec.backend, spec.split_special_tokens
@@ -52,6 +63,8 @@ def _shared_set_up():
     gc.freeze()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tokcheck.model.model.load_backend", load_once)
+        patch.setattr("tokcheck.commands.manifest.fingerprint_model", fingerprint_once)
+        patch.setattr("tokcheck.model.loading.cache.may_have_moved", cache(may_have_moved))
         yield
 
 
@@ -60,7 +73,7 @@ def on_day(monkeypatch):
     """Prices age and services end, so the tests keep to one day unless they name another."""
 
     def set_to(day):
-        monkeypatch.setattr("tokcheck.core.shipped._clock", lambda: date.fromisoformat(day))
+        monkeypatch.setattr("tokcheck.core.shipped.clock", lambda: date.fromisoformat(day))
 
     set_to("2026-12-25")
     return set_to

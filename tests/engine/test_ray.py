@@ -76,7 +76,7 @@ def on_ray(server, tmp_path):
 def _data(tokcheck, monkeypatch):
     """Copies, near copies, conflicts and leaks lie far apart, and in other files."""
     monkeypatch.setattr("tokcheck.dataset.shards.LARGEST_SHARD", 1 << 20)
-    monkeypatch.setattr("tokcheck.core.shipped._clock", date.today)
+    monkeypatch.setattr("tokcheck.core.shipped.clock", date.today)
     generator = random.Random(0)
     words = ["".join(generator.choices("etaoinshr", k=6)) for _ in range(3000)]
     rows = [

@@ -59,6 +59,7 @@ def test_reports_and_prepared_folders_are_the_same_every_way(tokcheck, data):
     assert broken == [(100 + 500 * n, 100 + 501 * n) for n in range(7)]
 
 
+@pytest.mark.slow
 def test_gzip_gives_the_same_report(tokcheck, data):
     reports = []
     for saved in (data, gzip.compress(data, 0)):
@@ -127,7 +128,8 @@ main()"""
 
 
 @pytest.mark.parametrize("name", ["array.json", "commas.csv", "table.parquet"])
-def test_other_containers_and_a_mapping_reach_the_workers(tokcheck, name):
+@pytest.mark.slow
+def test_other_file_formats_and_a_mapping_reach_the_workers(tokcheck, name):
     generator = random.Random(0)
     rows = [{"q": f"Row {n}?", "a": generator.randbytes(500).hex() if n % 900 else ""} for n in range(4000)]
     flags = write(name, content(name, rows)), "--prompt", "q", "--answer", "a", "--system", "Be brief."

@@ -499,6 +499,7 @@ JUNK = st.sampled_from(
 @pytest.mark.parametrize("name", ["lines.jsonl", "commas.csv"])
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
+@pytest.mark.slow
 def test_no_value_anywhere_in_a_row_can_crash_a_row_format(tokcheck, name, data):
     original = data.draw(st.sampled_from(ALL_ROWS))
     junk = data.draw(JUNK)

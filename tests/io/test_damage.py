@@ -54,6 +54,7 @@ def test_a_cut_off_file_never_passes(tokcheck, name, share):
 @pytest.mark.parametrize("name", FILES)
 @FEW
 @given(mutations=MUTATIONS)
+@pytest.mark.slow
 def test_a_mutated_file_loses_no_row_in_silence(tokcheck, name, mutations):
     data = FILES[name]
     for share, length, noise in mutations:
@@ -214,6 +215,7 @@ def workbook_with(text):
 
 
 @pytest.mark.parametrize("name", TOO_LARGE)
+@pytest.mark.slow
 def test_the_limits_hold_in_every_format(lint, name):
     assert lint(TOO_LARGE[name](), name=name).found == [("file/row-too-large", 2), ("whitespace/repeated", 3)]
 

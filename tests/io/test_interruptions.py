@@ -43,6 +43,7 @@ def without_drafts(files):
     ("number", "status"),
     [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)],
 )
+@pytest.mark.slow
 def test_a_signal_mid_write(before, command, nth, number, status):
     run = in_process_of_its_own(
         *COMMANDS[command], before=SIGNAL_AT.format(event="open", nth=nth, number=int(number))

@@ -95,3 +95,12 @@ def test_a_statistic(with_addition):
     assert (
         "6000 exclamation marks" in run("lint", write("a.jsonl", rows), "--select", "style", "-j", 2).stdout
     )
+
+
+def test_a_trainer(with_addition):
+    run = with_addition("A trainer")
+    write("a.jsonl", [chat("Ping?", "Pong.")])
+    config = write("job.yaml", f"acme_model: {INSTRUCT}\ncontext: 30\nsteps: 100\ndata: a.jsonl\n")
+    report = run("lint", "--from-config", config).stdout
+    assert "past the limit of 30" in report
+    assert "steps" in report

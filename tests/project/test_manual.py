@@ -93,6 +93,7 @@ def files_of_the_manual(tokcheck):
     [page for page in PAGES if commands_in(page) and page not in ("docs/gating.md", "docs/cluster.md")],
 )
 @pytest.mark.usefixtures("files_of_the_manual")
+@pytest.mark.slow
 def test_the_commands_run_as_they_are_written(tokcheck, page):
     for command in commands_in(page):
         result = tokcheck(*command)

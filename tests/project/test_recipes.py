@@ -16,6 +16,9 @@ def shell(script, **environment):
     return with_tokcheck_on_path("sh", "-ec", script, environment=environment)
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     """With a config, and a training row that is also held out."""

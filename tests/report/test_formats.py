@@ -193,6 +193,7 @@ def test_a_report_is_shortened_to_fit_its_bytes(report, monkeypatch, format):
 
 
 @pytest.mark.parametrize(("format", "most"), [("markdown", 65_536), ("html", 5_000_000)])
+@pytest.mark.slow
 def test_a_report_to_read_stays_small(report, format, most):
     noise = random.Random(0)
     rows = [{"text": "".join(noise.choices("<&\"' ab", k=90)).join("\x01\x02\x03")} for _ in range(9000)]

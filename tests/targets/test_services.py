@@ -363,6 +363,7 @@ def test_tiktoken_that_is_missing_or_cannot_load_is_said_so(tokcheck, monkeypatc
     assert "pip install tiktoken" in tokcheck(*flags).err
 
 
+@pytest.mark.slow
 def test_spawned_workers_count_alike(tokcheck):
     rows = [chat(f"Row {n}?", f"Owl number {n} hunts. " * 50) for n in range(3200)]
     flags = "stats", write("data.jsonl", rows), *TARGETS["openai"], "--format", "json"

@@ -76,11 +76,11 @@ def special_in_content(batch: Batch) -> Iterator[Violation]:
             own = {token: id for token, id in controls.items() if token in text and id in row.tokens.every_id}
         # A spare stop token comes first, since the row may be sound once it is gone.
         edit = spare_stop(field, stops)
-        if edit and (found := _first_control(text[edit.start :], own, model, row.tokens)):
+        if edit and (found := first_control(text[edit.start :], own, model, row.tokens)):
             violation = _control_violation(row, field, edit.start + found[0], found[1], model)
             violation.edits = [edit]
             yield violation
-        elif found := _first_control(text, own, model, row.tokens):
+        elif found := first_control(text, own, model, row.tokens):
             violation = _control_violation(row, field, *found, model)
             is_mendable = found[1] in unused_controls(model) and not example.judges_answers
             if is_mendable and context.export.is_dataset and not context.export.writes_ids:
@@ -109,9 +109,7 @@ def _with_no_model(batch: Batch) -> Iterator[Violation]:
                 break
 
 
-def _first_control(
-    text: str, controls: dict[str, int], model: Model, whole: Tokens
-) -> tuple[int, str] | None:
+def first_control(text: str, controls: dict[str, int], model: Model, whole: Tokens) -> tuple[int, str] | None:
     """Find the first control token that the text encodes to. One may match only as a word, or never."""
     written = sorted((text.find(token), token) for token in controls if token in text)
     if not written:

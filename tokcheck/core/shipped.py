@@ -14,7 +14,8 @@ Table = dict[str, Any]
 Kind = TypeVar("Kind")
 
 _USERS_OWN = "your config"
-_clock = datetime.date.today
+# Prices age and services end, so the tests put a fixed day here.
+clock = datetime.date.today
 
 
 class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,7 +30,7 @@ class Cited(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 def today() -> datetime.date:
-    return _clock()
+    return clock()
 
 
 def shipped_folder() -> Path:

@@ -94,6 +94,7 @@ def total(tokenizer, texts):
 @pytest.mark.parametrize(
     "name", [INSTRUCT, GPT2, pytest.param(ROBERTA, marks=pytest.mark.slow), BERT, T5, "./llama"]
 )
+@pytest.mark.slow
 def test_an_extension_saves_tokens_and_damages_nothing(extend, tokcheck, name):
     base = base_tokenizer(name)
     extended, report = extend(text_rows(LEARNING), name, "--add", 200)

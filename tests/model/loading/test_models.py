@@ -149,6 +149,7 @@ def lint_against_hub(endpoint, tmp_path):
     ("status", "code", "advice"),
     [(401, "GatedRepo", "accept its terms"), (404, "RepoNotFound", "spelling"), (404, "", "spelling")],
 )
+@pytest.mark.slow
 def test_a_model_that_the_hub_refuses(tmp_path, status, code, advice):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -10,7 +10,7 @@ from test_ids import awkward
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import TokenizersBackend
 
-from tokcheck.checks.token import _first_control
+from tokcheck.checks.token import first_control
 from tokcheck.core.row import Tokens
 from tokcheck.model.loading.resolve import describe_tokenizer
 from tokcheck.model.loading.spec import ConfigSpec, ModelSpec, Reference
@@ -86,4 +86,4 @@ def test_a_control_token_is_found_by_its_surroundings_as_by_the_whole_text(train
         ids = model.reference.encode([text], special=False).flat
         found = [(text.find(token), token) for token, id in controls.items() if id in ids and token in text]
         for whole in (Tokens(ids), Tokens(ids, text=text)):
-            assert _first_control(text, controls, model, whole) == min(found, default=None)
+            assert first_control(text, controls, model, whole) == min(found, default=None)
