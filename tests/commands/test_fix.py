@@ -22,7 +22,7 @@ from helpers import (
 )
 from savers import COMPRESSORS, SAVERS, content
 
-from tokcheck.dataset import rewrite
+from tokcheck.dataset.inplace import rewrite
 from tokcheck.io.compression import detect_compression, unpacked_blocks
 
 DIRTY = [chat("It’s  here ?", "Café…", id=1), chat("Ping?", "Pong.", id=2), chat("Go  on.", "Yes. ", id=3)]

@@ -31,6 +31,7 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_every_command_gives_the_count_of_lint(tokcheck, name):
     rows, model = FILES[name]
     write("data.jsonl", "".join(json.dumps(row) + "\n" for row in rows))

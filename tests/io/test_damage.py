@@ -45,6 +45,7 @@ def accounted_for(tokcheck, name, data):
 @pytest.mark.parametrize("name", FILES)
 @FEW
 @given(share=st.floats(0, 1))
+@pytest.mark.slow
 def test_a_cut_off_file_never_passes(tokcheck, name, share):
     data = FILES[name].rstrip(b"\n")
     report = accounted_for(tokcheck, name, data[: int(share * (len(data) - 1))])

@@ -15,7 +15,7 @@ from tokcheck.commands import lint as linting
 from tokcheck.commands import prepare as preparing
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
-from tokcheck.core.quiet import libraries_quiet
+from tokcheck.core.process import libraries_quiet
 from tokcheck.engine.observer import Observer
 from tokcheck.report.progress import SilentObserver, TerminalObserver
 from tokcheck.report.summary.verdict import require_inputs

@@ -18,8 +18,7 @@ from tokcheck.cli.inspecting import cost, rules, show, stats
 from tokcheck.cli.streams import flush_streams, printing, set_up_streams
 from tokcheck.cli.vocab import compare, terms, vocab
 from tokcheck.core.errors import TokcheckError, os_cause
-from tokcheck.core.process import ENDING_SIGNALS, tune_memory
-from tokcheck.core.quiet import quieten_libraries
+from tokcheck.core.process import ENDING_SIGNALS, quieten_libraries, tune_memory
 from tokcheck.core.version import __version__
 from tokcheck.report.lines import plain
 

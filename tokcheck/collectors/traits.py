@@ -26,11 +26,9 @@ class Traits(Collector[TraitCounts, TraitCounts]):
             for row, chat in checked.batch.conversations
             if not chat.plain or len(row.record or ()) > 1
         }
-        # For a trainer's config, rules judge each row.
-        is_judged = context.dataset and context.export.is_dataset
         return TraitCounts(
             sum([row.record is not None for row in checked.rows]),
-            0 if is_judged else context.export.count_unready(checked.kept),
+            context.export.count_unready(checked.kept, has_config=context.dataset is not None),
             any(has_media(row) for row in checked.kept if row.number in unusual),
             any(each.loss or each.target is not None or each.labels for each in tokens),
         )

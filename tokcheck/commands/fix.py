@@ -16,8 +16,8 @@ from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.finding import Safety
 from tokcheck.core.settings.config import Configuration
 from tokcheck.core.wording import listed
-from tokcheck.dataset.revise import SpillRevisions, can_hold
-from tokcheck.dataset.rewrite import CannotRewriteError, Rewrite
+from tokcheck.dataset.inplace.revise import SpillRevisions, can_hold
+from tokcheck.dataset.inplace.rewrite import CannotRewriteError, Rewrite
 from tokcheck.engine.baseline import Baseline, open_baseline
 from tokcheck.engine.observer import Observer
 from tokcheck.engine.plan import Plan

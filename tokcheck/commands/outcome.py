@@ -17,7 +17,7 @@ from tokcheck.collectors.traits import Traits
 from tokcheck.core.finding import Finding, Severity, Skipped
 from tokcheck.core.rule import Place, Rule
 from tokcheck.core.settings.declared import RunSettings
-from tokcheck.dataset.hunks import Hunk
+from tokcheck.dataset.inplace.hunks import Hunk
 from tokcheck.engine.baseline import Accepted
 from tokcheck.io.manifest import Ledger
 from tokcheck.io.stamps import Stamp

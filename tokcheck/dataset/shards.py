@@ -130,8 +130,8 @@ def _group(inputs: list[ShardInput], export: Export) -> list[list[ShardInput]]:
     """Share the spills out by the data alone, so that the folder is the same wherever it is written."""
     *starts, content = accumulate((each.spill.content_bytes for each in inputs), initial=0)
     count = max(-(-content // LARGEST_SHARD), min(_USUAL_SHARDS, content // _SMALLEST_SHARD // 2 * 2), 1)
-    if export.format == "jsonl" or not export.is_dataset:
-        count = 1  # These are one file for each split.
+    if not export.has_shards:
+        count = 1
     numbered = zip(
         (min(start * count // max(content, 1), count - 1) for start in starts), inputs, strict=True
     )

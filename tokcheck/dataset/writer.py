@@ -77,8 +77,8 @@ class Schema:
             )
         self._token_columns, self._passthrough = token_columns, passthrough
         self._types = {key: arrow_type(key, column) for key, column in columns.keys.items()}
-        self._has_provenance, self.preamble = export.is_dataset, export.preamble
-        own = [*token_columns, *("source_path", "source_row") * self._has_provenance]
+        self._has_provenance, self.preamble = bool(export.provenance), export.preamble
+        own = [*token_columns, *export.provenance]
         # A source column is never lost to one of ours.
         self.renamed = {
             key: free_name(key.replace("\0", "_"), columns.keys)  # Arrow ends a name at a NUL.

@@ -52,10 +52,10 @@ def running_rules(job: FileJob, stage: stages.Stage[Subject]) -> list[Rule[Subje
 
 def team_rules(packs: tuple[str, ...]) -> list[Rule[Any]]:
     """List the rules of the packs that a config names."""
-    return _team_rules(packs, tuple(map(_version_of, packs)))
+    return _team_rules(packs, tuple(map(_file_version, packs)))
 
 
-def _version_of(file: str) -> tuple[int, ...] | None:
+def _file_version(file: str) -> tuple[int, ...] | None:
     try:
         status = Path(file).stat()
     except OSError:

@@ -1,6 +1,9 @@
 """An export is the form in which a target takes its data. This one is the dataset that a trainer loads."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
 
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.example import Record
@@ -22,8 +25,10 @@ class Export:
     # The source is a table, or its rows are mapped, so nobody would hand it over as it is.
     is_raw: bool = False
 
-    # `datasets` loads it: it may have several shards, and says where each row came from.
+    # `datasets` loads it, and a trainer takes it from there.
     is_dataset = True
+    # The columns that say where each row came from.
+    provenance: ClassVar[tuple[str, ...]] = ("source_path", "source_row")
 
     @property
     def format(self) -> OutputFormat:
@@ -49,6 +54,11 @@ class Export:
         return False
 
     @property
+    def has_shards(self) -> bool:
+        """Tell whether a split may be several files."""
+        return self.format != "jsonl"
+
+    @property
     def preamble(self) -> bytes:
         """Give the bytes with which a file of JSON Lines begins."""
         return b""
@@ -60,13 +70,17 @@ class Export:
         if not self.writes_text and not has_model:
             raise TokcheckError("Token ids need a model to tokenize with: add --model.")
 
+    def next_step(self, folder: Path, splits: Iterable[str]) -> str:
+        """Say what to do with the written files, in a sentence to append, if loading them is not enough."""
+        return ""
+
     def adapt(self, rows: list[Row], model: Model) -> bool:
         """Give rows the examples that the target would render, and tell whether any may have changed."""
         return False
 
-    def count_unready(self, rows: list[Row]) -> int:
-        """Count the rows that the target takes only after `prepare`."""
-        return sum([row.consumed is not None for row in rows])
+    def count_unready(self, rows: list[Row], has_config: bool) -> int:
+        """Count the rows that it takes only after `prepare`. With a trainer's config, rules judge that."""
+        return 0 if has_config else sum([row.consumed is not None for row in rows])
 
     def columns(self, row: Row, part: Row) -> Record:
         """Give the text columns of a row, or of a shortened part of it. Raises UnsupportedError."""

@@ -13,10 +13,17 @@ from tokenizers import Tokenizer
 from transformers.utils import hf_api
 
 import tokcheck as library
+from tokcheck.model.loading.hub import may_have_moved
 
 NAME = "acme/model"
 OLD, NEW = "a" * 40, "b" * 40
 SAVED = CHECKOUT / "tests/stored/tokenizer-1"
+
+
+@pytest.fixture(autouse=True)
+def _ask_every_time(monkeypatch):
+    """The other tests remember the Hub's first answer."""
+    monkeypatch.setattr("tokcheck.model.loading.cache.may_have_moved", may_have_moved)
 
 
 def files_at(commit):

@@ -74,6 +74,7 @@ def each_template(request):
     return request.param
 
 
+@pytest.mark.slow
 def test_the_lost_pieces_are_those_that_transformers_leaves_out(each_template):
     renderer = load_renderer(each_template)
     for label, (row, words) in CASES.items():

@@ -61,9 +61,7 @@ def _written_verdict(written: Written, export: Export) -> Line:
     rows = count(written.ledger.rows_written, "row") + f" ({splits})" * (len(written.splits) > 1)
     if written.is_in_memory:
         return [("Prepared", "bold green"), f" {rows}."]
-    ending = ".jsonl" if written.format == "jsonl" else "-00000-of-00001.parquet"
-    uploads = " and ".join(str(written.folder / f"{split}{ending}") for split in written.splits)
-    then = f" Upload {uploads} to {export.target.label}." * (not export.is_dataset)
+    then = export.next_step(written.folder, written.splits)
     return [("Wrote", "bold green"), f" {rows} to {written.folder}.{then}"]
 
 

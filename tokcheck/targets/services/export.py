@@ -1,6 +1,8 @@
 """A hosted service takes one file for each split, in its own form of row."""
 
 import codecs
+from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from tokcheck.targets.services.uploads import upload_row
 
 class UploadExport(Export):
     is_dataset = False
+    provenance = ()
 
     @property
     def upload(self) -> Upload:
@@ -44,6 +47,10 @@ class UploadExport(Export):
         return "completion" not in self.upload.shapes
 
     @property
+    def has_shards(self) -> bool:
+        return False
+
+    @property
     def preamble(self) -> bytes:
         return codecs.BOM_UTF8 * self.upload.byte_order_mark
 
@@ -60,6 +67,10 @@ class UploadExport(Export):
             )
         super().check(method, has_model)
 
+    def next_step(self, folder: Path, splits: Iterable[str]) -> str:
+        ending = ".jsonl" if self.format == "jsonl" else "-00000-of-00001.parquet"
+        return f" Upload {' and '.join(str(folder / f'{each}{ending}') for each in splits)} to {self.target.label}."
+
     def adapt(self, rows: list[Row], model: Model) -> bool:
         """Fit a call's arguments to the template, as the service does whatever their form in the file."""
 
@@ -71,7 +82,7 @@ class UploadExport(Export):
                 row.example = row.example.map_sides(fitted)
         return True
 
-    def count_unready(self, rows: list[Row]) -> int:
+    def count_unready(self, rows: list[Row], has_config: bool) -> int:
         return len(rows) * self.is_raw  # target/unsupported judges the others.
 
     def columns(self, row: Row, part: Row) -> Record:

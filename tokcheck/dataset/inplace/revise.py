@@ -15,7 +15,7 @@ from tokcheck.batch.checked import CheckedBatch, Collector, PerRow
 from tokcheck.core.edit import Edit
 from tokcheck.core.row import Cause, Row
 from tokcheck.core.rule import Place
-from tokcheck.dataset.hunks import Hunk, make_hunks
+from tokcheck.dataset.inplace.hunks import Hunk, make_hunks
 from tokcheck.dataset.spill import Spill, new_spill
 from tokcheck.io.chunks import Chunk
 from tokcheck.io.source import Source

@@ -14,9 +14,9 @@ from tokcheck.core.errors import TokcheckError, os_cause
 from tokcheck.core.layout import REJECTS
 from tokcheck.core.rule import Place
 from tokcheck.core.wording import storable
-from tokcheck.dataset.hunks import Hunk, removal_hunk
+from tokcheck.dataset.inplace.hunks import Hunk, removal_hunk
+from tokcheck.dataset.inplace.revise import Contents, Revision, SpillRevisions
 from tokcheck.dataset.rejects import reject_line
-from tokcheck.dataset.revise import Contents, Revision, SpillRevisions
 from tokcheck.dataset.spill import read_entries
 from tokcheck.engine.observer import Observer
 from tokcheck.engine.planning import replace_source

@@ -1,0 +1,1 @@
+"""These steps of `fix` turn a run's edits into a new version of each source file."""
