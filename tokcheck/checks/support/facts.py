@@ -72,7 +72,7 @@ class FileFacts:
 
     @cached_property
     def keys(self) -> Keys:
-        """Join one of ROW_KEYS for every file. The positions below are among these."""
+        """Give the hashes of every row, or at least of those that share one with another row."""
         return self.total(RowHashes).hashes.keys
 
     @property
@@ -166,7 +166,7 @@ class DatasetFacts:
         return list(accumulate((len(file.rows) for file in self.files), initial=0))
 
     def keys(self, name: str) -> NDArray[Any]:
-        """One of ROW_KEYS, in the same order. The positions below are among these."""
+        """Join one of ROW_KEYS for every file. The positions below are among these."""
         parts = [file.keys.rows[name] for file in self.files]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -203,7 +203,7 @@ class DatasetFacts:
 
     @cached_property
     def near_originals(self) -> Positions:
-        """Do the same for rows that are nearly the same, leaving exact copies out."""
+        """Give each row the position of the first that is nearly the same, leaving exact copies out."""
         rows = len(self.originals)
         if not len(self.signatures):
             return positions(rows)

@@ -1,4 +1,4 @@
-"""One file's way through `fix`: from its spilled revisions to a draft, and from there into its place."""
+"""Take one file through `fix`: from its spilled revisions to a draft, and from there into its place."""
 
 import os
 from collections import Counter

@@ -69,7 +69,8 @@ class UploadExport(Export):
 
     def next_step(self, folder: Path, splits: Iterable[str]) -> str:
         ending = ".jsonl" if self.format == "jsonl" else "-00000-of-00001.parquet"
-        return f" Upload {' and '.join(str(folder / f'{each}{ending}') for each in splits)} to {self.target.label}."
+        files = " and ".join(str(folder / f"{split}{ending}") for split in splits)
+        return f" Upload {files} to {self.target.label}."
 
     def adapt(self, rows: list[Row], model: Model) -> bool:
         """Fit a call's arguments to the template, as the service does whatever their form in the file."""
