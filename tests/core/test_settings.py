@@ -1,5 +1,5 @@
 import pytest
-from helpers import GPT2, INSTRUCT, auto_tokenizer, write
+from helpers import GPT2, INSTRUCT, auto_tokenizer, in_process_of_its_own, write
 
 FLAWED = [{"text": "It’s  so."}, {"text": "It’s  so."}]
 
@@ -136,3 +136,11 @@ def test_ignores_add_up_and_a_selection_from_above_brings_a_rule_back(lint):
     write("tokcheck.toml", 'ignore = ["punctuation"]\n[[overrides]]\npaths = ["*"]\nignore = ["dataset"]')
     assert rules_of(lint(FLAWED, "--ignore", "vocab")) == {"whitespace/repeated"}
     assert rules_of(lint(FLAWED, "--select", "punctuation")) == {"punctuation/quotes"}
+
+
+def test_a_config_may_come_through_a_pipe(tokcheck):
+    data = write("a.jsonl", [{"text": "Owls."}])
+    assert (
+        in_process_of_its_own("lint", data, "--config", "/dev/stdin", input="fail-on-skip = true").returncode
+        == 1
+    )

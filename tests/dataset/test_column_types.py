@@ -3,12 +3,15 @@
 import datetime
 import decimal
 import json
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from datasets import Dataset, load_from_disk
 from helpers import chat, read_lines, write
+
+from tokcheck import lint
 
 COLUMNS = {
     "small": pa.array([1, -2, None], pa.int8()),
@@ -121,3 +124,23 @@ def test_vectors_are_read_where_they_matter(tokcheck):
     )
     assert "[8.0,9.0]" in tokcheck("show", "a.parquet:3").out
     assert "[1.5, 2.0]" in tokcheck("lint", "a.parquet", "--prompt", "text", "--answer", "point").out
+
+
+def test_rows_with_no_example_are_told_apart_by_their_vectors(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"text": ["Owls.", None, None], "point": [[0.5], [1.5], [2.5]]}), "a.parquet")
+    write("a.jsonl", pq.read_table("a.parquet").to_pylist())
+    arrow, lines = (
+        {each.fingerprint for each in lint(name).findings if each.row} for name in ("a.parquet", "a.jsonl")
+    )
+    assert len(arrow) == 2
+    assert arrow == lines
+
+
+@pytest.mark.parametrize("format", ["arrow", "parquet"])
+def test_a_column_deeper_than_arrow_allows_is_kept(loaded, format):
+    deep = reduce(lambda inner, _: {"in": inner}, range(70), 1)
+    assert (
+        loaded(write("a.jsonl", [{"text": "Owls.", "deep": deep}]), "--output-format", format)[0]["deep"]
+        == deep
+    )

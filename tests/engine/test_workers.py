@@ -137,3 +137,14 @@ def test_other_file_formats_and_a_mapping_reach_the_workers(tokcheck, name):
     here = tokcheck("lint", *flags, "--format", "json", "--jobs", 1)
     assert (spawned.stdout, spawned.stderr) == (here.out, "")
     assert here.found[1:] == [("row/empty-answer", n + 1) for n in range(0, 4000, 900)]
+
+
+@pytest.mark.slow
+def test_a_scripts_workers_start_whatever_its_path_holds_and_prints(tokcheck, data):
+    write("lib/sitecustomize.py", "print('Starting', end='', flush=True)")
+    script = """import pathlib, sys, tokcheck
+sys.path.insert(0, pathlib.Path("lib"))
+print(tokcheck.lint("data.jsonl", jobs=2).summary.rows)"""
+    rows = tokcheck("lint", write("data.jsonl", data), "--format", "json").json["summary"]["rows"]
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == (f"{rows}\n", "")

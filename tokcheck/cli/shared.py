@@ -1,10 +1,13 @@
 """Commands share these steps: configure, preload the model, run, and print a report."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tokcheck.cli.streams import printing
+from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.config import Configuration, Known
 from tokcheck.core.settings.declared import OPTIONS, RunSettings
 from tokcheck.engine.preload import preload_model
@@ -45,8 +48,10 @@ def preloading(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def preloaded(**values: Any) -> Result:
-        if not values.get("from_config"):  # Then the trainer's config names the data and the model.
-            preload_model(*located(values))
+        # A trainer's config names the data and the model itself, and a pipe can be read only once.
+        if not values.get("from_config") and (not values["config"] or Path(values["config"]).is_file()):
+            with suppress(TokcheckError):  # The command reports it, in its turn.
+                preload_model(*located(values))
         return function(**values)
 
     return preloaded

@@ -46,6 +46,10 @@ def process_batch(
     job = plan.files[file]
     rows, lines = job.source.parse(chunk)
     checked = check_rows(rows, job, file, chunk)
+    if not all(row.example for row in rows) and job.source.reader.has_spared(chunk):
+        # A row with no example is known by all of its values, so its fingerprint needs them.
+        rows, _ = job.source.reader.sparing_vectors(None).parse(job.source.stream, chunk)
+        checked = check_rows(rows, job, file, chunk)
     for step in job.steps:
         checked = step(checked)
     findings, unfiltered = Findings(plan.cap, full), []

@@ -106,8 +106,6 @@ def open_sources(
 def _sparing(opened: OpenSource) -> OpenSource:
     """Leave in Arrow the vectors that can be no part of an example."""
     source, settings, dataset = opened
-    if settings.run.baseline:  # It knows a row that has no example by all of its values.
-        return opened
     needed = (*EVERY_NAME, *MEDIA_COLUMNS, *recognizer_for(settings).mapped_columns)
     return (
         replace(source, reader=source.reader.sparing_vectors(frozenset(map(spelling, needed)))),

@@ -59,6 +59,10 @@ class Reader(Struct, frozen=True):
         """Give the reader to use when these columns become text."""
         return self
 
+    def has_spared(self, chunk: Chunk) -> bool:
+        """Tell whether this chunk's rows have placeholders for lists of floats."""
+        return False
+
     def sparing_vectors(self, needed: frozenset[str] | None) -> "Reader":
         """Give a reader that reads no list of floats but those spelt as `needed`. None reads all."""
         return self

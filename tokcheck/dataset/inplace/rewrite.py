@@ -32,10 +32,10 @@ class CannotRewriteError(Exception):
 
 
 class Rewrite(ExitStack):
-    """Leaving it as a context manager removes its drafts."""
+    """A rewrite is one file's next version. Leaving it as a context manager removes its drafts."""
 
     def __init__(self, run: RunResult, index: int, is_diff: bool) -> None:
-        """`index` is the file's position in the run."""
+        """Begin with the file at this position in the run."""
         super().__init__()
         self._run, self._index, self._is_diff = run, index, is_diff
         self._job, self.revised = run.files[index].job, run.files[index].total(SpillRevisions)
@@ -61,7 +61,7 @@ class Rewrite(ExitStack):
         return self._source.stream.encoding.codec != "utf-8" and "file/encoding" in self._job.reported
 
     def write(self, observer: Observer) -> None:
-        """Raises CannotRewriteError."""
+        """Write the draft. Raises CannotRewriteError."""
         if not self._is_diff and not os.access(self.file, os.W_OK):
             raise TokcheckError(f"Cannot fix {self.path}: it is read-only. --diff shows what would change.")
         codec = self._source.stream.encoding.codec
@@ -88,7 +88,7 @@ class Rewrite(ExitStack):
             ) from None
 
     def _draft_for(self, file: Path) -> Path:
-        """On the file's own file system, so that publishing is a rename."""
+        """Place a draft on the file's own file system, so that publishing is a rename."""
         is_kept = not self._is_diff and (file == self.file or "unsafe" in self._job.fixes)
         return self.enter_context(draft_in(file.absolute().parent if is_kept else None))
 
@@ -126,7 +126,7 @@ class Rewrite(ExitStack):
             self.edits.append((self.path, place, hunk))
 
     def job(self, original: FileJob) -> FileJob:
-        """To lint the draft under the file's name."""
+        """Give a job that lints the draft under the file's name."""
         return replace_source(original, self._draft).collecting(Contents())
 
     def first_misread_row(self, of_drafts: RunResult) -> int | None:

@@ -26,6 +26,8 @@ from tokcheck.model.loading.preload import finish_loading
 
 # Enough to keep a worker busy while the parent merges, and few enough to bound memory.
 _TASKS_AHEAD = 3
+# A worker sends this line first. What comes before it was printed while its interpreter started.
+_READY = b"tokcheck is ready\n"
 _KILLED = "A worker process was killed, perhaps for lack of memory: try fewer --jobs."
 
 Result = TypeVar("Result")
@@ -61,6 +63,7 @@ def in_workers(
         for _ in range(count):
             started.append(stack.enter_context(_forked(work, started) if forks else _spawned()))
         for pipes in started:
+            next((line for line in pipes[1] if line.endswith(_READY)), None)
             with suppress(OSError):  # Its first task reports a worker that has died.
                 _send(None if forks else work, pipes[0])
             idle.put(pipes)
@@ -95,7 +98,7 @@ def _spawned() -> Iterator[Pipes]:
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         start_new_session=True,  # Ctrl-C would otherwise reach it while it is still importing.
     )
     assert worker.stdin is not None
@@ -132,6 +135,8 @@ def _serve(tasks: IO[bytes], results: IO[bytes], work: Any = None, foreign: Sequ
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
     use_one_thread()
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        results.write(_READY)
+        results.flush()
         work = pickle.load(tasks) or work
         gc.freeze()
         tune_memory()

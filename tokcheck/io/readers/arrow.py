@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tokcheck.core.keys import spelling
 from tokcheck.core.row import Row
 from tokcheck.io import chunks
-from tokcheck.io.chunks import MAX_ROW_BYTES, TOO_LARGE, Meter, Piece
+from tokcheck.io.chunks import MAX_ROW_BYTES, TOO_LARGE, Chunk, Meter, Piece
 from tokcheck.io.compression import DamagedError, reported_as_damage
 from tokcheck.io.readers.arrow_values import json_pieces
 from tokcheck.io.readers.json_records import parse_pieces
@@ -40,6 +40,9 @@ class Batches(Reader, frozen=True, kw_only=True):
 
     def sparing_vectors(self, needed: frozenset[str] | None) -> Reader:
         return replace(self, needed=needed)
+
+    def has_spared(self, chunk: Chunk) -> bool:
+        return any(self.spared(read_piece(each).schema) for each in chunk.pieces or () if not each.error)
 
     def spared(self, schema: Any) -> list[str]:
         """Name the columns, such as embeddings, in whose place a record has only PLACEHOLDER."""

@@ -18,25 +18,27 @@ from tokcheck.io.loader_numbers import loader_safe_literal
 
 # Templates print these objects, so their key order and number types matter. A struct keeps neither.
 _VERBATIM = ("tools", "tool_calls", "function_call", "chat_template_kwargs")
+# Arrow refuses to write a type of more than 64 levels.
+_DEEPEST = 60
 _SCALARS = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
 
 
-def arrow_type(name: str, column: Column) -> Any:
+def arrow_type(name: str, column: Column, depth: int = 0) -> Any:
     """Choose a native type that holds every value, or else JSON, which `datasets` decodes on access."""
     kinds = set(column.types)
     if not kinds:
         return pa.null()
     if kinds == {"integer", "float"} and column.largest_integer <= 2**53:
         return pa.float64()
-    if len(kinds) > 1 or column.ragged or column.largest_integer >= 2**63:
+    if len(kinds) > 1 or column.ragged or depth > _DEEPEST or column.largest_integer >= 2**63:
         return pa.json_()
     kind = kinds.pop()
     if kind == "list":
-        return pa.list_(arrow_type(name, column.items or Column()))
+        return pa.list_(arrow_type(name, column.items or Column(), depth + 1))
     if kind == "object":
         if name in _VERBATIM or any("\0" in key for key in column.keys):
             return pa.json_()
-        return pa.struct([(key, arrow_type(key, child)) for key, child in column.keys.items()])
+        return pa.struct([(key, arrow_type(key, child, depth + 1)) for key, child in column.keys.items()])
     return _SCALARS[kind]
 
 
