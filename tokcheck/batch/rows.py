@@ -67,6 +67,8 @@ class Batch:
 
     def examples(self, kind: type[Kind]) -> list[tuple[Row, Kind]]:
         """List the examples and sides of one kind, for a rule that is about that kind alone."""
+        if self._kinds <= {kind, type(None)}:  # As in most files.
+            return [(row, cast(Kind, row.example)) for row in self.rows if row.example]
         return [(row, each) for row in self.rows if row.example for each in row.example.find(kind)]
 
     @cached_property

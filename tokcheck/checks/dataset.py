@@ -56,6 +56,8 @@ def _kept_copies(facts: DatasetFacts) -> Positions:
     neither a copy nor an original.
     """
     own, originals = positions(len(facts.originals)), facts.originals
+    if (originals == own).all():
+        return own
     is_held_out = facts.is_held_out
     alike = np.union1d(np.flatnonzero(originals != own), originals[originals != own])
     places = map(facts.place_of_key, alike.tolist())

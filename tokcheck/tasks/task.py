@@ -103,14 +103,11 @@ class Encoder:
     ends_completions: bool
 
     def encode(self, examples: Sequence[Example]) -> list[EncodedRow]:
-        by_kind: dict[type[Example], list[Example]] = {kind: [] for kind in map(type, examples)}
-        for example in examples:
-            by_kind[type(example)].append(example)
-        results = {
-            kind: iter(self.find_task(kind, self.model.config.kind).encode(own, self))
-            for kind, own in by_kind.items()
-        }
-        return [next(results[type(example)]) for example in examples]
+        kinds, encoded = set(map(type, examples)), {}
+        for kind in kinds:
+            own = [example for example in examples if type(example) is kind]
+            encoded[kind] = iter(self.find_task(kind, self.model.config.kind).encode(own, self))
+        return [next(encoded[type(example)]) for example in examples]
 
     def encode_rows(self, rows: Sequence[Row]) -> None:
         """Give each row that has an example its sequences, or the error that prevents them."""
