@@ -10,7 +10,7 @@ PUBLIC_DATA := build/public-data
 PUBLIC_DATA_DIR ?= $(PUBLIC_DATA)
 TRL := trl==1.20.0
 
-.PHONY: demo test test-all test-suite test-trainers bytecode check docs benchmark
+.PHONY: demo test test-all test-trainers bytecode check docs benchmark
 
 # The example has errors on purpose, so lint is expected to exit with 1.
 demo: $(INSTALLED)
@@ -20,10 +20,8 @@ demo: $(INSTALLED)
 test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
 	$(BIN)/pytest -q -n auto -m "not slow and not public_data"
 
-test-all: test-trainers test-suite
-
-test-suite: $(DEV_INSTALLED) $(ENCODINGS) $(PUBLIC_DATA) bytecode
-	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto
+test-all: test test-trainers $(PUBLIC_DATA)
+	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto -m "slow or public_data"
 
 test-trainers: $(TRAINERS)/.installed
 	$(TRAINERS)/bin/pytest -q tests/trainers
