@@ -18,10 +18,10 @@ demo: $(INSTALLED)
 	$(BIN)/tokcheck prepare examples/support.jsonl -o build/demo --overwrite
 
 test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
-	$(BIN)/pytest -q -n auto -m "not slow and not public_data"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow and not public_data"
 
 test-all: test test-trainers $(PUBLIC_DATA)
-	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto -m "slow or public_data"
+	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto --dist worksteal -m "slow or public_data"
 
 test-trainers: $(TRAINERS)/.installed
 	$(TRAINERS)/bin/pytest -q tests/trainers

@@ -18,7 +18,7 @@ class RowIndex:
 
     # Where each file's rows begin, and where the last one's end.
     starts: list[int]
-    # One of RowCounts for each row. They describe what is written, so a dropped row has no tokens.
+    # One of RowCounts for each row. Every step shares them, since a copy would cost 27 bytes a row.
     counts: NDArray[np.void]
     # The position of each row's split among the names.
     splits: NDArray[np.uint16]
@@ -31,10 +31,8 @@ class RowIndex:
 
     def without(self, rejected: Mapping[tuple[int, int], list[Reason]]) -> "RowIndex":
         """Drop rows, which are given by file and number."""
-        dropped, counts = {self.position(*at): why for at, why in rejected.items()}, self.counts.copy()
-        for name, nothing in (("length", -1), ("tokens", 0), ("supervised", 0), ("billed", 0)):
-            counts[name][list(dropped)] = nothing
-        return replace(self, counts=counts, dropped={**self.dropped, **dropped})
+        dropped = {self.position(*at): why for at, why in rejected.items()}
+        return replace(self, dropped={**self.dropped, **dropped})
 
     def moving(self, rows: NDArray[np.bool_], split: str) -> "RowIndex":
         """Put these rows in another split."""
@@ -44,8 +42,10 @@ class RowIndex:
         )
 
     def as_written(self, files: list[FileFacts]) -> list[FileFacts]:
-        """Give the files with these counts. Rows that are held out are not billed."""
+        """Give the files with no tokens in their dropped rows, and none billed in those that are held out."""
         counts = self.counts.copy()
+        for name, nothing in (("length", -1), ("tokens", 0), ("supervised", 0), ("billed", 0)):
+            counts[name][list(self.dropped)] = nothing
         counts["billed"] *= ~np.array(list(map(is_held_out, self.split_names)))[self.splits]
         return [
             replace(file, rows=own)
@@ -57,4 +57,5 @@ def index_rows(files: list[FileFacts], splits: list[str]) -> RowIndex:
     """Index the rows as they were read. `splits` names that of each file."""
     names, sizes = list(dict.fromkeys(splits)), [len(file.rows) for file in files]
     codes = np.repeat(np.array(list(map(names.index, splits)), np.uint16), sizes)
-    return RowIndex([0, *accumulate(sizes)], np.concatenate([file.rows for file in files]), codes, names, {})
+    counts = files[0].rows if len(files) == 1 else np.concatenate([file.rows for file in files])
+    return RowIndex([0, *accumulate(sizes)], counts, codes, names, {})
