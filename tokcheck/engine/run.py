@@ -63,7 +63,8 @@ def run_plan(
     report = _Report(every, total.findings, Findings(plan.cap), total.baseline)
     for rule, violation in of_models:
         add_general(report.general, rule, violation, total.baseline)
-    errors = [rule for at in range(len(every)) for rule in report.check_file(at, plan.rules)]
+    rules = plan.rules  # Read once: the property goes through every file.
+    errors = [rule for at in range(len(every)) for rule in report.check_file(at, rules)]
     unfinished = [*unread_prompts(dataset.held_out), *report.check_dataset(dataset)]
     errors += (rule for rule, severity in report.general.counts if severity == "error")
     skipped = list(dict.fromkeys([*skipped_rules(plan), *unfinished, *uncounted(dataset.files)]))
