@@ -62,7 +62,7 @@ check: $(DEV_INSTALLED)
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)
-	$(BIN)/python scripts/rule_reference.py > docs/rules.md
+	$(BIN)/python scripts/rule_reference.py > docs/reference/rules.md
 
 benchmark: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python benchmarks/speed.py $(DATA) --peers $(PEERS) $(FLAGS)

@@ -1,4 +1,4 @@
-"""Print docs/rules.md."""
+"""Print docs/reference/rules.md."""
 
 from typing import Any
 

@@ -227,6 +227,6 @@ def test_a_script_with_no_main_guard_runs_once_and_hears_nothing(tmp_path):
 
 
 def test_the_manuals_example_runs(capsys):
-    exec(blocks_in("python", "The Python interface", "python")[0], {})
+    exec(blocks_in("reference/python", "The Python interface", "python")[0], {})
     assert "whitespace/repeated 1" in capsys.readouterr().out
     assert all(hasattr(api, name) for name in api.__all__)

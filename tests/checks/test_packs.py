@@ -23,9 +23,9 @@ from tokcheck.checks.support.packs import pack_rules
 
 SHIPPED = sorted((CHECKOUT / "rules" / "packs").glob("*.toml"))
 DECLARED = [rule for file in SHIPPED for rule in tomllib.loads(file.read_text(encoding="utf-8"))["rules"]]
-TEAM = re.search(r"```toml\n(version.*?)```", (CHECKOUT / "docs/packs.md").read_text(encoding="utf-8"), re.S)[
-    1
-]
+TEAM = re.search(
+    r"```toml\n(version.*?)```", (CHECKOUT / "docs/reference/settings.md").read_text(encoding="utf-8"), re.S
+)[1]
 KEY = "s" + "k-7fQ2mXv9LpR4tZc8NwB3hYd6"
 
 

@@ -112,7 +112,7 @@ def test_every_rule_explains_itself(tokcheck, rule):
 
 
 def test_the_rule_reference_is_current():
-    written = (CHECKOUT / "docs" / "rules.md").read_text(encoding="utf-8")
+    written = (CHECKOUT / "docs/reference/rules.md").read_text(encoding="utf-8")
     assert written == with_tokcheck_on_path("python", CHECKOUT / "scripts/rule_reference.py").stdout, (
         "Run `make docs`."
     )

@@ -202,7 +202,7 @@ def test_text_that_a_tokenizer_cannot_keep(lint, model, answer, expected):
 
 
 def test_ids_with_no_text_are_judged_by_encoding_them_again(lint):
-    paragraphs = (CHECKOUT / "docs/tokens.md").read_text(encoding="utf-8").split("\n\n")
+    paragraphs = (CHECKOUT / "docs/reference/tokens.md").read_text(encoding="utf-8").split("\n\n")
     only = "--select", "tokenizer/ids-mismatch"
     rows = [{"input_ids": ids} for ids in auto_tokenizer(INSTRUCT)(paragraphs)["input_ids"]]
     assert lint(rows, "-m", INSTRUCT, *only).found == []

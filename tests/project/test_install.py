@@ -87,7 +87,7 @@ def test_pre_commit_passes_a_good_file_fixes_an_untidy_one_and_stops_a_bad_one(r
     assert bad.returncode == 1
     assert "bad.ndjson:1" in bad.stdout
 
-    recipe = blocks_in("gating", "pre-commit", "yaml")[0].replace("<a commit>", f'"{revision}"')
+    recipe = blocks_in("how-to/gate", "pre-commit", "yaml")[0].replace("<a commit>", f'"{revision}"')
     write(
         project / ".pre-commit-config.yaml",
         recipe.replace("<the URL or path of this repository>", str(repository)),

@@ -25,12 +25,12 @@ from tokcheck.tasks.catalogue import ROW_FORMATS
 
 PAGES = {
     file.relative_to(CHECKOUT).as_posix(): file.read_text(encoding="utf-8")
-    for pattern in ("*.md", "docs/*.md", "rules/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "rules/*.md")
     for file in sorted(CHECKOUT.glob(pattern))
 }
 
 
-def examples_under(heading, page="docs/input.md"):
+def examples_under(heading, page="docs/reference/input.md"):
     section = PAGES[page].partition(heading)[2].partition("\n#")[0]
     return re.findall(r"^\| ([^|]+) \| `([^|]+)` \|", section, re.MULTILINE)
 
@@ -51,7 +51,7 @@ TASK_HEADINGS = {
 
 @pytest.mark.parametrize("heading", TASK_HEADINGS)
 def test_the_manuals_tasks(lint, heading):
-    reports = [lint(row).json for _, row in examples_under(f"## {heading}", "docs/tasks.md")]
+    reports = [lint(row).json for _, row in examples_under(f"## {heading}", "docs/how-to/tasks.md")]
     assert {(each["summary"]["task"], each["summary"]["errors"]) for each in reports} == {
         (TASK_HEADINGS[heading], 0)
     }
@@ -110,7 +110,11 @@ def files_of_the_manual(tokcheck):
 # test_recipes.py runs those of the first, and test_ray.py the like of the second's.
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if commands_in(page) and page not in ("docs/gating.md", "docs/cluster.md")],
+    [
+        page
+        for page in PAGES
+        if commands_in(page) and page not in ("docs/how-to/gate.md", "docs/reference/performance.md")
+    ],
 )
 @pytest.mark.usefixtures("files_of_the_manual")
 @pytest.mark.slow
@@ -159,5 +163,5 @@ def test_the_readme_lists_every_page_and_the_settings_page_every_setting():
     assert [
         name
         for name in OPTIONS
-        if not re.search(rf"`(--)?{name.replace('_', '-')}`", PAGES["docs/settings.md"])
+        if not re.search(rf"`(--)?{name.replace('_', '-')}`", PAGES["docs/reference/settings.md"])
     ] == []

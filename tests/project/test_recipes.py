@@ -1,4 +1,4 @@
-"""The recipes of docs/gating.md, as they are written. The hook from this repository is in test_install.py."""
+"""The recipes of docs/how-to/gate.md, as they are written. The hook itself is in test_install.py."""
 
 import json
 import sys
@@ -29,9 +29,9 @@ def project(tmp_path, monkeypatch):
 
 def test_init_and_then_a_baseline():
     Path("tokcheck.toml").unlink()
-    first = shell(blocks_in("gating", "Gating a fine-tune", "sh")[0])
+    first = shell(blocks_in("how-to/gate", "Gating a fine-tune", "sh")[0])
     assert (first.returncode, "dataset/leakage" in first.stdout) == (1, True)
-    assert shell(blocks_in("gating", "Baselines", "sh")[0]).returncode == 0
+    assert shell(blocks_in("how-to/gate", "Baselines", "sh")[0]).returncode == 0
 
 
 def test_the_hook_that_init_prints_sees_leakage_when_only_the_held_out_file_changes(tokcheck, tmp_path):
@@ -46,7 +46,7 @@ def test_the_hook_that_init_prints_sees_leakage_when_only_the_held_out_file_chan
 
 
 def test_github_actions():
-    steps = yaml.safe_load(blocks_in("gating", "GitHub Actions", "yaml")[0])["jobs"]["tokcheck"]["steps"]
+    steps = yaml.safe_load(blocks_in("how-to/gate", "GitHub Actions", "yaml")[0])["jobs"]["tokcheck"]["steps"]
     scripts = [step["run"] for step in steps if step.get("run", "").startswith("tokcheck")]
     gate, reports = (shell(script, GITHUB_STEP_SUMMARY="summary") for script in scripts)
     assert (gate.returncode, reports.returncode) == (1, 0)
@@ -56,7 +56,7 @@ def test_github_actions():
 
 
 def test_gitlab():
-    job = yaml.safe_load(blocks_in("gating", "GitLab", "yaml")[0])["tokcheck"]
+    job = yaml.safe_load(blocks_in("how-to/gate", "GitLab", "yaml")[0])["tokcheck"]
     reports = job["artifacts"]["reports"]
     assert shell("\n".join(job["script"])).returncode == 1
     assert "dataset/leakage" in {
@@ -68,7 +68,7 @@ def test_gitlab():
 def test_the_job_is_submitted_only_when_the_data_passes():
     config = {"model_name_or_path": INSTRUCT, "datasets": [{"path": "json", "data_files": "train.jsonl"}]}
     write("train.yaml", yaml.safe_dump(config))
-    script = "sbatch() { touch submitted; }\n" + blocks_in("gating", "A shell or Slurm job", "sh")[0]
+    script = "sbatch() { touch submitted; }\n" + blocks_in("how-to/gate", "A shell or Slurm job", "sh")[0]
     assert (shell(script).returncode, Path("submitted").exists()) == (1, False)
     write("train.jsonl", GOOD)
     assert (shell(script).returncode, Path("submitted").exists()) == (0, True)

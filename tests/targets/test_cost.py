@@ -257,7 +257,7 @@ def test_gpu_hours_worked_by_hand(cost):
 PUBLISHED = re.findall(
     r"^\| [^|]+ \| ([\d.]+B) \| (lora|full) \| ([\d,]+) \| (yes|no) "
     r"\| (\d) × (\w+) \| ([\d,]+) \| ([\d,]+) to ([\d,]+) \|",
-    (CHECKOUT / "docs/cost.md").read_text(encoding="utf-8"),
+    (CHECKOUT / "docs/how-to/cost.md").read_text(encoding="utf-8"),
     re.MULTILINE,
 )
 

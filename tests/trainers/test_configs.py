@@ -86,7 +86,7 @@ def test_the_manuals_script_trains(monkeypatch):
     )
     write("train.jsonl", CHATS)
     names = {}
-    exec(blocks_in("gating", "A TRL script", "python")[0].replace(INSTRUCT, "./tiny"), names)
+    exec(blocks_in("how-to/gate", "A TRL script", "python")[0].replace(INSTRUCT, "./tiny"), names)
     assert names["trainer"].state.global_step == 3
 
 

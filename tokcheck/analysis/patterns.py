@@ -1,4 +1,4 @@
-"""Read a pack of patterns, and match them against text. docs/packs.md describes the format."""
+"""Read a pack of patterns, and match them against text. docs/reference/settings.md describes the format."""
 
 import re
 import tomllib

@@ -1,4 +1,4 @@
-"""Run `lint` and `prepare` from a script. docs/python.md is the manual."""
+"""Run `lint` and `prepare` from a script. docs/reference/python.md is the manual."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""Run `diff` and `rejects` from a script. docs/python.md is the manual."""
+"""Run `diff` and `rejects` from a script. docs/reference/python.md is the manual."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""A baseline has the findings that a team has accepted, so that only new ones fail. See docs/gating.md."""
+"""A baseline has the findings that a team has accepted, so that only new ones fail."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Stop the rows that hold too much to tokenize. docs/tokens.md states the limits."""
+"""Stop the rows that hold too much to tokenize. docs/reference/tokens.md states the limits."""
 
 from collections.abc import Iterable
 

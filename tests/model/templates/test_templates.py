@@ -202,7 +202,7 @@ def comparable(rendered):
     return "".join(stretch.strip() for stretch in stretches).removesuffix("</s>").strip()
 
 
-# Where the spans differ from the training variant's in more than that. docs/tokens.md says why.
+# Where the spans differ from the training variant's in more than that. docs/reference/tokens.md says why.
 OWN_BLOCKS = {"laguna", "laguna_v2", "laguna_v3", "laguna_v4", "muse_spark", "muse_spark_v3"}
 EXCEPTIONS = {
     ("qwen3_5_nothink", "think tags"),

@@ -15,7 +15,7 @@ _USUAL_WIDTH = 768
 
 
 class Score(Struct, frozen=True):
-    """A score describes one vocabulary size. docs/sizing.md describes each field."""
+    """A score describes one vocabulary size. docs/how-to/vocabulary.md describes each field."""
 
     size: int
     r2: float | None

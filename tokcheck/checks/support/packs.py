@@ -1,4 +1,4 @@
-"""Make rules of the patterns in a pack. docs/packs.md describes the format."""
+"""Make rules of the patterns in a pack. docs/reference/settings.md describes the format."""
 
 import json
 import re

@@ -27,7 +27,7 @@ _EXAMPLES = 5
 
 
 class Splitting(Struct, frozen=True, kw_only=True):
-    """A splitting is one way to cut the text into tokens. docs/vocabulary.md describes each field."""
+    """A splitting is one way to cut the text into tokens. docs/how-to/vocabulary.md describes each field."""
 
     name: str
     kind: Literal["model", "reference"]

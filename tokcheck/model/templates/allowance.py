@@ -8,7 +8,7 @@ from jinja2 import pass_context
 from tokcheck.core.screen import utf8
 from tokcheck.model.limits import MAX_TEXT_BYTES
 
-# What any row may ask. A larger row may ask more, in proportion. docs/tokens.md states these figures.
+# What any row may ask. A larger row may ask more, in proportion. See docs/reference/tokens.md.
 _BASE_STEPS, _MAX_STEPS = 4_000, 10_000_000
 _BASE_CHARACTERS, _GROWTH = 16_384, 16
 # Beside its text, each key and value of a structure counts as this many characters.

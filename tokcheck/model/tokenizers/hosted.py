@@ -27,7 +27,7 @@ Section = tuple[Sequence[str | int], bool]
 # Stands for each token that the service adds around the text. No tokenizer has this id, and it is not UTF-8.
 FRAME = 2**32 - 1
 _FRAME_TEXT = "<|frame|>"
-# It has Llama 3's multilingual vocabulary, and no gate. docs/services.md compares it with others.
+# It has Llama 3's multilingual vocabulary, and no gate. docs/how-to/services.md compares it with others.
 STAND_IN = "HuggingFaceTB/SmolLM3-3B"
 _DIGITS_IN_THREES = r"|\\p{N}{1,3}"
 

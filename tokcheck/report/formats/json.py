@@ -1,4 +1,4 @@
-"""The JSON report is for programs. docs/reports.md describes each field."""
+"""The JSON report is for programs. docs/reference/reports.md describes each field."""
 
 from collections.abc import Iterator
 from typing import Any

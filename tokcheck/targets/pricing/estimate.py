@@ -72,7 +72,7 @@ class Workload:
 
 
 class Estimate(Struct, kw_only=True):
-    """An estimate is the cost of one way of training. docs/cost.md describes each field."""
+    """An estimate is the cost of one way of training. docs/how-to/cost.md describes each field."""
 
     target: str
     label: str

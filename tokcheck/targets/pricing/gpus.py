@@ -1,4 +1,4 @@
-"""Estimate the hours and money of training on your own GPUs. docs/cost.md gives the method."""
+"""Estimate the hours and money of training on your own GPUs. docs/how-to/cost.md gives the method."""
 
 from typing import Annotated
 
