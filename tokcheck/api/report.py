@@ -51,7 +51,7 @@ class Report:
     @property
     def findings(self) -> list[Finding]:
         """The findings come in file and row order, up to `max_findings` for each rule."""
-        return list(self._outcome.findings)
+        return self._outcome.listed
 
     @property
     def skipped(self) -> list[Skipped]:

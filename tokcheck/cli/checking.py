@@ -1,5 +1,6 @@
 """Declare the commands that report findings: lint, fix and prepare."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from tokcheck.cli.options import (
     setting_flags,
     switch,
 )
-from tokcheck.cli.shared import execute, preloading, with_job
+from tokcheck.cli.shared import execute, preloading, same_arguments, with_job
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
 from tokcheck.report.formats import implied_by
@@ -56,7 +57,7 @@ def lint(from_config: Path | None, output: Path | None, write_baseline: str | No
     paths, configuration, inputs = with_job(flags, from_config)
     with TerminalObserver() as observer:
         outcome = lint(paths, configuration, observer, inputs, bool(write_baseline))
-    return deliver(outcome, output)
+    return deliver(replace(outcome, arguments=None if from_config else same_arguments(flags)), output)
 
 
 @command(

@@ -96,7 +96,7 @@ def _setting_flag(name: str, listed: tuple[str, ...]) -> click.Option:
     help = declared.help + (f" One of {', '.join(listed)}." if listed else "")
     if get_args(TYPES[name])[0] in (bool, bool | None):
         names = flag if default is False else f"{flag}/--no-{flag[2:]}"
-        return SettingFlag([names], is_flag=True, default=None, help=help)
+        return SettingFlag([names, *filter(None, [declared.short])], is_flag=True, default=None, help=help)
     values = listed or literal_choices(name)
     complete = complete_rule if declared.holds == "rules" else complete_file
     return SettingFlag(

@@ -13,7 +13,7 @@ from tokcheck.io.own_files import is_report
 from tokcheck.io.stamps import Stamp
 from tokcheck.io.writers.single import FileKind, check_replaceable, write_file
 from tokcheck.report.formats import render
-from tokcheck.report.formats.text import text_lines
+from tokcheck.report.formats.text import passing_line, text_lines
 from tokcheck.report.lines import Line, plain, print_lines, report_width
 from tokcheck.report.summary.verdict import require_inputs, verdict
 
@@ -38,8 +38,14 @@ def check_output(output: Path, baseline: str | None) -> None:
 
 def deliver(outcome: Outcome, output: Path | None = None) -> int:
     """Print or save the report, and give the exit status."""
-    format = outcome.settings.format
-    lines = partial(text_lines, outcome) if format == "text" else None
+    settings, format = outcome.settings, outcome.settings.format
+    asks_for_more = settings.statistics or (outcome.fixed and outcome.fixed.is_diff)
+    is_quiet = settings.quiet and not outcome.failed and not asks_for_more
+
+    def as_lines(width: int) -> Iterable[Line]:
+        return [passing_line(outcome)] if is_quiet else text_lines(outcome, width)
+
+    lines = as_lines if format == "text" else None
     _send(partial(render, outcome, format), lines, verdict(outcome), outcome.stamps, output)
     require_inputs(outcome)
     return int(outcome.failed)
@@ -68,7 +74,11 @@ def _send(
     if output:
         if any(output.exists() and output.samefile(each.file) for each in stamps if each.mode):
             raise TokcheckError(f"--output would replace the input {output}: choose another name.")
-        report = as_text().encode()
+        text = as_text()
+        # Without a byte-order mark, Excel would not take the file for UTF-8.
+        report = text.encode(
+            "utf-8-sig" if output.suffix.lower() == ".csv" and not text.isascii() else "utf-8"
+        )
         write_file(output, _REPORT, lambda file: file.write(report), stamps)
         print(plain([*verdict, f" The report is in {output}."]), file=sys.stderr)
         return

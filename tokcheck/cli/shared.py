@@ -46,6 +46,18 @@ def located(flags: Flags) -> tuple[list[str], Configuration]:
     return configuration.paths_or(list(flags["paths"])), configuration
 
 
+def same_arguments(flags: Flags) -> tuple[str, ...]:
+    """Write out the paths and the flags that decide how the data is read and checked."""
+    words = [f"./{path}" if path.startswith("-") and path != "-" else path for path in flags["paths"]]
+    for name, option in OPTIONS.items():
+        value = None if name == "paths" else flags.get(name)
+        flag = option.short or f"--{name.replace('_', '-')}"
+        if option.group in ("Model", "Input", "Rules") and value:
+            values = value if isinstance(value, tuple) else [value]
+            words += [flag] if value is True else [word for each in values for word in (flag, each)]
+    return (*words, "--config", str(flags["config"])) if flags["config"] else tuple(words)
+
+
 def preloading(function: Callable[..., Result]) -> Callable[..., Result]:
     """Start loading the model before a command begins, so that it loads while the command imports."""
 

@@ -20,6 +20,8 @@ class SampleRow:
     place: Place
     sequences: tuple[Tokens, ...]
     mask: Mask
+    # What is trained on and is not among the tokens, such as a label, each with its title.
+    notes: list[tuple[str, str]]
 
     @property
     def length(self) -> int:
@@ -50,7 +52,10 @@ class TokenSamples(Collector[Samples, Samples]):
             return any(rule.severity_for(each) == "error" for rule, each in checked.reported(row.number))
 
         def sample(row: Row) -> SampleRow:
-            return SampleRow(Place(row.number, row.line), row.sequences, Mask(row, checked.batch.model))
+            notes = row.example.notes() if row.example else []
+            return SampleRow(
+                Place(row.number, row.line), row.sequences, Mask(row, checked.batch.model), notes
+            )
 
         ids = checked.batch.ids.flat
         return Samples(

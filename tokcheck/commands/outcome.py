@@ -138,6 +138,13 @@ class Outcome:
     fixed: Fixed | None = None
     # Where rows need `prepare`: why that would not simply write them, as a sentence.
     obstacle: str | None = None
+    # The paths and flags with which another command would read the data in the same way, if they are known.
+    arguments: tuple[str, ...] | None = None
+
+    @property
+    def listed(self) -> list[Finding]:
+        """Give the findings that a report lists, which --min-severity may narrow."""
+        return [each for each in self.findings if self.settings.lists(each.severity)]
 
     @property
     def rows(self) -> int:
@@ -237,12 +244,7 @@ class Outcome:
             return True
         if self.written:
             return self.written.folder is None
-        failing: dict[str, list[Severity]] = {
-            "error": ["error"],
-            "warning": ["error", "warning"],
-            "never": [],
-        }
-        return bool(self.failing_skips) or any(map(self.total, failing[self.settings.fail_on]))
+        return bool(self.failing_skips) or any(map(self.total, self.settings.failing_severities))
 
 
 def _has_loss(file: FileFacts) -> bool:

@@ -53,7 +53,7 @@ def for_the_report(plan: Plan) -> Plan:
     """Add the collectors that the report's format needs. A script may ask its report for any format."""
     if plan.is_library_call or plan.settings.format == "html":
         return plan.collecting(Identities(), TokenSamples())
-    has_fingerprints = plan.settings.baseline or plan.settings.format not in ("text", "json")
+    has_fingerprints = plan.settings.baseline or plan.settings.format not in ("text", "json", "csv")
     return plan.collecting(Identities()) if has_fingerprints else plan
 
 

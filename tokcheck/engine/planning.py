@@ -53,7 +53,8 @@ from tokcheck.tasks.inference import READERS, model_role
 from tokcheck.tasks.limits import stop_oversized
 from tokcheck.tasks.recognizer import recognizer_for
 
-_LISTED_AS_TEXT, _LISTED_OTHERWISE = 10, 1000
+# Findings listed for each rule. A spreadsheet gets all, since it has no place to say that some are missing.
+_LISTED_BY_FORMAT, _LISTED_OTHERWISE = {"text": 10, "csv": 0}, 1000
 # A trainer reads its held-out files too, and fails on these.
 _STOPS_A_TRAINER = ("file/", "row/", "target/needs-prepare")
 
@@ -89,8 +90,7 @@ def planned(
         )
         cap = settings.max_findings
         if cap is None:
-            is_text = settings.format == "text" and not inputs.is_library_call
-            cap = _LISTED_AS_TEXT if is_text else _LISTED_OTHERWISE
+            cap = _LISTED_BY_FORMAT.get("" if inputs.is_library_call else settings.format, _LISTED_OTHERWISE)
         unread = tuple(each for each in opened.unread if is_selected(RULES["file/not-read"], each.settings))
         yield Plan(
             files,

@@ -14,6 +14,9 @@ _REPORT_OPENINGS = (
     rb"## tokcheck(?: diff)?: (?:passed|failed)",  # Markdown
     rb'Old {7}\S.*\s+New {7}|\{\s*"version": \d+,\s*"old": \{\s*"paths"',  # Of `diff`
     _RULE + rb"(?: \([\d,]+\))?(?:: \S|(?:, first)? at \S)",  # Text, with findings
+    rb"style: [\d,]+ (?:warning|info)",  # Text, with only style findings
+    rb"[\d,]+  (?:error|warning|info) +[a-z][\w-]*/[a-z][\w-]*  ",  # Text, with --statistics
+    rb'"(?:path","row","line|findings)","severity","rule",',  # CSV
     rb"(?:Task {6}\S.*\s+)?(?:Rows {6}[\d,]+ in |Config {4}\S)",  # Text, without
     rb"(?s:<!doctype html>.{0,2000}<title>tokcheck: )",
     rb'<\?xml [^>]*>\s*<testsuites name="tokcheck"',

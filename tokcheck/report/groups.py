@@ -15,6 +15,16 @@ from tokcheck.io.writers.inplace.patches import why_not_in_place
 from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.visible import clip
 
+# The rules about typography, by how their ids begin, and what each is about.
+STYLE = {
+    "whitespace/": "spaces",
+    "punctuation/quotes": "quotes",
+    "punctuation/": "punctuation",
+    "text/invisible-character": "invisible characters",
+    "text/ligature": "ligatures",
+    "text/not-nfc": "accents",
+}
+
 
 @dataclass
 class Group:
@@ -29,14 +39,18 @@ class Group:
     remedies: dict[Safety | None, str]
     # How many are shown in full. With none, the group takes one line.
     shown: int = 0
+    # It is about typography, and does not fail the run.
+    is_style: bool = False
 
 
 def group_findings(outcome: Outcome) -> list[Group]:
+    """Group the findings that are listed, starting with what would hurt training most."""
     groups = {
         kind: Group(*kind, outcome.rules[kind[0]].summary, total, [], {})
         for kind, total in outcome.counts.items()
+        if outcome.settings.lists(kind[1])
     }
-    for finding in outcome.findings:
+    for finding in outcome.listed:
         groups[finding.rule, finding.severity].findings.append(finding)
     for group in groups.values():
         fixes = {finding.fix for finding in group.findings}
@@ -45,10 +59,15 @@ def group_findings(outcome: Outcome) -> list[Group]:
                 group.remedies[fix] = remedy
     order = list(outcome.rules)
 
-    def rank(group: Group) -> tuple[int, bool, int]:
-        # What is wrong with the model comes before the rows that it affects.
-        return SEVERITIES.index(group.severity), group.findings[0].path is not None, order.index(group.rule)
+    def rank(group: Group) -> tuple[int, ...]:
+        first, rule = group.findings[0], outcome.rules[group.rule]
+        # A fault of the model comes before one of a whole file, and that before those of single rows.
+        reach = 0 if first.path is None else 1 if first.row is None or rule.once == "always" else 2
+        return SEVERITIES.index(group.severity), group.is_style, reach, -group.total, order.index(rule.id)
 
+    for group in groups.values():
+        is_harmless = group.severity not in ("error", *outcome.settings.failing_severities)
+        group.is_style = is_harmless and group.rule.startswith(tuple(STYLE))
     return sorted(groups.values(), key=rank)
 
 
@@ -59,12 +78,16 @@ def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> s
     fixed, is_unsafe = outcome.fixed, fix == "unsafe"
     # What `fix` has left, its file has no room for.
     is_left = fixed and (fixed.is_unsafe or not is_unsafe)
-    in_place = not is_left and not any(why_not_in_place(file.source) for file in outcome.files)
+    in_place = not is_left and can_fix_in_place(outcome)
     if rule.drops_row and not in_place:
         return "`tokcheck prepare` leaves these rows out."
     command = f"`tokcheck {'fix' if in_place else 'prepare'}{' --unsafe' * is_unsafe}`"
     scope = " where that is safe" * (is_mixed and not is_unsafe)
     return f"{command}{' with this model' * bool(rule.needs)} fixes this{scope}."
+
+
+def can_fix_in_place(outcome: Outcome) -> bool:
+    return not any(why_not_in_place(file.source) for file in outcome.files)
 
 
 def place_and_field(place: str, field: str | None) -> Line:

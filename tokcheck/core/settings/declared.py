@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from tokcheck.core.finding import SEVERITIES, Severity
 from tokcheck.core.settings.option import Group, Option
 
 TaskName = Literal["sft", "preference", "kto", "rl", "classification", "tagging", "embedding"]
@@ -52,6 +53,16 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     max_findings: Annotated[
         _Whole | None, Option("Report", "N", "Findings listed for each rule; 0 for all.", is_incidental=True)
     ] = None
+    min_severity: Annotated[
+        Literal["info", "warning", "error"],
+        Option("Report", "", "List only findings of this severity or worse.", is_incidental=True),
+    ] = "info"
+    statistics: Annotated[
+        bool, Option("Report", "", "Print one line for each rule, with its count.", is_incidental=True)
+    ] = False
+    quiet: Annotated[
+        bool, Option("Report", "", "Print only one line when the run passes.", "-q", is_incidental=True)
+    ] = False
     fail_on: Annotated[
         Literal["error", "warning", "never"], Option("Report", "", "What fails the run.", is_incidental=True)
     ] = "error"
@@ -165,6 +176,15 @@ class RunSettings(Struct, frozen=True, kw_only=True):
             "Work", "ADDRESS", "Default: the cluster that runs here.", only_in="flags", is_incidental=True
         ),
     ] = None
+
+    @property
+    def failing_severities(self) -> tuple[Severity, ...]:
+        return () if self.fail_on == "never" else SEVERITIES[: SEVERITIES.index(self.fail_on) + 1]
+
+    def lists(self, severity: Severity) -> bool:
+        """Tell whether reports list such findings. One that fails the run is never hidden."""
+        is_severe = SEVERITIES.index(severity) <= SEVERITIES.index(self.min_severity)
+        return is_severe or severity in self.failing_severities
 
     @property
     def samples(self) -> bool:

@@ -35,7 +35,7 @@ _HOOK = r"""repos:
     hooks:
       - id: tokcheck
         name: tokcheck
-        entry: tokcheck lint
+        entry: tokcheck lint --quiet
         language: system
         files: '(?i)\.({endings})$|[._-]\d+$|tokcheck\.toml$'
         pass_filenames: false

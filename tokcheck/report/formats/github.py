@@ -14,7 +14,7 @@ def render(outcome: Outcome) -> str:
     lines = []
     for severity in SEVERITIES:
         kind, most = _KINDS[severity]
-        findings = most_telling([each for each in outcome.findings if each.severity == severity], most)
+        findings = most_telling([each for each in outcome.listed if each.severity == severity], most)
         for each in annotations(outcome, findings):
             place = f"file={_property(each.path)},line={each.line}"
             lines.append(f"::{kind} {place},title={_property(each.finding.rule)}::{_data(each.details)}")

@@ -11,9 +11,9 @@ _SEVERITIES = {"error": "major", "warning": "minor", "info": "info"}
 
 def render(outcome: Outcome) -> str:
     # The format is a bare list, so the first finding of a rule says how many are left out.
-    unlisted = outcome.counts - Counter((each.rule, each.severity) for each in outcome.findings)
+    unlisted = outcome.counts - Counter((each.rule, each.severity) for each in outcome.listed)
     issues = []
-    for each in annotations(outcome, outcome.findings):
+    for each in annotations(outcome, outcome.listed):
         finding = each.finding
         more = unlisted.pop((finding.rule, finding.severity), 0)
         rest = f" ({more:,} more are not listed)" if more else ""

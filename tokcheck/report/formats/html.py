@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.version import __version__
 from tokcheck.core.wording import listed
-from tokcheck.report.groups import group_findings, location
+from tokcheck.report.folding import divided, style_summary, terms_matter
+from tokcheck.report.groups import location
 from tokcheck.report.lines import plain
 from tokcheck.report.page import charts
 from tokcheck.report.page.samples import shown_rows
+from tokcheck.report.page.tables import tables
 from tokcheck.report.selection import fitted
 from tokcheck.report.summary.entries import entries
 from tokcheck.report.summary.overview import place_name
@@ -30,27 +33,38 @@ _USUALLY_SHOWN = 100
 _MOST_TERMS = 50
 _MOST_PARAGRAPHS = 50
 # They have sections of their own.
-_APART = ("Terms", "Cost", "Length", "Skipped")
+_APART = ("Terms", "Length", "Held out", "Mix", "Sample", "Classes", "Tags")
+# Their texts name commands and flags, between backticks.
+_WITH_COMMANDS = ("Skipped", "Config", "Not fixed")
 
 
 def render(outcome: Outcome) -> str:
     facts = {label: texts[:_MOST_PARAGRAPHS] for label, texts in entries(outcome) if any(texts)}
     samples = next(iter(outcome.token_samples.values()), None)
+    groups, folded = divided(outcome, keeps_terms=True)
+    terms = outcome.terms[:_MOST_TERMS] if terms_matter(outcome) else []
     values = {
         "version": __version__,
         "title": listed((file.source.path for file in outcome.files), 2),
         "outcome": outcome,
-        "verdict": plain(verdict(outcome)),
+        "verdict": re.split(r"(?<=\.) (?=[A-Z])", plain(verdict(outcome)), maxsplit=1),
         "overview": {label: texts for label, texts in facts.items() if label not in _APART},
         "facts": facts,
-        "totals": {severity: outcome.total(severity) for severity in SEVERITIES},
-        "groups": group_findings(outcome),
+        "totals": {
+            each: sum(group.total for group in groups + folded if group.severity == each)
+            for each in SEVERITIES
+        },
+        "groups": groups,
+        "folded": folded,
+        "style_summary": folded and style_summary(folded, outcome),
+        "with_commands": _WITH_COMMANDS,
+        "tables": list(tables(outcome)),
         "lengths": charts.length_chart(outcome),
         "ranks": samples and charts.rank_chart(samples.id_counts),
         "samples": shown_rows(outcome),
-        "terms": [(term, place_name(term.first, outcome)) for term in outcome.terms[:_MOST_TERMS]],
+        "terms": [(term, place_name(term.first, outcome)) for term in terms],
     }
-    most = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 20_000)
+    most = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.listed), 20_000)
     return fitted(lambda shown: _template().render(values, shown=shown), most, _MOST_BYTES)
 
 

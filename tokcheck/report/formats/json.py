@@ -35,7 +35,7 @@ def render(outcome: Outcome) -> str:
     document |= {
         "files": [_file(file) for file in outcome.files],
         "passed_over": list(map(storable, outcome.passed_over)),
-        "findings": [finding_record(finding) for finding in outcome.findings],
+        "findings": [finding_record(finding) for finding in outcome.listed],
         "terms": list(map(term_record, outcome.terms)),
         "skipped": outcome.skipped,
     }

@@ -20,12 +20,12 @@ _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def render(outcome: Outcome) -> str:
-    return fitted(partial(_document, outcome), min(len(outcome.findings), 100_000), MOST_BYTES)
+    return fitted(partial(_document, outcome), min(len(outcome.listed), 100_000), MOST_BYTES)
 
 
 def _document(outcome: Outcome, most: int) -> str:
     root = Element("testsuites", name="tokcheck")
-    findings = most_telling(outcome.findings, most)
+    findings = most_telling(outcome.listed, most)
     suites: dict[str, Element] = {}
     names: Counter[tuple[str, str]] = Counter()
     for each in annotations(outcome, findings):

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from tokcheck.commands.outcome import Outcome
 from tokcheck.report.commands.rules import escaped
-from tokcheck.report.groups import finding_lines, group_findings
+from tokcheck.report.folding import divided, style_summary
+from tokcheck.report.groups import finding_lines
 from tokcheck.report.layout import entry_lines
 from tokcheck.report.lines import PIPED_WIDTH, Line, plain
 from tokcheck.report.selection import fitted
@@ -20,12 +21,12 @@ _USUALLY_SHOWN = 5
 
 
 def render(outcome: Outcome) -> str:
-    shown = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.findings), 1000)
+    shown = _USUALLY_SHOWN if outcome.settings.max_findings is None else min(len(outcome.listed), 1000)
     return fitted(lambda most: "\n".join(_lines(outcome, most)), shown, MOST_BYTES)
 
 
 def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
-    groups = group_findings(outcome)
+    groups, folded = divided(outcome)
     passed = "passed the text checks" if lacks_a_model(outcome) else "passed"
     yield from (f"## tokcheck: {'failed' if outcome.failed else passed}", "")
     yield from fenced([verdict(outcome), [], *entry_lines(entries(outcome), PIPED_WIDTH)])
@@ -34,6 +35,8 @@ def _lines(outcome: Outcome, shown: int) -> Iterator[str]:
         for each in groups:
             yield f"| {each.severity} | `{each.rule}` | {each.total:,} | {escaped(each.summary)} |"
         yield ""
+    if folded:
+        yield from fenced([[f"style: {style_summary(folded, outcome)}"]])
     for group in groups if shown else ():
         findings = group.findings[:shown]
         lines = [line for finding in findings for line in finding_lines(finding, PIPED_WIDTH)]

@@ -31,7 +31,7 @@ def _upload_size(content: bytes) -> int:
 
 
 def _document(outcome: Outcome, most: int) -> str:
-    findings = most_telling(outcome.findings, most)
+    findings = most_telling(outcome.listed, most)
     rules = sorted({rule for rule, _ in outcome.counts})
     notes = [{"level": "note", "message": _message(text)} for text in closing_words(outcome, len(findings))]
     driver = {"name": "tokcheck", "version": __version__, "rules": [_rule(outcome.rules[id]) for id in rules]}

@@ -1,4 +1,4 @@
-"""The text report lists the findings by rule, errors first, and then gives the summary."""
+"""The text report leads with what would hurt training, folds the style fixes, and then gives the summary."""
 
 import sys
 from collections.abc import Generator, Iterator
@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from tokcheck.commands.outcome import Fixed, Outcome
 from tokcheck.core.wording import count, listed, place_in_run
 from tokcheck.report.code import loading_lines
+from tokcheck.report.folding import divided, is_asked_for, style_summary
 from tokcheck.report.groups import (
     Group,
     finding_lines,
@@ -17,6 +18,7 @@ from tokcheck.report.groups import (
 )
 from tokcheck.report.layout import entry_lines
 from tokcheck.report.lines import PIPED_WIDTH, Line, Prose, plain
+from tokcheck.report.statistics import statistics_lines
 from tokcheck.report.summary.entries import entries
 from tokcheck.report.summary.verdict import verdict
 
@@ -25,9 +27,7 @@ ENDINGS = (".txt",)
 # With the summary, about two screens.
 _FINDING_LINES = 66
 _MOST_SHOWN = {"error": 5, "warning": 3, "info": 2}
-# The summary lists these with their pieces.
-_IN_SUMMARY = "vocab/fragmented-term"
-_MORE_FINDINGS = "--max-findings 0 lists every finding, and `tokcheck rules ID` explains a rule."
+_MORE_FINDINGS = "For more, add --max-findings 0 or run `tokcheck view`. `tokcheck rules ID` explains a rule."
 
 
 def render(outcome: Outcome) -> str:
@@ -37,32 +37,43 @@ def render(outcome: Outcome) -> str:
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     if outcome.fixed:
         yield from _diff_lines(outcome.fixed)
-    groups = yield from findings_lines(outcome, width)
+    if outcome.settings.statistics:
+        yield from statistics_lines(outcome)
+        some_hidden = False
+    else:
+        some_hidden = yield from findings_lines(outcome, width)
     yield from entry_lines(entries(outcome), width)
     yield []
-    yield from _closing_lines(outcome, some_hidden=any(group.shown < group.total for group in groups))
+    yield from _closing_lines(outcome, some_hidden)
 
 
-def findings_lines(outcome: Outcome, width: int) -> Generator[Line, None, list[Group]]:
-    """List the findings by rule, and return the groups with how many of each were shown."""
-    groups = group_findings(outcome)
+def findings_lines(outcome: Outcome, width: int) -> Generator[Line, None, bool]:
+    """List the findings by rule, and return whether any were left out."""
+    groups, folded = divided(outcome)
     if outcome.settings.max_findings is None:
-        groups = [group for group in groups if (group.rule, group.severity) != (_IN_SUMMARY, "info")]
-        _share_the_screen(groups, width)
+        _share_the_screen(groups, width, outcome)
     else:
         for group in groups:
             group.shown = len(group.findings)
-    for group in groups:
+    for at, group in enumerate(groups):
+        if at and group.shown and not groups[at - 1].shown:
+            yield []
         yield from _group_lines(group, width)
-    if groups and not groups[-1].shown:
+    if folded:
+        yield Prose([("style", "bold blue"), f": {style_summary(folded, outcome)}"])
+    if folded or (groups and not groups[-1].shown):
         yield []
-    return groups
+    return bool(folded) or any(group.shown < group.total for group in groups)
 
 
-def _share_the_screen(groups: list[Group], width: int) -> None:
-    """Give every rule a line, then while there is room a finding in full, worst first, then another."""
+def _share_the_screen(groups: list[Group], width: int, outcome: Outcome) -> None:
+    """Give every rule a line, then while there is room a finding in full, worst first, then another.
+
+    An info keeps to its one line, unless its rule was asked for.
+    """
+    expanded = [group for group in groups if group.severity != "info" or is_asked_for(group.rule, outcome)]
     for shown in range(1, max(_MOST_SHOWN.values()) + 1):
-        for group in groups:
+        for group in expanded:
             if shown <= min(len(group.findings), _MOST_SHOWN[group.severity]):
                 group.shown = shown
                 lines = (line for each in groups for line in _group_lines(each, width))
@@ -77,11 +88,20 @@ def _height(line: Line, width: int) -> int:
 
 
 def _group_lines(group: Group, width: int) -> Iterator[Line]:
-    heading = rule_heading(group.severity, group.rule)
+    heading, first = rule_heading(group.severity, group.rule), group.findings[0]
     if group.total > 1:
         heading.append(f" ({group.total:,})")
     if not group.shown:
-        yield [*heading, ", first at " if group.total > 1 else " at ", (location(group.findings[0]), "cyan")]
+        place: Line = [", first at " if group.total > 1 else " at ", (location(first), "cyan")]
+        # The message of a finding about a whole file has its figures.
+        is_whole = group.total == 1 and first.path and not first.row
+        yield Prose(
+            [
+                *heading,
+                *place * bool(first.path),
+                f": {first.message if is_whole else group.summary.removesuffix('.')}",
+            ]
+        )
         return
 
     yield Prose([*heading, f": {group.summary.removesuffix('.')}"])
@@ -118,6 +138,14 @@ def _closing_lines(outcome: Outcome, some_hidden: bool) -> Iterator[Line]:
             yield Prose([f"For {rule}: {finding.hint}"])
             break
     yield from hints
+
+
+def passing_line(outcome: Outcome) -> Line:
+    """Sum up a run that passed in one line, for --quiet."""
+    groups = [each for each in group_findings(outcome) if each.severity != "info"]
+    rules = listed((f"{each.rule} ({each.total:,})" for each in groups), 3)
+    rewrote = f"Rewrote {listed(outcome.fixed.files, 2)}. " if outcome.fixed and outcome.fixed.files else ""
+    return [rewrote, *verdict(outcome), f" See {rules}." * bool(groups)]
 
 
 def _diff_lines(fixed: Fixed) -> Iterator[Line]:

@@ -34,7 +34,7 @@ class LengthChart:
     columns: list[ChartBar]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    # A limit past the longest row stands at the right edge, and its label says so.
+    # None where the limit lies beyond the axis, whose end it would seem to be.
     limit: Tick | None
 
 
@@ -78,13 +78,12 @@ def length_chart(outcome: Outcome) -> LengthChart | None:
             width = round(max(x_position(end) - x_position(start) - (end == high), 0.5), 1)
             is_over = bool(limit and start >= limit and ordered[-1] > limit)
             columns.append(ChartBar(x_position(start), BOTTOM - height, width, height, label, is_over))
-    beyond = " →" if limit and limit > edges[-1] else ""
     step = math.ceil(len(edges) / _MOST_TICKS)
     return LengthChart(
         columns,
         [(x_position(edge), f"{edge:,}") for edge in edges[::step]],
         [(_y(rows / tallest), f"{rows:,}") for rows in dict.fromkeys((0, tallest // 2, tallest))],
-        (x_position(limit), f"limit {limit:,}{beyond}") if limit else None,
+        (x_position(limit), f"limit {limit:,}") if limit and edges[0] <= limit <= edges[-1] else None,
     )
 
 

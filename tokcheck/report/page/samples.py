@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from tokcheck.collectors.token_samples import SampleRow
 from tokcheck.commands.outcome import Outcome
@@ -13,10 +13,10 @@ from tokcheck.model.tokenizers.pieces import token_texts
 from tokcheck.report.commands.show import loss_words, titled_sequences, token_state
 from tokcheck.report.visible import visible
 
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_SEQUENCES = 12, 6
 # Of a long row: its start, and this much on each side of the limit or before its end.
 _OPENING, _AROUND = 250, 100
-_LONGEST_TOKEN = 100
+_LONGEST_TOKEN, _LONGEST_NOTE = 100, 3000
 
 
 @dataclass(frozen=True)
@@ -28,34 +28,41 @@ class ShownToken:
 
 
 @dataclass(frozen=True)
-class ShownRow:
-    title: str
+class ShownSequence:
     about: str
     tokens: list[ShownToken]
+
+
+@dataclass(frozen=True)
+class ShownRow:
+    place: str
+    # Why it was chosen, if not for being among the first.
+    reason: str
+    sequences: list[ShownSequence]
+    notes: list[tuple[str, str]]
 
 
 def shown_rows(outcome: Outcome) -> list[ShownRow]:
     chosen = {}
     for model, samples in outcome.token_samples.items():
-        special = ((samples.faulty, "the first with an error"), (samples.longest, "the longest"))
+        special = ((samples.longest, "the longest"), (samples.faulty, "the first with an error"))
         for row, why in (*((row, "") for row in samples.first), *special):
             if row:
                 chosen[row.place] = model, row, why
-    return [sample for each in list(chosen.values())[:_MOST_ROWS] for sample in _samples(outcome, *each)]
+    return [_shown_row(outcome, *each) for each in list(chosen.values())[:_MOST_ROWS]]
 
 
-def _samples(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Iterator[ShownRow]:
-    file = outcome.files[row.place.file]
+def _shown_row(outcome: Outcome, model: Model, row: SampleRow, why: str) -> ShownRow:
+    file, sequences = outcome.files[row.place.file], []
     limit, place = file.context.limit, place_in_run(file.source.path, row.place.row, row.place.line)
-    for name, ids, loss in titled_sequences(row.sequences):
-        facts = [
-            why,
-            name.lower() * (name != "Row"),
-            count(len(ids), "token") + loss_words(loss, file.context),
-        ]
-        facts.append(f"{len(ids) - limit:,} cut" if limit and len(ids) > limit else "")
-        tokens = list(_tokens(row, ids, loss, model, limit))
-        yield ShownRow(visible(place), ", ".join(filter(None, facts)), tokens)
+    for name, ids, loss in islice(titled_sequences(row.sequences), _MOST_SEQUENCES):
+        cut = f", {len(ids) - limit:,} cut" if limit and len(ids) > limit else ""
+        about = (
+            f"{name}: " * (name != "Row") + count(len(ids), "token") + loss_words(loss, file.context) + cut
+        )
+        sequences.append(ShownSequence(about, list(_tokens(row, ids, loss, model, limit))))
+    notes = [(title, row.mask.text(text[:_LONGEST_NOTE])) for title, text in row.notes]
+    return ShownRow(visible(place), why, sequences, notes)
 
 
 def _tokens(

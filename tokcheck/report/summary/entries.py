@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.wording import count, listed
 from tokcheck.engine.baseline import Accepted
+from tokcheck.report.folding import terms_matter
 from tokcheck.report.layout import Entry
 from tokcheck.report.summary.changes import by_rule, fixed_entries, written_entries
 from tokcheck.report.summary.money import cost_entry
@@ -22,7 +23,7 @@ def entries(outcome: Outcome) -> Iterator[Entry]:
         yield "Config", list(_taken(outcome.training))
     yield from others
     yield length_entry(outcome)
-    yield "Terms", list(_terms(outcome))
+    yield "Terms", list(_terms(outcome)) if terms_matter(outcome) else []
     if outcome.cost:
         yield "Cost", list(cost_entry(outcome.cost, outcome))
     target = outcome.files[0].context.target
