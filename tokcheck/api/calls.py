@@ -16,8 +16,8 @@ from tokcheck.commands import prepare as preparing
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.finding import fixes_for
 from tokcheck.core.process import libraries_quiet
-from tokcheck.engine.observer import Observer
-from tokcheck.report.progress import SilentObserver, TerminalObserver
+from tokcheck.engine.observer import Observer, SilentObserver
+from tokcheck.report.progress import TerminalObserver
 from tokcheck.report.summary.verdict import require_inputs
 from tokcheck.targets.catalogue import export_for, target_for
 

@@ -1,6 +1,9 @@
-"""Declare the commands that only describe something: show, stats, cost and rules."""
+"""Declare the commands that only describe something: view, show, stats, cost and rules."""
 
+import os
 import re
+import shlex
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from tokcheck.cli.completion import complete_file, complete_rule
 from tokcheck.cli.options import (
     CONFIG,
     FROM_CONFIG,
+    INFERENCE,
     LOCAL_WORK,
     PATHS,
     Argument,
@@ -22,6 +26,43 @@ from tokcheck.cli.shared import configured, execute, preloading, print_report, w
 from tokcheck.core.errors import TokcheckError
 from tokcheck.core.settings.declared import RunSettings
 from tokcheck.report.progress import TerminalObserver
+
+
+@command(
+    PATHS,
+    FROM_CONFIG,
+    *setting_flags(
+        *("Model", "Input", "Rules", "Report", "terms", "unroll", "Cost", *LOCAL_WORK),
+        without=("format", "quiet", *INFERENCE),
+    ),
+)
+@preloading
+def view(from_config: Path | None, **flags: Any) -> None:
+    """Browse the rows in the terminal, as the model sees them.
+
+    It shows each row's tokens, loss and findings, and can search, filter and sort. It changes no data.
+
+    \b
+    Example:
+      tokcheck view data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct
+    """
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        place = shlex.quote(f"{next((each for each in flags['paths'] if each != '-'), 'data.jsonl')}:1")
+        raise TokcheckError(
+            "`view` needs a terminal for its input and output. "
+            f"To print one row, run `tokcheck show {place}`. For all findings, run `tokcheck lint`."
+        )
+    from tokcheck.commands.view.session import viewing
+    from tokcheck.viewer.summary import summarize
+
+    paths, configuration, inputs = with_job(flags, from_config)
+    with (
+        TerminalObserver() as observer,
+        viewing(paths, configuration, observer, summarize, inputs) as session,
+    ):
+        from tokcheck.viewer.app import browse  # Textual loads while the first rows are checked.
+
+        browse(session)
 
 
 @command(

@@ -15,7 +15,7 @@ from tokcheck.cli.command import CommandGroup
 from tokcheck.cli.completion import completion_script, install_completion
 from tokcheck.cli.datasets import diff, rejects
 from tokcheck.cli.init import init
-from tokcheck.cli.inspecting import cost, rules, show, stats
+from tokcheck.cli.inspecting import cost, rules, show, stats, view
 from tokcheck.cli.streams import flush_streams, printing, set_up_streams
 from tokcheck.cli.vocab import compare, terms, vocab
 from tokcheck.core.errors import TokcheckError, os_cause
@@ -48,7 +48,7 @@ def _action(name: str, action: Callable[[click.Command], str], help: str) -> cli
 
 app = CommandGroup(
     "tokcheck",
-    [lint, fix, prepare, rejects, diff, show, stats, cost, terms, compare, rules, init, vocab],
+    [lint, fix, prepare, rejects, diff, view, show, stats, cost, terms, compare, rules, init, vocab],
     help=_HELP,
     context_settings={"help_option_names": ["--help", "-h"]},
     params=[

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tokcheck.batch.checked import CheckedBatch
 from tokcheck.batch.context import FileContext
 from tokcheck.batch.job import FileJob
 from tokcheck.checks.support import stages
@@ -56,15 +57,25 @@ def show(
                 raise TokcheckError(f"The config lists {held}: name one, as in {job.source.path}:{number}.")
             raise TokcheckError(f"{paths[0]} holds {held}: name one of them, or choose with --split.")
         row, on_line = _find(job, number, by_line)
-        exact = replace(job, context=replace(job.context, fast=False))
-        violations = check_rows([row], exact, 0, Chunk(0, 0, 0, rows_before=0)).reported(row.number)
-        quoted = Quoted(row, job.context.model)
-        findings = [finding_for(rule, violation, job.source.path, quoted) for rule, violation in violations]
+        _, findings = check_alone(row, job)
         findings += (each for each in _dataset_findings(plan, observer) if each.row == row.number)
-        doubts = [each.reason for each in skipped_rules(plan) if each.rule.startswith(f"{SETTING}/")]
+        doubts = trainer_doubts(plan)
         require_unchanged(plan.stamps)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     return Shown(job.source.path, job.converter.name, job.context, row, findings, on_line, doubts)
+
+
+def check_alone(row: Row, job: FileJob) -> tuple[CheckedBatch, list[Finding]]:
+    """Check one row, whose number counts from the start of its file, with the reference tokenizer."""
+    exact = replace(job, context=replace(job.context, fast=False))
+    checked = check_rows([row], exact, 0, Chunk(0, 0, 0, rows_before=0))
+    quoted = Quoted(row, job.context.model)
+    return checked, [finding_for(*each, job.source.path, quoted) for each in checked.reported(row.number)]
+
+
+def trainer_doubts(plan: Plan) -> list[str]:
+    """Say why the trainer's ids or loss may differ from those that are shown."""
+    return [each.reason for each in skipped_rules(plan) if each.rule.startswith(f"{SETTING}/")]
 
 
 def _find(job: FileJob, number: int, by_line: bool) -> tuple[Row, int | None]:

@@ -8,6 +8,7 @@ from tokcheck.collectors.counts import RowCounts
 from tokcheck.core.rule import Place
 from tokcheck.engine.baseline import BaselineFilter
 from tokcheck.engine.findings import Findings
+from tokcheck.engine.listener import Listener
 from tokcheck.engine.plan import Plan
 from tokcheck.engine.process import ChunkResult
 
@@ -23,8 +24,8 @@ class LatePart(NamedTuple):
 class RunTotal:
     """A run's total has the findings of each file, and the total of each collector."""
 
-    def __init__(self, plan: Plan, baseline: BaselineFilter | None) -> None:
-        self._jobs, self.baseline = plan.files, baseline
+    def __init__(self, plan: Plan, baseline: BaselineFilter | None, listener: Listener | None = None) -> None:
+        self._jobs, self.baseline, self._listener = plan.files, baseline, listener
         self.findings = [Findings(plan.cap) for _ in plan.files]
         self._ends = [Place(0, 0, file) for file in range(len(plan.files))]
         self._damage: dict[int, str | None] = {}
@@ -36,9 +37,14 @@ class RunTotal:
 
     def add(self, result: ChunkResult) -> None:
         file, before = result.file, self._ends[result.file]
+        accepted = []
         for finding, shared in result.unfiltered:
-            if not (self.baseline and self.baseline.accepts_row(finding, shared[0] if shared else None)):
+            if self.baseline and self.baseline.accepts_row(finding, shared[0] if shared else None):
+                accepted.append(finding)
+            else:
                 result.findings.keep(finding, shared)
+        if self._listener:
+            self._listener.merged(result, before, accepted)
         self.findings[file].merge(result.findings, before.row, before.line)
         for collector, part in result.parts.items():
             self.add_part(collector, before, part)

@@ -1,5 +1,6 @@
 """A run tells a person what it is doing through an observer."""
 
+from contextlib import ExitStack
 from typing import Protocol
 
 
@@ -12,3 +13,13 @@ class Observer(Protocol):
     def advance(self, amount: int) -> None: ...
 
     def notice(self, message: str) -> None: ...
+
+
+class SilentObserver(ExitStack):
+    def resolving(self, model: str) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+    def begin(self, activity: str, total: int | None) -> None: ...
+
+    def advance(self, amount: int) -> None: ...

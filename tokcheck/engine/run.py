@@ -9,7 +9,7 @@ from tokcheck.checks.support import stages
 from tokcheck.checks.support.facts import DatasetFacts, FileFacts
 from tokcheck.collectors.hashes import Identities
 from tokcheck.collectors.traits import Traits
-from tokcheck.core.finding import Skipped
+from tokcheck.core.finding import Finding, Skipped
 from tokcheck.core.row import Reason
 from tokcheck.core.rule import CannotCheckError, Place, Rule, Violation
 from tokcheck.engine.baseline import Baseline, BaselineFilter
@@ -17,6 +17,7 @@ from tokcheck.engine.benchmarks import with_benchmarks
 from tokcheck.engine.deployments import unseen_weights, with_deployments
 from tokcheck.engine.executors.dispatch import process_files
 from tokcheck.engine.findings import Findings, finding_for, reason_for, run_rule
+from tokcheck.engine.listener import Listener
 from tokcheck.engine.merge import LatePart, RunTotal
 from tokcheck.engine.observer import Observer
 from tokcheck.engine.plan import Plan
@@ -44,7 +45,11 @@ class RunResult:
 
 
 def run_plan(
-    plan: Plan, observer: Observer, baseline: Baseline | None = None, activity: str = "Checking"
+    plan: Plan,
+    observer: Observer,
+    baseline: Baseline | None = None,
+    activity: str = "Checking",
+    listener: Listener | None = None,
 ) -> RunResult:
     plan = replace(with_deployments(plan, observer), has_baseline=baseline is not None)
     of_models = []
@@ -55,15 +60,15 @@ def run_plan(
         ]
     plan, known = with_benchmarks(plan)
     try:
-        total = _process(plan, observer, activity, baseline, known)
+        total = _process(plan, observer, activity, baseline, known, listener)
     except FastEngineError:
         observer.notice("The fast tokenizer failed a spot check. Starting again with the reference.")
         plan = plan.changing(lambda job: replace(job, context=replace(job.context, fast=False)))
-        total = _process(plan, observer, activity, baseline, known)
+        total = _process(plan, observer, activity, baseline, known, listener)
 
     every = [total.facts(file) for file in range(len(plan.files))]
     dataset = DatasetFacts(every[: len(plan.checked)], every[len(plan.checked) :], plan.unread)
-    report = _Report(every, total.findings, Findings(plan.cap), total.baseline)
+    report = _Report(every, total.findings, Findings(plan.cap), total.baseline, listener)
     for rule, violation in of_models:
         add_general(report.general, rule, violation, total.baseline)
     rules = plan.rules  # Read once: the property goes through every file.
@@ -93,9 +98,10 @@ def _process(
     activity: str,
     baseline: Baseline | None,
     known: dict[int, dict[type, Any]],
+    listener: Listener | None,
 ) -> RunTotal:
     """Process the files, but for those whose parts are `known`."""
-    total = RunTotal(plan, BaselineFilter(baseline, plan.rules) if baseline else None)
+    total = RunTotal(plan, BaselineFilter(baseline, plan.rules) if baseline else None, listener)
     for file, parts in known.items():
         for collector, part in parts.items():
             total.add_part(collector, Place(0, 0, file), part)
@@ -120,6 +126,7 @@ class _Report:
     by_file: list[Findings]
     general: Findings
     baseline: BaselineFilter | None
+    listener: Listener | None
     dropped: dict[tuple[int, int], list[Reason]] = field(default_factory=dict)
 
     def check_file(self, at: int, rules: Mapping[str, Rule[Any]]) -> Iterator[str]:
@@ -132,7 +139,7 @@ class _Report:
                     continue
                 finding = finding_for(rule, violation, file.source.path, None)
                 if not (self.baseline and self.baseline.accepts_file(finding)):
-                    findings.keep(finding)
+                    self._keep(at, finding)
                 if finding.severity == "error":
                     yield rule.id
 
@@ -156,18 +163,25 @@ class _Report:
         if rule.drops_row:
             self.dropped.setdefault((at.file, at.row), []).append(reason_for(rule, violation))
         identity = None if violation.cause else self._identity(at)
-        if self.baseline is None:
+        if self.baseline is None and self.listener is None:
             findings.add(rule, violation, job.source.path, identity)
             return
         finding = finding_for(rule, violation, job.source.path, identity)
-        if violation.partner:
+        if self.baseline is None:
+            is_accepted = False
+        elif violation.partner:
             is_accepted = self.baseline.accepts_pair(finding, self._identity(violation.partner))
         else:
             is_accepted = (self.baseline.accepts_general if violation.cause else self.baseline.accepts_row)(
                 finding
             )
         if not is_accepted:
-            findings.keep(finding)
+            self._keep(at.file, finding)
+
+    def _keep(self, file: int, finding: Finding) -> None:
+        self.by_file[file].keep(finding)
+        if self.listener and finding.row:
+            self.listener.found(file, finding)
 
     def _identity(self, place: Place) -> int:
         """Give a row's identity, or zero in a run that has no use for fingerprints."""

@@ -40,17 +40,22 @@ def print_lines(lines: Iterable[Line]) -> None:
         sys.stdout.writelines(f"{plain(line)}\n" for line in lines)
         return
     from rich.console import Console
-    from rich.text import Text
 
     console = Console(soft_wrap=True, highlight=False)
     for line in lines:
-        pieces = ((piece, "") if isinstance(piece, str) else piece for piece in line)
-        text = Text.assemble(*((visible(words), style) for words, style in pieces))
-        for each in _wrapped(text, report_width()) if isinstance(line, Prose) else [text]:
+        for each in wrapped(styled(line), report_width()) if isinstance(line, Prose) else [styled(line)]:
             console.print(each)
 
 
-def _wrapped(text: "Text", width: int) -> Iterator["Text"]:
+def styled(line: Line) -> "Text":
+    """Give a line as Rich's text, safe to print."""
+    from rich.text import Text
+
+    pieces = ((piece, "") if isinstance(piece, str) else piece for piece in line)
+    return Text.assemble(*((visible(words), style) for words, style in pieces))
+
+
+def wrapped(text: "Text", width: int) -> Iterator["Text"]:
     """Wrap between words, with a hanging indent. A long word stays whole, since it may be a path to copy."""
     words = list(re.finditer(r"\S+", text.plain))
     indent = " " * (words[0].start() + 4) if words else ""

@@ -1,4 +1,4 @@
-"""Observers show the progress of a run on standard error, or keep it quiet."""
+"""Show the progress of a run on standard error."""
 
 import sys
 import time
@@ -11,16 +11,6 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _PATIENCE_SECONDS = 0.5
-
-
-class SilentObserver(ExitStack):
-    def resolving(self, model: str) -> None: ...
-
-    def notice(self, message: str) -> None: ...
-
-    def begin(self, activity: str, total: int | None) -> None: ...
-
-    def advance(self, amount: int) -> None: ...
 
 
 class TerminalObserver(ExitStack):

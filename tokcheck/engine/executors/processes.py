@@ -38,10 +38,27 @@ Pipes = tuple[IO[bytes], IO[bytes]]
 def in_workers(
     count: int, may_fork: bool, work: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]
 ) -> Iterator[Result]:
-    """Yield each task's result in order. A fork spares the imports, but is unsafe beside a script."""
+    """Yield each task's result in order."""
+    pending: deque[Future[Result]] = deque()
+    with worker_pool(count, may_fork, work) as submit:
+        for task in tasks:
+            pending.append(submit(task))
+            if len(pending) >= _TASKS_AHEAD * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def worker_pool(
+    count: int, may_fork: bool, work: Callable[..., Result]
+) -> Iterator[Callable[[tuple[Any, ...]], Future[Result]]]:
+    """Start workers, and give a function that submits a task. Leaving kills them.
+
+    A fork spares the imports, but is unsafe beside a script.
+    """
     forks = may_fork and sys.platform == "linux" and multiprocessing.get_start_method(True) in (None, "fork")
     idle: SimpleQueue[Pipes] = SimpleQueue()
-    pending: deque[Future[Result]] = deque()
 
     def run(task: tuple[Any, ...]) -> Result:
         pipes = idle.get()
@@ -67,12 +84,7 @@ def in_workers(
             with suppress(OSError):  # Its first task reports a worker that has died.
                 _send(None if forks else work, pipes[0])
             idle.put(pipes)
-        for task in tasks:
-            pending.append(threads.submit(run, task))
-            if len(pending) >= _TASKS_AHEAD * count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield lambda task: threads.submit(run, task)
 
 
 @contextmanager

@@ -37,14 +37,20 @@ def render(outcome: Outcome) -> str:
 def text_lines(outcome: Outcome, width: int) -> Iterator[Line]:
     if outcome.fixed:
         yield from _diff_lines(outcome.fixed)
+    some_hidden = yield from body_lines(outcome, width)
+    yield []
+    yield from _closing_lines(outcome, some_hidden)
+
+
+def body_lines(outcome: Outcome, width: int) -> Generator[Line, None, bool]:
+    """Give the findings and the summary, and return whether any findings were left out."""
     if outcome.settings.statistics:
         yield from statistics_lines(outcome)
         some_hidden = False
     else:
         some_hidden = yield from findings_lines(outcome, width)
     yield from entry_lines(entries(outcome), width)
-    yield []
-    yield from _closing_lines(outcome, some_hidden)
+    return some_hidden
 
 
 def findings_lines(outcome: Outcome, width: int) -> Generator[Line, None, bool]:

@@ -10,7 +10,7 @@ from tokcheck.core.row import Ids, Span
 from tokcheck.core.wording import count, place_in_run
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.pieces import token_texts
-from tokcheck.report.commands.show import loss_words, titled_sequences, token_state
+from tokcheck.report.tokens import sequence_facts, titled_sequences, token_state
 from tokcheck.report.visible import visible
 
 _MOST_ROWS, _MOST_SEQUENCES = 12, 6
@@ -56,10 +56,7 @@ def _shown_row(outcome: Outcome, model: Model, row: SampleRow, why: str) -> Show
     file, sequences = outcome.files[row.place.file], []
     limit, place = file.context.limit, place_in_run(file.source.path, row.place.row, row.place.line)
     for name, ids, loss in islice(titled_sequences(row.sequences), _MOST_SEQUENCES):
-        cut = f", {len(ids) - limit:,} cut" if limit and len(ids) > limit else ""
-        about = (
-            f"{name}: " * (name != "Row") + count(len(ids), "token") + loss_words(loss, file.context) + cut
-        )
+        about = f"{name}: " * (name != "Row") + sequence_facts(ids, loss, file.context)
         sequences.append(ShownSequence(about, list(_tokens(row, ids, loss, model, limit))))
     notes = [(title, row.mask.text(text[:_LONGEST_NOTE])) for title, text in row.notes]
     return ShownRow(visible(place), why, sequences, notes)

@@ -1,0 +1,1 @@
+"""The viewer is the screen of `tokcheck view`. Text reaches Textual only as styled lines, never as markup."""
