@@ -93,7 +93,7 @@ def measure(
         process = subprocess.Popen(arguments, env=environment, stdout=output, stderr=output)
         ended = os.WEXITED | os.WNOWAIT  # It is not reaped yet, so that its own times can be read.
         while not os.waitid(os.P_PID, process.pid, ended | os.WNOHANG * watches_memory):
-            peak = max(peak, _memory_of(process.pid))
+            peak = max(peak, memory_of(process.pid))
             time.sleep(0.05)
         parent = sum(psutil.Process(process.pid).cpu_times()[:2])
         process.wait()
@@ -107,12 +107,12 @@ def measure(
     return Run(elapsed, cpu, parent, text, peak / 1e6)
 
 
-def _memory_of(process: int) -> int:
+def memory_of(process: int) -> int:
     """Its proportional set size and its descendants', so that a shared page counts once."""
     with suppress(OSError, IndexError):  # It may have just ended.
         own = int(Path(f"/proc/{process}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
         lists = Path(f"/proc/{process}/task").glob("*/children")
-        return own + sum(_memory_of(int(child)) for each in lists for child in each.read_text().split())
+        return own + sum(memory_of(int(child)) for each in lists for child in each.read_text().split())
     return 0
 
 

@@ -320,6 +320,9 @@ class Judged(Example):
     def content(self) -> object:
         return self.answer.content(), self.is_desirable
 
+    def notes(self) -> list[tuple[str, str]]:
+        return [("Label", "desirable" if self.is_desirable else "undesirable")]
+
 
 class Tokenized(Example):
     ids: list[int]

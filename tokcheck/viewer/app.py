@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
@@ -49,6 +50,12 @@ _LEGEND = (
     "Each shade is one token. Green tokens carry loss, and red ones are past the limit. "
     "In the list, E, W and I stand for a row's worst finding: an error, a warning or an info."
 )
+# The eight colours that the reports name, from black to white. In Textual's own, red and magenta are alike.
+_PALETTE = [
+    *((26, 26, 26), (255, 123, 114), (98, 210, 131), (230, 184, 79)),
+    *((121, 180, 255), (210, 168, 255), (86, 212, 221), (228, 233, 239)),
+]
+_COLOURS = TerminalTheme(_PALETTE[0], _PALETTE[-1], _PALETTE)
 
 
 class Browser(Screen[None]):
@@ -85,7 +92,7 @@ class Browser(Screen[None]):
         self._limit = min(filter(None, (job.context.limit for job in session.plan.checked)), default=None)
         self.filters: Filters = Filters()
         self.order: Order = "file"
-        self._with_ids = self._applies_fixes = False
+        self._with_ids = self._applies_fixes = self._has_seen_the_end = False
         self.rows, self.row = RowList(session.table, session.plan), TextPane(self._row_lines, id="row")
         self._page: RowPage | None = None
         # The row that is shown, which lags behind the cursor while a key is held down.
@@ -98,20 +105,23 @@ class Browser(Screen[None]):
 
     def on_mount(self) -> None:
         self.rows.focus()
-        self._tick()
-        self._draw_status()
+        self._session.poll()
+        self._take_news()
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_resize(self, event: events.Resize) -> None:
         self.query_one(Container).set_class(event.size.width >= _WIDE, "wide")
 
     def _tick(self) -> None:
-        was_checking, has_news = self._session.is_checking, self._session.poll()
-        if not (self._table.search_on(self.filters.search, _SEARCH_SECONDS) or has_news):
-            return
+        has_news = self._session.poll()
+        if self._table.search_on(self.filters.search, _SEARCH_SECONDS) or has_news:
+            self._take_news()
+
+    def _take_news(self) -> None:
         # At the top of the list the cursor stays there, so that a sorted list shows its first row.
         self._list_rows(keeps_row=self.rows.cursor > 0)
-        if was_checking and not self._session.is_checking:
+        if not (self._session.is_checking or self._has_seen_the_end):
+            self._has_seen_the_end = True
             self._show_row(keeps_place=True)  # It may have turned out to be a duplicate.
             if self._session.failure or not len(self._table):
                 self.action_report()
@@ -144,7 +154,8 @@ class Browser(Screen[None]):
         if self._shown != self.rows.chosen:
             self._show_row()
 
-    def _show_row(self, keeps_place: bool = False) -> None:
+    def _show_row(self, keeps_place: bool = False, seeks_finding: bool = False) -> None:
+        """Show the chosen row from its top, or from the text or the finding that the user is looking for."""
         keeps_place = keeps_place and self._shown == self.rows.chosen
         self._shown = self.rows.chosen
         self._page = None
@@ -159,7 +170,10 @@ class Browser(Screen[None]):
             hits = [
                 at for at, text in enumerate(self.row.lines) if needle and needle in text.plain.casefold()
             ]
-            self.row.reveal(next(iter(hits or self.row.finding_lines()), 0))
+            is_sought = seeks_finding or self.filters.rule or self.filters.severity
+            findings = self.row.finding_lines() if is_sought else []
+            named = [at for at in findings if (self.filters.rule or "") in self.row.lines[at].plain]
+            self.row.reveal(next(iter(named or findings or hits), 0))
 
     def _row_lines(self, width: int) -> Iterable[Text]:
         if self._page is None:
@@ -193,6 +207,7 @@ class Browser(Screen[None]):
         ahead = marked[marked > self.rows.cursor] if step > 0 else marked[marked < self.rows.cursor][::-1]
         if len(ahead):
             self.rows.move(int(ahead[0]))
+            self._show_row(seeks_finding=True)
         else:
             so_far = " so far" * self._session.is_checking
             self._say(f"No {'later' if step > 0 else 'earlier'} row has a finding{so_far}.")
@@ -278,7 +293,7 @@ class Viewer(App[Exception]):
 
     def __init__(self, session: Session[Summary]) -> None:
         super().__init__()
-        self.browser = Browser(session)
+        self.browser, self.ansi_theme_dark = Browser(session), _COLOURS
 
     def get_default_screen(self) -> Screen[None]:
         return self.browser

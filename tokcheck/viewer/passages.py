@@ -19,7 +19,7 @@ from tokcheck.report.visible import visible
 
 _GUTTER = 5
 # Of a long sequence: its start, what comes before the limit or its end, and a little of what is cut.
-_OPENING, _ENDING, _PAST_LIMIT = 6000, 2000, 500
+_OPENING, _ENDING, _PAST_LIMIT = 6000, 2000, 2000
 _MOST_CHARACTERS = 40_000
 _LONGEST_WORD = 24
 # Neighbouring tokens take the two shades in turn.
@@ -55,6 +55,8 @@ class Passage:
     title: str
     facts: str
     pieces: list[Piece]
+    # The text that comes before it, where its sequence begins with a prompt that is shown apart.
+    lead: str = ""
     marks: list[Mark] = field(default_factory=list)
 
     @property
@@ -74,9 +76,12 @@ def token_pieces(ids: Ids, loss: list[Span], context: FileContext, first: int, l
     pieces, done = [], first
     for start, stop in [(first, end)] if is_whole else [(first, first + _OPENING), (focus - _ENDING, end)]:
         pieces += _gap(start - done, "token")
-        for token, times in without_runs(token_texts(ids[: stop + _PAST_LIMIT], model, start, stop)):
-            own = () if is_made_up else tuple(token.ids)
-            pieces.append(Piece(token.text, token_state(token, loss, limit), own, token.is_special, times))
+        tokens = token_texts(ids[: stop + _PAST_LIMIT], model, start, stop)
+        for state, run in groupby(tokens, lambda token: token_state(token, loss, limit)):
+            pieces += (
+                Piece(token.text, state, () if is_made_up else tuple(token.ids), token.is_special, times)
+                for token, times in without_runs(run)
+            )
         done = stop
     return pieces + _gap(last - done, "token")
 
@@ -90,14 +95,17 @@ def _gap(size: int, noun: str) -> list[Piece]:
     return [Piece(f"{count(size, noun)} not shown", "gap")] if size > 0 else []
 
 
-def find_excerpt(text: str, excerpt: Excerpt) -> Span | None:
+def find_excerpt(passage: Passage, excerpt: Excerpt) -> Span | None:
     """Find an excerpt's culprit. Where it could be in several places, none is better than a wrong one."""
     before, after = excerpt.before.removeprefix("..."), excerpt.after.removesuffix("...")
     culprit = excerpt.culprit if excerpt.after else excerpt.culprit.removesuffix("...") or excerpt.culprit
-    needle = before + culprit + after
+    text, needle = passage.lead + passage.text, before + culprit + after
+    if needle not in text and needle.isascii():  # A tokenizer such as BERT's puts the text in lower case.
+        needle = needle.lower()
     if not culprit or (at := text.find(needle)) < 0 or text.find(needle, at + 1) >= 0:
         return None
-    return at + len(before), at + len(before) + len(culprit)
+    start = at + len(before) - len(passage.lead)
+    return (start, start + len(culprit)) if start >= 0 else None
 
 
 def passage_lines(

@@ -6,12 +6,11 @@ from itertools import islice
 import numpy as np
 from rich.text import Text
 
-from tokcheck.batch.context import FileContext
 from tokcheck.commands.view.details import Detail
 from tokcheck.core.finding import Finding
 from tokcheck.core.paths import format_path
 from tokcheck.core.row import Ids, Row, Span
-from tokcheck.core.wording import count
+from tokcheck.core.wording import count, listed
 from tokcheck.report.groups import excerpt_lines, hunk_lines, rule_heading
 from tokcheck.report.lines import Line, Prose
 from tokcheck.report.tokens import caveats, sequence_facts, titled_sequences
@@ -51,7 +50,7 @@ class RowPage:
     def _opening(self, width: int) -> Iterator[Line]:
         detail, row = self.detail, self.detail.row
         line = f", line {row.line:,}" if row.line and row.line != row.number else ""
-        found = count(len(detail.findings), "finding") if detail.findings else "no findings"
+        found = listed(dict.fromkeys(each.rule for each in detail.findings), 3) or "no findings"
         fixed = (", after the safe fixes" * detail.is_fixed, "bold green")
         yield Prose(
             [(f"{detail.job.source.path} row {row.number:,}", "bold cyan"), line, fixed, f": {found}"]
@@ -102,26 +101,28 @@ def _bands(detail: Detail) -> Iterator[Band]:
     for number, part in enumerate(detail.parts, 1):
         lead = f"Part {number} of {len(detail.parts)}" * (len(detail.parts) > 1)
         sequences = list(islice(titled_sequences(part.sequences), _MOST_PASSAGES))
-        if shared := _shared_prompt(sequences, context):
-            pieces = token_pieces(sequences[0][1], [], context, 0, shared)
-            yield [Passage("Shared prompt", count(shared, "token"), pieces)]
+        shared = _shared_prompt(sequences)
+        pieces = token_pieces(sequences[0][1], [], context, 0, shared) if shared else []
+        if (prompt := Passage("Shared prompt", count(shared, "token"), pieces)).pieces:
+            yield [prompt]
         yield [
             Passage(
                 lead or title.replace("Row", "As the model sees it"),
                 sequence_facts(ids, loss, context),
                 token_pieces(ids, loss, context, shared, len(ids)),
+                prompt.text,
             )
             for title, ids, loss in sequences
         ]
 
 
-def _shared_prompt(sequences: list[tuple[str, Ids, list[Span]]], context: FileContext) -> int:
+def _shared_prompt(sequences: list[tuple[str, Ids, list[Span]]]) -> int:
     """Count the tokens that every sequence begins with, up to the first that has loss."""
     if len(sequences) < 2 or not all(loss for _, _, loss in sequences):
         return 0
     most, first = min(loss[0][0] for _, _, loss in sequences), sequences[0][1]
     differs = np.flatnonzero(np.any([ids[:most] != first[:most] for _, ids, _ in sequences], axis=0))
-    shared = min(int(differs[0]) if len(differs) else most, context.limit or most)
+    shared = int(differs[0]) if len(differs) else most
     return shared if shared >= _LEAST_SHARED else 0
 
 
@@ -145,7 +146,7 @@ def _place(finding: Finding, passages: list[Passage]) -> bool:
     """Mark a finding in the passage that has its excerpt, and tell whether one clearly does."""
     if finding.excerpt is None:
         return False
-    found = [(each, span) for each in passages if (span := find_excerpt(each.text, finding.excerpt))]
+    found = [(each, span) for each in passages if (span := find_excerpt(each, finding.excerpt))]
     if len(found) > 1:  # The two answers of a pair may be alike.
         found = [pair for pair in found if (finding.field or "").lower().startswith(pair[0].title.lower())]
     if len(found) == 1:
