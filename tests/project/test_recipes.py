@@ -29,7 +29,7 @@ def project(tmp_path, monkeypatch):
 
 def test_init_and_then_a_baseline():
     Path("tokcheck.toml").unlink()
-    first = shell(blocks_in("how-to/gate", "Gating a fine-tune", "sh")[0])
+    first = shell(blocks_in("how-to/gate", "Stop bad data before training", "sh")[0])
     assert (first.returncode, "dataset/leakage" in first.stdout) == (1, True)
     assert shell(blocks_in("how-to/gate", "Baselines", "sh")[0]).returncode == 0
 
