@@ -119,7 +119,7 @@ NOT_DATA = {
     "noise.txt": (random.Random(2).randbytes(5000), "binary data"),
     "zeros.csv": (bytes(100), "binary data"),
     "page.jsonl": (b"<!DOCTYPE html>\n<html>\n<p>Not found</p>", "web page"),
-    "words.parquet": (b"Entry not found.", "does not begin as one"),
+    "words.parquet": (b"Entry not found.", "is not in that format"),
     "cut.parquet": (FILES["table.parquet"][:-20], "Parquet data is cut off or corrupt"),
     "cut.xlsx": (FILES["book.xlsx"][:-20], "cut off or corrupt"),
     "cut.arrow": (FILES["stream.arrow"][:-8], "cut off"),

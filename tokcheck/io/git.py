@@ -13,11 +13,11 @@ def copy_at(reference: str, path: Path, copy: Path) -> bool:
     real = path.resolve()
     if not real.exists():
         raise TokcheckError(
-            f"Cannot read {path}: --against takes a file or a folder that exists, and no pattern. "
+            f"Cannot read {path}: --against needs a file or folder that exists, not a pattern. "
             "To see the rows of deleted files, name their folder."
         )
     folder, name = (real, ".") if real.is_dir() else (real.parent, real.name)
-    failure = f"{reference} is no commit of a git repository that holds {path}"
+    failure = f"{reference} is not a commit in a git repository that holds {path}"
     commit = (
         _git(folder, failure, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
         .decode()

@@ -142,7 +142,9 @@ def read_record(file: Path, kind: type[Stored], version: int) -> Stored:
         content = file.read_bytes()
         header = msgspec.json.decode(content, type=_Versions)
         if header.version > version:
-            raise ManifestError(f"tokcheck {header.tokcheck} wrote it, in a later format: upgrade tokcheck")
+            raise ManifestError(
+                f"it was written by tokcheck {header.tokcheck}, in a newer format: upgrade tokcheck"
+            )
         return msgspec.json.decode(content, type=kind)
     except OSError as error:
         raise ManifestError(os_cause(error)) from None

@@ -57,7 +57,7 @@ class RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
     def __init__(self, url: str) -> None:
         system, path = url_to_fs(url)
         if (size := system.size(path)) is None:
-            raise ValueError("the server does not tell its size; download it first")
+            raise ValueError("the server does not report the file's size; download it first")
         super().__init__(system, path, cache_type="none", size=int(size))
 
     @_as_os_errors()
@@ -65,5 +65,5 @@ class RemoteFile(AbstractBufferedFile):  # type: ignore[misc]
         end = min(end, self.size)
         data: bytes = self.fs.cat_file(self.path, start=start, end=end)
         if len(data) != end - start:
-            raise ValueError("the server does not give a part of it as asked; download it first")
+            raise ValueError("the server did not send the requested part of the file; download it first")
         return data

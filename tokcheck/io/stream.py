@@ -101,7 +101,7 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         if len(partial) < LINE_LIMIT:
             partial += rest
     if partial.endswith(bytes(16)):
-        raise DamagedError("the file ends in NUL bytes, as an interrupted write leaves it")
+        raise DamagedError("the file ends in NUL bytes, which suggests an interrupted write")
     if partial:
         yield bytes(partial)
 

@@ -34,7 +34,7 @@ def parse_strictly(
     except UnicodeDecodeError as error:
         return None, (bad_bytes(line, error),)
     if _nests_too_deep(text):
-        return None, (RowError(Cause.TOO_LARGE, f"The row is nested more than {MAX_DEPTH} deep"),)
+        return None, (RowError(Cause.TOO_LARGE, f"The row is nested more than {MAX_DEPTH} levels deep"),)
 
     repeated: list[str] = []
 
@@ -160,7 +160,7 @@ def _likely_cause(text: str, error: json.JSONDecodeError) -> tuple[str, int, int
     if not text.lstrip().startswith(("{", "[")):
         return "the line does not begin a JSON object; it may be the rest of the row above", at, at + 1
     if error.msg == "Extra data":
-        return "more follows the end of the row; put each row on its own line", at, at + 1
+        return "there is more text after the end of the row; put each row on its own line", at, at + 1
     if error.msg.startswith("Expecting ','"):
         return "a comma is missing, or a quote inside a string is not escaped", at, at + 1
     return error.msg[0].lower() + error.msg[1:], at, at + 1

@@ -17,7 +17,10 @@ Within = Literal["row", "turn", "printed"]
 
 # Templates print the objects under these keys, so a key that Arrow added would reach the model.
 _PRINTED = ("tools", "functions", "tool_config", "toolConfig", "chat_template_kwargs")
-_NULL_FILLED = "Arrow fills keys from other rows' tools with null, which a trainer reading this file renders"
+_NULL_FILLED = (
+    "Arrow gives this row's tools the keys of other rows' tools, set to null. "
+    "A trainer that reads this file renders those keys"
+)
 # It writes times in ISO 8601, decimals as text, NaN as null and bytes as base64.
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 

@@ -29,7 +29,8 @@ _FINISHED = regex(r'(?:[\r\n".?!]|。|？|！)\Z'.encode())
 _SPLIT_ROW = RowError(
     Cause.BAD_CSV,
     "A cell with a line break in it must be in quotes",
-    hint="Put the cell in quotes. If these lines are rows of their own, give them their empty last cells.",
+    hint="Put the cell in quotes. "
+    "If these lines are separate rows, add the empty cells that they lack at the end.",
 )
 
 
@@ -285,7 +286,10 @@ class _Splitter:
         piece = Piece(line, raw.rstrip(b"\r\n"), cells)
         named = len(self._table.header.names) - self._table.header.names.count("")
         if len(cells) < named and self._were_full == {True} and not _FINISHED.search(raw[-3:]):
-            message = f"The last row has {len(cells)} of {named} cells and no line end, unlike all the others"
+            message = (
+                f"The last row has only {len(cells)} of {named} cells and no final line break, "
+                "unlike all the others"
+            )
             hint = "The file seems to be cut off. If the row is whole, end it with a line break."
             piece.value, piece.error = None, RowError(Cause.BAD_CSV, message, hint=hint)
         if line > self._table.header.line:

@@ -32,7 +32,10 @@ _LFS_POINTERS = (b"version https://git-lfs.github.com/spec/", b"version https://
 _ARROW = (b"ARROW1", b"\xff\xff\xff\xff")
 _EXPORT = "Export the rows as JSON Lines, CSV, Parquet or .xlsx."
 _NAME_IT = "Save it as UTF-8, or name its encoding: --encoding utf-16-le, utf-16-be, utf-32-le or utf-32-be."
-_UNNAME_IT = "Remove the setting, or keep it to the files that need it with [[overrides]] in the config."
+_UNNAME_IT = (
+    "Remove the encoding setting, "
+    "or apply it only to the files that need it with [[overrides]] in the config."
+)
 _UNPACK = "Unpack it, and name the folder."
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": ("an old or password-protected Office file", "Save it as .xlsx, with no password."),
@@ -101,7 +104,7 @@ def _text_reader(head: bytes, suffix: str, settings: FileSettings, known: Recogn
         return JsonLines()
     if _has_wide_characters(head[:8192]):
         return Unreadable(
-            "The text is full of NUL bytes, as UTF-16 or UTF-32 with no byte-order mark is", _NAME_IT
+            "The text is full of NUL bytes, so it may be UTF-16 or UTF-32 with no byte-order mark", _NAME_IT
         )
     head = head.rstrip(b"\0") or head  # The pass reports such an ending, after the rows before it.
     if head.lstrip().startswith(_LFS_POINTERS):
@@ -112,7 +115,10 @@ def _text_reader(head: bytes, suffix: str, settings: FileSettings, known: Recogn
     if _is_binary(head[:8192]):
         return Unreadable("The file is binary data of no known kind", f"{DOWNLOAD_AGAIN} {_EXPORT}")
     if _WEB_PAGE.match(head) and suffix not in (*TEXT_SUFFIXES, ".html", ".htm"):
-        return Unreadable("The file is a web page", "A download saved the page in place of the raw file.")
+        return Unreadable(
+            "The file is a web page",
+            "The download saved the web page instead of the data. Download the raw file.",
+        )
     if suffix not in MARKDOWN_SUFFIXES and looks_like_fasta(head, suffix in FASTA_SUFFIXES):
         return Fasta()
 
@@ -136,7 +142,9 @@ def _text_reader(head: bytes, suffix: str, settings: FileSettings, known: Recogn
     elif is_regular and header.line and not is_named_text and b"\n" in head.strip():
         return table
     if suffix in BINARY_SUFFIXES:
-        return Unreadable(f"The file is named {suffix}, but does not begin as one", DOWNLOAD_AGAIN)
+        return Unreadable(
+            f"The file name ends in {suffix}, but the content is not in that format", DOWNLOAD_AGAIN
+        )
     if suffix in JSON_SUFFIXES:
         return JsonLines()
     is_markdown = suffix in MARKDOWN_SUFFIXES
@@ -159,6 +167,6 @@ def _sheets(stream: Stream, known: Recognizer) -> dict[str, Reader]:
     from tokcheck.io.readers.excel import is_workbook, open_sheets
 
     if not is_workbook(stream.file):
-        hint = "Unpack an archive, and name the folder. Save another kind of spreadsheet as .xlsx."
+        hint = "If it is an archive, unpack it and name the folder. If it is a spreadsheet, save it as .xlsx."
         return {"": Unreadable("The file is a zip archive, and not an .xlsx workbook", hint)}
     return open_sheets(stream.file, known) or {"": Unreadable("The workbook has no rows", DOWNLOAD_AGAIN)}

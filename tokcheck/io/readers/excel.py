@@ -23,7 +23,7 @@ from tokcheck.io.stream import Stream
 
 # A workbook's text is loaded whole, and a small archive can claim any amount.
 _MAX_TEXT_BYTES = 1 << 30
-_HIDDEN = RowError(Cause.HIDDEN_ROW, "The row is hidden in the sheet, and is read all the same")
+_HIDDEN = RowError(Cause.HIDDEN_ROW, "The row is hidden in the sheet, but is still read")
 
 
 class Sheet(TableReader, frozen=True):
@@ -96,7 +96,9 @@ def _workbook(file: str) -> Iterator[Any]:
     with Path(file).open("rb") as opened, reported_as_damage("workbook", Exception):
         for member in zipfile.ZipFile(opened).infolist():
             if "sharedStrings" in member.filename and member.file_size > _MAX_TEXT_BYTES:
-                raise DamagedError("the workbook has over 1 GB of text, which is more than can be held")
+                raise DamagedError(
+                    "the workbook has over 1 GB of text, which is too much to load; export it as CSV"
+                )
         with warnings.catch_warnings(action="ignore"):  # They are about styles and charts.
             book = openpyxl.load_workbook(opened, read_only=True, data_only=True, keep_links=False)
         yield book

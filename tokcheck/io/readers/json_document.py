@@ -206,7 +206,7 @@ def _transposed(cursor: Cursor) -> Iterator[Piece]:
     rows: dict[object, list[tuple[str, Piece]]] = {}
     for key in member_keys(cursor):
         if cursor.peek() not in "[{":
-            raise DamagedError(f"{quoted(key)} is not a column, as the keys before it are")
+            raise DamagedError(f"{quoted(key)} does not hold a column of values, unlike the keys before it")
         for position, cell in enumerate(_elements(cursor)):
             rows.setdefault(position if cell.value is None else cell.value, []).append((key, cell))
     for cells in rows.values():

@@ -17,7 +17,7 @@ _LISTS = {"paragraphs": "question", "qas": "question", "instances": "instance"}
 _REPLIES = "replies"
 # Each row repeats what its record shares, so a small record could make gigabytes.
 _MOST_BYTES = 4 * MAX_ROW_BYTES
-_TOO_MANY = RowError(Cause.TOO_LARGE, f"The examples of this record come to over {_MOST_BYTES >> 20} MB")
+_TOO_MANY = RowError(Cause.TOO_LARGE, f"The examples in this record add up to over {_MOST_BYTES >> 20} MB")
 
 
 class Unnested(Reader, frozen=True):

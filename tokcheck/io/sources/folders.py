@@ -69,7 +69,7 @@ def _names(file: Path, key: str, inner: str | None = None) -> list[str]:
     try:
         return [Path(each[inner] if inner else each).name for each in json.loads(file.read_bytes())[key]]
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise DamagedError(f"its {file.name} is not as `datasets` writes it") from None
+        raise DamagedError(f"its {file.name} is not in the format that `datasets` writes") from None
 
 
 def entries(folder: Path) -> Iterator[Path]:

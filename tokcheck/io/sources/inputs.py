@@ -187,7 +187,7 @@ class Inputs:
         met, sources = self._met.total(), list(found)
         yield from sources
         if not sources and self._met.total() == met:
-            raise OSError(0, f"no data file {where}; --include GLOB reads other extensions")
+            raise OSError(0, f"no data file {where}; to read files with other extensions, add --include GLOB")
 
     def _identity(self, path: str) -> str:
         return os.path.realpath(path) + (
@@ -314,7 +314,7 @@ class Inputs:
             self.passed_over.append(f"{path}[{name}]")
             header = tables[name].header
             if header.known or len(header.names) > 1:  # Otherwise it is a page of notes.
-                why = "it is hidden" if header.known else "its columns have no known names"
+                why = "it is hidden" if header.known else "its column names are not recognized"
                 self.unread.append(Unread(f"{path}[{name}]", why, settings))
         return {name: sheets[name] for name in wanted}
 

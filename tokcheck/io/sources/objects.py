@@ -26,8 +26,8 @@ def object_sources(data: object, name: str, scratch: Path, must_keep: bool) -> l
         return [_copied(data, name, None, scratch, must_keep)]
     if not data or not all(_is(each, "datasets", "Dataset", "IterableDataset") for each in data.values()):
         raise TokcheckError(
-            "A dict is read only as splits, each a Dataset. Give rows as a list of dicts, "
-            "or columns through `Dataset.from_dict`."
+            "A dict must map split names to Datasets. "
+            "Pass rows as a list of dicts, or convert a dict of columns with `Dataset.from_dict`."
         )
     return [_copied(each, f"{name}[{split}]", str(split), scratch, must_keep) for split, each in data.items()]
 
@@ -112,7 +112,7 @@ def _lines(records: Iterable[Any], name: str, must_keep: bool) -> Iterator[bytes
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).encode
     for number, record in enumerate(records, 1):
         if _is(record, "datasets", "Dataset", "IterableDataset") or _is(record, "pandas", "DataFrame"):
-            raise TokcheckError(f"{name} has a table among its rows: give only rows, or only tables.")
+            raise TokcheckError(f"{name} mixes rows and tables in one list: give only rows, or only tables.")
         try:
             try:
                 line = encode(record)
@@ -140,5 +140,6 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # The arrays and numbers of NumPy and torch.
         return value.tolist()
     raise TypeError(
-        f"it holds a {type(value).__name__}, which only a Dataset or an Arrow table can carry along"
+        f"it holds a value of type {type(value).__name__}, "
+        "which tokcheck accepts only in a Dataset or an Arrow table"
     )

@@ -36,12 +36,12 @@ def unread_files(
     scratch: Path,
 ) -> Iterator[Unread]:
     """Yield the files that hold rows, of a file or folder that was passed over."""
-    files, why = [path], "its name is not that of a data file"
+    files, why = [path], "its name does not end in a data file's extension"
     if Path(path).is_dir():
         # The others that are passed over are a tool's, or were written by tokcheck.
         is_model = Path(path, "tokenizer_config.json").is_file()
         inside = filter(folders.may_be_data, folders.entries(Path(path))) if is_model else ()
-        files, why = [str(each) for each in inside if each.is_file()], "its folder is a model's"
+        files, why = [str(each) for each in inside if each.is_file()], "it is in a model's folder"
     for file in files:
         if _NEVER_ROWS.match(mimetypes.guess_type(Path(file).name)[0] or ""):
             continue

@@ -91,7 +91,7 @@ def staged(
                 )
         if Path.cwd().is_relative_to(destination):
             raise TokcheckError(
-                f"{output} holds the working directory: give --output the name of a new folder."
+                f"{output} is or contains the working directory: give --output the name of a new folder."
             )
         _check_replaceable(output, overwrite, contents, destination)
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -108,7 +108,9 @@ def _check_replaceable(output: Path, overwrite: bool, contents: FolderKind, dest
     if not {file.name for file in destination.iterdir()} - {REJECTS, ".DS_Store"}:
         rejects = destination / REJECTS
         if rejects.is_dir() or (rejects.exists() and rejects.stat().st_size and not is_rejects(rejects)):
-            raise TokcheckError(f"{output / REJECTS} is not tokcheck's: move it, or choose another --output.")
+            raise TokcheckError(
+                f"{output / REJECTS} was not written by tokcheck: move it, or choose another --output."
+            )
         return
     try:
         own = contents.own_files(destination)
@@ -120,6 +122,8 @@ def _check_replaceable(output: Path, overwrite: bool, contents: FolderKind, dest
         )
         raise TokcheckError(f"{output} exists and {why}: choose another --output.") from None
     if foreign := [name for name in files_in(destination) if name not in (contents.record, *own)]:
-        raise TokcheckError(f"{output / foreign[0]} is not tokcheck's: move it, or choose another --output.")
+        raise TokcheckError(
+            f"{output / foreign[0]} was not written by tokcheck: move it, or choose another --output."
+        )
     if not overwrite:
         raise TokcheckError(f"{output} already holds {contents.noun}: add --overwrite to replace it.")

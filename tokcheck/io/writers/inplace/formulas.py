@@ -7,7 +7,7 @@ from tokcheck.core.edit import Edit, Splice, apply_edits
 from tokcheck.io.readers.delimited import Delimited
 from tokcheck.io.source import Reader
 
-FORMULA_HINT = "It has no fix here, since a spreadsheet would take the fixed cell for a formula."
+FORMULA_HINT = "It is not fixed here, since a spreadsheet would read the fixed cell as a formula."
 
 # A spreadsheet runs a cell that begins with one of these as a formula.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

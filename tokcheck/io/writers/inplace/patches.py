@@ -25,7 +25,7 @@ from tokcheck.io.writers.inplace.json_text import Pending, json_changes, string_
 
 Format = TypeVar("Format", bound=Reader)
 
-USE_PREPARE = "`tokcheck prepare` writes a fixed copy"
+USE_PREPARE = "run `tokcheck prepare` to write a fixed copy"
 
 _BULLET = regex(rb"[ \t]*+(?:[-*+]|\d++[.)]) ")
 # After such a line, indentation is meant: it is indented itself, is a list item, or opens a block.
@@ -228,13 +228,13 @@ def why_not_in_place(source: Source) -> str | None:
     if source.prepared:
         return "it is the output of `tokcheck prepare`; fix its source, and prepare it again"
     if isinstance(source.reader, Unnested):
-        return f"each of its records holds several rows, and {USE_PREPARE}"
+        return f"each of its records holds several rows; {USE_PREPARE}"
     if editor_for(source.reader) is None:
-        return f"only JSON, CSV, TSV and text are rewritten, and {USE_PREPARE}"
+        return f"only JSON, CSV, TSV and text files can be rewritten; {USE_PREPARE}"
     if is_url(source.path):
-        return f"a file at a URL cannot be rewritten, and {USE_PREPARE}"
+        return f"a file at a URL cannot be rewritten; {USE_PREPARE}"
     if source.stream.file != source.path:
-        return f"a pipe cannot be rewritten, and {USE_PREPARE}"
+        return f"a pipe cannot be rewritten; {USE_PREPARE}"
     return None
 
 
