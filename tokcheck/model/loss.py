@@ -43,11 +43,11 @@ def assign_loss(tokens: Tokens, example: Conversation, spans: list[Span], train_
     masked: list[Span] = []
     if False in wanted:
         if len(spans) != turns:
-            raise SpansUnknownError("the template's generation blocks do not match them one to one")
+            raise SpansUnknownError("the template does not have exactly one generation block for each turn")
         masked = [span for span, keep in zip(spans, wanted, strict=True) if not keep]
         spans = [span for span, keep in zip(spans, wanted, strict=True) if keep]
         if set(masked) & set(spans):
-            raise SpansUnknownError("the template merges one that carries loss with one that does not")
+            raise SpansUnknownError("the template merges a turn that carries loss with one that does not")
     tokens.answers = spans if len(spans) == 1 else _disjoint(spans)
     if True in wanted and not spans:
         raise SpansUnknownError("the template puts none of them in a generation block")

@@ -227,7 +227,8 @@ def _hosted_model(
         raise TokcheckError(f"{target.label} uses a template of its own: leave out --chat-template.")
     if settings.tokenizer and (not target.model or target.offer.encoding):
         raise TokcheckError(
-            f"On {target.label}, --tokenizer is only for a --model whose tokens are estimated."
+            f"On {target.label}, --tokenizer only applies with a --model whose token counts are estimated: "
+            "leave it out."
         )
     named = references(settings)
     if not named:

@@ -92,4 +92,4 @@ def test_embeddings_that_the_adapter_replaces_are_not_judged_by_the_bases(lint):
     adapter(modules_to_save=["embed_tokens"])
     result = lint([ROW], "-m", "lora", "--select", "tokenizer/untrained-token")
     assert result.status != 0
-    assert "merge it to check them" in result.out + result.err
+    assert "merge it into its base model" in result.out + result.err

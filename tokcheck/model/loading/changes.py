@@ -36,8 +36,8 @@ def changed(spec: ModelSpec, changes: ModelChanges) -> ModelSpec:
         tokenizer = replace(describe_tokenizer(live), templates=tokenizer.templates)
         if tokenizer.backend is None:
             raise TokcheckError(
-                f"Tokens cannot be added to the tokenizer of {spec.reference.name} here: "
-                "save it with them, and name that folder in the config."
+                f"tokcheck cannot add tokens to the tokenizer of {spec.reference.name}: "
+                "add them yourself, save the tokenizer, and name that folder in the config."
             )
         if changes.resizes and config.embedding_rows:
             config = replace(config, embedding_rows=max(config.embedding_rows, len(live)))

@@ -50,7 +50,9 @@ class Untrained(Struct, frozen=True):
 def untrained_tokens(model: Model, used: NDArray[np.intp]) -> list[Untrained]:
     """List those of the ids in use that are untrained in the input or the output embeddings."""
     if (adapter := model.base.adapter) and (adapter.trains_embeddings or adapter.adds_tokens):
-        raise WeightsError(f"the adapter {model.name} changes the embeddings, so merge it to check them")
+        raise WeightsError(
+            f"the adapter {model.name} changes the embeddings; merge it into its base model to check them"
+        )
     anchors = np.array([token.id for token in model.base.tokenizer.added_tokens], np.intp)
     found: set[int] = set()
     for matrix in _matrices(model.base.weights_source):

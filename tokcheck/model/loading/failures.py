@@ -29,10 +29,10 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
     elif caused_by(errors.RevisionNotFoundError) or (reference.revision and is_bare_404):
         advice = f'{name} has no revision "{reference.revision}": check --revision.'
     elif "/" not in name and not Path(name).exists() and (is_unknown or caused_by(errors.HFValidationError)):
-        advice = f"{name} is not a folder here, a Hub id or a service's model.{_meant(name)}"
+        advice = f"{name} is not a local folder, a Hub id or a hosted service's model.{_meant(name)}"
     elif is_unknown:
         advice = (
-            f"{name} is not a folder here or a Hub model that you can read: "
+            f"{name} is not a local folder or a Hub model that you can access: "
             "check the spelling, or run `hf auth login` if it is private."
         )
     elif caused_by(errors.HFValidationError):
@@ -43,13 +43,13 @@ def explain_failure(reference: Reference, error: Exception) -> TokcheckError:
             "run once with a network connection, or name a local folder."
         )
     elif "trust_remote_code" in str(error):
-        advice = f"{name} needs to run its own code: read it, then pass --trust-remote-code."
+        advice = f"{name} needs to run its own code: review that code, then pass --trust-remote-code."
     elif is_saved_by_transformers_5(error):
-        advice = f"{name} was saved by transformers 5, and this is version 4: upgrade transformers."
+        advice = f"{name} was saved by transformers 5, but version 4 is installed: upgrade transformers."
     elif reference.is_local and not any(any(Path(name).glob(each)) for each in _TOKENIZER_FILES):
         advice = f"{name} has no tokenizer files; save the tokenizer there too."
     else:
-        advice = f"{name} does not load ({first_line(error)}): check that its files are whole."
+        advice = f"{name} does not load ({first_line(error)}): check that its files are complete."
     return TokcheckError(advice)
 
 
@@ -58,7 +58,7 @@ def _meant(name: str) -> str:
     longer = next((each for each in models if each.startswith(typed.removeprefix("chat"))), None)
     if match := longer or nearest(typed, models, cutoff=0.8):
         return f' Did you mean "{match}"?'
-    return " A Hub id names its owner too, as in openai-community/gpt2."
+    return " A Hub id includes the owner, as in openai-community/gpt2."
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -27,7 +27,7 @@ def describe_processor(reference: Reference, vision: Vision, offline: bool) -> V
         ]
         if own == _ids(processor, text, sizes):
             return Vision(vision.model_type, token)
-        why = "its processor changes more of the text than the images' places"
+        why = "its processor changes the text as well as the image placeholders"
     except Exception as error:  # Each processor has needs and errors of its own.
         why = f"its processor does not load here ({first_line(error)})"
     return Vision(vision.model_type, why_not=why)

@@ -69,7 +69,11 @@ def _resolve_adapter(reference: Reference, adapter: Adapter, offline: bool) -> M
         adapter, facts = replace(adapter, adds_tokens=True), replace(facts, embedding_rows=len(tokenizer))
     if adapter.has_lone_template and (file := find_file(reference, "chat_template.jinja", offline)):
         if described.mistral:
-            raise unusable(reference, "its base's tokenizer is mistral-common's, which takes no template")
+            raise unusable(
+                reference,
+                "its base model uses a mistral-common tokenizer, "
+                "which cannot use the adapter's chat template",
+            )
         described = replace(described, templates={"default": file.read_text(encoding="utf-8")})
     return ModelSpec(reference, described, facts, adapter=adapter)
 
@@ -107,7 +111,9 @@ def load_config(
     generation = read_json(reference, "generation_config.json", offline) if config else {}
     facts = read_config(config, generation, model_kind(config, tokenizer))
     if facts.vision and is_mistral(tokenizer):
-        facts = replace(facts, vision=replace(facts.vision, why_not="mistral-common is given only the text"))
+        facts = replace(
+            facts, vision=replace(facts.vision, why_not="tokcheck passes only the text to mistral-common")
+        )
     elif facts.vision:
         facts = replace(facts, vision=describe_processor(processor or reference, facts.vision, offline))
     return replace(facts, embedder=_embedder(reference, tokenizer, offline)) if config else facts

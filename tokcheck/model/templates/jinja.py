@@ -120,7 +120,7 @@ class JinjaRenderer:
             blocks = self._generation_blocks(messages, variables, text)
             return blocks if len(blocks) == conversation.roles.count("assistant") else _joined(blocks)
         if self.markers is None:
-            raise SpansUnknownError("the template loses or refuses an ordinary conversation")
+            raise SpansUnknownError("the template drops or refuses parts of an ordinary conversation")
         is_answer = [role == "assistant" for role in conversation.roles]
         return find_spans(self._renderer(variables), self.markers, messages, is_answer, text)
 
@@ -134,7 +134,7 @@ class JinjaRenderer:
             marked = Marked(self._template.render(messages, {**variables, BLOCK_MARKS: marks}))
         except RenderError as error:
             raise SpansUnknownError(
-                f"the template refuses marks in its generation blocks ({error})"
+                f"the template fails when tokcheck marks its generation blocks ({error})"
             ) from None
         found = tuple(match[0] for match in marked.matches)
         if marked.plain() != text or found != marks * (len(found) // 2):
@@ -198,7 +198,7 @@ def _messages(conversation: Conversation, habits: MessageHabits) -> list[Message
 def _variables(conversation: Conversation) -> dict[str, Any]:
     kwargs = conversation.template_kwargs
     if kwargs and (option := next(filter(kwargs.get, _CALL_OPTIONS), None)):
-        raise RenderError(f'chat_template_kwargs sets "{option}", which tokcheck does not follow')
+        raise RenderError(f'chat_template_kwargs sets "{option}", which tokcheck does not support')
     return {
         "tools": conversation.tools,
         "add_generation_prompt": conversation.awaits_answer,

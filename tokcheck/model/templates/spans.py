@@ -51,7 +51,9 @@ class Marked:
     def after(self, mark: str) -> int:
         positions = self._positions.get(mark, [])
         if len(positions) != 1:
-            raise SpansUnknownError(f"the template {'repeats' if positions else 'drops'} a turn next to one")
+            raise SpansUnknownError(
+                f"the template {'repeats' if positions else 'drops'} a turn next to an assistant turn"
+            )
         return positions[0]
 
 
@@ -137,7 +139,7 @@ class _Search:
         if index == 0:
             found = self._text.find(header, 0, self._next_mark(0)) if header else -1
             if found < 0:
-                raise SpansUnknownError("the conversation opens with one, and it has no header")
+                raise SpansUnknownError("the conversation opens with an assistant turn that has no header")
             return found + len(header)
 
         anchor, lead = self._lead(index)
@@ -182,7 +184,9 @@ class _Search:
         try:
             prompt = Marked(self._render(messages, True))
         except RenderError as error:
-            raise SpansUnknownError(f"the template refuses the turns before one ({error})") from None
+            raise SpansUnknownError(
+                f"the template refuses the turns that come before an assistant turn ({error})"
+            ) from None
         prompt.after(mark)
         return prompt.matches[-1][0], prompt.text[prompt.matches[-1].end() :]
 
@@ -248,7 +252,7 @@ class _Search:
             return [(start, end)] * turns
         cuts = cuts or cuts_at(markers.end_markers)
         if len(cuts) != turns - 1:
-            raise SpansUnknownError("several come in a row, and cannot be told apart")
+            raise SpansUnknownError("several assistant turns follow each other, and cannot be told apart")
         spans = []
         for cut in cuts:
             closed = self._last_marker_end(start, cut.end()) if markers.closes_last_turn else None

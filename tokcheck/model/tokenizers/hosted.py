@@ -52,12 +52,13 @@ def _stand_in(model: str, load: Callable[[Reference], ModelSpec]) -> TokenizerSp
         tokenizer = load(Reference(STAND_IN)).tokenizer
     except TokcheckError as error:
         raise TokcheckError(
-            f"The tokens of {model} are estimated with the tokenizer of {STAND_IN}, which does not load; "
-            f"--tokenizer names another. {error}"
+            f"The tokens of {model} are estimated with the tokenizer of {STAND_IN}, which does not load. "
+            f"Name another with --tokenizer. {error}"
         ) from None
     if not tokenizer.backend or _DIGITS_IN_THREES not in tokenizer.backend:
         raise TokcheckError(
-            f"The tokenizer of {STAND_IN} has changed: name one to estimate with in --tokenizer."
+            f"The tokenizer of {STAND_IN} has changed: "
+            "use --tokenizer to name another one to estimate tokens with."
         )
     backend = tokenizer.backend.replace(_DIGITS_IN_THREES, _DIGITS_IN_THREES.removesuffix("{1,3}"), 1)
     return replace(tokenizer, backend=backend, special_tokens={}, templates={})
@@ -75,8 +76,8 @@ class TiktokenEngine:
             self._encoding = tiktoken.get_encoding(encoding)
         except Exception as error:  # It downloads the file with requests, whose errors are its own.
             raise TokcheckError(
-                f"tiktoken cannot load {encoding} ({type(error).__name__}). It needs the network once, "
-                "or a folder with the file in TIKTOKEN_CACHE_DIR."
+                f"tiktoken cannot load {encoding} ({type(error).__name__}). Run once with a network "
+                "connection, or set TIKTOKEN_CACHE_DIR to a folder that has the file."
             ) from None
 
     def encode(self, texts: list[str], special: bool) -> Encoded:

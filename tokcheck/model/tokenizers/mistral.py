@@ -44,7 +44,9 @@ class MistralEngine:
         return self.encode(texts, special=True)
 
     def encode_pairs(self, pairs: list[tuple[str, str]]) -> NoReturn:
-        raise TokcheckError("mistral-common encodes no pairs of texts: join them, as in --text '{a} {b}'.")
+        raise TokcheckError(
+            "mistral-common cannot encode a pair of texts: join them, as in --text '{a} {b}'."
+        )
 
     def encode_with_offsets(self, texts: list[str]) -> tuple[Encoded, None]:
         return self.encode(texts, special=False), None
@@ -100,7 +102,7 @@ class MistralRenderer:
 
         options = conversation.template_kwargs or {}
         if other := next((key for key in options if key != "reasoning_effort"), None):
-            raise RenderError(f'chat_template_kwargs sets "{other}", which mistral-common has no use for')
+            raise RenderError(f'chat_template_kwargs sets "{other}", which mistral-common does not support')
         # One mode takes only conversations that end with an answer, and the other only those that await one.
         tokenizer = _load(self._path, "test" if conversation.awaits_answer else "finetuning")
         messages = list(map(_without_media, conversation.messages))
