@@ -50,9 +50,9 @@ def second_columns(view: View, keys: tuple[str, ...], used: RowFormat) -> list[R
     for part, key in _aliases(keys, tuple(view.keys.items()), used):
         if _differs(view, part, key):
             taken = view.keys[part]
-            message = f'Both "{taken}" and "{key}" look like {_CALLED[part]}; tokcheck takes the first'
+            message = f'Both "{taken}" and "{key}" look like {_CALLED[part]}; tokcheck uses the first'
             has_flag = used.task == "sft" and part in MAPPING
-            hint = f"They differ, so choose one with --{part}." if has_flag else None
+            hint = f"Their values differ, so choose one with --{part}." if has_flag else None
             if hint and {spelling(key), spelling(view.keys[part])} == {"answer", "solution"}:
                 hint += " If they are references for a reward, add --task rl."
             return [RowError(Cause.COMPETING, message, (key,), hint=hint)]
@@ -116,7 +116,10 @@ def _left_out(view: View, keys: tuple[str, ...], used: RowFormat) -> list[RowErr
     if used.task == "kto" or used.loss == "stored":
         return []
     if used.task == "sft" and used.loss != "text" and (key := _rejecting_key(view)):
-        message = f'A "KTO" row in a file of "{used.name}" rows: "{key}" is false, yet its answer is learnt'
+        message = (
+            f'This looks like a KTO row in a file of "{used.name}" rows: '
+            f'"{key}" is false, but the answer would still be trained on'
+        )
         return [RowError(Cause.OTHER_SHAPE, message, (key,))]
     is_glued = used.native and view.keys.get("prompt") == "prompt" and not view.options.system
     is_glued = is_glued and all(isinstance(view.get(part), str) for part in ("prompt", *used.columns))
@@ -128,8 +131,8 @@ def _left_out(view: View, keys: tuple[str, ...], used: RowFormat) -> list[RowErr
         return []
     label = view.record.get("label")
     if used.loss == "completion" and label in (0, 1, "0", "1") and not isinstance(label, bool):
-        message = '"label" is not a boolean, so the rows are not read as KTO, and every answer is learnt'
-        hint = "For KTO, write it as true or false. Otherwise rename it."
+        message = '"label" is not a boolean, so the rows are not read as KTO, and every answer is trained on'
+        hint = "For KTO, write the label as true or false. Otherwise rename the column."
         return [RowError(Cause.COMPETING, message, ("label",), hint=hint)]
     errors = _by_name(keys, tuple(view.keys.items()), used)
     return errors and [error for error in errors if _adds_something(view, str(error.path[0]))][:1]
@@ -159,7 +162,7 @@ def _by_name(keys: tuple[str, ...], bound: tuple[tuple[str, str], ...], used: Ro
             breaks_trl = used is COMPLETION and rival is TEXT
             errors.append(RowError(Cause.COMPETING, message, (names[0],), breaks_trl=breaks_trl))
     if used.native and "prompt" in unused:
-        message = f'A stray "prompt" beside "{used.name}" makes TRL look for "completion", and fail'
+        message = f'An extra "prompt" column beside "{used.name}" makes TRL look for "completion", and fail'
         errors.append(RowError(Cause.COMPETING, message, ("prompt",), breaks_trl=True))
 
     has_lettered_choices = {"A", "B"} <= set(unused)
@@ -168,6 +171,6 @@ def _by_name(keys: tuple[str, ...], bound: tuple[tuple[str, str], ...], used: Ro
             added = [each for each in "ABCDE" if each in unused] if key == "A" else [key]
             asking = (taken[part] for part in ("prompt", *ADDITIONS) if part in taken)
             flags = f"{joining('--prompt', [*asking, *added])} --answer {shlex.quote(taken['answer'])}"
-            hint = f"To put it in, use {flags}."
+            hint = f"To include it, use {flags}."
             errors.append(RowError(Cause.COMPETING, f'"{key}" is left out of the prompt', (key,), hint=hint))
     return errors

@@ -17,7 +17,7 @@ class FormatError(Exception):
 
 def wrong_type(path: FieldPath, value: Any, expected: str) -> FormatError:
     written = json.dumps(value, ensure_ascii=False)
-    message = f"Found {json_type(value)} where {expected} belongs"
+    message = f"Expected {expected}, but found {json_type(value)}"
     return FormatError(RowError(Cause.WRONG_TYPE, message, path, excerpt_at(written, 0, len(written))))
 
 

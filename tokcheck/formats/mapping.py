@@ -33,17 +33,18 @@ from tokcheck.io.embedded import parse_structure
 _PATTERN_TOKEN = regex(r"\{\{|\}\}|\\[nt\\]|\{([^{}]+)\}|[{}]")
 _LITERALS = {"{{": "{", "}}": "}", "\\n": "\n", "\\t": "\t", "\\\\": "\\"}
 _STEP = regex(r"[^.\[\]]+")
-_HINT = "Name a column that the rows have. Reach inside one as in meta.turns[0].text."
+_HINT = "Name a column that the rows have. For a nested value, write a path such as meta.turns[0].text."
 
 
 def _missing(flag: str, name: str, holder: Any, path: FieldPath) -> FormatError:
     if not flag:
         message = (
-            f"The row has {listed(map(quoted, holder)) or 'no keys'}, and not {quoted(name)} as the others do"
+            f"The row lacks {quoted(name)}, which the other rows have; "
+            f"it has {listed(map(quoted, holder)) or 'no keys'}"
         )
         return FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint="Add it, or remove the row."))
     where = f" in {format_path(path)}" if path else ""
-    message = f"{flag} names {quoted(name)}, and there is none{where}"
+    message = f"{flag} names {quoted(name)}, but there is no such key{where}"
     parts = [each.strip() for each in re.split("[,+]", name)]
     if isinstance(holder, dict) and len(parts) > 1 and all(find_key(holder, each) for each in parts):
         message += f". To join columns, write {joining(flag, parts)}"
@@ -79,7 +80,8 @@ class ColumnPattern:
                 literals.append("")
             elif token[0] not in _LITERALS:
                 raise TokcheckError(
-                    f"{flag} has a lone {token[0]}: write {{column}}, or double a literal brace"
+                    f"{flag} has an unmatched {token[0]}: "
+                    "write {column}, or double the brace to keep it as text"
                 )
         literals[-1] += written[done:]
         return ColumnPattern(flag, tuple(literals), tuple(columns))
@@ -186,7 +188,8 @@ class ColumnMapping:
         written = {name: getattr(settings, name) for name in MAPPING}
         if written["text"] and any(written[name] for name in ("system", "prompt", "answer")):
             raise TokcheckError(
-                "--text builds a whole row, so it cannot go with --system, --prompt or --answer"
+                "--text gives the whole text of a row, so it cannot be used with --system, "
+                "--prompt or --answer"
             )
         system, prompt, answer, text = (
             ColumnPattern.parse(f"--{name}", each) if each else None for name, each in written.items()

@@ -66,7 +66,7 @@ class Reading:
     def _build_and_note(self, view: View) -> Example:
         for key in self.left_out[:1]:
             message = f"{listed(map(quoted, self.left_out))} would not be trained on"
-            hint = "Choose the columns with --text and --label. A pattern such as '{a} {b}' joins two."
+            hint = "Choose the columns with --text and --label. To join two columns, write --text '{a} {b}'."
             view.errors.append(RowError(Cause.COMPETING, message, (key,), hint=hint))
         return self.build(view)
 
@@ -144,7 +144,7 @@ class FileSample:
 
     def unfit(self, lacking: str, hint: str) -> FormatError:
         """Make the error for a file that lacks what the task needs."""
-        message = f"No column is known to hold {lacking}; the keys are {listed(map(quoted, self.keys))}"
+        message = f"Cannot find a column that holds {lacking}; the keys are {listed(map(quoted, self.keys))}"
         return FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint=hint))
 
 

@@ -143,7 +143,9 @@ class Classification(Task[Labelled]):
         raise CannotFitError("the limit leaves no room for its text")
 
     def split(self, example: Labelled, ruler: Ruler) -> Fitted:
-        raise CannotFitError("a part of a text need not have its label, but --overlong truncate keeps it")
+        raise CannotFitError(
+            "splitting could give a part the wrong label, so use --overlong truncate to keep the row"
+        )
 
 
 def _shares(lengths: list[int], room: int) -> list[int]:

@@ -215,11 +215,11 @@ class Converter:
             return expected, view
         if found := _first_fit(record, self.options):
             if not expected and self.named_task not in (None, found[0].task):
-                message = f'The row has the shape "{found[0].name}", which is for {found[0].task}'
+                message = f'The row has the shape "{found[0].name}", which is for the task {found[0].task}'
                 hint = f"Leave out --task {self.named_task}, or give other data."
                 raise FormatError(RowError(Cause.UNKNOWN_SHAPE, message, hint=hint))
             if expected:
-                message = f'A "{found[0].name}" row in a file of "{expected.name}" rows'
+                message = f'The row has the shape "{found[0].name}", in a file of "{expected.name}" rows'
                 found[1].errors.append(RowError(Cause.OTHER_SHAPE, message))
             return found
         # Nothing fits whole. A format whose columns are there, if only as null, can say what is wrong.
@@ -255,21 +255,23 @@ class Converter:
         if self.suggestion:
             keys, bound = listed(map(quoted, _filled(record))), {}
         if "prompt" in bound and "answer" in row_format.columns.keys() - bound.keys():
-            message = f"A {quoted(bound['prompt'])} with no {quoted(missing[0])}; the keys are {keys}"
+            message = (
+                f"The row has {quoted(bound['prompt'])} but no {quoted(missing[0])}; the keys are {keys}"
+            )
             return RowError(Cause.NO_ANSWER, message)
         if expected and missing and record:
-            message = f"The row has {keys}, and not {quoted(missing[0])} as the others do"
+            message = f"The row lacks {quoted(missing[0])}, which the other rows have; it has {keys}"
             return RowError(Cause.UNKNOWN_SHAPE, message, hint="Add it, or remove the row.")
         hint = self.suggestion and f"Say what to train on, as in {self.suggestion}."
         if hint and self.may_lack_labels:
-            hint = f"If it is a test set with no labels, name the other files without it. Or else s{hint[1:]}"
+            hint = f"If this file is a test set with no labels, leave it out. Otherwise s{hint[1:]}"
         if self.is_headless:
             message = "The table has no header to name its columns"
             is_for_a_task = self.suggestion and ("--task" in self.suggestion or "--label" in self.suggestion)
             return RowError(Cause.UNKNOWN_SHAPE, message, hint=hint if is_for_a_task else _HEADLESS_HINT)
         if not record:
             return RowError(Cause.UNKNOWN_SHAPE, "The row has no keys")
-        message = f"No known shape has the keys {keys}"
+        message = f"Cannot tell what to train on from the columns {keys}"
         for key in list(record)[:50]:
             if (match := nearest(key[:50], _USUAL_NAMES, cutoff=0.85)) and key.lower() not in EVERY_NAME:
                 return RowError(

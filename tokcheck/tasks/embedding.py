@@ -114,7 +114,10 @@ class Embedding(Task[Related]):
         return Fitted([example])
 
     def split(self, example: Related, ruler: Ruler) -> Fitted:
-        raise CannotFitError("a part of a text need not match the anchor, but --overlong truncate keeps it")
+        raise CannotFitError(
+            "splitting could give a part that does not match the anchor, "
+            "so use --overlong truncate to keep the row"
+        )
 
 
 def side_names(example: Related) -> list[str]:

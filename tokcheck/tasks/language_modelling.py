@@ -39,7 +39,7 @@ class LanguageModelling(Task[Document]):
 
 def _parts(text: str, ruler: Ruler, overlap: int) -> Iterator[Example]:
     if ruler.settings.overlong != "split" and is_rendered_chat(text):
-        raise CannotFitError("it is a rendered conversation, whose answer a cut would take")
+        raise CannotFitError("the text is a rendered conversation, and cutting it would remove its answer")
     try:
         for piece in split_text(text, lambda each: ruler.length(Document([], each)), ruler.limit, overlap):
             yield Document([], piece)

@@ -40,13 +40,13 @@ class Pretokenized(Task[Tokenized]):
         return {key: value for key, value in (kept | self.output_columns(example)).items() if key not in own}
 
     def truncate(self, example: Tokenized, ruler: Ruler) -> Fitted:
-        raise CannotFitError("stored ids are never cut")
+        raise CannotFitError("tokcheck does not cut rows that are already tokenized")
 
     split = truncate
 
     def excess(self, example: Tokenized) -> str | None:
         if len(example.ids) > _MAX_IDS:
-            return f"The row has {len(example.ids):,} ids, and at most {_MAX_IDS:,} are checked"
+            return f"The row has {len(example.ids):,} ids, but tokcheck checks at most {_MAX_IDS:,}"
         # Its texts are encoded too, to compare them with the ids.
         tasks: dict[type, Task[Any]] = {Document: LanguageModelling()}
         return next(

@@ -21,7 +21,7 @@ from tokcheck.model.tokenizers.offsets import encode_with_spans
 from tokcheck.tasks.cuts import without_middle
 from tokcheck.tasks.task import CannotFitError, EncodedRow, Encoder, Fitted, Ruler, Task
 
-_OVER_LIMIT_HINT = "Look in the template for a loop or a value that runs away, or shorten the row."
+_OVER_LIMIT_HINT = "Check the template for an endless loop or a value that keeps growing, or shorten the row."
 # A template can make many times as much text as a chunk has, so it is tokenized this much at a time.
 _BATCH_CHARACTERS = 1 << 21
 # With fewer characters than this, a prompt no longer asks anything.
@@ -101,11 +101,15 @@ class ChatSft(Task[Conversation]):
             if taken and following(taken).answer_turns():
                 parts.append(following(taken))
             else:
-                why = "has no answer to learn, and does not fit beside one" if taken else "does not fit alone"
+                why = (
+                    "has no answer to train on, and does not fit together with an exchange that has one"
+                    if taken
+                    else "is over the limit by itself"
+                )
                 left_out.append((example.origin(bounds[at]).turn, f"The exchange that begins here {why}"))
             at += max(taken, 1)
         if not parts:
-            raise CannotFitError("none of its exchanges fits alone")
+            raise CannotFitError("each of its exchanges is over the limit by itself")
         return Fitted(parts, left_out)
 
 
@@ -159,14 +163,17 @@ def _with_images(chat: Conversation, rendered: Rendered, tokens: ImageTokens) ->
     written, sizes = rendered.text.count(tokens.token), _image_sizes(chat)
     if written != (images := len(chat.images or ())) and (images or not any(chat.media_parts())):
         message = (
-            f"The rendered row has {tokens.token} {count(written, 'time')}, for {count(images, 'image')}"
+            f"The rendered row has the image token {tokens.token} {count(written, 'time')}, "
+            f"but the row has {count(images, 'image')}"
         )
         return RowError(Cause.IMAGE_TOKEN_COUNT, message, chat.path)
     try:
         return tokens.expand(rendered, sizes) if sizes else rendered
     except ImageRefusedError as error:
         pixels = listed(f"{width}×{height}" for width, height in sizes)
-        return RowError(Cause.IMAGE_REFUSED, f"The processor refuses {pixels} pixels: {error}", chat.path)
+        return RowError(
+            Cause.IMAGE_REFUSED, f"The processor refuses an image of {pixels} pixels: {error}", chat.path
+        )
 
 
 def _encode_rendered(

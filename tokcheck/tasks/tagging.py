@@ -46,7 +46,10 @@ class Tagging(Task[Tagged]):
         for tags in _label_columns(sample, _TAGS):
             if len(words) == 1 and _are_tagged(sample.values(words[0]), sample.values(tags), sample.is_named):
                 if all(isinstance(each, str) and " " not in each.strip() for each in sample.values(words[0])):
-                    hint = "Leave out --text and --label, and name the column of the sentences `sentence_id`."
+                    hint = (
+                        "Leave out --text and --label, "
+                        "and give the name `sentence_id` to the column that identifies each sentence."
+                    )
                     raise sample.unfit("a sentence, since each row has one word", hint)
                 head = sample.head if sample.model == "tagger" else ()
                 known = KnownClasses(sample.classes.get(tags.columns[0], ()), head)
@@ -132,7 +135,7 @@ def _parts(example: Tagged, ruler: Ruler) -> Iterator[Example]:
         while end in inside:
             end -= 1
         if end <= start:
-            raise CannotFitError("one of its words or entities does not fit alone")
+            raise CannotFitError("one of its words or entities is over the limit by itself")
         words, labels = example.words[start:end], example.labels[start:end]
         yield replace(example, fields=[], words=words, labels=labels, first_word=start)
         start = end

@@ -124,7 +124,10 @@ class Task(Generic[Kind]):
         size = sum(len(utf8(field.text)) for side in example.sides for field in side.fields)
         if size <= self.max_text_bytes:
             return None
-        return f"The row has {size:,} bytes of text, and at most {self.max_text_bytes >> 20} MB are tokenized"
+        return (
+            f"The row has {size:,} bytes of text, "
+            f"but tokcheck tokenizes at most {self.max_text_bytes >> 20} MB"
+        )
 
 
 class Recipe:

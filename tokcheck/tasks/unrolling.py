@@ -24,7 +24,10 @@ def unrolled_excess(chat: Conversation) -> str | None:
     sizes = list(accumulate((len(str(turn)) for turn in chat.messages), initial=len(str(chat.tools))))
     if (size := sum(sizes[at + 1] for at in chat.answer_turns())) <= _MAX_CHARACTERS:
         return None
-    return f"Unrolled, the row has up to {size:,} characters, and at most {_MAX_CHARACTERS:,} are tokenized"
+    return (
+        f"With --unroll, the row has up to {size:,} characters, "
+        f"but tokcheck tokenizes at most {_MAX_CHARACTERS:,}"
+    )
 
 
 def unroll(chat: Conversation, model: Model | None, as_prompt: bool, only_last: bool) -> list[Conversation]:

@@ -79,19 +79,21 @@ class KnownClasses:
         if (number is None and not self.are_numbers) or label in self.stored or label in self.head:
             return None
         if number is None:
-            message = f"The label is {quoted(label)}, and the others are whole numbers"
+            message = f"The label is {quoted(label)}, but the other labels are whole numbers"
             hint = "Correct the label. If it is a class, add --ignore class/invalid-label."
             return RowError(Cause.BAD_LABEL, message, path, hint=hint)
         if number < 0:
             hint = f"{_UNLABELLED} If {number} is a class, add --ignore class/invalid-label."
             return RowError(
-                Cause.BAD_LABEL, f"The label is {number}, and classes count from 0", path, hint=hint
+                Cause.BAD_LABEL, f"The label is {number}, but class numbers start at 0", path, hint=hint
             )
         whose, known = ("the file", self.stored) if self.stored else ("the model", self.head)
         if not known or number < len(known):
             return None
-        message = f"The label is {number}, and {whose} has the classes 0 to {len(known) - 1}"
-        hint = "Correct the label. To train a head with other classes, name the model's base."
+        message = f"The label is {number}, but {whose} has the classes 0 to {len(known) - 1}"
+        hint = (
+            "Correct the label. To train a classifier with different classes, give its base model as --model."
+        )
         return RowError(Cause.BAD_LABEL, message, path, hint=None if self.stored else hint)
 
 
@@ -142,7 +144,7 @@ class ClassColumns(LabelColumns):
             return [require_label(path, value[0] if isinstance(value, list) and len(value) == 1 else value)]
         if self.kind == "flags":
             if not isinstance(value, list):
-                raise _bad_label(path, f"The labels are {json_type(value)}, and the others' are a list")
+                raise _bad_label(path, f"The labels are {json_type(value)}, but the other rows have a list")
             return [str(at) for at, each in enumerate(value) if _flag((*path, at), each)]
         if isinstance(value, str) and value.strip():
             value = BETWEEN_LABELS.split(value.strip())
@@ -173,15 +175,15 @@ def require_label(path: FieldPath, value: Any) -> str:
     if is_blank(value) or value in _NO_LABEL:
         raise _bad_label(path, "The label is blank" if is_blank(value) else f"The label is {quoted(value)}")
     if isinstance(value, list | dict):
-        raise _bad_label(path, f"Found {json_type(value)} where one label belongs")
+        raise _bad_label(path, f"Expected one label, but found {json_type(value)}")
     if isinstance(value, float) and not value.is_integer():
-        raise _bad_label(path, f"The label is {value}, and the others are classes")
+        raise _bad_label(path, f"The label is {value}, but the other labels are classes")
     return label_text(value)
 
 
 def _flag(path: FieldPath, value: Any) -> bool:
     if (flag := _FLAGS.get(require_label(path, value).strip().lower())) is None:
-        raise _bad_label(path, f"The label is {quoted(str(value))}, and not 0 or 1")
+        raise _bad_label(path, f"The label is {quoted(str(value))}, but must be 0 or 1")
     return flag
 
 

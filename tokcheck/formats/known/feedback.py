@@ -161,7 +161,7 @@ def _build_compared(view: View) -> Preference:
     if not isinstance(comparison, dict):
         raise wrong_type(path, comparison, "an object")
     if label not in ("A", "B"):
-        raise wrong_type(view.path("label"), label, '"A" or "B", since a tie prefers neither')
+        raise wrong_type(view.path("label"), label, '"A" or "B" (a tie prefers neither)')
 
     def build(letter: str) -> Conversation:
         chat = Chat(view)

@@ -141,7 +141,7 @@ def listed_answer(view: View, path: FieldPath, value: Any) -> Passage | None:
     # The column stays in the output, since the others are not trained on. In SQuAD, several are normal.
     view.keys = {part: key for part, key in view.keys.items() if part != "answer"}
     if len(set(value)) > 1 and spelling(name) != "answers":
-        message = f"{quoted(name)} holds {len(value):,} answers; tokcheck takes the first"
+        message = f"{quoted(name)} holds {len(value):,} answers; tokcheck uses the first"
         first = shlex.quote(f"{format_path(path)}[0]")
         hint = f"To choose one, add --answer {first}. To train on all, give each a row."
         view.errors.append(RowError(Cause.COMPETING, message, path, hint=hint))

@@ -105,7 +105,7 @@ class PromptColumns(Reading):
         if bool(turns) != self.has_turns and not is_blank(found[1]):
             own, others = ("a conversation", "strings") if turns else ("a string", "conversations")
             view.errors.append(
-                RowError(Cause.OTHER_SHAPE, f"The prompt is {own}, and the others are {others}")
+                RowError(Cause.OTHER_SHAPE, f"The prompt is {own}, but the other prompts are {others}")
             )
         example = self._from_turns(view, *turns) if turns else self._from_text(view)
         # A reward function may read any column, so only those that the prompt replaces are left out.

@@ -73,7 +73,7 @@ class RelatedColumns(Reading):
         ):
             if columns and not found:
                 hint = "Add one, or move the row to a file of its own."
-                message = f"The row has no {what}, and the others do"
+                message = f"The row has no {what}, but the other rows have one"
                 raise FormatError(RowError(Cause.OTHER_SHAPE, message, cell(view, columns[0])[0], hint=hint))
         score = None
         if self.score:

@@ -92,11 +92,15 @@ def _entity(value: Any, path: FieldPath, text: str) -> _Entity:
         raise wrong_type(path, value, "a start, an end and a label")
     start, end, label = parts
     if not 0 <= start < end <= len(text):
-        raise _bad_span(path, f"It runs from {start} to {end}, in a text of {count(len(text), 'character')}")
+        raise _bad_span(
+            path, f"The entity runs from {start} to {end}, in a text of {count(len(text), 'character')}"
+        )
     covered, meant = text[start:end], value.get("text") if isinstance(value, dict) else None
     if not covered.strip() or (isinstance(meant, str) and meant.strip() != covered.strip()):
         raise _bad_span(
-            path, f"Its offsets give {quoted(covered)}" + f", and not {quoted(meant or '')}" * bool(meant)
+            path,
+            f"The entity's offsets select {quoted(covered)}"
+            + f" instead of {quoted(meant or '')}" * bool(meant),
         )
     return _Entity(start, end, require_label(path, label), path)
 
