@@ -169,7 +169,7 @@ def test_a_file_that_a_node_lacks_is_no_finding(on_ray):
     # The driver and the nodes share a disk here, so the driver is kept from seeing that the file is gone.
     unseen = "import tokcheck.engine.planning as planning; planning.require_unchanged = list\n"
     status, out, err, _ = on_ray("lint", *PATHS, "-j", 1, before=unseen + remove)
-    assert (status, out, err.startswith("error: A Ray node lacks c.parquet")) == (2, "", True), err
+    assert (status, out, err.startswith("error: A Ray node has no c.parquet")) == (2, "", True), err
 
 
 def test_without_ray_or_a_cluster_it_says_what_to_do(tokcheck):

@@ -32,5 +32,8 @@ def unseen_weights(plan: Plan) -> Iterator[Skipped]:
         for each in job.collectors:
             deployment = each.deployment if isinstance(each, ServedPrompts) else None
             if deployment and deployment.modelfile and not (deployment.gguf or deployment.folder):
-                reason = f"{deployment.path} is FROM {deployment.modelfile.origin}, which is no file here"
+                reason = (
+                    f"the FROM line of {deployment.path} names {deployment.modelfile.origin}, "
+                    "which is not a local file or folder"
+                )
                 yield from [Skipped(_VOCABULARY, reason)] * (_VOCABULARY in job.reported)

@@ -268,13 +268,15 @@ def _check_cost_settings(context: FileContext) -> None:
     """Refuse settings that cannot be priced, before any row is read."""
     settings = context.settings
     if settings.run.budget is not None and not context.model:
-        raise TokcheckError(f"--budget needs tokens to be counted. {context.how_to_name_a_model}")
+        raise TokcheckError(f"--budget needs a model to count tokens with. {context.how_to_name_a_model}")
     if (
         (settings.run.gpu or settings.run.price_per_hour is not None)
         and chosen_gpu(settings.run)
         and context.target.service
     ):
-        raise TokcheckError(f"--gpu is for training on your own machines, and not on {context.target.label}.")
+        raise TokcheckError(
+            f"--gpu prices training on your own machines, not on {context.target.label}: leave it out."
+        )
     if (settings.run.input_price is None) != (
         settings.run.output_price is None
     ) and not context.target.offer.inference:
@@ -361,7 +363,10 @@ def _converter(source: Source, context: FileContext, sample: list[Row], infers: 
         converter = replace(converter, reading=EveryText(), name=EveryText().name, suggestion=None)
     has_no_turns = converter.row_format and converter.row_format.loss in ("text", "stored")
     if settings.system and (has_no_turns or not task_named(converter.task or "sft").writes_answers):
-        raise TokcheckError(f"{source.path} is read as {converter.name}, which has no place for --system.")
+        raise TokcheckError(
+            f"{source.path} is read as {converter.name}, which cannot hold a system prompt: "
+            "leave out --system."
+        )
     if (
         converter.suggestion
         and "--answer" not in converter.suggestion

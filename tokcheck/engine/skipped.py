@@ -46,9 +46,9 @@ def unread_prompts(held_out: list[FileFacts]) -> Iterator[Skipped]:
                 keys = (key for row in first_rows(file.source)[:1] for key in row.record or ())
                 columns = listed(map(quoted, keys)) or "unknown"
                 raise TokcheckError(
-                    f"--eval cannot be checked: {reason}, whose columns are {columns}. Name the question's "
-                    'column in the config, as prompt = "NAME" in an [[overrides]] for this path. '
-                    "A table needs a header."
+                    f"--eval cannot be checked: {reason}, whose columns are {columns}. To name the column "
+                    'that holds the question, put prompt = "NAME" in the config, '
+                    "in an [[overrides]] for this path. If the file is a table with no header, add one."
                 )
             yield Skipped("dataset/leakage", reason)
 
@@ -60,7 +60,7 @@ def uncounted(files: list[FileFacts]) -> Iterator[Skipped]:
         traits = file.total(Traits)
         if traits.with_addresses:
             which = f"{count(traits.with_addresses, 'row')} of {storable(file.source.path)}"
-            reason = f"addresses are never fetched, so the images of {which} were not opened"
+            reason = f"tokcheck does not download images from URLs, so the images of {which} were not opened"
             yield from (Skipped(rule, reason) for rule in _IMAGE_RULES if rule in file.job.reported)
         if traits.uncounted and (model := file.context.model):
             why = model.config.vision and model.config.vision.why_not
@@ -83,7 +83,7 @@ def _why_not_as_trainer(context: FileContext) -> str | None:
     model, dataset = context.model, context.dataset
     if model and dataset and dataset.format != "model's" and context.is_rewritten and not model.templates:
         return (
-            f"the model has no chat template to take the place of {dataset.trainer}'s: give --chat-template"
+            f"the model has no chat template to use instead of {dataset.trainer}'s own: give --chat-template"
         )
     return context.recipe.why_not(model) if model and context.recipe else None
 

@@ -128,8 +128,8 @@ class Configuration:
             self._listing = list(filter(None, [self.file_for(Path("data"))]))
             return list(paths)
         raise TokcheckError(
-            "Name the data, such as data.jsonl. Or list it under `paths` in tokcheck.toml, "
-            "which `tokcheck init` writes."
+            "Name the data to read, such as data.jsonl. "
+            "Or list it under `paths` in tokcheck.toml, which `tokcheck init` writes."
         )
 
     @property
@@ -272,7 +272,9 @@ def _layered(lower: Values, upper: Values) -> Values:
 
 def _row_ignores(rows: Any, values: Values, file: Path) -> tuple[RowIgnore, ...]:
     if values.keys() != {"ignore"}:
-        raise TokcheckError(f'{_shown(file)}: an override with "rows" takes "ignore", and nothing else.')
+        raise TokcheckError(
+            f'{_shown(file)}: an override with "rows" must set "ignore", and can set nothing else.'
+        )
     ignores = []
     for each in rows if isinstance(rows, list) else [rows]:
         span = re.fullmatch(r"([1-9]\d{0,17})(?:-(\d{1,18}))?", str(each))
@@ -302,7 +304,9 @@ def _read_table(file: Path) -> Values | None:
 def _without_version(table: Values, file: Path) -> Values:
     version = table.pop("version", VERSION)
     if type(version) is not int or version < 1:
-        raise TokcheckError(f"{_shown(file)}: version is that of the config's format, so write {VERSION}.")
+        raise TokcheckError(
+            f'{_shown(file)}: "version" is the version of the config format, so write {VERSION}.'
+        )
     if version > VERSION:
         raise TokcheckError(f"{_shown(file)} has version {version} of the config's format: upgrade tokcheck.")
     return table

@@ -28,7 +28,7 @@ def run_settings(by_path: Mapping[str, RunSettings]) -> RunSettings:
         if name == "baseline" and len(set(given)) > 1:
             raise TokcheckError(
                 f"The files' configs name different baselines ({listed(sorted(set(given)))}): "
-                "check them apart, or give --baseline."
+                "check the files separately, or give --baseline."
             )
         if name == "fail_on":
             common[name] = min(values, key=_STRICTEST_FIRST.index)

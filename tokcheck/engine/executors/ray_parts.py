@@ -66,7 +66,7 @@ def process_on_cluster(plan: Plan) -> Generator[ChunkResult | LatePart, None, No
 
 def _read_otherwise(source: Source) -> TokcheckError:
     return TokcheckError(
-        f"Ray's nodes did not read the same from {source.path}: it changed, or a read failed."
+        f"Ray's nodes read different data from {source.path}: the file changed, or a read failed."
     )
 
 
@@ -103,6 +103,6 @@ def _require_the_same(source: Source) -> None:
         return
     if sum(path.stat().st_size for path in map(Path, source.files) if path.is_file()) != source.stream.size:
         raise TokcheckError(
-            f"A Ray node lacks {source.stream.file}, or has another file there: "
+            f"A Ray node has no {source.stream.file}, or has a different file at that path: "
             "put the data on storage that every node shares, or give its URL."
         )
