@@ -147,4 +147,4 @@ def test_a_large_group_of_near_duplicates_stays_whole_while_the_size_can_be_met(
 def test_rows_that_all_follow_one_template_are_divided_with_a_notice(tokcheck):
     rows = [{"text": f"{sentence(0, 40)} {n} {sentence(1, 40)}"} for n in range(60)]
     result = tokcheck("prepare", write("data.jsonl", rows), "-o", "out", "--test-size", 6)
-    assert ("54 train, 6 test" in result.out, "60 rows follow a few templates" in result.err) == (True, True)
+    assert ("54 train, 6 test" in result.out, "60 rows follow a few text" in result.err) == (True, True)

@@ -130,7 +130,7 @@ def test_a_source_that_is_too_small_is_refused_with_what_is_possible(mixed):
     flags = *MODEL, "--mix", "50,30,20"
     refusal = mixed(*flags, "--tokens", "20K", status=1)
     assert refusal.startswith("talk.csv has")
-    most, repeats = re.search(r"--tokens (\d+); or add --max-repeats (\d+)", refusal).groups()
+    most, repeats = re.search(r"--tokens (\d+), or add --max-repeats (\d+)", refusal).groups()
     assert sum(measured(mixed(*flags, "--tokens", most)[0])) == int(most)
     assert mixed(*flags, "--tokens", "20K", "--max-repeats", int(repeats) - 1, status=1)
     assert mixed(*flags, "--tokens", "20K", "--max-repeats", repeats)
@@ -194,11 +194,11 @@ def test_the_config_gives_shares_by_path(mixed):
         ((*MODEL, "--mix", "0,0,0"), "no share above 0"),
         (("--mix", "1,1,1"), "--mix-by rows"),
         (("--tokens", "1M"), "add --model"),
-        ((*MODEL, "--tokens", "1M", "--rows", 5), "give one"),
+        ((*MODEL, "--tokens", "1M", "--rows", 5), "give only one"),
         ((*MODEL, "--tokens", "lots"), "such as 5000"),
         (("--packing",), "without --model"),
-        ((*MODEL, "--packing", "--columns", "text"), "only ids can be packed"),
-        ((*MODEL, "--packing", "--target", "mlx"), "only ids can be packed"),
+        ((*MODEL, "--packing", "--columns", "text"), "only token ids can be packed"),
+        ((*MODEL, "--packing", "--target", "mlx"), "only token ids can be packed"),
     ],
 )
 def test_settings_that_cannot_be_met(mixed, flags, cause):

@@ -126,7 +126,9 @@ def _shorten(row: Row, job: FileJob, violations: Violations) -> _Fate | None:
     if (how := context.settings.overlong or task.overlong) == "drop":
         return None
     if has_media(row) or (task.writes_answers and has_offsets(other_cells(row.record, example))):
-        raise CannotFitError("a cut would leave its media or offsets pointing at nothing")
+        raise CannotFitError(
+            "it cannot be cut, since its media or character offsets would no longer match its text"
+        )
     fitted = (task.split if how == "split" else task.truncate)(example, ruler)
     left_out = [Reason("length/too-long", why, storable(format_path(path))) for path, why in fitted.left_out]
     examples = [each for part in fitted.parts for each in task.expand(part)]

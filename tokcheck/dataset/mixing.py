@@ -36,7 +36,7 @@ def plan_mix(plan: Plan) -> Mix | None:
     if not settings.samples:
         return None
     if settings.tokens and settings.rows:
-        raise TokcheckError("--tokens and --rows are two sizes for one sample: give one.")
+        raise TokcheckError("--tokens and --rows both set the size of the sample: give only one.")
     has_loss = plan.task.has_token_loss and not context.is_encoder
     usual: MixUnit = "supervised" if has_loss else "tokens"
     if settings.mix_by == "supervised" and not has_loss:
@@ -71,7 +71,8 @@ def _pools(plan: Plan) -> list[Pool]:
         raise TokcheckError(f"`mix` has no share for {listed(lacking)}: add one, which may be 0.")
     if unused := [key for key in mix if key not in owners]:
         raise TokcheckError(
-            f"`mix` has a share for {listed(unused)}, which is not among the paths that are read."
+            f"`mix` has a share for {listed(unused)}, which is not among the input paths: "
+            "correct the path, or remove the share."
         )
     if not (total := sum(mix.values())):
         raise TokcheckError("--mix has no share above 0.")

@@ -29,7 +29,7 @@ def writes_packed(plan: Plan) -> bool:
     elif model.config.kind != "causal":
         obstacle = f"{model.name} is not a causal language model"
     elif not context.export.writes_ids:
-        obstacle = f"{context.target.label} gets text here, and only ids can be packed"
+        obstacle = f"the output for {context.target.label} holds text, and only token ids can be packed"
     if obstacle:
         raise TokcheckError(f"The rows cannot be packed, since {obstacle}: leave out --packing.")
     return True

@@ -117,7 +117,7 @@ def read_ids(spills: list[Spill], starts: NDArray[np.int64], lengths: NDArray[np
                 file.seek(pairs.strides[0] * int(starts[at]))
                 wanted = pairs[places[at] : places[at + 1]]
                 if len(wanted) and file.readinto(wanted.data) != wanted.nbytes:
-                    raise OSError(errno.EIO, "a scratch file is cut short")
+                    raise OSError(errno.EIO, "a temporary file is truncated")
     return pairs
 
 

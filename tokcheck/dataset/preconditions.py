@@ -27,7 +27,8 @@ def _check_unrolling(plan: Plan) -> None:
         return
     if plan.task.name != "sft":
         raise TokcheckError(
-            f"--unroll is for the conversations of sft, and these rows are for {plan.task.name}."
+            f"--unroll only applies to sft conversations, and these rows are for {plan.task.name}: "
+            "leave it out."
         )
     if context.target.upload and "weights" not in context.target.upload.takes:
         raise TokcheckError(
@@ -40,18 +41,21 @@ def _check_one_dataset(plan: Plan) -> None:
     by_method = {job.context.task.method: job.source.path for job in known}
     if len(by_method) > 1:
         uses = " and ".join(f"{path} is for {method}" for method, path in by_method.items())
-        unlabelled = " Leave out a test set that has no labels." * any(job.converter.reading for job in known)
+        unlabelled = " If one file is a test set with no labels, leave it out." * any(
+            job.converter.reading for job in known
+        )
         raise TokcheckError(
-            f"No one trainer takes these rows together, since {uses}: prepare them apart.{unlabelled}"
+            f"These files need different trainers, since {uses}: prepare them separately.{unlabelled}"
         )
     if len({(job.context.model, job.context.target.name) for job in plan.checked}) > 1:
         raise TokcheckError(
-            "The files are configured for different models or targets: prepare them apart, or give --model."
+            "The files are configured for different models or targets: "
+            "prepare them separately, or give --model."
         )
     if len(by_shape := {job.converter.name: job.source.path for job in known if job.converter.reading}) > 1:
         shapes = " and ".join(f"{path} is read as {shape}" for shape, path in by_shape.items())
         raise TokcheckError(
-            f"These rows would not have the same columns, since {shapes}: prepare them apart."
+            f"These files would not have the same columns, since {shapes}: prepare them separately."
         )
 
 
@@ -60,7 +64,8 @@ def _check_one_kind(plan: Plan) -> None:
     context = plan.context
     if context.export.has_provenance_file and context.is_encoder:
         raise TokcheckError(
-            f"For {context.target.label}, the model must be one that writes text: leave out --target."
+            f"tokcheck prepares data for {context.target.label} only with a model that generates text: "
+            "leave out --target."
         )
     if context.target.name != "mlx":
         return
@@ -68,10 +73,12 @@ def _check_one_kind(plan: Plan) -> None:
         job.converter.row_format.loss: job.source.path for job in plan.checked if job.converter.row_format
     }
     if "stored" in kinds:
-        raise TokcheckError(f"mlx-lm takes no token ids, and {kinds['stored']} has them.")
+        raise TokcheckError(
+            f"mlx-lm cannot train on token ids, and {kinds['stored']} holds token ids: use the original text."
+        )
     if "text" in kinds and len(kinds) > 1:
         raise TokcheckError(
-            f"mlx-lm takes no plain text beside conversations: prepare {kinds['text']} apart."
+            f"mlx-lm cannot mix plain text with conversations: prepare {kinds['text']} separately."
         )
 
 
@@ -79,12 +86,12 @@ def _check_splits(plan: Plan) -> None:
     if doubtful := [job.source.path for job in plan.checked if job.source.may_be_held_out]:
         raise TokcheckError(
             f"{listed(doubtful, 3)} may be held-out data, which must not be trained on. "
-            f"--eval {shlex.quote(doubtful[0])} holds it out, and {MERGE_ADVICE}."
+            f"Add --eval {shlex.quote(doubtful[0])} to hold it out, or {MERGE_ADVICE}."
         )
     if plan.settings.test_size and len(splits := dict.fromkeys(file_splits(plan))) > 1:
         raise TokcheckError(
-            f"The data has the splits {listed(splits)}. To divide one anew, name it alone or with --split; "
-            "to divide all of it, add --merge-splits."
+            f"The data already has the splits {listed(splits)}. To apply --test-size to one split, "
+            "name only its file or add --split. To apply it to all of the data, add --merge-splits."
         )
 
 
@@ -96,5 +103,5 @@ def _check_cuts(plan: Plan) -> None:
             raise TokcheckError(f"Rows cannot be cut without a limit in tokens: add {lacking}.")
         if context.limit and 2 * own.overlap > context.limit:
             raise TokcheckError(
-                f"--overlap may be at most half of the limit, so {context.limit // 2:,} here."
+                f"--overlap can be at most half of the limit: use {context.limit // 2:,} or less."
             )

@@ -135,7 +135,7 @@ def _shortage(mix: Mix, supplies: list[_Supply], taken: list[int], most: float) 
     has = count(short.size, UNIT_NAMES[mix.share_unit])
     return (
         f"{short.pool.name} has {has} to train on, which is too few{share}. "
-        f"The most that is possible is {flag} {_spent(supplies, most)}; or add --max-repeats {repeats}"
+        f"Use at most {flag} {_spent(supplies, most)}, or add --max-repeats {repeats} to repeat rows"
     )
 
 

@@ -17,7 +17,7 @@ from tokcheck.engine.plan import Plan
 from tokcheck.engine.run import RunResult
 from tokcheck.io.sources.split_names import SPLITS, TRAIN, is_held_out, split_name
 
-MERGE_ADVICE = "--merge-splits trains on all of it"
+MERGE_ADVICE = "add --merge-splits to train on all of the data"
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,9 @@ def divide(index: RowIndex, run: RunResult, observer: Observer, test_size: str |
         return Division(index, is_unmet=True)
     if held.templated:
         observer.notice(
-            f"{count(held.templated, 'row')} follow a few templates, and are too many to keep on one side. "
-            "The test split measures those templates, and not new wording."
+            f"{count(held.templated, 'row')} follow a few text templates, "
+            "and are too many to keep in one split. The test split therefore measures how well "
+            "the model learns those templates, not how it handles new wording."
         )
     return Division(index.moving(held.is_test, "test"))
 
@@ -90,7 +91,7 @@ def divide_by_column(index: RowIndex, settings: RunSettings) -> Division | None:
         return None
     marked = f"a column marks rows as {listed(held)}"
     if TRAIN not in present or ("" in present and not is_sure.any()):
-        return Division(index, f"{marked}: move those to a file for --eval; or {MERGE_ADVICE}")
+        return Division(index, f"{marked}: move those rows to a file for --eval, or {MERGE_ADVICE}")
     if settings.test_size:
         return Division(index, f"{marked}: leave out --test-size, or add --merge-splits")
     for split in held:

@@ -80,9 +80,11 @@ class Rewrite(ExitStack):
             seal(self._draft)
             seal(self._rejects_draft)
         except DamagedError as error:
-            raise CannotRewriteError(f"{error}, and what lies beyond would be lost") from None
+            raise CannotRewriteError(f"{error}, and the rest of the file would be lost") from None
         except UnicodeError:
-            raise CannotRewriteError(f"not all of it would survive the way from {codec} and back") from None
+            raise CannotRewriteError(
+                f"converting it from {codec} and back would change some of its characters"
+            ) from None
         except OSError as error:
             raise TokcheckError(
                 f"Cannot write {self.path}: {os_cause(error)}. No file was changed."
