@@ -169,13 +169,13 @@ def test_prepare_raises_when_it_has_no_dataset_and_keeps_one_only_when_asked():
         ("gone.jsonl", {}, api.TokcheckError, "Cannot read gone.jsonl"),
         (None, {}, api.TokcheckError, "Name the data"),
         (3, {}, api.TokcheckError, "data of type int"),
-        (["Owls hunt.", "So do cats."], {}, api.TokcheckError, "Give each text as"),
-        ([pd.DataFrame(GOOD), GOOD[0]], {}, api.TokcheckError, "a table among its rows"),
+        (["Owls hunt.", "So do cats."], {}, api.TokcheckError, "pass each one as"),
+        ([pd.DataFrame(GOOD), GOOD[0]], {}, api.TokcheckError, "mixes rows and tables"),
         (GOOD, {"format": "sarif"}, TypeError, "report.render"),
         (GOOD[0], {}, api.TokcheckError, "list of dicts"),
         (GOOD, {"max_lenght": 9}, TypeError, 'Did you mean "max_length"'),
         (GOOD, {"max_length": "long"}, api.TokcheckError, "max_length cannot be"),
-        (GOOD, {"model": 3}, api.TokcheckError, "must be a name or a tokenizer"),
+        (GOOD, {"model": 3}, api.TokcheckError, "a name or a transformers tokenizer"),
     ],
 )
 @pytest.mark.parametrize("function", ["lint", "prepare"])

@@ -46,7 +46,10 @@ def parse_call(
             value = [*first, *value] if first and _is_path(first[0]) else chain(first, value)
         is_several = isinstance(value, list | tuple) and value and all(map(_is_path, value))
         if is_several and all(" " in os.fspath(each) and not os.path.lexists(each) for each in value[:20]):
-            raise TokcheckError('A list of strings is taken for paths. Give each text as {"text": ...}.')
+            raise TokcheckError(
+                "A list of strings is read as a list of paths. "
+                'To check texts, pass each one as {"text": ...}.'
+            )
         if is_several or _is_path(value):
             return [os.fspath(path) for path in (value if is_several else [value])]
         if (
@@ -121,8 +124,8 @@ def _live_parts(flags: dict[str, Any]) -> tuple[LiveModels, tuple[Skipped, ...]]
         model is None or isinstance(model, str) or hasattr(model, "config")
     ):
         raise TokcheckError(
-            "`model` must be a name or a tokenizer of transformers; or a name or a model of transformers, "
-            "with its tokenizer as `tokenizer`."
+            "Pass `model` as a name or a transformers tokenizer. "
+            "Or pass it as a name or a transformers model, and pass the tokenizer as `tokenizer`."
         )
     unchecked: tuple[Skipped, ...] = ()
     if isinstance(model, str):

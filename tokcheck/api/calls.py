@@ -98,7 +98,7 @@ def prepare(
         export = export_for(target := target_for(own), own)
         if not export.is_dataset or export.format != "arrow":
             raise TokcheckError(
-                f"{target.label} takes a file, and not a Dataset: `tokcheck prepare` writes it."
+                f"{target.label} needs a file, not a Dataset: run `tokcheck prepare` to write one."
             )
         folder, fixes = Path(output or scratch / "prepared"), fixes_for(unsafe) if fix else frozenset()
         outcome = preparing.prepare(paths, configuration, observer, folder, fixes, overwrite, inputs)

@@ -58,7 +58,9 @@ def diff(
     """
     apart = {name: value for name in OLD_SETTINGS if (value := settings.pop(f"old_{name}", None)) is not None}
     if (new is None) != bool(against) and (against or not apart):
-        raise TokcheckError("Give two versions, or one with `against` or `old_model`.")
+        raise TokcheckError(
+            "Give two versions of the data to compare, or one version with `against` or `old_model`."
+        )
     unset = dict.fromkeys(("revision", "tokenizer") if "model" in apart else ())
     with library_call(progress) as (scratch, observer):
         versions = []
