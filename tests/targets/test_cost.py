@@ -389,7 +389,7 @@ def test_the_budget_fails_lint_and_holds_prepare_to_what_it_writes(tokcheck):
         False,
     )
     assert tokcheck("prepare", *flags, "-o", "out", "--budget", 1).status == 0
-    assert "--budget needs tokens" in tokcheck("lint", "data.jsonl", "--budget", 1).err
+    assert "--budget needs a model" in tokcheck("lint", "data.jsonl", "--budget", 1).err
 
 
 def test_the_summary_always_has_an_estimate_and_names_its_assumption(tokcheck):

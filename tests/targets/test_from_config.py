@@ -319,7 +319,7 @@ def test_axolotls_alpaca_passes_with_an_input_and_reports_a_column_that_it_leave
     (finding,) = job(config, [row | {"system": "In French."} for row in rows], "--select", "target").json[
         "findings"
     ]
-    assert 'is not told of "system"' in finding["message"]
+    assert 'ignores "system"' in finding["message"]
 
 
 def test_a_flag_that_the_trainer_has_no_setting_for_is_refused(job):

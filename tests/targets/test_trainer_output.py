@@ -109,7 +109,7 @@ def test_a_mask_that_prepare_would_not_follow_stops_it(tokcheck):
         (ROWS[0], ["--target", "axolotl"], "add --model"),
         (ROWS[0], ["--target", "llamafactory", *MODEL, "--columns", "text"], "leave out --columns"),
         (ROWS[0], ["--target", "mlx", "--output-format", "arrow"], "the format is jsonl"),
-        ({"input_ids": [5, 6]}, ["--target", "mlx"], "takes no token ids"),
+        ({"input_ids": [5, 6]}, ["--target", "mlx"], "cannot train on token ids"),
         ({"prompt": "A", "chosen": " b", "rejected": " c"}, ["--target", "axolotl", *MODEL], "only sft"),
     ],
 )
@@ -177,5 +177,5 @@ def test_mlx_keeps_its_three_files_apart(tokcheck):
 def test_python_prepares_from_a_config():
     dataset, _ = library.prepare(from_config=axolotl_config(ROWS, {"type": "chat_template"}))
     assert (len(dataset), dataset.column_names) == (6, ["input_ids", "attention_mask", "labels"])
-    with pytest.raises(library.TokcheckError, match="takes a file"):
+    with pytest.raises(library.TokcheckError, match="needs a file"):
         library.prepare(ROWS, model=INSTRUCT, target="mlx")

@@ -42,7 +42,7 @@ def target_for(settings: FileSettings) -> Target:
     target = _load(name, settings)
     if target.service and target.is_closed and settings.model and not target.model:
         model, models = settings.model, target.service.models
-        advice = did_you_mean(model, models) or " A Hub id names its owner too." * (not settings.target)
+        advice = did_you_mean(model, models) or " A Hub id includes the owner." * (not settings.target)
         raise TokcheckError(
             f'{target.label} has no model "{model}": choose from {", ".join(models)}.{advice}'
         )
@@ -109,7 +109,10 @@ def _load(name: str, settings: FileSettings) -> Target:
     offers = target.service.models if target.service else {}
     for model, offer in offers.items():
         if offer.upload and target.service and offer.upload not in target.service.uploads:
-            raise TokcheckError(f'The config gives {model} the upload "{offer.upload}", which {name} lacks.')
+            raise TokcheckError(
+                f'The config sets upload = "{offer.upload}" for {model}, '
+                f"but {name} has no upload of that name."
+            )
     return replace(target, name=name, model=_offered(settings.model, offers) if settings.model else None)
 
 

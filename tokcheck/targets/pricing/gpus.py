@@ -147,18 +147,19 @@ def _method(
     active = f", {magnitude(size.parameters - size.idle)} of them active," if size.idle else ""
     worst, best = _use(gpu)
     worst *= 1 if settings.packing else _UNPACKED
-    padding = f"padding batches of {settings.batch_size} adds {growth - 1:.0%} tokens"
+    padding = f"padding batches of {settings.batch_size} adds {growth - 1:.0%} more tokens"
     padding += "; --packing avoids it" * work.has_listed_prices
     generating = (
         f"{work.generation_note}: shorter ones cost less, but writing them is far slower than training"
     )
     return [
-        f"{METHODS[work.tuning]} of {magnitude(size.parameters)} parameters{active} by {size.source}: "
-        f"{per_parameter} FLOPs for each and token, and attention at these lengths",
-        f"{worst:.0%} to {best:.0%} of peak speed, as in published runs; this project measured none",
+        f"{METHODS[work.tuning]} of {magnitude(size.parameters)} parameters{active} according to "
+        f"{size.source}: {per_parameter} FLOPs per parameter per token, plus attention at these lengths",
+        f"the GPU runs at {worst:.0%} to {best:.0%} of its peak speed, as in published runs; "
+        "tokcheck has not measured this",
         "rows are packed" if settings.packing else padding,
         *[generating] * bool(work.generations),
-        *["one epoch: give --epochs"] * (not settings.epochs),
+        *["one epoch, unless you give --epochs"] * (not settings.epochs),
         *["a model this small rarely keeps a GPU busy, so expect the slow end or worse"]
         * (size.parameters < _SMALL_MODEL),
         "start-up, evaluation and saving take extra time",

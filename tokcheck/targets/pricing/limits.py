@@ -89,11 +89,11 @@ def _recommend(candidates: list[Candidate], rows: int) -> tuple[int, str]:
     mend = "`prepare --overlong truncate` may make them fit"
     if enough is None:
         cut = f"{count(largest.rows_cut, 'row')} ({largest.rows_cut / rows:.1%})"
-        return largest.max_length, f"it is the most that the model takes, and still cuts {cut}; {mend}"
+        return largest.max_length, f"it is the most that the model allows, and still cuts {cut}; {mend}"
     if not largest.rows_cut and largest.max_length <= 2 * enough.max_length:
         return largest.max_length, "it is the smallest of these that cuts no row"
-    more = f"keeping them takes {largest.max_length:,}"
+    more = f"keeping every row whole needs {largest.max_length:,}"
     if largest.rows_cut:
-        more = "no limit that the model takes keeps them all"
+        more = "no limit that the model allows keeps every row whole"
     cut = f"{count(enough.rows_cut, 'row')} ({enough.rows_cut / rows:.2%})"
     return enough.max_length, f"it cuts only {cut}, and {more}; {mend}"

@@ -30,7 +30,7 @@ def service_estimate(target: Target, work: Workload, settings: FileSettings) -> 
     estimate = unpriced_estimate(target.name, label, tokens, epochs, work.is_estimate, work.count_range)
     assume = estimate.assumptions.append
     if service.uploads and (work.method == "KTO" or (work.is_pairs and not offer.takes_pairs)):
-        assume(f"it is not known to take {work.method} rows, so this only prices their tokens")
+        assume(f"the service is not known to accept {work.method} rows, so this only prices their tokens")
     _set_price(estimate, service, offer, work, settings)
     estimate.assumptions += (*how, *_terms(target, service, epochs, settings), *offer.notes, *service.notes)
     if name and not target.model:
@@ -68,9 +68,11 @@ def _epoch_tokens(
     how = [f"rows are cut at {cut_at:,} tokens"] if cut_at and (work.lengths >= cut_at).any() else []
     if work.is_estimate:
         low, high = work.count_range
-        how.append(f"the service counts {low:g} to {high:g} times the tokens that were estimated")
+        how.append(f"the service counts {low:g} to {high:g} times as many tokens as tokcheck estimates")
     if added := billing.message_tokens:
-        how.append(f"a message adds {added} tokens and its role, and a row {billing.example_tokens}")
+        how.append(
+            f"each message adds {added} tokens plus its role, and each row adds {billing.example_tokens}"
+        )
     if work.is_pairs:
         how.append("both answers of a pair are billed, each with the prompt")
     if work.generations:

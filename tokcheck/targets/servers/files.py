@@ -41,9 +41,9 @@ def serving_files(model: Model, endings: list[str], has_tools: bool) -> ServingF
         config["stop_strings"] = spelt
     texts = {CHAT_TEMPLATE: source, GENERATION_CONFIG: json.dumps(config, indent=2) + "\n"}
     if has_tools:
-        return ServingFiles(texts, stops, "Ollama writes tools and their calls in a form of its own")
+        return ServingFiles(texts, stops, "Ollama formats tools and tool calls in its own way")
     if (template := _go_template(model)) is None or '"""' in template:
-        return ServingFiles(texts, stops, "this template has no equal in Ollama's language")
+        return ServingFiles(texts, stops, "this template has no equivalent in Ollama's template language")
     lines = ["# Put the path of your own GGUF file here.", "FROM ./model.gguf", f'TEMPLATE """{template}"""']
     lines += (f'PARAMETER stop "{each}"' for each in stops)
     return ServingFiles(texts | {MODELFILE: "\n".join(lines) + "\n"}, stops, None)

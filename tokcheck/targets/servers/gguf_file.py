@@ -63,9 +63,9 @@ def _read(path: Path) -> GgufFile:
         if "tokenizer.ggml.tokens" in values:
             return _described(values)
     except (ValueError, LookupError, TypeError, OverflowError, MemoryError) as error:
-        raise TokcheckError(f"{path} is not a whole GGUF file ({first_line(error)}).") from None
+        raise TokcheckError(f"{path} is not a complete GGUF file ({first_line(error)}).") from None
     raise TokcheckError(
-        f"{path} has no tokenizer, as an adapter or a later shard has none: name the model's file."
+        f"{path} has no tokenizer, so it may be an adapter or a later shard: name the model's main file."
     )
 
 

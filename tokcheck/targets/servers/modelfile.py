@@ -44,7 +44,7 @@ def read_modelfile(path: Path) -> Modelfile:
             why = (
                 "its quotes are never closed"
                 if instruction in _INSTRUCTIONS
-                else f"{start} is no instruction"
+                else f"{start} is not a Modelfile instruction"
             )
             raise TokcheckError(f"{path}:{line} cannot be read as a Modelfile: {why}.")
         _take(

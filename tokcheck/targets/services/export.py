@@ -60,7 +60,7 @@ class UploadExport(Export):
         target, takes_ids = self.target, "parquet" in self.upload.takes
         if target.service and len(target.service.uploads) > 1 and not target.model:
             advice = f"Add --model with one of {', '.join(target.service.models)}."
-            raise TokcheckError(f"The form of {target.label}'s rows depends on the model. {advice}")
+            raise TokcheckError(f"The row format for {target.label} depends on the model. {advice}")
         is_text = self.format == "jsonl" and self.settings.run.columns != "tokens"
         if not is_text and not (takes_ids and self.format == "parquet"):
             ids = ", or token ids with --output-format parquet" * takes_ids

@@ -39,7 +39,7 @@ def ask_trainer(job: TrainingJob, flags: Values) -> None:
         for each in job.datasets
     ]
     job.unmodelled = [each for each in job.unmodelled if not each.trainer_follows]
-    job.notes.append(f"the ids and the loss are {job.trainer}'s own, from {interpreter.path}")
+    job.notes.append(f"the ids and the loss come from {job.trainer} itself, run with {interpreter.path}")
 
 
 def as_json(value: Any) -> str:

@@ -88,7 +88,7 @@ def _skip_unmodelled(config: ConfigTable) -> None:
     skip(effects.REMOTE_CODE, "trust_remote_code")
     skip(effects.OTHER_TOKENS, "added_tokens_overrides", "tokenizer_use_mistral_common")
     skip(effects.OTHER_TOKENS, "tokenizer_legacy", trainer_follows=True)
-    skip("its collator renders and masks the rows, which tokcheck does not follow", "skip_prepare_dataset")
+    skip("its collator renders and masks the rows, which tokcheck does not model", "skip_prepare_dataset")
     skip(effects.FEWER_ROWS, "dataset_exact_deduplication", "min_sample_len")
     skip(effects.HELD_OUT, "val_set_size")
     skip(effects.FIXED_STEPS, "max_steps")
@@ -109,7 +109,7 @@ def _in_role(config: ConfigTable, key: str, at: int, dataset: TrainerDataset) ->
     """Add what follows from the list that a dataset is in."""
     dataset = replace(dataset, drops_long_rows=config.text("excess_length_strategy", "drop") == "drop")
     if key == "pretraining_dataset" and at:
-        hint = "Put the files of all under the first entry's data_files."
+        hint = "List all the files under data_files in the first entry."
         return replace(
             dataset, problem=Misreading("unread", "Axolotl loads only the first pretraining_dataset", hint)
         )

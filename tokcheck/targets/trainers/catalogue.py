@@ -71,7 +71,8 @@ def read_job(file: Path, overridden: Values, has_paths: bool, asks: bool = True)
         ask_trainer(job, overridden)
     elif trainer is llama_factory_v1:
         raise config.error(
-            f"{trainer.NAME} takes no token ids, so tokcheck can only check its data: use lint"
+            f"{trainer.NAME} does not accept token ids, so tokcheck can only check its data: "
+            "run `tokcheck lint`"
         )
     elif any(each.format != "model's" for each in datasets):
         job.notes.append(

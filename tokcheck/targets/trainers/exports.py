@@ -38,11 +38,16 @@ class _BareExport(Export):
     def check(self, task: Task[Any], has_model: bool) -> None:
         label, run = self.target.label, self.settings.run
         if task.name != "sft":
-            raise TokcheckError(f"For {label} only sft is prepared, and not {task.name}: use --target trl.")
+            raise TokcheckError(
+                f"For {label}, tokcheck prepares only sft data, and these rows are for {task.name}: "
+                "use --target trl."
+            )
         if run.output_format not in (None, self.format):
             raise TokcheckError(f"For {label}, the format is {self.format}: leave out --output-format.")
         if run.columns == ("text" if self.writes_ids else "tokens"):
-            raise TokcheckError(f"{label} does not get {run.columns} from tokcheck: leave out --columns.")
+            raise TokcheckError(
+                f"tokcheck cannot write --columns {run.columns} for {label}: leave out --columns."
+            )
         if self.writes_ids and not has_model:
             raise TokcheckError(f"{label} gets token ids, which need a model to tokenize with: add --model.")
 
@@ -61,7 +66,10 @@ class IdsExport(_BareExport):
 
     def token_columns(self, task: Task[Any], available: Collection[str]) -> list[str]:
         if "input_ids" not in available:
-            raise TokcheckError(f"{self.target.label} would get only ids, and no images: use --target trl.")
+            raise TokcheckError(
+                f"The output for {self.target.label} holds only token ids, so the images would be lost: "
+                "use --target trl."
+            )
         return [name for name in ID_COLUMNS if name in available]
 
 

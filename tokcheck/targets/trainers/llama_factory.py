@@ -259,6 +259,6 @@ def _misread(layout: TrainerColumns, is_pair: bool, is_openai: bool, row: Row) -
         roles = [role for last, role in pairwise(["", *roles]) if not last == role == "tool"]
     asks = [role in ("user", "tool") for role in roles]
     if "system" in roles or asks != [True, False] * (len(asks) // 2) + [True] * is_pair:
-        message = "LLaMA-Factory skips a row whose turns do not alternate, or end on the wrong side"
-        return Misreading("order", message, "Merge or remove the turns that are out of step.", (column,))
+        message = "LLaMA-Factory skips a row whose turns do not alternate, or that ends with the wrong role"
+        return Misreading("order", message, "Merge or remove the turns that break the order.", (column,))
     return None

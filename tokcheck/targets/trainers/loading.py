@@ -104,7 +104,7 @@ def file_misreadings(
         hint = "Name the file's own columns and format in the trainer's config."
         yield Misreading("columns", message, hint)
     elif ignored := [name for name in dataset.ignores if name in columns]:
-        message = f"{dataset.trainer} is not told of {listed(map(quoted, ignored))}, and leaves it out"
+        message = f"{dataset.trainer} ignores {listed(map(quoted, ignored))}, which the config does not name"
         yield Misreading("ignored", message, "To train on it, name it in the config.", severity="warning")
 
 
@@ -117,21 +117,24 @@ def _why_misloaded(loader: str | None, source: Source) -> str | None:
     if not any(reader.format in formats for formats in LOADERS.values()):
         return f"cannot read {reader.describe()}"
     if isinstance(reader, JsonDocument) and reader.layout not in ("array", "objects"):
-        return f"would take the whole file for one row, since it is {reader.describe()}"
+        return f"would read the whole file as one row, since it is {reader.describe()}"
     if isinstance(reader, Delimited):
         delimiters = {"csv": ",", "tsv": "\t"}.get(loader or "", ",\t")
         is_plain = reader.header.line == 1 and not reader.declares_delimiter and not reader.spaced
         if reader.delimiter not in delimiters or not is_plain:
             between = "tabs" if loader == "tsv" else "commas"
-            return f"wants a header on line 1 and bare {between}, and this is {reader.describe()}"
+            return (
+                f"needs a header on line 1 and only {between} between cells, "
+                f"but this file is {reader.describe()}"
+            )
     if isinstance(reader, PlainText) and reader.unit != "line":
-        return f"takes each line for a row, and this file was checked as {reader.describe()}"
+        return f"reads each line as a row, but this file was checked as {reader.describe()}"
     return None
 
 
 def misspelt_turn(turns: Any, column: str, spelling: Spelling, trainer: str, keys: str) -> Misreading | None:
     """Find a turn that is not written as the config says. `keys` names the settings that say it."""
-    hint = f"Give the rows' own keys and roles under {keys}."
+    hint = f"Name the keys and roles that the rows use under {keys}."
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         return Misreading("no turns", f"{trainer} wants a list of turns in {quoted(column)}", hint, (column,))
     roles = dict(spelling.roles)
@@ -157,5 +160,7 @@ def misread_prompt(row: Row) -> Misreading | None:
     """Find a row whose prompt GRPOTrainer would not take as it was checked."""
     if row.consumed is None or "prompt" not in (row.record or {}):  # The file's own finding names that.
         return None
-    message = 'The trainer reads only "prompt", and that is not all of this prompt, or not in plain turns'
+    message = (
+        'The trainer reads only "prompt", which here is not the whole prompt, or is not a list of plain turns'
+    )
     return Misreading("shape", message, "Train on the output of `tokcheck prepare`.")

@@ -35,7 +35,7 @@ def read(config: ConfigTable) -> list[TrainerDataset]:
     config.job.settings |= {"target": "mlx"}
     config.skip_if_set(effects.REMOTE_CODE, "trust_remote_code")
     config.skip_if_set(effects.FIXED_STEPS, "iters")
-    config.skip_if_set("the job reads those, and not `data`", "hf_dataset")
+    config.skip_if_set("the job reads those datasets instead of `data`", "hf_dataset")
     columns = {part: config.text(f"{part}_feature", name) for part, name in _COLUMNS.items()}
     features = {f"{part}_feature": name for part, name in columns.items()}
     config.job.script = Script("for_mlx", "mlx_lm", partial(job_for_script, features))

@@ -80,7 +80,7 @@ def _for_rl(config: ConfigTable) -> TrainerDataset:
     skip(effects.FIXED_STEPS, max_steps=-1)
     skip(effects.HELD_OUT, "test_split_size")
     skip(
-        f"{effects.NOT_A_KEY}: trl 1.20 ignores that key, as this check does",
+        f"{effects.NOT_A_KEY}: trl 1.20 ignores that key, and so does tokcheck",
         "max_prompt_length",
         "max_length",
     )
@@ -95,15 +95,18 @@ def _for_rl(config: ConfigTable) -> TrainerDataset:
 def _skip_unmodelled(config: ConfigTable) -> None:
     skip = config.skip_if_set
     skip(effects.REMOTE_CODE, "trust_remote_code")
-    effect = "plain text and completions end with that token, and are counted with the tokenizer's own"
+    effect = "the job ends plain text and completions with that token, but tokcheck uses the tokenizer's own"
     skip(effect, "eos_token")
-    effect = "a long row loses its start, and the findings describe the loss of its end"
+    effect = "the job cuts the start of a long row, but the findings assume that it cuts the end"
     skip(effect, truncation_mode="keep_start")
-    skip("prompts carry loss too, and are not counted as supervised", completion_only_loss=True)
+    skip(
+        "the job puts loss on prompts too, but tokcheck does not count them as supervised",
+        completion_only_loss=True,
+    )
     skip("the trainer may take the rows as they are, with no template and no cut", "dataset_kwargs")
     skip(effects.FIXED_STEPS, max_steps=-1)
     skip(effects.HELD_OUT, "test_split_size")
-    ignored = f"{effects.NOT_A_KEY}: trl 1.20 ignores that key, as this check does"
+    ignored = f"{effects.NOT_A_KEY}: trl 1.20 ignores that key, and so does tokcheck"
     skip(ignored, "max_prompt_length", "max_completion_length")
     if not _is_of_the_handbook(config):
         skip(ignored, "max_seq_length", "chat_template", "tokenizer_name_or_path")
@@ -159,7 +162,7 @@ def _datasets(config: ConfigTable, dataset: TrainerDataset) -> list[TrainerDatas
     if config.values.get("datasets"):
         datasets = [_from_mixture(entry, dataset) for entry in config.tables("datasets")]
         if evaluates and config.values.get("test_split_size") is None:
-            why = "it takes one split of each entry of `datasets`, to train on"
+            why = "it uses only one split of each entry in `datasets`, and trains on that split"
             hint = "Set test_split_size, or name a folder with a test split in dataset_name."
             problem = Misreading("no test split", f"TRL has nothing to evaluate on: {why}", hint)
             datasets[0] = replace(datasets[0], problem=problem)
@@ -179,7 +182,7 @@ def _datasets(config: ConfigTable, dataset: TrainerDataset) -> list[TrainerDatas
 def _from_mixture(entry: ConfigTable, dataset: TrainerDataset) -> TrainerDataset:
     name, inner = entry.required("path"), entry.text("data_dir")
     entry.skip_if_set(effects.FEWER_ROWS, "fraction")
-    entry.skip_if_set("the job sees only those columns, and all are checked", "columns")
+    entry.skip_if_set("the job sees only those columns, but tokcheck checks them all", "columns")
     split = whole_split(entry, "split", "train")
     is_by_split = isinstance(entry.values.get("data_files"), dict)
     files = entry.table("data_files").texts(split) if is_by_split else entry.texts("data_files")
@@ -226,7 +229,9 @@ def _misread(column: str, is_sft: bool | None, only_answers: bool, row: Row) -> 
     assert example is not None
     if is_sft is not None and is_sft == example.judges_answers:
         wanted = (
-            "SFT, and these rows judge answers" if is_sft else "DPO or KTO, and these rows judge no answer"
+            "SFT, but these rows are preference or KTO data"
+            if is_sft
+            else "DPO or KTO, but these rows are not preference or KTO data"
         )
         return Misreading("method", f"The config is for {wanted}", "Use the trainer that suits the rows.")
     if only_answers and not example.is_chat and "messages" not in record:

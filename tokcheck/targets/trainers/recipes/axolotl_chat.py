@@ -190,7 +190,7 @@ def _mark(carries: NDArray[np.bool_], span: Span, turn: Turn, model: Model) -> N
         carries[span[0] : span[1]] = True
         return
     if not isinstance(content := turn.message.get("content"), str):
-        raise TrainerFailsError("a turn has details of training, and no text")
+        raise TrainerFailsError("a turn has training details, but no text")
     starts = [start for start, _ in (model.reference.encode_with_offsets([content])[1] or [[]])[0]]
     lasts = [each - 1 for each in (*starts[1:], len(content))]
     for stretch in (each for each in turn.stretches if each.is_trained):

@@ -81,7 +81,8 @@ class TurnKeys:
             message[self.thinking], marked = _joined(message[self.thinking])
             if marked is not None:
                 raise TrainerFailsError(
-                    "parts of its reasoning are marked, which only --trainer-python follows"
+                    "parts of its reasoning are marked for training, "
+                    "which tokcheck checks only with --trainer-python"
                 )
         return Turn(message, bool(stored[self.training]) if self.training in stored else None, stretches)
 
@@ -138,7 +139,7 @@ def _stretches(details: Any) -> list[Stretch]:
             Stretch(int(each["begin_offset"]), int(each["end_offset"]), each["train"]) for each in details
         ]
     except (TypeError, KeyError, ValueError):
-        raise TrainerFailsError("a detail of training lacks begin_offset, end_offset or train") from None
+        raise TrainerFailsError("a training detail lacks begin_offset, end_offset or train") from None
 
 
 def _joined(parts: list[Any]) -> tuple[str, list[Stretch] | None]:

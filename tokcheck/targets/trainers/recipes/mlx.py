@@ -57,7 +57,9 @@ class Mlx(Recipe):
         if self.keeps_weights and any(
             each["role"] == "assistant" and is_weighted_out(each) for each in trained
         ):
-            raise TrainerFailsError("it has no weights, and would train on a turn that is weighted out")
+            raise TrainerFailsError(
+                "it ignores turn weights, and would train on a turn that is marked to carry no loss"
+            )
         # It takes no variables from a row, and turns thinking on for any model that has its marks.
         thinks = any(None not in map(model.token_id, marks) for marks in _THINKING_MARKS)
         rendering = partial(render, model, tools=example.tools, variables={"enable_thinking": thinks})
