@@ -242,7 +242,7 @@ def test_against_a_commit(tokcheck, monkeypatch):
     monkeypatch.chdir("data")
     assert counts(tokcheck("diff", "a.csv", *against)) == (0, 1, 1, 0)
     assert counts(tokcheck("diff", "c.jsonl", *against)) == (1, 0, 0, 0)
-    assert "nowhere is no commit" in tokcheck("diff", "a.csv", "--against", "nowhere").err
+    assert "nowhere is not a commit" in tokcheck("diff", "a.csv", "--against", "nowhere").err
 
 
 def test_text_and_markdown_show_rows_as_text_and_hide_secrets(tokcheck):

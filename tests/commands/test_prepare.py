@@ -135,7 +135,7 @@ def test_columns_that_json_cannot_hold_are_copied_from_an_arrow_source(tokcheck,
     more = write("more.jsonl", [{"text": "More.", "day": "Monday"}])
     assert "data.parquet is for classification" in tokcheck("prepare", "data.parquet", more, "-o", "no").err
     result = tokcheck("prepare", "data.parquet", more, "-o", "mixed", "--task", "sft")
-    assert "lose their types: day." in result.err
+    assert "lose their original types: day." in result.err
     mixed = datasets.load_from_disk("mixed")
     assert (mixed.features["label"].names, mixed[1]["bytes"], mixed[-1]["bytes"]) == (
         ["no", "yes"],
@@ -195,7 +195,8 @@ def test_max_rejected_is_a_count_or_a_share_and_leaves_out_duplicates(tokcheck, 
 def test_the_rejected_share_is_always_printed(tokcheck):
     assert "Rejected  0 rows (0.0%)" in tokcheck("prepare", write("a.jsonl", [GOOD]), "-o", "a").out
     refused = tokcheck("prepare", write("b.jsonl", [GOOD, {}, {}]), "-o", "b")
-    assert "2 of 3 rows had to be rejected, and that is over 50%; --max-rejected 67% allows it" in refused.out
+    assert "2 of 3 rows had to be rejected, and that is over 50%." in refused.out
+    assert "add --max-rejected 67%" in refused.out
 
 
 TOOL_ROWS = [

@@ -166,8 +166,8 @@ def test_it_works_when_no_dataset_was_written_and_never_replaces_edits(tokcheck)
 def test_with_no_rejects_nothing_is_written_and_another_folder_is_refused(tokcheck):
     prepared(tokcheck, write("a.jsonl", RECORDS[:1]))
     assert (tokcheck("rejects", "out", "-o", "repair").status, Path("repair").exists()) == (0, False)
-    assert "is no output of `prepare`" in tokcheck("rejects", ".", "-o", "repair").err
-    assert "a.jsonl:1 is no rejected row" in tokcheck("rejects", "a.jsonl", "-o", "repair").err
+    assert "was not written by `prepare`" in tokcheck("rejects", ".", "-o", "repair").err
+    assert "a.jsonl:1 is not a rejected row" in tokcheck("rejects", "a.jsonl", "-o", "repair").err
 
 
 def test_mended_rows_are_read_as_their_source_was_and_join_its_share(tokcheck):

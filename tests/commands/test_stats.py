@@ -118,9 +118,9 @@ def test_the_table_agrees_with_lint_at_each_limit(stats, lint, rows, flags):
     [
         ([20, 40, 64], 64, "cuts no row"),
         ([20] * 199 + [60], 64, "cuts no row"),
-        ([20] * 199 + [900], 32, "cuts only 1 row (0.50%), and keeping them takes 1,024"),
+        ([20] * 199 + [900], 32, "cuts only 1 row (0.50%), and keeping every row whole needs 1,024"),
         ([20] * 50 + [900], 1024, "cuts no row"),
-        ([20, 3000], 1024, "the most that the model takes, and still cuts 1 row"),
+        ([20, 3000], 1024, "the most that the model allows, and still cuts 1 row"),
         ([2], 16, "cuts no row"),
     ],
 )

@@ -24,7 +24,7 @@ def cost(paths: Sequence[str], configuration: Configuration, observer: Observer)
     outcome = measure_rows(paths, configuration, observer, unrolls=True)
     if len({each.model for each in outcome.contexts}) > 1:
         raise TokcheckError(
-            "The files are configured for different models: price them apart, or give --model."
+            "The files are configured for different models: price them separately, or give --model."
         )
     context, work = outcome.contexts[0], build_workload(outcome.files, is_exact=True)
     assert work is not None

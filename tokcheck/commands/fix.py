@@ -107,7 +107,9 @@ def _left_alone(plan: Plan, roots: list[Path]) -> dict[str, str]:
     for job in readable:
         stream = job.source.stream
         if names[os.path.realpath(stream.file)] > 1:
-            foreign.setdefault(job.source.path, "it is named once for each split; name it once, whole")
+            foreign.setdefault(
+                job.source.path, "the file is named more than once, split by split; name the whole file once"
+            )
     return foreign
 
 

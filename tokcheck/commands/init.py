@@ -93,7 +93,7 @@ def survey(named: Sequence[str], configuration: Configuration, observer: Observe
             is_unknown = measured.outcome.has_uncounted_media or measured.outcome.task_name == "rl"
             advice = None if is_unknown else measured.advice
         except NoRowsError as error:
-            observer.notice(f"No max-length can be advised. {error}")
+            observer.notice(f"Cannot recommend a max-length. {error}")
     paths, held_out = ([file.path for file in files if file.is_held_out == each] for each in (False, True))
     # A folder or pattern that was named stays one, so that the files which come later are checked too.
     kept_whole = [each if is_url(each) else os.path.relpath(each) for each in named]

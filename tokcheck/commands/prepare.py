@@ -194,7 +194,7 @@ def _schema(run: RunResult, columns: Column, index: RowIndex, observer: Observer
         lost += (name for name, kind in copied.items() if kind.is_beyond_json)
     if lost:
         observer.notice(
-            f"These columns are written as JSON would hold them, and lose their types: {listed(lost)}."
+            f"These columns are converted to JSON values, and lose their original types: {listed(lost)}."
         )
     task, traits = run.plan.task, [file.total(Traits) for file in run.files]
     features = {}
@@ -238,7 +238,7 @@ def _refusal_of_run(run: RunResult) -> str | None:
     if any(job.source.problem and job.source.problem.is_absent for job in run.plan.files):
         return "a path cannot be read"
     if run.general_errors:
-        return f"{listed(dict.fromkeys(run.general_errors))} cannot be mended by leaving rows out"
+        return f"leaving rows out cannot fix {listed(dict.fromkeys(run.general_errors))}"
     skipped = run.skipped
     if unchecked := [each for each in skipped if each.fails_run]:
         names = ",".join(dict.fromkeys(each.rule for each in unchecked))
@@ -270,7 +270,7 @@ def _refusal_of_rows(
         return refusal
     if division.is_unmet:
         written = count(ledger.rows_written, "row")
-        why = "near-duplicates, and rows that share a prompt or a source row, stay together"
+        why = "near-duplicates, and rows that share a prompt or a source row, must stay in the same split"
         return f"--test-size {plan.settings.test_size} leaves one split of these {written} empty ({why})"
     return None
 
@@ -288,7 +288,7 @@ def _too_many_rejected(sources: list[SourceCounts], allowed: str | None) -> str 
         over = (
             f"--max-rejected is {limit}"
             if allowed
-            else f"that is over {limit}; --max-rejected {enough} allows it"
+            else f"that is over {limit}. Fix them, or add --max-rejected {enough} to go on without them"
         )
         return f"{faulty:,} of {count(read, 'row')}{where} had to be rejected{aside}, and {over}"
 

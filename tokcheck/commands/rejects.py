@@ -79,7 +79,7 @@ def write_rejects(prepared: Path, output: Path) -> Repairs:
         with draft_in(output.resolve().parent) as draft:
             draft.mkdir()
             with (draft / REASONS).open("w", encoding="utf-8", errors="backslashreplace") as reasons:
-                print(f"{REASONS_TITLE}. Its place in the source is in brackets.\n", file=reasons)
+                print(f"{REASONS_TITLE}. The row's place in the source file is in brackets.\n", file=reasons)
                 for _, own in groupby(_read(source), lambda each: each.source_path):
                     _write_source(list(own), draft, reasons, repairs)
             (draft / ORIGINS).write_bytes(msgspec.json.encode(_origins(repairs)))
@@ -105,7 +105,7 @@ def _rejects_file(prepared: Path) -> Path:
         return prepared
     if not (prepared / REJECTS).exists():
         what = (
-            "has lost its" if (prepared / MANIFEST).exists() else "is no output of `prepare`, since it has no"
+            "is missing its" if (prepared / MANIFEST).exists() else "was not written by `prepare`: it has no"
         )
         raise TokcheckError(f"{prepared} {what} {REJECTS}.")
     return prepared / REJECTS
@@ -128,7 +128,9 @@ def _read(file: Path) -> Iterator[_Reject]:
     except OSError as error:
         raise TokcheckError(f"Cannot read {file}: {os_cause(error)}.") from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise TokcheckError(f"{file}:{number} is no rejected row of tokcheck's ({error}).") from None
+        raise TokcheckError(
+            f"{file}:{number} is not a rejected row as tokcheck writes them ({error})."
+        ) from None
 
 
 def _write_source(rejects: list[_Reject], draft: Path, reasons: TextIO, repairs: Repairs) -> None:
@@ -155,7 +157,8 @@ def _form_today(path: str, scratch: Path) -> Form:
     if path.endswith(".jsonl") or not Path(path).is_file():
         if re.search(r"(?i)\.[ct]sv(?:\.\w+)?\Z", path):
             raise TokcheckError(
-                f"The rejects do not record the header of {path}: run this where that file is."
+                f"The rejects do not record the header of {path}: "
+                "run this command from the folder where `prepare` was run, so that the file can be found."
             )
         return Form()
     (source, _), *_ = Inputs(lambda _: FileSettings(), recognizer_for, scratch, {}).open([path])

@@ -32,7 +32,11 @@ def cost_lines(costs: Costs, width: int) -> Iterator[Line]:
             kept = [at for at in kept if _HEADINGS[at] != spare]
     yield from table_lines([[row[at] for at in kept] for row in (_HEADINGS, *rows)])
     if any(row[-1] for row in rows):
-        yield from paragraph(f"{_HEADINGS[-1]}: using the tuned model, at these rows' lengths.", width, "dim")
+        yield from paragraph(
+            f"{_HEADINGS[-1]}: the cost of using the tuned model, for requests as long as these rows.",
+            width,
+            "dim",
+        )
     yield []
     yield [("Assumptions", "bold")]
     for labels, assumptions in _shared(costs.estimates).items():

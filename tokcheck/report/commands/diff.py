@@ -62,8 +62,8 @@ def _entries(difference: Difference) -> Iterator[Entry]:
         yield (
             "Encoding",
             [
-                f"of the unchanged rows, {rows.ids_changed:,} have other ids and "
-                f"{rows.loss_changed:,} only another loss"
+                f"of the unchanged rows, {rows.ids_changed:,} have different token ids and "
+                f"{rows.loss_changed:,} differ only in the label mask"
             ],
         )
     before, after = _figures(old), _figures(new)
@@ -138,7 +138,7 @@ def _row_lines(difference: Difference, most: int, width: int) -> Iterator[Line]:
         edits.append(lines)
     encodings: list[list[Line]] = [
         [
-            ["  ", (row_location(*place), "cyan"), f"  other {change.kind} from token {change.token:,}"],
+            ["  ", (row_location(*place), "cyan"), f"  different {change.kind} from token {change.token:,}"],
             [("  - ", "red"), change.old],
             [("  + ", "green"), change.new],
         ]
@@ -150,7 +150,7 @@ def _row_lines(difference: Difference, most: int, width: int) -> Iterator[Line]:
     )
     yield from section("Edited", rows.edited, edits)
     yield from section(
-        "Encoded otherwise, with loss in [brackets]", rows.ids_changed + rows.loss_changed, encodings
+        "Encoded differently, with loss in [brackets]", rows.ids_changed + rows.loss_changed, encodings
     )
 
 

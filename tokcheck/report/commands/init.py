@@ -52,17 +52,20 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield from (f"version = {VERSION}", "")
     yield "# The base model: a Hub id or a folder. Without it, tokens are not checked."
     yield f"model = {_toml(settings.model)}" if settings.model else f"# model = {_toml(_EXAMPLE_MODEL)}"
-    yield from ("", "# The trainer's limit in tokens. Keep the two equal.")
+    yield from ("", "# The limit in tokens. Keep it equal to the trainer's max_length.")
     if advice and not settings.max_length:
         reason = advice.reason.replace(" of these", " power of two")
-        for line in textwrap.wrap(f"`tokcheck stats` advises this one: {reason}.", 78):
+        for line in textwrap.wrap(f"`tokcheck stats` recommends this limit: {reason}.", 78):
             yield f"# {line}"
     limit = settings.max_length or (advice and advice.max_length)
     yield f"max-length = {limit}" if limit else "# max-length = 1024"
     yield from ("", "# What `tokcheck lint` checks when it is given no path: files, folders or patterns.")
     yield f"paths = {_list(survey.paths)}"
     if survey.searched:
-        yield from ("", "# Where it also looks for data that is added later, and what it leaves out there.")
+        yield from (
+            "",
+            "# Folders to search for data that is added later, and what to leave out of that search.",
+        )
         yield f"discover = {_list(survey.searched)}"
         yield f"exclude = {_list(survey.excluded)}" if survey.excluded else '# exclude = ["scratch"]'
     yield from ("", "# Held-out data. A training row that is also in it is an error.")
@@ -75,13 +78,20 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield '# ignore = ["punctuation"]'
     for file in [file for file in survey.files if not file.shape and file.columns][:_FILES_SHOWN]:
         yield ""
-        yield visible(f"# No known shape has the columns {listed(file.columns)}. Say which to train on:")
+        yield visible(
+            f"# tokcheck does not recognize the columns {listed(file.columns)}. Say which to train on:"
+        )
         yield from ("# [[overrides]]", f"# paths = {_list([file.path])}")
         parts = ("prompt", "answer") if len(file.columns) > 1 else ("text",)
         for part, name in zip(parts, likely_columns(file.columns) or file.columns, strict=False):
             yield f"# {part} = {_toml(name)}"
     if unmapped := [file.path for file in survey.files if file.is_unmapped]:
-        yield from ("", "# These have other columns.", "[[overrides]]", f"paths = {_list(unmapped, './')}")
+        yield from (
+            "",
+            "# These files have different columns, so the column settings above are turned off for them.",
+            "[[overrides]]",
+            f"paths = {_list(unmapped, './')}",
+        )
         yield from (f'{name} = ""' for name in MAPPING if name != "system" and getattr(settings, name))
 
 
@@ -117,8 +127,8 @@ def init_lines(survey: Survey, config: Path, width: int) -> Iterator[Line]:
 
 def _reading(file: Found) -> str:
     if file.is_unmapped:
-        return "which has other columns"
-    return f"read as {file.shape}" if file.shape else "of no known shape"
+        return "which has different columns"
+    return f"read as {file.shape}" if file.shape else "whose columns are not recognized"
 
 
 def _watched(survey: Survey) -> str:

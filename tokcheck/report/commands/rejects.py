@@ -19,7 +19,9 @@ def rejects_lines(repairs: Repairs, width: int) -> Iterator[Line]:
         return
     files = [f"{each.path}: {count(each.rows, 'row')} of {each.source}" for each in repairs.files]
     more = [f"and {len(files) - _FILES_SHOWN:,} more"] * (len(files) > _FILES_SHOWN)
-    left_out = f"{count(repairs.left_out, 'row')}, kept in part or too large to be saved"
+    left_out = (
+        f"{count(repairs.left_out, 'row')}, which `prepare` kept in part or which were too large to save"
+    )
     yield from entry_lines(
         [
             ("Wrote", files[:_FILES_SHOWN] + more),
@@ -29,11 +31,11 @@ def rejects_lines(repairs: Repairs, width: int) -> Iterator[Line]:
         width,
     )
     yield []
-    leaks = " Keep its --eval, or the rows that hold held-out items come back." * (
+    leaks = " Keep its --eval, or the rows that contain held-out data will be trained on." * (
         "dataset/leakage" in repairs.by_rule
     )
     again = f"run the same `tokcheck prepare` command again, with {repairs.folder} as one more path"
-    yield Prose([f"Mend or delete these rows. Then {again}.{leaks}"])
+    yield Prose([f"Fix or delete these rows. Then {again}.{leaks}"])
 
 
 def rejects_json(repairs: Repairs) -> str:

@@ -26,7 +26,10 @@ def stats_lines(stats: Statistics, width: int) -> Iterator[Line]:
     context = stats.outcome.contexts[0]
     if stats.outcome.has_uncounted_media:
         yield from paragraph(
-            "No limit can be advised, since the rows with media are longer than this.", width, "bold"
+            "Cannot recommend a limit: "
+            "media tokens are not counted, so rows with media are longer than shown.",
+            width,
+            "bold",
         )
     elif context.target.is_closed:
         yield from _at_the_service(stats, width)
@@ -126,8 +129,8 @@ def _limits(stats: Statistics, width: int) -> Iterator[Line]:
     is_encoder = stats.outcome.contexts[0].is_encoder
     rows = _without(rows, "Answers cut", "Answers lost", "Packed") if is_encoder else rows
     yield from table_lines(rows, 1 + [each.max_length for each in advice.candidates].index(advice.max_length))
-    key = f"Padding: the waste in shuffled batches of {settings.batch_size}."
-    key += " Packed: sequences after packing." * (not is_encoder)
+    key = f"Padding: the share of tokens that are padding, in shuffled batches of {settings.batch_size}."
+    key += " Packed: the number of sequences after packing." * (not is_encoder)
     yield from paragraph(key, width, "dim")
     yield []
     by_estimate = ", by these estimated counts" * stats.outcome.is_estimate
