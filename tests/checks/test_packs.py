@@ -12,6 +12,7 @@ from helpers import (
     SPAWN,
     TRL_TEMPLATES,
     assistant,
+    blocks_in,
     call,
     chat,
     in_process_of_its_own,
@@ -23,9 +24,7 @@ from tokcheck.checks.support.packs import pack_rules
 
 SHIPPED = sorted((CHECKOUT / "rules" / "packs").glob("*.toml"))
 DECLARED = [rule for file in SHIPPED for rule in tomllib.loads(file.read_text(encoding="utf-8"))["rules"]]
-TEAM = re.search(
-    r"```toml\n(version.*?)```", (CHECKOUT / "docs/reference/settings.md").read_text(encoding="utf-8"), re.S
-)[1]
+TEAM = blocks_in("reference/settings", "Pattern packs", "toml")[0]
 KEY = "s" + "k-7fQ2mXv9LpR4tZc8NwB3hYd6"
 
 
