@@ -39,7 +39,7 @@ PARALLEL = assistant("", tool_calls=[call({}) | {"id": "a"}, call({}) | {"id": "
         (calling({"port": "Cork"}, schema={"type": "dict"}), "invalid-definition", "dict"),
         (calling({"port": "Cork"}, schema="port: text"), "invalid-definition", "not a JSON Schema"),
         (chat("Hi", "Yo", tools=[{"description": "Tides."}]), "invalid-definition", "no name"),
-        (with_turns(result()), "orphan-result", "No call is waiting"),
+        (with_turns(result()), "orphan-result", "No unanswered call comes"),
         (with_turns(PARALLEL, result("a"), result("a")), "orphan-result", '"a"'),
     ],
 )

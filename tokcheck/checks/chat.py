@@ -47,15 +47,15 @@ def _at_turn(message: str, row: Row, conversation: Conversation, index: int) -> 
     "chat/unknown-role",
     "error",
     fix="safe",
-    hint="Use system, developer, user, assistant or tool.",
+    hint="Change the role to system, developer, user, assistant or tool.",
     failing=rows(chat("human: Ping?", "gpt: Pong.")),
     passing=rows(chat("developer: Be brief.", "user: Ping?", "assistant: Pong.")),
 )
 def unknown_role(batch: Batch) -> Iterator[Violation]:
     """A turn has a role that templates do not know.
 
-    Nearly half of all templates drop such a turn without a word, and the rest raise or print the
-    role as it is. The fix corrects letter case and well-known aliases, such as human and gpt.
+    Nearly half of all templates silently drop such a turn. The rest raise an error or print the role as it
+    is. The fix corrects letter case and well-known aliases, such as human and gpt.
     """
     for row, conversation in batch.conversations:
         if conversation.misspells_role:
@@ -87,30 +87,30 @@ def _unknown_roles(row: Row, conversation: Conversation) -> Iterator[Violation]:
     passing=rows(chat("user: Tides?", "assistant: tides()", "tool: 06:00", "tool: 18:20", "assistant: Six.")),
 )
 def role_order(batch: Batch) -> Iterator[Violation]:
-    """The same role speaks twice running.
+    """Two consecutive turns have the same role.
 
-    Some templates raise on this, and it often means that a turn was lost. Several tool results
-    in a row are fine.
+    Some templates raise an error on this, and it often means that a turn was lost. Consecutive tool results
+    are fine.
     """
 
     def repeat(roles: Roles) -> int | None:
         return next((at for at in range(1, len(roles)) if roles[at] == roles[at - 1] != "tool"), None)
 
     for row, conversation, index in _turns(batch, repeat):
-        yield _at_turn(f"A second {conversation.roles[index]} turn in a row", row, conversation, index)
+        yield _at_turn(f"This {conversation.roles[index]} turn follows another one", row, conversation, index)
 
 
 @examples.rule(
     "chat/misplaced-system",
     "warning",
-    hint="Move it to the start. If two conversations were joined, split them.",
+    hint="Move the system turn to the start. If two conversations were joined, split them.",
     failing=rows(chat("user: Ping?", "system: Be brief.", "assistant: Pong.")),
     passing=rows(chat("system: Be brief.", "user: Ping?", "assistant: Pong.")),
 )
 def misplaced_system(batch: Batch) -> Iterator[Violation]:
     """A system turn comes after the conversation began.
 
-    Templates differ here: they drop it, move it to the top, or raise.
+    Depending on the template, such a turn is dropped, is moved to the top, or raises an error.
     """
 
     def late_system(roles: Roles) -> int | None:
@@ -120,13 +120,16 @@ def misplaced_system(batch: Batch) -> Iterator[Violation]:
     for row, conversation, index in _turns(batch, late_system):
         # Inside a judged answer it is chat/role-in-answer.
         if not (row.example and row.example.judges_answers and index >= (conversation.prompt_turns or 0)):
-            yield _at_turn("A system turn after the conversation began", row, conversation, index)
+            yield _at_turn("This system turn is not at the start", row, conversation, index)
 
 
 @examples.rule(
     "chat/no-assistant",
     "error",
-    hint="Add the answer, or name its column with --answer. For prompts that need none, add --task rl.",
+    hint=(
+        "Add the answer, or name the columns with --prompt COLUMN --answer COLUMN. If the rows are prompts "
+        "for reinforcement learning, add --task rl."
+    ),
     failing=rows(chat("user: Ping?")),
     passing=rows(GOOD_CHAT),
     once="if every row",
@@ -151,7 +154,7 @@ def no_assistant(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "chat/no-user",
     "warning",
-    hint='Add the user turn. To keep an opening greeting out of the loss, give it "weight": 0.',
+    hint='Add the user turn. If the turn is an opening greeting, remove it or give it "weight": 0.',
     failing=rows(chat("system: Be brief.", "assistant: Pong.")),
     passing=rows(
         chat({"role": "assistant", "content": "Hi.", "weight": 0}, "user: Ping?", "assistant: Pong.")
@@ -160,7 +163,7 @@ def no_assistant(batch: Batch) -> Iterator[Violation]:
 def no_user(batch: Batch) -> Iterator[Violation]:
     """The assistant answers before any user has spoken.
 
-    The model learns to give this answer to nothing, and some templates raise.
+    The model learns to give this answer without being asked anything, and some templates raise an error.
     """
 
     def unprompted(roles: Roles) -> int | None:
@@ -169,7 +172,7 @@ def no_user(batch: Batch) -> Iterator[Violation]:
 
     for row, conversation, index in _turns(batch, unprompted):
         if not is_weighted_out(conversation.messages[index]):
-            yield _at_turn("An answer with no user turn before it", row, conversation, index)
+            yield _at_turn("No user turn comes before this answer", row, conversation, index)
 
 
 @examples.rule(
@@ -181,10 +184,10 @@ def no_user(batch: Batch) -> Iterator[Violation]:
     passing=rows(GOOD_CHAT),
 )
 def ends_on_user(batch: Batch) -> Iterator[Violation]:
-    """The last turn is a user's, and is never answered.
+    """The conversation ends with a user turn that has no answer.
 
-    It costs tokens and teaches nothing, and often means that the conversation was cut short.
-    Dropping the turn is unsafe, because it hides that loss.
+    The turn costs tokens and teaches nothing, and often means that the conversation was truncated. The fix
+    drops the turn. It is unsafe, because it hides that the answer is missing.
     """
     last_requests = _turns(batch, lambda roles: len(roles) - 1 if roles[-1:] == ("user",) else None)
     for row, conversation, index in last_requests:
@@ -231,7 +234,7 @@ def unbalanced_think(batch: Batch) -> Iterator[Violation]:
             text, skip = f"<think>{text}", len("<think>")  # The prompt opened the block.
         # Reasoning often leaves a fence open, so tags that pair up as they stand are taken as they stand.
         if _first_unpaired(text) and (tag := _first_unpaired(without_code(text))):
-            problem = "is never closed" if tag[0] == "<think>" else "closes nothing"
+            problem = "is never closed" if tag[0] == "<think>" else "has no <think> before it"
             excerpt = excerpt_at(text, *tag.span()) if tag.start() >= skip else None
             yield Violation(f"{tag[0]} {problem}", row, field.path, excerpt)
 
@@ -255,7 +258,8 @@ def _first_unpaired(text: str) -> re.Match[str] | None:
 def bad_weight(batch: Batch) -> Iterator[Violation]:
     """A turn's weight is not 0 or 1, or every answer has weight 0.
 
-    A weight is a switch and not a scale. With every answer switched off there is nothing to learn.
+    A weight turns a turn's loss on or off, and cannot scale it. If every answer has weight 0, the row has
+    nothing to learn from.
     """
     for row, conversation in batch.conversations:
         if conversation.plain:
@@ -283,10 +287,10 @@ def bad_weight(batch: Batch) -> Iterator[Violation]:
 def media_count(batch: Batch) -> Iterator[Violation]:
     """A row has more or fewer image placeholders than images.
 
-    The model's processor raises on such a row, often hours into a job. A placeholder is an image
-    part with no source of its own, or a tag such as <image>. Images come from the `images` or
-    `image` column. With no placeholder at all they go before the first request, as in TRL. Tags in a
-    row that has no such column are plain text, unless they are the model's own image token.
+    The model's processor raises an error on such a row, often hours into a job. A placeholder is a tag such
+    as <image>, or an image part with no source of its own. Images come from the `images` or `image` column.
+    If a row has no placeholder at all, its images go before the first user turn's text, as in TRL. In a row
+    with no image column, a tag is plain text, unless it is the model's own image token.
     """
     return batch.errors(Cause.MEDIA_COUNT)
 
@@ -299,7 +303,10 @@ def _rendered_count(batch: Batch) -> Iterator[Violation]:
 @examples.extend(bad_weight)
 def _marked_parts(batch: Batch) -> Iterator[Violation]:
     for row, path in untrained_parts(batch) if batch.context.is_rewritten else ():
-        hint = "Give the part a turn of its own, with a weight of 0. Or let Axolotl read the file as it is."
+        hint = 'Move the part to a turn of its own with "weight": 0, or let Axolotl read the original file.'
         yield Violation(
-            "A part is marked to carry no loss, and `prepare` masks only whole turns", row, path, hint=hint
+            "Part of a turn is marked to carry no loss, but `prepare` masks only whole turns",
+            row,
+            path,
+            hint=hint,
         )

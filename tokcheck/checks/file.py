@@ -16,9 +16,13 @@ from tokcheck.io.readers.detect import DOWNLOAD_AGAIN
 from tokcheck.io.readers.table import TableReader
 
 _OWLS = '{"text": "Owls hunt at night."}'
+_SHEET_HINT = (
+    "Read the sheet with --split NAME. If its columns are not recognized, add --prompt COLUMN --answer "
+    "COLUMN. If it is not training data, move it to another workbook."
+)
 _BAD_BYTES_HINT = (
-    "If the whole file is in another encoding, name it, as in --encoding cp1252 or --encoding mac-roman. "
-    "One such byte makes the whole file fail to load."
+    "If the whole file is in another encoding, such as cp1252 or mac-roman, convert it with `tokcheck fix "
+    "--encoding cp1252`. Otherwise correct this byte: it makes the whole file fail to load."
 )
 
 
@@ -42,7 +46,7 @@ def invalid_json(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "file/invalid-csv",
     "error",
-    hint="Repair or remove the row. A spreadsheet or a CSV library writes the quotes correctly.",
+    hint="Repair the row: put quotes around a cell that contains the delimiter, a quote or a line break.",
     failing=Sample("prompt,completion\nName an owl., The barn owl, for one."),
     passing=Sample('prompt,completion\nName an owl.," The barn owl, for one."'),
     blocking=True,
@@ -50,7 +54,7 @@ def invalid_json(batch: Batch) -> Iterator[Violation]:
 def invalid_csv(batch: Batch) -> Iterator[Violation]:
     """A row of a CSV or TSV file cannot be split into the header's columns.
 
-    It has too many cells, a quote that is never closed, or no end. Other readers shift such a row's
+    The row has too many cells, has a quote that is never closed, or is cut off. Other readers shift its
     cells into the wrong columns, or swallow the rows after it.
     """
     return batch.errors(Cause.BAD_CSV)
@@ -65,7 +69,7 @@ def invalid_csv(batch: Batch) -> Iterator[Violation]:
     blocking=True,
 )
 def unsaved_formula(batch: Batch) -> Iterator[Violation]:
-    """A cell that is trained on holds a formula with no saved value.
+    """A training cell has a formula with no saved value.
 
     A script that writes a workbook does not calculate it, so other readers see a blank or a 0 where
     Excel would show the result. In a column that is not trained on, such a cell is read as blank.
@@ -84,7 +88,7 @@ def unsaved_formula(batch: Batch) -> Iterator[Violation]:
 def hidden_row(batch: Batch) -> Iterator[Violation]:
     """A row of a sheet is hidden, or filtered out.
 
-    It is read like any other, so the model is trained on a row that nobody sees in the workbook.
+    A hidden row is read like any other, so the model is trained on a row that nobody sees in the workbook.
     """
     return batch.errors(Cause.HIDDEN_ROW)
 
@@ -98,7 +102,7 @@ def hidden_row(batch: Batch) -> Iterator[Violation]:
     essential=True,
 )
 def unreadable(file: FileFacts) -> Iterator[Violation]:
-    """A file cannot be read, or not to its end.
+    """All or part of a file cannot be read.
 
     It is cut off, corrupt, missing, or in a format that tokcheck does not read. The rows before a
     damaged spot are still checked, and so are the other files.
@@ -123,10 +127,12 @@ def unreadable(file: FileFacts) -> Iterator[Violation]:
 def encoding(batch: Batch) -> Iterator[Violation]:
     """The file is not UTF-8.
 
-    A file that a byte-order mark or --encoding shows to be in another encoding is read, with a
-    warning, and `fix` and `prepare` write UTF-8. Any other file is read as UTF-8, and nothing is
-    guessed. A row with bytes that do not decode is an error, and so is the file's encoding under
-    --from-config. A UTF-8 byte-order mark is fine.
+    `datasets` reads only UTF-8. If a byte-order mark or --encoding names another encoding, tokcheck reads
+    the file and gives a warning, and `fix` and `prepare` write UTF-8. Under --from-config the warning
+    becomes an error.
+
+    Any other file is read as UTF-8, and its encoding is never guessed. A row with bytes that do not decode
+    is an error. A UTF-8 byte-order mark is fine.
     """
     for violation in batch.errors(Cause.BAD_BYTES):
         violation.severity, violation.hint = "error", _BAD_BYTES_HINT
@@ -135,7 +141,9 @@ def encoding(batch: Batch) -> Iterator[Violation]:
     for violation in batch.errors(Cause.SURROGATE):
         if not is_trained(violation):
             violation.severity = "error"
-            violation.hint = "Remove it: UTF-8 cannot hold half a pair, so the whole file fails to load."
+            violation.hint = (
+                "Remove it: UTF-8 cannot store half a character, so the whole file fails to load."
+            )
             yield violation
 
 
@@ -156,7 +164,7 @@ def _file_encoding(file: FileFacts) -> Iterator[Violation]:
 @examples.rule(
     "file/duplicate-key",
     "error",
-    hint="Keep one of them.",
+    hint="Remove or rename one of the two.",
     failing=Sample('{"text": "Owls hunt.", "text": "Bats hunt."}'),
     passing=Sample('{"text": "Owls hunt.", "meta": {"text": "Bats hunt."}}'),
 )
@@ -180,14 +188,14 @@ def _duplicate_column(file: FileFacts) -> Iterator[Violation]:
 @files.rule(
     "file/empty",
     "error",
-    hint="Check the step that wrote the file.",
+    hint="Export the data again, or leave this file out.",
     failing=Sample(""),
     passing=Sample(_OWLS),
 )
 def empty(file: FileFacts) -> Iterator[Violation]:
     """The file has no rows.
 
-    A gate that passed an empty file would hide a failed export.
+    An empty file usually means that an export failed, so it must not pass the check.
     """
     if not file.source.problem and not file.damage and not len(file.rows):
         yield Violation("The file has no rows")
@@ -196,20 +204,23 @@ def empty(file: FileFacts) -> Iterator[Violation]:
 @all_files.rule(
     "file/not-read",
     "warning",
-    hint="Name it to have it read. If it is not training data, move it or ignore this rule for its path.",
+    hint=(
+        "Give the file's own path on the command line. If it is not training data, move it out of the folder."
+    ),
     failing=Sample(_OWLS, beside=("part-00001", '{"text": "Bats hunt too."}')),
     passing=Sample(_OWLS, beside=("README.md", "Notes on owls.")),
 )
 def not_read(facts: DatasetFacts) -> Iterator[Violation]:
-    """A file or sheet holds rows, and was not read.
+    """A file or sheet contains rows, but was not read.
 
-    In a folder, a file is taken for data by its ending, which a shard such as part-00001 or b.jsonl.1
-    lacks. In a workbook, a sheet is passed over when it is hidden or its columns have no known names.
-    Their rows are neither checked nor prepared, though a trainer that is given the folder may read them.
+    In a folder, tokcheck recognizes data files by their extension, so it skips a shard named part-00001 or
+    b.jsonl.1. In a workbook, it skips a sheet that is hidden or has no known column names. Those rows are
+    neither checked nor prepared, though a trainer that is given the folder may read them.
     """
     for each in facts.unread:
-        message = f"It holds rows, and was not read because {each.why}"
-        yield Violation(message, file=each.path, cause=each.path)
+        message = f"It contains rows, but was not read because {each.why}"
+        hint = _SHEET_HINT if each.path.endswith("]") else None
+        yield Violation(message, file=each.path, hint=hint, cause=each.path)
 
 
 @files.rule(
@@ -240,8 +251,8 @@ def lfs_pointer(file: FileFacts) -> Iterator[Violation]:
 def changed(file: FileFacts) -> Iterator[Violation]:
     """A prepared folder is no longer what `prepare` wrote.
 
-    Its manifest holds a hash of each file. A shard that was edited, lost or only half copied would
-    train on other rows than those that were checked. The rejects may change.
+    The folder's manifest has a hash of each file. If a file was edited, lost or only half copied, you would
+    train on rows that were never checked. Changes to rejects.jsonl are allowed.
     """
     prepared = file.source.prepared
     return map(Violation, prepared.changes if prepared and prepared.is_first else ())
@@ -250,16 +261,17 @@ def changed(file: FileFacts) -> Iterator[Violation]:
 @examples.rule(
     "file/row-too-large",
     "error",
-    hint="Split or flatten it. If it holds many rows, check how they are separated.",
+    hint="Split the row, or flatten its nesting. If it is really many rows, put each on a line of its own.",
     failing=Sample(f'{{"text": "Deep.", "tree": {"[" * 100}{"]" * 100}}}'),
     passing=Sample('{"text": "Shallow.", "tree": [[[]]]}'),
     blocking=True,
 )
 def row_too_large(batch: Batch) -> Iterator[Violation]:
-    """A row is over 32 MB, is nested more than 100 deep, or holds too much text to tokenize.
+    """A row is too large or too deeply nested to check.
 
-    That is over 4 MB of text, or 16 MB in a row of plain text, which `prepare` can split. The row is not
-    read any further, which keeps time and memory bounded.
+    The limits for a row are 32 MB, 100 levels of nesting, and 4 MB of text to tokenize. A row of plain text
+    may have 16 MB, because `prepare` can split it. A larger row is not read any further, which keeps time
+    and memory bounded.
     """
     return batch.errors(Cause.TOO_LARGE)
 
@@ -267,18 +279,21 @@ def row_too_large(batch: Batch) -> Iterator[Violation]:
 @files.rule(
     "file/mixed-types",
     "warning",
-    hint="Give the path one type, or train on the output of `tokcheck prepare`, which keeps each value.",
+    hint=(
+        "Give the field the same type in every row, or train on the Arrow dataset that `tokcheck prepare` "
+        "writes."
+    ),
     failing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": "2"}),
     passing=rows({"text": "Owls hunt.", "id": 1}, {"text": "Bats hunt.", "id": None}),
     lint_only=True,
     applies="without an upload",
 )
 def mixed(file: FileFacts) -> Iterator[Violation]:
-    """One path holds several types, so `datasets` fails or changes values.
+    """A field has mixed types, so `datasets` fails or changes values.
 
-    `load_dataset` stores such a column as JSON and then decodes its strings too, so "42" becomes 42.
-    It also fixes the schema from the first 10 MB, and fails on a type or column that comes later.
-    This is an error on a path that is trained on. Unused columns that load unchanged are left alone.
+    `load_dataset` stores such a column as JSON and then decodes its strings too, so "42" becomes 42. It
+    also takes the schema from the first 10 MB, and fails on a type or column that first appears later. This
+    is an error in a field that is trained on. Unused columns that load unchanged are not reported.
     """
     return mixed_types(file)
 
@@ -286,7 +301,9 @@ def mixed(file: FileFacts) -> Iterator[Violation]:
 @files.rule(
     "file/loader-changes-value",
     "warning",
-    hint="Train on the output of `tokcheck prepare`, which keeps each value as it is written.",
+    hint=(
+        "Train on the Arrow dataset that `tokcheck prepare` writes, which keeps each value as it is written."
+    ),
     failing=rows({"prompt": "When?", "completion": "2024-03-01"}),
     passing=rows({"prompt": "When?", "completion": " On 2024-03-01."}),
     once="always",
@@ -296,9 +313,9 @@ def mixed(file: FileFacts) -> Iterator[Violation]:
 def loader_changes_value(file: FileFacts) -> Iterator[Violation]:
     """`datasets` would alter a value that is trained on.
 
-    A column that holds only dates becomes timestamps. Integers beside floats become floats. Floats
-    in tool calls are rounded or misread, so that 0.3 becomes 0.30000000000000004. In Parquet and
-    Arrow, tools and arguments gain the keys of other rows as nulls; tokcheck takes those out again.
+    A column that contains only dates becomes timestamps. Integers become floats if their column also has
+    floats. Floats in tool calls are rounded or misread, so that 0.3 becomes 0.30000000000000004. In Parquet
+    and Arrow, tools and arguments gain the keys of other rows as nulls, which tokcheck removes again.
     """
     return altered_values(file)
 

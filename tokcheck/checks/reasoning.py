@@ -15,13 +15,15 @@ _FIRST = "user: Is 91 prime?", "assistant: <think>7 times 13.</think>No."
 _SECOND = "user: And 97?", "assistant: <think>No factor below 10.</think>Yes."
 _NO_THINK = "/no_think"
 _SWITCH = regex(r"(?<!\S)/(no_)?think(?!\S)")
-_UNROLL = "`tokcheck prepare --unroll` makes a row of each user turn, and trains on all of the reasoning."
+_UNROLL = (
+    "To train on all of the reasoning, run `tokcheck prepare --unroll`, which writes a row per user turn."
+)
 
 
 @tokens.rule(
     "chat/reasoning-stripped",
     "warning",
-    hint=f"Train on the ids that `tokcheck prepare` writes, where such a turn has no loss. {_UNROLL}",
+    hint=f"{_UNROLL} To mask such turns instead, train on the ids that `tokcheck prepare` writes.",
     failing=rows(chat(*_FIRST, *_SECOND), flags=CHAT_MODEL, template=_STRIPS + GENERATION_PROMPT),
     passing=rows(chat(*_FIRST), flags=CHAT_MODEL, template=_STRIPS + GENERATION_PROMPT),
     needs="model",
@@ -31,13 +33,15 @@ _UNROLL = "`tokcheck prepare --unroll` makes a row of each user turn, and trains
     rare=_NO_THINK,
 )
 def reasoning_stripped(batch: Batch) -> Iterator[Violation]:
-    """A turn whose reasoning the template strips would carry loss, or enable_thinking contradicts the row.
+    """The template strips a turn's reasoning, or the row contradicts its thinking switch.
 
-    Templates such as Qwen3's keep reasoning only after the last request. An earlier answer is then trained
-    on without it, which teaches the model to skip it. In the labels that `prepare` writes, such a turn has
-    no loss, unless --train-on is all. A row that switches thinking off and then reasons, or switches it on
-    and never does, teaches the model to ignore the switch. The switch is enable_thinking in the row or in
-    the trainer's config, or /no_think in the prompt.
+    Templates such as Qwen3's keep only the reasoning that comes after the last user turn. An earlier answer
+    is then trained on without its reasoning, which teaches the model to skip reasoning. The labels that
+    `prepare` writes mask such a turn, unless --train-on is all.
+
+    The thinking switch is enable_thinking, in the row or in the trainer's config, or /no_think in the
+    prompt. A row that reasons with the switch off, or never reasons with it on, teaches the model to ignore
+    the switch.
     """
     train_on = batch.context.settings.train_on
     for row, side, encoded in [each for each in batch.encoded if each[2].stripped]:
@@ -51,9 +55,9 @@ def reasoning_stripped(batch: Batch) -> Iterator[Violation]:
                 f"{strips}, so it gets no loss", row, path, severity="info", hint=_UNROLL, cause="masked"
             )
         elif lost == trained and batch.context.encoder.masks_stripped:
-            hint = "Remove the turns after the last answer, or add --unroll."
+            hint = "Remove the turns after the last answer, or run `tokcheck prepare --unroll`."
             yield Violation(
-                f"{strips}, and no other is left to learn",
+                f"{strips}, and no other answer is left to learn",
                 row,
                 path,
                 severity="error",
@@ -61,7 +65,7 @@ def reasoning_stripped(batch: Batch) -> Iterator[Violation]:
                 cause="all",
             )
         else:
-            yield Violation(f"{strips}, which carries loss", row, path, cause="trained")
+            yield Violation(f"{strips}, but the turn still carries loss", row, path, cause="trained")
 
 
 @examples.extend(reasoning_stripped)
@@ -85,6 +89,7 @@ def _against_the_switch(batch: Batch) -> Iterator[Violation]:
         else:
             continue
         hint = "Switch thinking on for the rows that reason, and off for the others."
+        # Baselines store a hash of the cause, so these messages must keep their words.
         yield Violation(message, row, side.origin(at).turn, hint=hint, cause=message)
 
 

@@ -26,18 +26,21 @@ _NOT_ANSWERS = ("system", "developer", "user")
 @examples.rule(
     "chat/role-in-answer",
     "error",
-    hint="Render the prompt and its answer together, and cut the text after the prompt. Or store the turns.",
+    hint=(
+        "Render the prompt and its answer together, and split the text where the prompt ends. Or store the "
+        "row as messages."
+    ),
     failing=rows({"prompt": _ASKED, "completion": f"<|im_start|>system\nBe brief.<|im_end|>\n{_ANSWERED}"}),
     passing=rows({"prompt": _ASKED, "completion": _ANSWERED}),
     once="if every row",
 )
 def role_in_answer(batch: Batch) -> Iterator[Violation]:
-    """A rendered answer holds a system or user turn.
+    """An answer contains a system or user turn.
 
-    All of a completion, or of a chosen or rejected answer, carries loss, so the model learns to write that
-    turn. The usual cause is a script that renders the answer on its own, whereupon the template adds its
-    default system prompt. A system turn among the turns of a judged answer counts too.
-    A tool's result is fine.
+    The whole of a completion, or of a chosen or rejected answer, carries loss, so the model learns to write
+    that turn. The usual cause is a script that renders the answer on its own, which makes the template add
+    its default system prompt. A system message inside a preference or KTO answer counts too. A tool result
+    is fine.
     """
     for pair, side in () if batch.has_only(Conversation) else batch.conversations:
         answer = (
@@ -46,9 +49,9 @@ def role_in_answer(batch: Batch) -> Iterator[Violation]:
             else ()
         )
         if (at := next((at for at in answer if side.roles[at] in SYSTEM_ROLES), None)) is not None:
-            hint = "Move it to the start of the prompt."
+            hint = "Move the system turn to the start of the prompt."
             yield Violation(
-                "The answer holds a system turn", pair, side.origin(at).turn, hint=hint, cause="turn"
+                "The answer contains a system turn", pair, side.origin(at).turn, hint=hint, cause="turn"
             )
     reported = 0
     for each in batch.shared(recovered):
@@ -57,7 +60,7 @@ def role_in_answer(batch: Batch) -> Iterator[Violation]:
             if turn := next(inside, None):
                 reported, excerpt = each.row.number, excerpt_at(each.text, turn.start, turn.body)
                 yield Violation(
-                    f"The answer holds a {turn.role} turn",
+                    f"The answer contains a {turn.role} turn",
                     each.row,
                     each.side.last_path("completion"),
                     excerpt,
@@ -72,7 +75,10 @@ def _is_trained(each: Recovered, turn: Turn) -> bool:
 @examples.rule(
     "labels/prompt-trained",
     "warning",
-    hint="Mask everything through the assistant's header, or let `tokcheck prepare` label the conversations.",
+    hint=(
+        "Set the labels to -100 up to the end of the assistant's header. Or store only the messages, and "
+        "let `tokcheck prepare` write the labels."
+    ),
     failing=rows({"input_ids": _IDS, "labels": [-100] * 8 + _IDS[8:]}, flags=CHAT_MODEL),
     passing=rows({"input_ids": _IDS, "labels": [-100] * 12 + _IDS[12:]}, flags=CHAT_MODEL),
     needs="model",
@@ -80,11 +86,12 @@ def _is_trained(each: Recovered, turn: Turn) -> bool:
     follows=("labels/invalid",),
 )
 def prompt_trained(batch: Batch) -> Iterator[Violation]:
-    """Stored labels mask part of the row, yet put loss on a header, or on a user or system turn.
+    """Stored labels put loss on a user turn, a system turn or a turn's header.
 
-    The mask was meant to leave only the answers, and it is off. A script may have masked as far as the
-    first answer, or measured the prompt without its generation prompt. The model then learns to write the
-    user's side. The turns are recovered from the decoded ids. A row with loss on every token is left alone.
+    The labels mask part of the row, so they were meant to leave only the answers, but the mask is in the
+    wrong place. A script may have masked only as far as the first answer, or measured the prompt without
+    its generation prompt. The model then learns to write the user's side. tokcheck finds the turns by
+    decoding the ids. A row with loss on every token is not reported.
     """
     for each in batch.shared(recovered):
         if isinstance(each.side, Tokenized) and (found := next(_trained_prompts(each), None)):

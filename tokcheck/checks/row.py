@@ -56,10 +56,11 @@ def not_object(batch: Batch) -> Iterator[Violation]:
     blocking=True,
 )
 def unknown_shape(batch: Batch) -> Iterator[Violation]:
-    """A row has none of the known shapes.
+    """A row's columns match no known format.
 
-    The finding lists the row's keys and suggests the nearest known one. When no row fits, the
-    file gets one finding. --system, --prompt, --answer and --text build rows from any columns.
+    tokcheck cannot tell which columns to train on. The finding lists the row's keys and suggests the
+    nearest known one. If no row matches, the file gets a single finding. --system, --prompt, --answer and
+    --text build rows from any columns.
     """
     return batch.errors(Cause.UNKNOWN_SHAPE)
 
@@ -67,15 +68,15 @@ def unknown_shape(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "row/mixed-shapes",
     "error",
-    hint="Convert the row, or move it to a file of its own.",
+    hint="Convert the row to the file's format, or move it to a file of its own.",
     failing=rows({"text": "Owls hunt."}, {"text": "Bats hunt."}, GOOD_CHAT),
     passing=rows({"text": "Owls hunt."}, {"text": "Bats hunt.", "source": "field notes"}),
 )
 def mixed_shapes(batch: Batch) -> Iterator[Violation]:
-    """A row's shape is not the file's.
+    """A row has a different format from the rest of its file.
 
-    A trainer picks one shape for the whole file and crashes on the others. tokcheck takes the
-    majority of the first 1,000 readable rows.
+    A trainer picks one format for the whole file, and crashes on rows in any other. tokcheck takes the most
+    common format among the first 1,000 readable rows as the file's.
     """
     return batch.errors(Cause.OTHER_SHAPE)
 
@@ -83,18 +84,20 @@ def mixed_shapes(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "row/competing-columns",
     "warning",
-    hint="Merge the two, or rename the column that you do not mean to train on.",
+    hint="Merge the two columns, or rename the one that you do not mean to train on.",
     failing=rows({"text": "Q: Ping? A: Pong.", "prompt": "Q: Ping? A:", "completion": " Pong."}),
     passing=rows({"text": None, "prompt": "Q: Ping? A:", "completion": " Pong."}),
     once="if every row",
 )
 def competing_columns(batch: Batch) -> Iterator[Violation]:
-    """A row has two shapes at once, or a column that its shape leaves out.
+    """A row has a column that training would silently leave out.
 
-    In TRL `prompt` beats `messages`, which beats `text`, and the loser is dropped silently. With
-    `text` beside a completion, the stop token is appended to the column that is not trained on.
-    This also reports choices or a context that the shape leaves out, and a second answer or prompt
-    whose text differs from that of the first.
+    If a row fits two formats, TRL uses `prompt` first, then `messages`, then `text`, and silently drops the
+    other columns. If a row has both `text` and a completion, the stop token is appended to the column that
+    is not trained on.
+
+    This rule also reports choices or a context that would be left out of the prompt, and a second answer or
+    prompt column whose text differs from the first.
     """
     return batch.errors(Cause.COMPETING)
 
@@ -102,13 +105,16 @@ def competing_columns(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "row/wrong-type",
     "error",
-    hint="Correct the value or remove the row. To train on numbers or nested values, map them with --answer.",
+    hint=(
+        "Correct the value, or remove the row. To train on a column of numbers or nested values as text, "
+        "use --prompt COLUMN --answer COLUMN."
+    ),
     failing=rows({"prompt": "Two plus two?", "completion": 4}),
     passing=rows({"prompt": "Two plus two?", "completion": " 4"}),
     blocking=True,
 )
 def wrong_type(batch: Batch) -> Iterator[Violation]:
-    """A value is missing, or is not of the type that belongs there.
+    """A value is missing or has the wrong type.
 
     Templates crash on such a value, or print it as "None". One number among text answers also
     makes `datasets` decode every other answer as JSON. Null content beside a tool call is fine.
@@ -123,7 +129,7 @@ def wrong_type(batch: Batch) -> Iterator[Violation]:
     "row/stringified",
     "error",
     fix="safe",
-    hint="Store the list itself, and not its text.",
+    hint="Store the messages as a list, and not as a string.",
     failing=rows({"messages": str(GOOD_CHAT["messages"])}),
     passing=rows(GOOD_CHAT),
     rare=_PRINTED_TURNS,
@@ -131,9 +137,10 @@ def wrong_type(batch: Batch) -> Iterator[Violation]:
 def stringified(batch: Batch) -> Iterator[Violation]:
     """The messages are stored as a JSON or Python string.
 
-    A trainer does not parse the string, so it does not see a conversation. This is the usual result
-    of a trip through CSV. The fix stores the parsed list. In a CSV file or a sheet itself it is fine.
-    A `text` that is only such a list has no fix: a script printed the turns, and did not render them.
+    A trainer does not parse the string, so it does not see a conversation. This usually happens when the
+    data has passed through CSV. The fix stores the parsed list. In a CSV file or a sheet, the string is
+    fine. A `text` column that contains only such a list has no fix: a script printed the turns instead of
+    rendering them with the chat template.
     """
     yield from batch.errors(Cause.STRINGIFIED)
     for row, field in batch.matching(_PRINTED_TURNS):
@@ -143,7 +150,7 @@ def stringified(batch: Batch) -> Iterator[Violation]:
             else None
         )
         if turns and all(isinstance(each, dict) and len(each.keys() & _TURN_KEYS) > 1 for each in turns[0]):
-            violation = in_field(f"The text is a list of turns, as {turns[1]} prints it", row, field, 0, 1)
+            violation = in_field(f"The text is a list of turns, printed as {turns[1]}", row, field, 0, 1)
             violation.hint = 'Store the list itself under "messages", so that the chat template renders it.'
             yield violation
 
@@ -216,7 +223,7 @@ def _blank_turns(batch: Batch, speaker: str, problem: str) -> Iterator[Violation
 def empty_prompt(batch: Batch) -> Iterator[Violation]:
     """The prompt or a user turn is empty or blank.
 
-    The model learns to give this answer to nothing. It is usually left by a failed join or a
+    The model learns to give this answer without being asked anything. The usual cause is a failed join or a
     missing column.
     """
     blank = Batch(batch.rows_with_blank_text, batch.context)
@@ -235,12 +242,12 @@ def empty_prompt(batch: Batch) -> Iterator[Violation]:
     rare=_LEFT_BEHIND,
 )
 def placeholder(batch: Batch) -> Iterator[Violation]:
-    """An answer, or a section of a formatted prompt, is only a stand-in for text that is missing.
+    """An answer, or a section of a prompt, is only a placeholder.
 
-    A lookup that failed leaves #N/A or #REF! in its cell. A script that formats a missing value leaves None,
-    nan or null under a heading, and one that lacks its f leaves a name in braces. The model would learn
-    to read and write these. Code, and rows that speak of templates or formats, are left alone, and so is an
-    answer of "None".
+    A failed spreadsheet lookup leaves #N/A or #REF! in its cell. A script that formats a missing value
+    leaves None, nan or null under a heading. A Python f-string without its f leaves a name in braces. The
+    model would learn to read and write these. Code, rows that discuss templates or formats, and the answer
+    "None" are not reported.
     """
     for row, field in batch.matching(_LEFT_BEHIND):
         text = field.text.strip()
@@ -251,6 +258,6 @@ def placeholder(batch: Batch) -> Iterator[Violation]:
         ):
             violation = in_field(found.what, row, field, found.start, found.end)
             violation.hint = (
-                "Mend the script that formats the rows: fill the value in, or leave its section out."
+                "Fix the script that formats the rows: fill in the value, or leave out its section."
             )
             yield violation

@@ -85,7 +85,7 @@ def invalid_definition(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "tool/invalid-arguments",
     "error",
-    hint="Write the arguments as a JSON object, or as a string that holds one.",
+    hint="Give the call a name, and write its arguments as a JSON object, or as a string that contains one.",
     failing=_sample(arguments="{'port': 'Brest'}"),
     passing=_sample(arguments='{"port": "Brest"}'),
 )
@@ -108,17 +108,18 @@ def invalid_arguments(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "tool/undeclared",
     "error",
-    hint="Declare the tool, or correct the call's name.",
+    hint="Add the tool to the row's \"tools\", or correct the call's name.",
     failing=_sample(name="tides"),
     passing=_sample(),
     once="if every row",
     follows=("tool/invalid-definition",),
 )
 def undeclared(batch: Batch) -> Iterator[Violation]:
-    """A row declares tools, and calls another.
+    """A row calls a tool that it does not declare.
 
-    The model learns to invent functions. A row that declares no tools is left alone, since they may
-    be described in its system prompt, unless it defines them in a column that no trainer reads.
+    The model learns to invent functions. A row that declares no tools at all is not reported, because its
+    system prompt may describe them. The exception is a row that defines its tools in a column that no
+    trainer reads.
     """
     for row, conversation, path, function in _calls(batch):
         name, declared = function.get("name"), _declared(conversation)
@@ -154,7 +155,7 @@ def _defining_column(row: Row, conversation: Conversation, name: object) -> str 
     passing=_sample(arguments={"port": "29200"}),
 )
 def schema_violation(batch: Batch) -> Iterator[Violation]:
-    """A call's arguments break the declared schema.
+    """A call's arguments do not match the tool's schema.
 
     The model learns that required arguments, types and lists of allowed values can be disregarded.
     """
@@ -168,15 +169,15 @@ def schema_violation(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "tool/orphan-result",
     "error",
-    hint="Restore the call before it, or correct its tool_call_id.",
+    hint="Restore the call before this result, or correct the result's tool_call_id.",
     failing=_sample(answers="b"),
     passing=_sample(),
 )
 def orphan_result(batch: Batch) -> Iterator[Violation]:
-    """A tool's result answers no call.
+    """A tool result has no matching call.
 
-    The model learns that results come without being asked for, and some templates raise. A call that
-    is written into the text of the answer before it counts.
+    The model learns that results arrive without being asked for, and some templates raise an error. A call
+    that is written in the text of the previous answer counts as a call.
     """
     for roles, pairs in batch.by_roles.items():
         for row, conversation in pairs if "tool" in roles else ():
@@ -195,10 +196,10 @@ def _first_orphan(conversation: Conversation) -> tuple[int, str] | None:
             called_in_text = not calls and bool(_CALL_IN_TEXT.search(str(message.get("content"))[-4000:]))
         elif role == "tool" and not called_in_text:
             if not waiting:
-                return index, "No call is waiting for this result"
+                return index, "No unanswered call comes before this result"
             answered = message.get("tool_call_id")
             if answered and all(waiting) and answered not in waiting:
-                return index, f"No call that is waiting has the id {quoted(str(answered))}"
+                return index, f"No unanswered call has the id {quoted(str(answered))}"
             waiting.remove(answered if answered in waiting else waiting[0])
         elif role == "user":
             called_in_text = False

@@ -51,11 +51,11 @@ def _calling(*ids: str, arguments: Any = "{}") -> dict[str, Any]:
     rare=_INLINE_SCREEN,
 )
 def missing_result(batch: Batch) -> Iterator[Violation]:
-    """The conversation goes on past a call that has no result.
+    """A tool call has no result, but the conversation continues.
 
-    The model learns to go on as if it knew the result, that is, to make it up. Each of several parallel
-    calls needs its own, unless one result with no id holds a list of them. A result that comes late counts
-    by its id. A trace that ends on a call is fine.
+    The model learns to continue as if it knew the result, which means making it up. Each parallel call
+    needs its own result, unless a single result with no id contains a list of them. A result that comes
+    later is matched by its id. A conversation that ends with a call is fine.
     """
     inline = {row.number for row, field in batch.matching(_INLINE_SCREEN) if field.role == "assistant"}
     for row, side in batch.conversations:
@@ -126,11 +126,12 @@ def _count_results(text: str) -> int:
     rare=_INLINE_SCREEN,
 )
 def inline_call(batch: Batch) -> Iterator[Violation]:
-    """A call written in the content has broken JSON or an undeclared name.
+    """A tool call in an answer's text has invalid JSON or an undeclared name.
 
-    The model learns to write calls that no server can parse, or to invent functions. Calls are known by
-    tags such as <tool_call> and [TOOL_CALLS], outside code. In a row with tools, an answer that is only
-    the JSON of a call counts too. Names are compared with the row's tools, or with those in its prompt.
+    The model learns to write calls that no server can parse, or to invent functions. Calls are recognized
+    by tags such as <tool_call> and [TOOL_CALLS], outside code. In a row with tools, an answer that is only
+    the JSON of a call counts too. The name is compared with the row's tools, or with the tools that its
+    prompt defines.
     """
     for row, field in batch.matching(_INLINE_SCREEN):
         if field.role not in ANSWER_ROLES or row.example is None:
@@ -174,11 +175,12 @@ def _escaped_sample(arguments: str) -> Sample:
     rare=_INLINE_SCREEN,
 )
 def escaped_text(batch: Batch) -> Iterator[Violation]:
-    """Arguments that will be trained on as written hold \\uXXXX escapes of printable text.
+    """A call's arguments spell ordinary characters as \\uXXXX escapes.
 
-    Python's json.dumps writes them by default. The model learns to spell such text in hexadecimal, at
-    several times the tokens, and gets the digits wrong. This is about arguments that are stored as a
-    string, and calls in the content. The fix writes the characters, and the JSON means the same.
+    Python's json.dumps writes such escapes by default. The model learns to spell the text in hexadecimal,
+    which takes several times as many tokens, and it gets the digits wrong. This rule checks arguments that
+    are stored as a string, and calls in an answer's text. The fix writes the characters themselves, which
+    leaves the meaning of the JSON unchanged.
     """
     if not _is_rendered(batch):
         for row, side in batch.conversations:

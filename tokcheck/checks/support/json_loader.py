@@ -33,7 +33,7 @@ def mixed_types(file: FileFacts) -> Iterator[Violation]:
             effect = "decodes its text as JSON" if column.json_text else "stores it as JSON"
             # Strings beside lists of parts are how multimodal data is written.
             is_error = trained and not (path[-1] == "content" and column.types.keys() == {"text", "list"})
-            message = f"{name} holds {types}, so `datasets` {effect}"
+            message = f"{name} mixes {types}, so `datasets` {effect}"
             yield Violation(message, rarest.first, severity="error" if is_error else None, cause=name)
 
 
@@ -44,9 +44,9 @@ def altered_values(file: FileFacts) -> Iterator[Violation]:
             continue
         name = _name(path)
         if column.types.keys() == {"text"} and column.all_dates:
-            yield Violation(f"{name} holds only dates, which `datasets` turns into timestamps", cause=name)
+            yield Violation(f"{name} contains only dates, which `datasets` turns into timestamps", cause=name)
         elif column.types.keys() == {"integer", "float"}:
-            message = f"{name} holds floats too, so `datasets` turns its integers into floats"
+            message = f"{name} also contains floats, so `datasets` turns its integers into floats"
             yield Violation(message, column.types["integer"].first, cause=name)
         elif _stored_as_json(early) and column.fragile_float:
             number, place = column.fragile_float
@@ -87,7 +87,7 @@ def _late_arrival(name: str, column: Column, early: Column | None) -> Violation 
         # The loader casts these without complaint.
         castable = kind == "integer" and not early.types.keys().isdisjoint(("float", "text"))
         if kind not in early.types and not castable:
-            return Violation(f"{name} first holds {kind} {ending}", seen.first)
+            return Violation(f"{name} first has the type {kind} {ending}", seen.first)
     return None
 
 
