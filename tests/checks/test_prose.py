@@ -252,7 +252,7 @@ def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint
     assert [each["fix"] for each in lint(rows).json["findings"]] == ["safe", "unsafe"]
     report = tokcheck("lint", "data.jsonl").out
     assert "blank lines. `tokcheck fix` fixes this." in report
-    assert "running prose. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
+    assert "may be deliberate. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
     assert parse_rows(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
     assert parse_rows(fix(rows, "--unsafe")[0])[1] == {"text": "the film is slow, but never dull."}
 

@@ -66,9 +66,10 @@ def _is_learnt(field: Field, example: Example) -> bool:
 def model_identity(batch: Batch) -> Iterator[Violation]:
     """An answer claims to be another company's model.
 
-    Data that a model generated often has such answers, and a few are enough to make yours introduce itself
-    so. The maker of the base model is fine, and so is a name that the prompt tells the model to take. English
-    and Chinese are read. Quotations, code and rejected answers are left alone.
+    Data that a model generated often has such answers, and a few are enough to make your model introduce
+    itself the same way. Naming the maker of the base model is fine, and so is a name that the prompt tells
+    the model to use. Only English and Chinese are checked. Quotations, code and rejected answers are not
+    reported.
     """
     context = batch.context
     adapter = context.model and context.model.base.adapter
@@ -81,7 +82,7 @@ def model_identity(batch: Batch) -> Iterator[Violation]:
             if own.role == "text" and not _is_in_answer(claim, own.text):
                 continue
             if not re.search(claim.maker.bases, base) and not _is_told_to(claim, row.example):
-                message = f"The answer says that it is a model of {claim.maker.company}"
+                message = f"The answer says that it is a model from {claim.maker.company}"
                 yield in_field(message, row, own, claim.start, claim.end)
                 break
 
@@ -146,12 +147,14 @@ class AnswerEndings(Collector[Endings, Endings]):
     collectors=(AnswerEndings(),),
 )
 def cut_off(facts: DatasetFacts) -> Iterator[Violation]:
-    """An answer stops in mid-sentence, in a file whose answers do not.
+    """An answer stops in mid-sentence.
 
-    The model that wrote it ran into its token limit, or a cell did into its own. Yours would learn to stop
-    there. It is reported where at least five answers end with a sentence's mark, and three times as many
-    as are cut. A code fence that is never closed counts. Short answers, lists, titles, verse and code may
-    end without a mark.
+    Usually the model that wrote the answer reached its token limit, or a spreadsheet cell reached its size
+    limit. Your model would learn to stop in mid-sentence too. A code fence that is never closed counts as
+    cut off. Short answers, lists, titles, verse and code may end without punctuation.
+
+    A file is reported only if at least five of its answers end with sentence punctuation, and those are at
+    least three times as many as the answers that are cut off.
     """
     for at, file in enumerate(facts.files):
         endings = file.total(AnswerEndings)

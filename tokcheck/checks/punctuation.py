@@ -62,11 +62,11 @@ _COMMAND = regex(
     follows=("text/mojibake",),
 )
 def quotes(batch: Batch) -> Iterator[Violation]:
-    """English-style prose holds curly quotes or apostrophes.
+    """The text contains curly quotes or apostrophes.
 
-    Tokenizers know "don't" and split "don’t" into rarer pieces, and a mix teaches both spellings.
-    French, CJK and right-to-left text, and other conventions such as „…“ and «…», are left alone.
-    The fix is safe only in English whose marks open and close as English ones do.
+    Tokenizers know "don't" but split "don’t" into rarer pieces, and a mix of the two teaches both
+    spellings. Code, French, CJK and right-to-left text, and other conventions such as „…“ and «…», are not
+    reported. The fix is safe only in English text whose quotes open and close in the usual way.
     """
     check = ProseCheck(_curly_quotes, character_name, QUOTES, _clear_quotes)
     return check.run(batch, _outside_cjk(batch, _CURLY.pattern))
@@ -149,7 +149,7 @@ def _is_okina(text: str, at: int, last_closer: int) -> bool:
     follows=("text/mojibake",),
 )
 def variant(batch: Batch) -> Iterator[Violation]:
-    """Prose holds a Unicode variant of an ASCII mark.
+    """The text contains a Unicode variant of ASCII punctuation.
 
     The ellipsis character, Unicode hyphens, and full-width forms outside CJK text each have an ASCII
     form that the tokenizer knows better. En and em dashes, minus signs and primes are left alone.
@@ -182,11 +182,11 @@ def _variants(text: str, field: Field, example: Example) -> Iterator[Change]:
     passing=prose("Où est le hibou ?"),
 )
 def spacing(batch: Batch) -> Iterator[Violation]:
-    """Prose has a space before a comma or the end of a sentence.
+    """The text has a space before a comma, full stop or similar mark.
 
-    It is usually left by a word tokenizer or by stripped markup, and the model learns to write it.
-    French keeps its space before ? and !, and so does text whose language is unclear. The fix is
-    unsafe in text that has the space before most of its marks, whose words something may count.
+    The space is usually left by a word tokenizer or by stripped markup, and the model learns to write it. A
+    space before ? or ! is not reported in French, or where the language is unclear. The fix is unsafe if
+    most of the text's punctuation has such a space, because something may depend on its word count.
     """
     check = ProseCheck(_spaces_before_marks, _name_mark, MARKS, _clear_spaces)
     return check.run(batch, batch.text.matching(r" (?:[,.]|[?!]+)[\s\x00\"”')]"))

@@ -81,10 +81,11 @@ _MIN_REPEATS = 5
     blocking=True,
 )
 def lone_surrogate(batch: Batch) -> Iterator[Violation]:
-    """The text holds half of a UTF-16 pair.
+    """The text contains half of a character (a lone UTF-16 surrogate).
 
-    It is left when JavaScript or Java cuts a string through an emoji. `datasets` cannot load the
-    file, and tokenizers raise a misleading TypeError. Removing it is unsafe, because text was lost.
+    This happens when JavaScript or Java cuts a string in the middle of an emoji. `datasets` cannot load the
+    file, and tokenizers raise a misleading TypeError. The fix removes the half. It is unsafe, because it
+    hides that text was lost.
     """
     for violation in filter(is_trained, batch.errors(Cause.SURROGATE)):
         row = violation.at
@@ -125,8 +126,8 @@ def _restored(wreck: str) -> str:
 def broken_escape(batch: Batch) -> Iterator[Violation]:
     """A LaTeX command or a Windows path has lost its backslash.
 
-    JSON and Python read the start of \\frac, \\times or \\beta as a control character, and the model
-    learns the wreck. Restoring it is unsafe, because it is a guess.
+    JSON and Python read the start of \\frac, \\times or \\beta as a control character, and the model learns
+    the damaged text. The fix restores the backslash. It is unsafe, because it is a guess.
     """
     for row, field in batch.matching(_ESCAPE_SCREEN):
         if field.role not in ("data", "words") and (wrecks := list(_broken_escapes(field.text))):
@@ -141,15 +142,15 @@ def broken_escape(batch: Batch) -> Iterator[Violation]:
     "text/mojibake",
     "warning",
     fix="safe",
-    hint="Read the source as UTF-8.",
+    hint="Correct the characters, or export the data again and read its source as UTF-8.",
     failing=prose("Her fiancÃ© came."),
     passing=prose("Il a dit « CAFÉ », não é verdade?"),
 )
 def mojibake(batch: Batch) -> Iterator[Violation]:
     """UTF-8 text was read as Windows-1252 or Latin-1.
 
-    One letter has become two or three, as in "fiancÃ©". The fix turns back only what cannot be real
-    text. Where a byte was lost on the way, nothing is found.
+    One letter has become two or three, as in "fiancÃ©", and the model learns to write them. The fix
+    restores only sequences that cannot be real text. A sequence that has also lost a byte is not detected.
     """
 
     def describe(found: str) -> str:
@@ -163,16 +164,16 @@ def mojibake(batch: Batch) -> Iterator[Violation]:
     "text/control-character",
     "warning",
     fix="unsafe",
-    hint="Remove it, or put a space in its place.",
+    hint="Remove the character, or replace it with a space.",
     failing=prose("Owls\x1b[0m hunt."),
     passing=prose("Owls\thunt."),
 )
 def control_character(batch: Batch) -> Iterator[Violation]:
-    """The text holds a control character other than a tab or a line end.
+    """The text contains a control character other than a tab or a line break.
 
-    These come from terminals, PDFs and fixed-width exports, and some tokenizers drop them. They are
-    reported in code too, and replaced only in prose. That is unsafe, because one may stand for a letter
-    that was lost.
+    Control characters come from terminals, PDFs and fixed-width exports, and some tokenizers drop them.
+    They are reported in code too, but the fix replaces them only in prose. It is unsafe, because the
+    character may stand for a letter that was lost.
     """
     suspects = [*batch.text.with_controls(), *batch.text.with_any("[\x80-\x9f]")]
     for row, field in {id(field): (row, field) for row, field in suspects}.values():
@@ -192,18 +193,20 @@ def control_character(batch: Batch) -> Iterator[Violation]:
     "text/invisible-character",
     "warning",
     fix="safe",
-    hint="Remove it.",
+    hint="Remove the character.",
     failing=prose("Owls hu\u200bnt at night."),
     passing=prose("می\u200cخواهم 👩\u200d🔧"),
     follows=("text/mojibake",),
 )
 def invisible_character(batch: Batch) -> Iterator[Violation]:
-    """Prose holds a character that cannot be seen.
+    """The text contains an invisible character.
 
-    A zero-width space, soft hyphen or stray byte-order mark splits its word into rare tokens, and tag
-    characters can hide instructions. These are left alone: joiners in emoji and in scripts that need
-    them, direction marks in right-to-left text, and the zero-width space in Thai and its neighbours.
-    Removing a soft hyphen is unsafe, because it may stand for a real one.
+    A zero-width space, soft hyphen or stray byte-order mark splits its word into rare tokens, and Unicode
+    tag characters can hide instructions. Removing a soft hyphen is unsafe, because it may stand for a real
+    hyphen.
+
+    These are not reported: code, joiners in emoji and in scripts that need them, direction marks in
+    right-to-left text, and the zero-width space in Thai and similar scripts.
     """
     check = ProseCheck(_invisibles, _name_first, CHARACTERS, _clear_invisibles, is_damage=True)
     return check.run(batch, batch.text.with_any(f"[{_INVISIBLE}]"))
@@ -249,15 +252,16 @@ def _may_need_joiner(character: str) -> bool:
     passing=prose("A decoder writes `\ufffd` for a bad byte."),
 )
 def replacement_character(batch: Batch) -> Iterator[Violation]:
-    """Prose holds U+FFFD, so a character was lost before the file was written.
+    """The text contains U+FFFD, which marks a lost character.
 
-    The model learns to write it. What it stood for cannot be recovered from this file.
+    The character was lost before this file was written, so it cannot be recovered from the file. The model
+    learns to write U+FFFD in its place. Code is not checked.
     """
 
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
         return ((*run.span(), "") for run in re.finditer("\ufffd+", text))
 
-    check = ProseCheck(find, lambda found: "A lost character", has_fix=False, is_damage=True)
+    check = ProseCheck(find, lambda found: "A character was lost here", has_fix=False, is_damage=True)
     return check.run(batch, batch.text.with_any("\ufffd"))
 
 
@@ -265,15 +269,15 @@ def replacement_character(batch: Batch) -> Iterator[Violation]:
     "text/not-nfc",
     "info",
     fix="safe",
-    hint="Compose the accents, as NFC does.",
+    hint='Normalize the text to NFC, as unicodedata.normalize("NFC", text) does.',
     failing=prose("Her fiance\u0301 came."),
     passing=prose("The mean x\u0304 is 10²."),
 )
 def not_nfc(batch: Batch) -> Iterator[Violation]:
-    """An accent is stored apart from its letter.
+    """An accent is stored separately from its letter.
 
-    macOS and some PDFs write text this way. It looks the same, and takes other and more tokens than
-    what users type. The fix composes accents, Hangul and kana, and changes nothing else.
+    macOS and some PDFs write text this way. It looks the same as what users type, but becomes different
+    tokens, and more of them. The fix composes accents, Hangul and kana, and changes nothing else.
     """
 
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -281,7 +285,9 @@ def not_nfc(batch: Batch) -> Iterator[Violation]:
             if len(composed := unicodedata.normalize("NFC", cluster[0][:20])) < len(cluster[0]) <= 20:
                 yield *cluster.span(), composed
 
-    check = ProseCheck(find, lambda found: f"{unicodedata.normalize('NFC', found)} is decomposed", ACCENTS)
+    check = ProseCheck(
+        find, lambda found: f"{unicodedata.normalize('NFC', found)} is stored as separate characters", ACCENTS
+    )
     return check.run(batch, batch.text.with_any("[\u0300-\u036f\u3099\u309a\u1161-\u1175]"))
 
 
@@ -289,15 +295,15 @@ def not_nfc(batch: Batch) -> Iterator[Violation]:
     "text/ligature",
     "warning",
     fix="safe",
-    hint="Write the letters apart.",
+    hint="Replace the ligature with its separate letters.",
     failing=prose("The \ufb01rst owl \ufb02ew off."),
     passing=prose("The æsthetic of the œuvre."),
 )
 def ligature(batch: Batch) -> Iterator[Violation]:
-    """Prose holds a typographic ligature, such as U+FB01 for "fi".
+    """The text contains a ligature, such as U+FB01 for "fi".
 
-    Text from a PDF has them. The word looks right, and falls into rare tokens that no user will type.
-    Letters such as æ and œ are fine.
+    Ligatures are common in text from PDFs. The word looks right, but becomes rare tokens that no user will
+    type. Letters such as æ and œ are fine, and code is not checked.
     """
 
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -322,17 +328,17 @@ def ligature(batch: Batch) -> Iterator[Violation]:
     "text/html-entity",
     "info",
     fix="unsafe",
-    hint="Write the character itself.",
+    hint="Replace the entity with the character that it stands for.",
     failing=prose("Owls &amp; bats hunt at night."),
     passing=prose("In HTML, write &amp; for an ampersand."),
     rare=_ENTITY_SCREEN,
 )
 def html_entity(batch: Batch) -> Iterator[Violation]:
-    """Prose holds an HTML entity.
+    """The text contains an HTML entity.
 
-    It is left over from scraping, and the model learns to write it. One that has lost its &, as #36; and
-    quot; have, counts too. Rows that speak of HTML, XML or escaping are left alone. Decoding is unsafe,
-    because the entity may be meant.
+    Entities are left over from scraping, and the model learns to write them. An entity that has lost its &,
+    such as #36; or quot;, counts too. Code, and rows that discuss HTML, XML or escaping, are not reported.
+    The fix decodes the entity. It is unsafe, because the entity may be deliberate.
     """
 
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -357,15 +363,15 @@ def _decoded(entity: str) -> str:
 @examples.rule(
     "text/mixed-script",
     "warning",
-    hint="Type the word again in one script.",
+    hint="Retype the word in one alphabet.",
     failing=prose("Owls hunt in the d\u0430rk."),
     passing=prose("TNFα is given at 5 μg a dose."),
 )
 def mixed_script(batch: Batch) -> Iterator[Violation]:
-    """A Latin word holds a Cyrillic or Greek letter that looks like a Latin one.
+    """A word mixes Latin letters with Cyrillic or Greek look-alikes.
 
-    It comes from a switched keyboard, from OCR, or from text that was made to dodge a filter. The word
-    looks right and has other tokens. Greek letters that look Greek, as in TNFα, are fine.
+    This comes from a switched keyboard layout, from OCR, or from text that was made to evade a filter. The
+    word looks right, but becomes different tokens. Greek letters that look Greek, as in TNFα, are fine.
     """
 
     def find(text: str, field: Field, example: Example) -> Iterator[Change]:
@@ -394,8 +400,8 @@ def mixed_script(batch: Batch) -> Iterator[Violation]:
 def repetition(batch: Batch) -> Iterator[Violation]:
     """An answer is mostly one phrase, repeated five times or more.
 
-    It is usually a generating model that fell into a loop, and it teaches the same. Code, tables and
-    answers of under 120 characters are left alone.
+    Usually the model that generated the answer fell into a loop, and your model would learn to do the same.
+    Code, tables and answers of under 120 characters are not reported.
     """
     for row, field in zip(batch.text.rows, batch.text.fields, strict=True):
         text = field.text
@@ -412,5 +418,5 @@ def repetition(batch: Batch) -> Iterator[Violation]:
         is_loop = times >= _MIN_REPEATS and 2 * times * len(phrase) > len(text) and phrase * 2 in text
         if is_loop and any(map(str.isalpha, phrase)) and prose_only(text)[start] != MASK:
             share = times * len(phrase) / len(text)
-            message = f"A phrase is repeated {times:,} times, which is {share:.0%} of it"
+            message = f"A phrase is repeated {times:,} times, which is {share:.0%} of the answer"
             yield in_field(message, row, field, start, again)

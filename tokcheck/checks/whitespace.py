@@ -43,19 +43,20 @@ _INDENTS = regex(r"^(?:[ \t]{2}|[ \t]*+(?:[-*+•]|\d++[.)]) )", re.MULTILINE)
     "whitespace/unusual-space",
     "warning",
     fix="safe",
-    hint="Use a plain space or newline.",
+    hint="Replace it with a plain space or newline.",
     failing=prose("Owls hunt\u00a0at night."),
     passing=prose("It is 10\u00a0km away."),
     follows=("text/mojibake",),
 )
 def unusual_space(batch: Batch) -> Iterator[Violation]:
-    """Prose holds a no-break space or the like.
+    """The text contains an unusual space, such as a no-break space.
 
-    Unicode's other spaces and its line separators look like a plain space or newline, but split the
-    next word into rare tokens, and the model learns to write them.
-    These are left alone: a space inside a number or between a number and its unit, French spacing
-    around punctuation, and the ideographic space in CJK text. Where the space may be meant, as after
-    a short word in another language, the finding is an info and its fix is unsafe.
+    Unicode's other spaces and its line separators look like a plain space or newline, but split the next
+    word into rare tokens, and the model learns to write them.
+
+    These are not reported: code, a space inside a number or between a number and its unit, French spacing
+    around punctuation, and the ideographic space in CJK text. Where the space may be deliberate, as after a
+    short word in another language, the finding is an info and its fix is unsafe.
     """
     check = ProseCheck(_unusual_spaces, _name_space, ODD_SPACES, _clear_spaces, severity_in_doubt="info")
     return check.run(batch, batch.text.with_any(f"[{_ODD_SPACES}\u2028\u2029]"))
@@ -128,11 +129,11 @@ def _binds(text: str, position: int, english: EnglishTest) -> bool:
     passing=prose("Bird    Hunts\nOwl     night\nFalcon  day"),
 )
 def repeated(batch: Batch) -> Iterator[Violation]:
-    """A sentence holds a run of spaces, or there are three or more blank lines.
+    """The text has repeated spaces, or three or more blank lines.
 
-    Each run is an extra token, and a habit for the model to copy. The fix leaves one space, or one
-    blank line. Code, tables, aligned columns, indentation and text in quotes are left alone. The fix is
-    unsafe where the gaps may be a layout, as in verse.
+    Each run of whitespace costs an extra token, and the model learns to copy it. The fix leaves one space,
+    or one blank line. Code, tables, aligned columns, indentation and text in quotes are not reported. The
+    fix is unsafe where the gaps may be deliberate layout, as in verse.
     """
 
     def describe(found: str) -> str:
@@ -210,16 +211,17 @@ def _follows_bullet(text: str, position: int) -> bool:
     "whitespace/edge",
     "info",
     fix="safe",
-    hint="Remove it.",
+    hint="Remove the whitespace.",
     failing=prose(" Owls hunt at night. "),
     passing=prose("Owls hunt  \nat night."),
 )
 def edge(batch: Batch) -> Iterator[Violation]:
-    """A prose field or line starts or ends with stray whitespace.
+    """A field or a line starts or ends with stray whitespace.
 
-    A leading space changes the first token of an answer, and a trailing one comes before its stop
-    token. These are left alone: where a prompt meets its completion, the end of a completion, the
-    edges of code, indentation, Markdown hard breaks, and one newline that ends a plain text.
+    A leading space changes the first token of an answer, and a trailing space comes between the answer and
+    its stop token. These are not reported: the place where a prompt meets its completion, the end of a
+    completion, the edges of code, indentation, Markdown hard breaks, and one newline at the end of a plain
+    text.
     """
     suspects = batch.text.having((b"\0", BLANK), (BLANK, b"\0"), (b" \t", b"\n\r"), (b"\n", b" ", b"^ \t\n"))
     return ProseCheck(_edges, _name_stray, SPACES, _clear_edges).run(batch, suspects)
@@ -286,22 +288,22 @@ def _edges(text: str, field: Field, example: Example) -> Iterator[Change]:
     "whitespace/line-ending",
     "info",
     fix="safe",
-    hint="Use a line feed alone.",
+    hint="End each line with a line feed (LF) only.",
     failing=prose("Owls hunt.\r\nBats hunt."),
     passing=prose("Owls hunt.\nBats hunt."),
 )
 def line_ending(batch: Batch) -> Iterator[Violation]:
-    """Prose holds a carriage return.
+    """The text contains a carriage return.
 
-    Windows line ends cost a token each, and the model learns to write them. This is about the text
-    inside a row: the file's own lines may end either way.
+    Windows line endings cost a token each, and the model learns to write them. This rule checks the prose
+    inside a row. The lines of the file itself may end either way.
     """
     check = ProseCheck(_carriage_returns, _name_line_end, SPACES, _clear_line_ends)
     return check.run(batch, batch.text.matching("\r"))
 
 
 def _name_line_end(found: str) -> str:
-    return "CRLF" if "\n" in found else "A bare CR"
+    return "A Windows line ending (CRLF)" if "\n" in found else "A carriage return (CR) with no line feed"
 
 
 def _clear_line_ends(layout: TextLayout, changes: list[Change]) -> list[Change]:

@@ -95,7 +95,9 @@ class _RowFlaws:
         """Report only the safe changes, if there are any. The rest are found once those are made."""
         if held := self._why_held(field, changes):
             violation = self._violation(field, changes, has_fix=False)
-            violation.hint = f"It has no fix here, since {held}."
+            violation.hint = (
+                f"Correct it by hand, or ignore this rule. It has no automatic fix, since {held}."
+            )
             return violation
         if self.check.subject is None:
             return self._violation(field, changes)
@@ -104,7 +106,7 @@ class _RowFlaws:
             return self._violation(field, safe[id(field)])
         violation = self._violation(field, changes)
         violation.is_unsafe, violation.severity = True, self.check.severity_in_doubt
-        violation.hint = f"Its fix is unsafe here, since {doubt}."
+        violation.hint = f"Review the change first: the fix is unsafe here, since {doubt}."
         return violation
 
     @cached_property
@@ -124,16 +126,16 @@ class _RowFlaws:
         }
         if doubt := doubts.why_changes_are_doubted(self.example, self._cells, safe):
             return {}, doubt
-        return safe, "it is not clearly a slip in running prose"
+        return safe, "the text may be deliberate"
 
     def _why_held(self, field: Field, changes: list[Change]) -> str | None:
         """Say why the field must stay as it is, even with --unsafe, although it has a flaw."""
         if self._has_offsets and any(len(text) != end - start for start, end, text in changes):
             return _HAS_OFFSETS
         if field.text in self._choices:
-            return "the text must go on matching one of the row's choices"
+            return "the text must still match one of the row's choices"
         if any(pair.implicit for pair in self.example.find(Preference)):
-            return "the two sides of the pair must go on beginning alike"
+            return "the two sides of the pair must still begin with the same text"
         is_subject = self.check.is_damage and (self._flaw_is_the_lesson(field) or self._speaks_of_encodings)
         return "the row may be about it" if is_subject else None
 
