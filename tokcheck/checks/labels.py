@@ -16,15 +16,19 @@ from tokcheck.model.loss import IGNORED, stored_loss
 @examples.rule(
     "labels/invalid",
     "error",
-    hint="Give each id one label: the id itself, or -100 for no loss. The model does the shifting.",
+    hint=(
+        "Give each id one label: the id itself, or -100 for no loss. Keep loss on some tokens, and do not "
+        "shift the labels: the model does that."
+    ),
     failing=rows({"input_ids": [10, 11, 12], "labels": [-100, -100, -100]}),
     passing=rows({"input_ids": [10, 11, 12], "labels": [-100, -100, 12]}),
 )
 def invalid(batch: Batch) -> Iterator[Violation]:
-    """Stored labels or masks do not fit their ids, leave nothing to learn, or are already shifted.
+    """Stored labels or masks are invalid.
 
-    TRL checks none of this while it prepares a dataset. Labels that are shifted twice teach the model
-    to predict the token after next. For an encoder-decoder model, labels may have any length.
+    The labels or masks do not match their ids, leave nothing to learn, or are already shifted. TRL checks
+    none of this while it prepares a dataset. Labels that are shifted twice teach the model to predict the
+    token after next. For an encoder-decoder model, labels may have any length.
     """
     model = batch.context.model
     for row, example in batch.tokenized:
@@ -84,7 +88,7 @@ def padding_trained(batch: Batch) -> Iterator[Violation]:
     "labels/mask-ignored",
     "warning",
     applies="without an upload",
-    hint="Train on the output of `tokcheck prepare`, whose labels follow it.",
+    hint="Run `tokcheck prepare` with --model, and train on its output, whose labels leave these tokens out.",
     failing=rows(
         chat(
             "user: Ping?",
@@ -99,11 +103,11 @@ def padding_trained(batch: Batch) -> Iterator[Violation]:
     lint_only=True,
 )
 def mask_ignored(batch: Batch) -> Iterator[Violation]:
-    """The target will ignore a stored mask, or a turn's weight.
+    """The trainer will ignore a stored mask, or a turn's weight.
 
-    It then trains on what you meant to leave out. TRL knows nothing of "weight": 0, and follows a
-    completion_mask only beside "prompt" and "completion" columns. Axolotl follows the key that
-    message_field_training names. LLaMA-Factory, Unsloth and mlx-lm follow none.
+    The model then trains on what you meant to leave out. TRL ignores "weight": 0, and uses a
+    completion_mask only if the row also has "prompt" and "completion" columns. Axolotl uses the key that
+    message_field_training names. LLaMA-Factory, Unsloth and mlx-lm use none of these.
     """
     target, dataset = batch.context.target, batch.context.dataset
     followed_keys = (*target.masks, dataset.weight_key) if dataset else target.masks
@@ -126,8 +130,17 @@ def mask_ignored(batch: Batch) -> Iterator[Violation]:
                 yield Violation(message, row, (*conversation.origin(index).turn, key), cause=key)
                 break
     for row, path in untrained_parts(batch):
-        hint = "Only Axolotl follows such a mark. Give the part a turn of its own, with a weight of 0."
-        yield Violation(f"{target.label} trains on a part that is marked", row, path, hint=hint, cause="part")
+        hint = (
+            'Move the part to a turn of its own with "weight": 0, then run `tokcheck prepare` with '
+            "--model. Only Axolotl can mask part of a turn."
+        )
+        yield Violation(
+            f"{target.label} trains on a part of a turn that is marked to carry no loss",
+            row,
+            path,
+            hint=hint,
+            cause="part",
+        )
     for row, example in batch.tokenized:
         has_text = {"prompt", "completion"} <= (row.record or {}).keys()
         followed = ("labels", *target.masks, *target.masks_beside_text * has_text)
@@ -143,7 +156,7 @@ _T5 = "--model google-t5/t5-small --target transformers"
 @examples.rule(
     "labels/decoder-start",
     "error",
-    hint="Store the target as the tokenizer gives it. The model puts the start token before it by itself.",
+    hint="Remove the start token from the labels: the model adds it by itself.",
     failing=rows({"input_ids": [366, 58, 1], "labels": [0, 8570, 5, 1]}, flags=_T5),
     passing=rows({"input_ids": [366, 58, 1], "labels": [8570, 5, 1]}, flags=_T5),
     needs="model",
@@ -153,9 +166,10 @@ _T5 = "--model google-t5/t5-small --target transformers"
 def decoder_start(batch: Batch) -> Iterator[Violation]:
     """Seq2seq labels begin with the decoder's start token.
 
-    An encoder-decoder model shifts its labels to the right and puts that token first. With it in the
-    labels too, the model learns to open every answer with it. For BART that is the EOS token, so the
-    answers come out empty. It is fine where the tokenizer itself begins a target so.
+    An encoder-decoder model shifts its labels to the right and puts the start token first. If the labels
+    have it too, the model learns to begin every answer with it. BART's start token is its EOS token, so its
+    answers come out empty. This is not reported if the tokenizer itself begins every target with that
+    token.
     """
     model, start = batch.model, batch.model.config.decoder_start_id
     if start is None or not batch.tokenized or model.reference.encode_targets(["a"]).flat[0] == start:
@@ -182,9 +196,9 @@ _OTHER_END = CHATML.replace("<|im_end|>", "<|endoftext|>") + GENERATION_PROMPT
 def stop_not_trained(batch: Batch) -> Iterator[Violation]:
     """The end-of-turn token carries no loss.
 
-    The template writes it after the answer, and the trainer masks it, so the model never learns to
-    stop. Axolotl trains only on the EOS token unless it is told of another, such as Gemma's
-    <end_of_turn>. Only a row's last answer is looked at.
+    The template writes the token after the answer, but the trainer masks it, so the model never learns to
+    stop. Axolotl trains only on the EOS token, unless its config names another, such as Gemma's
+    <end_of_turn>. Only a row's last answer is checked.
     """
     for row, _, encoded in batch.encoded if batch.context.recipe else ():
         if encoded.is_from_recipe and encoded.answers and encoded.loss:

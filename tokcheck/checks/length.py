@@ -24,8 +24,12 @@ from tokcheck.tasks.tagging import words_that_fit
 Loss = Literal["all", "part", "none"]
 
 _SHOWN_TOKENS = 16
-_COUNT_EXACTLY = "Count it with the service's own API, or shorten it."
-_SHORTEN = "Raise --max-length, or let `prepare --overlong truncate|split` make the row fit."
+_COUNT_EXACTLY = "Count the row's tokens with the service's own API, or shorten the row."
+_OVERLONG = (
+    "`tokcheck prepare --overlong truncate` shortens a long prompt or text, but never an answer. "
+    "`tokcheck prepare --overlong split` divides a text or a multi-turn chat into several rows."
+)
+_SHORTEN = f"Raise --max-length, or shorten the row. {_OVERLONG}"
 _LONG_ANSWER = chat("user: Count to 300.", f"assistant: {', '.join(map(str, range(1, 301)))}.")
 
 
@@ -47,17 +51,17 @@ def _limited(limit: int) -> str:
 @tokens.rule(
     "length/answer-lost",
     "error",
-    hint="Raise --max-length, or let `prepare --overlong truncate` shorten the prompt.",
+    hint="Raise --max-length. If the prompt is long, `tokcheck prepare --overlong truncate` can shorten it.",
     failing=rows(GOOD_CHAT, flags=_limited(30)),
     passing=rows(GOOD_CHAT, flags=_limited(38)),
     needs="limit",
     assumes="cut",
 )
 def answer_lost(batch: Batch) -> Iterator[Violation]:
-    """At the limit, no supervised token is left.
+    """Truncation removes the whole answer.
 
-    TRL drops such a row without a word. With packing, or in plain transformers, it is kept and gives
-    a loss of zero or NaN.
+    No supervised token is left within the limit. TRL silently drops such a row. With packing, or in plain
+    transformers, the row is kept and gives a loss of zero or NaN.
     """
     for row, encoded, limit in _over_limit(batch, "all"):
         message = f"The answer starts at token {_answer_start(encoded) + 1:,}, past the limit of {limit:,}"
@@ -75,14 +79,15 @@ def answer_lost(batch: Batch) -> Iterator[Violation]:
     assumes="cut",
 )
 def answer_cut(batch: Batch) -> Iterator[Violation]:
-    """At the limit, part of an answer is lost, or just its stop token.
+    """Truncation removes the end of an answer.
 
-    Trainers do not put the stop token back, so the model learns answers that never end.
+    Trainers do not put the stop token back, so the model learns answers that never end. This is reported
+    even if only the stop token is lost.
     """
     for row, encoded, limit in _over_limit(batch, "part"):
         spans = [(0, len(encoded.target))] if encoded.target is not None else encoded.answers or []
         lost = sum(end - max(start, limit) for start, end in spans if end > limit)
-        what = "the answer's last token, which stops it" if lost == 1 else count(lost, "answer token")
+        what = "the answer's stop token" if lost == 1 else count(lost, "answer token")
         message = f"{count(encoded.length, 'token')}: the limit of {limit:,} cuts {what}"
         yield _violation(message, row, encoded, batch)
 
@@ -97,13 +102,15 @@ def answer_cut(batch: Batch) -> Iterator[Violation]:
     assumes="cut",
 )
 def too_long(batch: Batch) -> Iterator[Violation]:
-    """A row is over the limit, and what is cut is not an answer.
+    """A row is over the limit.
 
-    This covers plain text, the input of an encoder, and whatever follows the last answer. The limit
-    is --max-length, or else the model's context window or the service's limit for an example. Where
-    counts are only estimates, a row gets a warning when the limit lies within the range of its count.
-    A text to classify, tag or embed also gets only a warning, unless the cut takes a tagged entity. A whole
-    file that is read as one document gets a note, since `prepare` splits it.
+    This rule covers rows that lose something other than an answer: plain text, the input of an encoder, or
+    whatever follows the last answer. The limit is --max-length, or else the model's context window or the
+    service's limit for one example.
+
+    It is only a warning if the token count is an estimate whose range includes the limit. A text to
+    classify, tag or embed also gets a warning, unless truncation removes a tagged entity. A whole file that
+    is read as one document gets an info, because `prepare` splits it.
     """
     for row, encoded, limit in _over_limit(batch, "none"):
         message = f"{count(encoded.length, 'token')}: {encoded.length - limit:,} over the limit of {limit:,}"
@@ -111,7 +118,7 @@ def too_long(batch: Batch) -> Iterator[Violation]:
         if batch.context.holds_documents and batch.context.settings.overlong in (None, "split"):
             violation.severity, violation.hint = (
                 "info",
-                "`tokcheck prepare` splits it at paragraphs or sentences.",
+                "Run `tokcheck prepare`, which splits it at paragraphs or sentences.",
             )
         yield violation if batch.context.task.writes_answers else _as_cut_input(violation, row, batch.context)
     limit = batch.context.limit or 0
@@ -133,9 +140,9 @@ def _as_cut_input(violation: Violation, row: Row, context: FileContext) -> Viola
         violation.message += f", and the cut takes {lost:,} {'entity' if lost == 1 else 'entities'}"
     else:
         violation.severity = "warning"
-    mends = "splits it between words" if context.task.overlong == "split" else "keeps its beginning"
+    remedy = "splits the text between words" if context.task.overlong == "split" else "keeps the beginning"
     more = " Raise --max-length to keep more." * (context.limit != context.ceiling)
-    violation.hint = f"The end is not trained on. `prepare` {mends}.{more}"
+    violation.hint = f"Run `tokcheck prepare`, which {remedy}.{more}"
     return violation
 
 
@@ -148,10 +155,10 @@ def _as_cut_input(violation: Violation, row: Row, context: FileContext) -> Viola
     needs="context window",
 )
 def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
-    """--max-length is past the model's context window.
+    """--max-length is larger than the model's context window.
 
-    A model with learned positions crashes on a longer row. One with rotary positions runs on, at
-    positions that it has never seen.
+    A model with learned position embeddings crashes on a row that is longer than its context window. A
+    model with rotary embeddings keeps running, but at positions that it was never trained on.
     """
     context = facts.context
     if (limit := context.settings.max_length) and context.ceiling and limit > context.ceiling:
@@ -167,7 +174,10 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
 @files.rule(
     "length/trainer-default",
     "warning",
-    hint="Set max_length in the trainer's config, and give the same value to --max-length.",
+    hint=(
+        "Set max_length in the trainer's config to a value that fits the longest row, and give the same "
+        "value to --max-length."
+    ),
     failing=rows(_LONG_ANSWER, flags=CHAT_MODEL),
     passing=rows(_LONG_ANSWER, flags=_limited(2048)),
     needs="model",
@@ -177,10 +187,12 @@ def limit_over_context(facts: ModelFacts) -> Iterator[Violation]:
 def trainer_default(file: FileFacts) -> Iterator[Violation]:
     """No limit was given, and the trainer's own default would cut rows.
 
-    TRL cuts at 1,024 tokens unless it is told otherwise, however long the model's context is. A row
-    that would lose its whole answer is an error, and the other rows that would be cut get one warning.
-    `tokcheck prepare` prints a max_length that cuts no row, so it and its folders get only the warning.
-    Under --from-config any row that is cut is an error, and that default is the limit.
+    TRL truncates at 1,024 tokens by default, however long the model's context is. A row that would lose its
+    whole answer is an error. The other rows that would be cut share one warning.
+
+    `prepare` and the folders that it writes get only the warning, because `prepare` prints a max_length
+    that cuts no row. Under --from-config the trainer's default is the limit, and any row that it cuts is an
+    error.
     """
     context, dataset, lengths = file.context, file.context.dataset, file.rows["length"]
     if dataset:
@@ -288,11 +300,13 @@ def _violation(message: str, row: Row, encoded: Tokens, batch: Batch) -> Violati
         violation.message = f"{length}: {dataset.trainer} drops a row of over {limit:,}"
     if row.images:  # `prepare` cuts no such row.
         raising = dataset.limit_key if dataset and dataset.limit_key else "--max-length"
-        raising = "" if context.ceiling == limit else f"Raise {raising}. "
-        violation.hint = f"{raising}A cut through an image's tokens crashes the job. Fewer images take fewer."
+        remedy = "Use" if context.ceiling == limit else f"Raise {raising}, or use"
+        violation.hint = (
+            f"{remedy} fewer images or less text. A cut through an image's tokens crashes the job."
+        )
     elif context.ceiling == limit:
-        who = context.target.label if context.target.limits.max_tokens == limit else "The model"
-        violation.hint = f"{who} takes no more. `prepare --overlong truncate|split` may make the row fit."
+        who = context.target.label if context.target.limits.max_tokens == limit else "the model"
+        violation.hint = f"Shorten the row, because {who} accepts no more tokens. {_OVERLONG}"
     elif dataset and dataset.limit_key:
         violation.hint = f"Raise {dataset.limit_key} in the trainer's config, or shorten the row."
     return violation

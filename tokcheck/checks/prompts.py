@@ -25,13 +25,18 @@ _STRUCTURE = ("chat/unknown-role", "row/mixed-shapes", "row/empty-answer", "temp
 # How many of the ids that end a prompt are looked for in a row that has a layout.
 _ENDING = 2
 _HINTS = {
-    "longer": "Begin each answer as the generation prompt ends, or set enable_thinking in "
-    "chat_template_kwargs as the server will. If only earlier answers differ, add --unroll.",
-    "shorter": "Write those tokens in the generation prompt too, or put them inside the generation block.",
+    "longer": "Start each answer with the text that the generation prompt adds, or set enable_thinking in "
+    "chat_template_kwargs to the value that the server will use. If only earlier answers differ, run "
+    "`tokcheck prepare --unroll`.",
+    "shorter": (
+        "Add those tokens to the template's generation prompt, or move them into its generation block."
+    ),
     "history": "Give each answer a row of its own with `tokcheck prepare --unroll`, or use a template that "
-    "renders a turn alike wherever it stands.",
-    "division": "Only the division into tokens differs. Remove any whitespace that begins the answer.",
-    "merge": "End the template's generation prompt on a token boundary: a space belongs to the answer.",
+    "renders a turn the same way wherever it is in the conversation.",
+    "division": (
+        "Remove any whitespace at the start of the answer. The text is the same: only its tokens differ."
+    ),
+    "merge": "End the template's generation prompt where a token ends: move a trailing space to the answer.",
 }
 
 
@@ -47,10 +52,11 @@ _HINTS = {
     assumes="template",
 )
 def no_generation_prompt(batch: Batch) -> Iterator[Violation]:
-    """The template writes no assistant header in its generation prompt, though training rows have one.
+    """The template's generation prompt has no assistant header.
 
-    The served model is then left at the end of the user's turn. It has to write the header itself, which
-    it was never trained to do, and it often goes on as the user instead.
+    The generation prompt is the text that a template adds at inference to open the assistant's turn. In
+    training, every answer follows a header. Without one, the served model has to write the header itself,
+    which it was never trained to do, and it often continues as the user instead.
     """
     for row, _, found, rows_like_it in batch.shared(_mismatches):
         if found.kind == "no header":
@@ -80,13 +86,15 @@ def no_generation_prompt(batch: Batch) -> Iterator[Violation]:
     assumes="template",
 )
 def prompt_mismatch(batch: Batch) -> Iterator[Violation]:
-    """The prompt at inference is not a prefix of the training row.
+    """The prompt at inference differs from the start of the training row.
 
-    For each trained answer, the turns before it are rendered with the generation prompt, as a server
-    does, and their ids are compared with the row's. The generation prompt may add tokens, such as an empty
-    think block, or lack some that carry no loss. Or the template may render earlier turns differently once
-    others follow. The model is then served a prompt that it never saw. The finding shows the first tokens
-    that differ. Where whitespace or marks at the prompt's end are only divided otherwise, it is a note.
+    The served model then gets a prompt that it never saw in training. For each trained answer, tokcheck
+    renders the earlier turns with the generation prompt, as a server does, and compares their ids with the
+    row's. The finding shows the first tokens that differ.
+
+    The generation prompt may add tokens, such as an empty think block, or lack tokens that carry no loss in
+    training. Or the template may render a turn differently once other turns follow it. If whitespace or
+    punctuation at the end of the prompt is only tokenized differently, the finding is an info.
     """
     for row, chat, found, rows_like_it in batch.shared(_mismatches):
         if found.kind == "no header":

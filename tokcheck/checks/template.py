@@ -63,8 +63,8 @@ _WITH_TOOLS = {"<|im_start|>": "qwen2_5", "<|start_header_id|>": "llama3_1"}
 def missing(batch: Batch) -> Iterator[Violation]:
     """The rows are conversations, and the model has no chat template.
 
-    There is then no way to turn the turns into text, and the trainer raises. Base models usually
-    have no template.
+    Without a template the turns cannot be turned into text, and the trainer raises an error. Base models
+    usually have no template.
     """
     return batch.errors(Cause.NO_TEMPLATE)
 
@@ -72,7 +72,7 @@ def missing(batch: Batch) -> Iterator[Violation]:
 @tokens.rule(
     "template/not-applied",
     "warning",
-    hint="Write the rows as conversations, as `tokcheck prepare --as-chat` does.",
+    hint="Write the rows as conversations, or convert them with `tokcheck prepare --as-chat`.",
     failing=rows(_STRING_PAIR, flags=CHAT_MODEL),
     passing=rows(_STRING_PAIR, flags="--model HuggingFaceTB/SmolLM2-135M"),
     needs="model",
@@ -82,16 +82,17 @@ def missing(batch: Batch) -> Iterator[Violation]:
     tasks=("preference", "kto", "rl"),
 )
 def not_applied(batch: Batch) -> Iterator[Violation]:
-    """The model is an instruct model, and the trainer will apply no template to these string rows.
+    """The rows are plain strings, so the trainer will not apply the chat template.
 
-    TRL renders only rows that are lists of turns. The model is then tuned on bare text, and served with
-    its template. A prompt that holds the template's own markers is rendered already, and is fine.
+    TRL applies the template only to rows that are lists of turns. The model is then tuned on bare text, but
+    served with its template. A prompt that already contains the template's markers is fine.
     """
     model = batch.model
     for row, side, _ in batch.encoded_as(Completion) if model.templates else ():
         if not any(marker in side.prompt for marker in (*control_ids(model), "[INST]")):
             message = (
-                f"{model.name} has a chat template, and {batch.context.target.label} applies none to strings"
+                f"{model.name} has a chat template, but {batch.context.target.label} does not apply it to "
+                "strings"
             )
             yield Violation(message, row, side.last_path("prompt"), cause="strings")
 
@@ -100,7 +101,7 @@ def not_applied(batch: Batch) -> Iterator[Violation]:
     "template/render-error",
     "error",
     fix="safe",
-    hint="Change the row to suit the template, or use a template that takes it.",
+    hint="Change the row to suit the template, or choose another template with --chat-template.",
     failing=rows(chat("user: Tide?", {"role": "assistant", "tool_calls": [_CALL]}), flags=CHAT_MODEL),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     needs="model",
@@ -110,12 +111,12 @@ def not_applied(batch: Batch) -> Iterator[Violation]:
     assumes="template",
 )
 def render_error(batch: Batch) -> Iterator[Violation]:
-    """The chat template raises on this row, or runs away.
+    """The chat template fails on this row.
 
-    The trainer would stop here too. Templates disagree on whether tool arguments are an object or a
-    string, and on whether content may be null beside a call. The fix applies when another of these
-    encodings renders, with every turn and call intact. A template is also stopped when it takes far
-    more steps, or makes far more text, than a row of that size can need.
+    The trainer would fail on this row too. Templates disagree on whether tool arguments are an object or a
+    string, and on whether a turn with a call may have null content. The fix switches to another of these
+    forms if that renders with every turn and call intact. tokcheck also stops a template that takes far
+    more steps, or writes far more text, than a row of that size can need.
     """
     for violation in batch.errors(Cause.RENDER_ERROR):
         row = violation.at
@@ -126,9 +127,12 @@ def render_error(batch: Batch) -> Iterator[Violation]:
                 violation.edits = edits
             elif any(map(calls_tool, conversation.messages)):
                 advice = _advice_on_tools(batch.model)
-                violation.hint = advice or "Check that the template takes this row's tool calls."
+                violation.hint = (
+                    advice
+                    or "Write the tool calls in the form that the template expects, or use another template."
+                )
             elif any(conversation.media_parts()):
-                violation.hint = "The row holds media. Check that the template is a multimodal model's."
+                violation.hint = "Use a multimodal model and its template, because the row contains media."
         yield violation
 
 
@@ -138,19 +142,24 @@ def _advice_on_tools(model: Model) -> str | None:
     sources = "".join(model.templates.values())
     if "tool" in sources or "function" in sources:
         return None
-    lacks = "This template has no place for tools."
+    lacks = "This template does not support tools."
     if not (name := next((name for marker, name in _WITH_TOOLS.items() if marker in sources), None)):
-        return f"{lacks} Give --chat-template one that has: the trl package ships many, in chat_templates."
+        return (
+            f"{lacks} Choose one that does with --chat-template. The trl package has many, in chat_templates."
+        )
     trl, shipped = find_spec("trl"), f"chat_templates/{name}.jinja"
     if trl and trl.origin and (file := Path(trl.origin).parent / shipped).is_file():
-        return f"{lacks} TRL's {name} has, with the same markers: add --chat-template {file}"
-    return f"{lacks} Give --chat-template one that has, such as {shipped} of the trl package."
+        return f"{lacks} Use TRL's {name}, which does and has the same markers: add --chat-template {file}"
+    return f"{lacks} Choose one that does with --chat-template, such as {shipped} in the trl package."
 
 
 @tokens.rule(
     "template/drops-content",
     "error",
-    hint="Use a template that writes it, with --chat-template, or move it into a turn that is kept.",
+    hint=(
+        "Use --chat-template to choose a template that writes this part, or move the text into a turn that "
+        "is kept."
+    ),
     failing=rows(_THINKING, flags=CHAT_MODEL),
     passing=rows(chat("user: Is 91 prime?", "assistant: <think>7 times 13.</think>No."), flags=CHAT_MODEL),
     needs="model",
@@ -159,12 +168,12 @@ def _advice_on_tools(model: Model) -> str | None:
     assumes="template",
 )
 def drops_content(batch: Batch) -> Iterator[Violation]:
-    """A turn, reasoning, a tool call or a tool's schema never reaches the rendered text.
+    """The chat template leaves out part of a row.
 
-    The template leaves it out without a word, so the model trains on an empty answer, or on calls of
-    tools that it was never shown. Each piece is marked and the row is rendered again, so this holds
-    for any template. Where only earlier turns have reasoning, its loss is a
-    note. A schema that is also written into a turn is fine.
+    The template silently drops a turn, reasoning, a tool call or a tool's schema. The model then trains on
+    an empty answer, or on calls to tools that it was never shown. tokcheck marks each part and renders the
+    row again, so this check works for any template. If only the reasoning of earlier turns is dropped, the
+    finding is an info. A dropped schema that is also written in a turn is fine.
     """
     for row, side, encoded in batch.encoded_as(Conversation):
         if encoded.has_every_turn:
@@ -179,14 +188,19 @@ def drops_content(batch: Batch) -> Iterator[Violation]:
             violation = Violation(f"The template drops {what}", row, path, cause=what)
             if what == _EARLIER_REASONING:
                 violation.severity = "info"
-                violation.hint = "This template writes no reasoning. To train on it, use one that does."
+                violation.hint = (
+                    "To train on the reasoning, use a template that writes it. This one writes none."
+                )
             elif "tool" in what:
                 violation.hint = _advice_on_tools(batch.model)
             yield violation
 
 
 def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Conversation) -> str | None:
-    """Name what was dropped, unless it goes with a larger piece or the row also spells it out."""
+    """Name what was dropped, unless it goes with a larger piece or the row also spells it out.
+
+    The name is the finding's cause. Baselines store a hash of it, so it must keep its words.
+    """
     if piece.kind in ("tool", "schema"):
         if ContentPiece("tool", piece.index) not in pieces:
             return "the descriptions or parameters of tools"
@@ -212,7 +226,7 @@ def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Con
     "template/mangles-content",
     "error",
     fix="safe",
-    hint="Change the row to suit the template, or use a template that takes it.",
+    hint="Change the row to suit the template, or choose another template with --chat-template.",
     failing=rows(_CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS),
     passing=rows(
         _CALLING, flags=CHAT_MODEL, template=_PRINTS_ARGUMENTS.replace("ents }}", "ents | tojson }}")
@@ -222,11 +236,12 @@ def _describe(piece: ContentPiece, pieces: list[ContentPiece], conversation: Con
     assumes="template",
 )
 def mangles_content(batch: Batch) -> Iterator[Violation]:
-    """The template garbles content.
+    """The chat template garbles a row's content.
 
-    It prints a list or object as Python does, encodes arguments twice, escapes or splits text, or
-    strips code of its indentation, and the model learns to write that. Templates disagree on whether
-    tool arguments are an object or a string. The fix applies when the other encoding renders rightly.
+    The template prints a list or object in Python syntax, encodes arguments twice, escapes or splits text,
+    or strips the indentation from code. The model learns to write the garbled form. Templates disagree on
+    whether tool arguments are an object or a string, so the fix switches to the other form if that renders
+    correctly.
     """
     indented = {row.number for row, _ in batch.text.having((b"\0", b" \t\n"))}
     for row, side, encoded in batch.encoded_as(Conversation):
@@ -276,7 +291,10 @@ def _loses_indentation(content: str, text: str) -> bool:
 @tokens.rule(
     "template/injects-text",
     "info",
-    hint="That is fine if the model is served with the same template. A system turn may replace it.",
+    hint=(
+        "Serve the model with the same template. To replace a default system prompt, give each row a "
+        "system turn."
+    ),
     failing=rows(GOOD_CHAT, flags=CHAT_MODEL),
     passing=rows(chat("system: Be brief.", "user: Ping?", "assistant: Pong."), flags=CHAT_MODEL),
     needs="model",
@@ -286,7 +304,8 @@ def _loses_indentation(content: str, text: str) -> bool:
 def injects_text(batch: Batch) -> Iterator[Violation]:
     """The template adds a system prompt or a date of its own.
 
-    The model trains with that text in every row, and you pay for it. The finding gives its tokens.
+    The model trains with that text in every row, and you pay for its tokens. The finding says how many
+    there are.
     """
     groups = sorted(batch.by_roles.items(), key=lambda group: group[1][0][0].number)
     for roles, pairs in groups if batch.model.templates else ():
@@ -334,8 +353,8 @@ def _injected(model: Model, has_system: bool) -> tuple[str, int] | None:
 def unknown_spans(batch: Batch) -> Iterator[Violation]:
     """The assistant's turns cannot be located in the rendered text.
 
-    tokcheck never guesses a loss mask, so the row gets no labels. The usual cause is a template that
-    drops the turn next to an answer. The row's tokens are still counted.
+    tokcheck never guesses a label mask, so the row gets no labels. The usual cause is a template that drops
+    the turn next to an answer. The row's tokens are still counted.
     """
     return batch.errors(Cause.NO_SPANS)
 
@@ -350,7 +369,10 @@ _FOR_AXOLOTL = f"{CHAT_MODEL} --target axolotl"
 @tokens.rule(
     "template/trainer-differs",
     "warning",
-    hint="Choose the trainer's template for this model, or serve the model with the trainer's.",
+    hint=(
+        "Set the trainer's config to use this model's template, or serve the model with the trainer's "
+        "template. If the trainer drops a key of a turn, move its text into the content."
+    ),
     failing=rows(
         chat({"role": "user", "content": "Ping?", "name": "Ada"}, "assistant: Pong."),
         flags=_FOR_AXOLOTL,
@@ -362,9 +384,9 @@ _FOR_AXOLOTL = f"{CHAT_MODEL} --target axolotl"
 def trainer_differs(batch: Batch) -> Iterator[Violation]:
     """The trainer's template renders a row differently from the model's own.
 
-    A server uses the model's template, so the model is then prompted in a way that it was not trained
-    on. The finding shows both texts where they first part. A trainer may also drop keys of a turn.
-    It is an error when the words or the reasoning of a turn never reach the trainer's text.
+    A server uses the model's template, so the model gets prompts in a format that it was not trained on.
+    The finding shows both texts at their first difference. One cause is a trainer that drops some keys of a
+    turn. It is an error when the words or the reasoning of a turn are missing from the trainer's text.
     """
     context = batch.context
     has_own = batch.model.tokenizer.templates or context.settings.chat_template
@@ -379,7 +401,7 @@ def trainer_differs(batch: Batch) -> Iterator[Violation]:
         elif has_own and encoded.text:
             own, other = first_difference(encoded.text, text)
             yield Violation(
-                secrets_masked(f"{trainer} writes {other}, and the model's template {own}"),
+                secrets_masked(f"{trainer} writes {other}, but the model's template writes {own}"),
                 row,
                 cause="differs",
             )

@@ -31,8 +31,8 @@ from tokcheck.core.wording import character_name, listed, quoted
 from tokcheck.model.model import Model
 from tokcheck.model.tokenizers.collisions import control_ids, unused_controls
 
-_KEEP_AS_TEXT = "Train on the ids that `tokcheck prepare` writes, which keep it as text; or remove it."
-_ADD_A_MODEL = "Remove it, or add --model to see what it becomes."
+_KEEP_AS_TEXT = "Remove the token, or train on the ids that `tokcheck prepare` writes, which keep it as text."
+_ADD_A_MODEL = "Remove the token, or add --model to check whether your model treats it as a control token."
 _NO_STOP = (
     "{% for m in messages %}### {{ m.role }}: {{ m.content }} {% endfor %}"
     "{% if add_generation_prompt %}### assistant:{% endif %}"
@@ -55,13 +55,16 @@ _INDENTED = regex(r"(?:[ \t]*\r?\n)*+(?:  |\t)")
     runs_in_part=True,
 )
 def special_in_content(batch: Batch) -> Iterator[Violation]:
-    """Content encodes to one of the model's control tokens.
+    """The text contains one of the model's control tokens.
 
-    The tokenizer matches these anywhere, code included, so the row ends a turn early or forges one.
-    Pre-rendered text, think and tool tags, and media placeholders are fine. The fix removes stop tokens
-    from the end of an answer, where the template or the trainer adds its own. Where `prepare` writes
-    the ids, it keeps as text a token that the template never uses, such as SmolLM2's <filename>. With
-    no model, the chat markers of well-known models get a warning, unless they are inside code.
+    The tokenizer turns this text into a control token wherever it appears, even in code, so the row ends a
+    turn early or fakes a new one. Text that is already rendered with the template, think and tool tags, and
+    media placeholders are fine.
+
+    The fix removes stop tokens from the end of an answer, where the template or the trainer adds its own.
+    When `prepare` writes the ids, it keeps a token that the template never uses, such as SmolLM2's
+    <filename>, as plain text. Without a model, the chat markers of well-known models get a warning, unless
+    they are inside code.
     """
     model, context = batch.model, batch.context
     every = control_ids(model)
@@ -149,10 +152,11 @@ def _encoded_ids(text: str, model: Model) -> set[int]:
     assumes="ids",
 )
 def doubled_special(batch: Batch) -> Iterator[Violation]:
-    """The start or the stop token comes twice running in the final ids, whitespace aside.
+    """The start token or the stop token is doubled.
 
-    Pre-rendered text has its own, and the tokenizer or TRL adds another, so the model trains on
-    sequences that it will never be served. The fix takes the spare one out of the text.
+    Text that is already rendered has its own start and stop tokens, and the tokenizer or TRL adds another.
+    The model then trains on sequences that it will never see at inference. Two tokens with only whitespace
+    between them count as doubled. The fix removes the extra one from the text.
     """
     model, joined = batch.model, batch.ids
     names = model.tokenizer.special_tokens
@@ -189,9 +193,9 @@ def doubled_special(batch: Batch) -> Iterator[Violation]:
 
 def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) -> Violation:
     """Report a doubled token, with the edit that leaves as many in the text as it needs."""
-    violation = Violation(f"{token} comes twice {'at the start' if at_start else 'running'}", row)
+    violation = Violation(f"{token} appears twice {'at the start' if at_start else 'in succession'}", row)
     if side.is_chat or not side.fields:
-        violation.hint = "Check the template, or the script that made the ids."
+        violation.hint = "Change the template, or the script that made the ids, to add the token only once."
         return violation
     field = side.fields[0 if at_start else -1]
     before, after = model.wrapping
@@ -213,7 +217,10 @@ def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) 
     "token/missing-stop",
     "error",
     fix="safe",
-    hint="End each answer with the EOS token, in the template and inside any generation block.",
+    hint=(
+        "Change the template to end each answer with the EOS token, inside the {% generation %} block if "
+        "it has one."
+    ),
     failing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_NO_STOP),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_NO_STOP.replace("}} {%", "}}{{ eos_token }}{%")),
     needs="model",
@@ -224,14 +231,17 @@ def _doubled(row: Row, side: Example, token: str, at_start: bool, model: Model) 
 def missing_stop(batch: Batch) -> Iterator[Violation]:
     """An answer does not end with a stop token that carries loss.
 
-    The loss looks healthy, and the model never learns to stop. A stop token is the EOS token, one that
-    the generation config names, or the template's end-of-turn marker. TRL ends a plain completion
-    itself. For a target that does not, the fix appends the EOS token.
+    The loss looks healthy, but the model never learns to stop. A stop token is the EOS token, a token that
+    the generation config names, or the template's end-of-turn marker. TRL appends the EOS token to a plain
+    completion itself. For a target that does not, the fix appends it.
     """
     model = batch.model
     for row, side, encoded in batch.encoded:
         if not side.is_chat and side.fields and _ends_with_spelt_eos(encoded, model):
-            hint = "Save the tokenizer with that token special and not normalized, or put a space before it."
+            hint = (
+                "Put a space before that token, or save the tokenizer with the token marked special=True "
+                "and normalized=False."
+            )
             if is_mistral := model.tokenizer.mistral:
                 hint = "Write the rows as conversations, or train with a --tokenizer that has no tekken.json."
             subject = "mistral-common" if is_mistral else "The tokenizer"
@@ -272,14 +282,16 @@ def _ends_with_marker(encoded: Tokens, start: int, end: int, model: Model) -> bo
 
 def _unstopped(row: Row, side: Example, batch: Batch) -> Violation:
     if side.is_chat:
-        return Violation("The template trains no stop token after an answer", row, cause="template")
+        return Violation(
+            "The template writes no stop token that carries loss after an answer", row, cause="template"
+        )
     if not side.fields:
         message = "The last token that carries loss is not a stop token"
-        hint = "Tokenize the answers with their stop token, and leave its label in."
+        hint = "Tokenize the answers with their stop token, and do not mask its label."
         return Violation(message, row, hint=hint, cause="stored")
     eos, last = batch.model.eos, side.fields[-1]
     if not eos:
-        hint = "Set its eos_token, and save it."
+        hint = "Set the tokenizer's eos_token, and save the tokenizer."
         return Violation("The tokenizer has no EOS token", row, hint=hint, cause="eos")
     edits = [Splice(last.path, len(last.text), len(last.text), eos)]
     message = f"{batch.context.target.label} does not end a completion with {eos}"
@@ -291,7 +303,10 @@ def _unstopped(row: Row, side: Example, batch: Batch) -> Violation:
     "token/boundary-merge",
     "warning",
     fix="safe",
-    hint="End the prompt on a token boundary, here and at inference. A space belongs to the completion.",
+    hint=(
+        "End the prompt where a token ends, here and at inference. Move a trailing space to the start of "
+        "the completion."
+    ),
     failing=rows({"prompt": "Colour: ", "completion": "blue"}, flags=CHAT_MODEL),
     passing=rows({"prompt": "Colour:", "completion": " blue"}, flags=CHAT_MODEL),
     needs="model",
@@ -300,11 +315,11 @@ def _unstopped(row: Row, side: Example, batch: Batch) -> Violation:
     assumes="template",
 )
 def boundary_merge(batch: Batch) -> Iterator[Violation]:
-    """A token spans the join of a prompt and its completion.
+    """The end of a prompt and the start of its completion merge into one token.
 
-    At inference the prompt is tokenized alone, so it ends in tokens that the model never saw there.
-    The fix moves a trailing space to the completion, which leaves the training ids as they were. When
-    a newline merges with the indentation of code, nothing can be moved, and this is only a note.
+    At inference the prompt is tokenized alone, so it ends with tokens that the model never saw there in
+    training. The fix moves a trailing space to the completion, which leaves the training ids unchanged.
+    When a newline merges with the indentation of code, there is no fix, and the finding is only an info.
     """
     for row, side, encoded in batch.encoded_as(Completion):
         if not encoded.answers or encoded.answers[0][0] >= encoded.prompt_length:
@@ -315,7 +330,11 @@ def boundary_merge(batch: Batch) -> Iterator[Violation]:
         message = f"The end of the prompt merges with the completion, into {quoted(merged)}"
         violation = Violation(message, row, side.last_path("prompt"), excerpt)
         if side.prompt.endswith("\n") and _INDENTED.match(side.completion):
-            violation.severity, violation.hint = "info", "At inference, leave off the prompt's last newline."
+            violation.severity, violation.hint = (
+                "info",
+                "Move the prompt's last newline to the start of the completion, and leave it off at "
+                "inference too.",
+            )
         elif spaces := len(side.prompt) - len(side.prompt.rstrip(" ")):
             violation.edits = _moved_spaces(row, spaces)
         yield violation
@@ -346,10 +365,10 @@ def _moved_spaces(row: Row, spaces: int) -> list[Splice]:
     needs="model",
 )
 def unknown(batch: Batch) -> Iterator[Violation]:
-    """Text becomes the unknown token.
+    """Some text is encoded as the unknown token.
 
-    The model can neither read nor write those characters. The finding names them. Text that spells the
-    unknown token out, as WikiText does, is fine.
+    The model can neither read nor write these characters. The finding names them. Text that contains the
+    unknown token literally, as WikiText does, is fine.
     """
     model = batch.model
     if (id := model.unknown_id) is None:
@@ -364,7 +383,7 @@ def unknown(batch: Batch) -> Iterator[Violation]:
         if field:
             yield _at_characters(f"{token} stands in for", characters, row, field)
         elif side.fields:
-            yield Violation(f"A word is too long or too odd for the vocabulary, and becomes {token}", row)
+            yield Violation(f"A word is too long or too unusual for the vocabulary, and becomes {token}", row)
 
 
 @tokens.rule(
@@ -384,10 +403,11 @@ def unknown(batch: Batch) -> Iterator[Violation]:
     ),
 )
 def lost(batch: Batch) -> Iterator[Violation]:
-    """Characters do not survive encoding and decoding.
+    """The tokenizer drops or changes some characters.
 
-    The tokenizer drops them, or turns them into others, as T5's makes x2 of x². A line break or a tab
-    counts only inside an answer. The case and accents of an uncased model do not count.
+    The model never sees these characters as they are written. For example, T5's tokenizer turns x² into x2.
+    A lost line break or tab is reported only inside an answer. An uncased model's loss of case and accents
+    is not reported.
     """
     reported = 0
     for row, field, characters in lost_characters(batch):

@@ -27,7 +27,7 @@ from tokcheck.model.tokenizers.engines import ReferenceEngine
 
 _BASE_MODEL = "--model HuggingFaceTB/SmolLM2-135M"
 _CHATML = CHATML + GENERATION_PROMPT
-_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new rows."
+_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) before training, and train the new embeddings."
 _UNTRAINED = "--select tokenizer/untrained-token"
 _ENDS_TURN = regex(r"(?i)im_end|eot_id|end_of_turn|<\|end\|>")
 # Comparing two pipelines takes the slow engine twice, and the finding is about the model.
@@ -45,12 +45,12 @@ _AWKWARD = (r"\s\s\d", r"\s\s|[^\x00-\x7f]", "(?s).")
     needs="base model",
 )
 def mismatch(facts: ModelFacts) -> Iterator[Violation]:
-    """--tokenizer does not behave like the base model's own.
+    """--tokenizer does not match the model's own tokenizer.
 
-    Ids are only row numbers in the model's embeddings, so with other ids it trains on nonsense and
-    nothing crashes. Names and files are not compared, only behaviour: ids, special tokens, the stop
-    token and the rendered template. A tokenizer that only adds to the model's gets a note, with the
-    number of embedding rows to add.
+    A token's id is a row number in the model's embeddings, so with the wrong ids the model trains on
+    nonsense and nothing crashes. tokcheck compares behaviour, not names or files: the ids, the special
+    tokens, the stop token and the rendered template. A tokenizer that only adds tokens to the model's gets
+    an info, which says how many embedding rows to add.
     """
     return differences(facts)
 
@@ -65,7 +65,7 @@ def mismatch(facts: ModelFacts) -> Iterator[Violation]:
     once="if every row",
 )
 def id_out_of_range(batch: Batch) -> Iterator[Violation]:
-    """An id in use has no embedding row.
+    """A token id is outside the model's embedding table.
 
     Training stops at that row with a bare IndexError, or with a device-side assert on a GPU. Stored
     ids usually came from another tokenizer. Otherwise a token, often a new pad token, was added to the
@@ -106,7 +106,7 @@ def _pad_out_of_range(facts: ModelFacts) -> Iterator[Violation]:
 @tokens.rule(
     "tokenizer/ids-mismatch",
     "error",
-    hint="Tokenize the data again for this model, as `tokcheck prepare` does.",
+    hint="Remove the columns of stored ids and labels, then tokenize the text again with `tokcheck prepare`.",
     failing=rows({"text": "Owls hunt.", "input_ids": [46, 86, 7278, 12601, 13]}, flags=CHAT_MODEL),
     passing=rows({"text": "Hello world", "input_ids": [19556, 905]}, flags=CHAT_MODEL),
     needs="model",
@@ -116,12 +116,14 @@ def _pad_out_of_range(facts: ModelFacts) -> Iterator[Violation]:
 def ids_mismatch(batch: Batch) -> Iterator[Violation]:
     """Stored ids came from another tokenizer or template.
 
-    They are a cache that went stale, and nothing crashes. A prepared folder's manifest has fingerprints
-    of both, which must match. The row's own text or messages are also encoded again and compared.
-    Padding, a cut at the end, special tokens at either end, and a script's own wording around plain
-    text are fine. Ids with no text beside them are decoded and encoded again, in the first rows. A
-    tokenizer gives its own ids back, so many changes get a warning. That misses the foreign ids of some
-    tokenizers, such as T5's.
+    The model trains on the wrong tokens, and nothing crashes. For a prepared folder, tokcheck compares the
+    tokenizer and the template with the fingerprints in the manifest. If a row also has its text or
+    messages, they are encoded again and compared with the ids. Padding, truncation, special tokens at
+    either end, and a script's own wording around plain text are fine.
+
+    If there is no text, the ids of the first rows are decoded and encoded again. The right tokenizer gives
+    the same ids back, so many changes get a warning. This test misses ids from some tokenizers, such as
+    T5's.
     """
     for row, example in () if _prepared_otherwise(batch.context) else batch.tokenized:
         if problem := disagreement(example, batch.model):
@@ -141,7 +143,7 @@ def _by_manifest(file: FileFacts) -> Iterator[Violation]:
     prepared, model = file.context.prepared, file.context.model
     if prepared and model and prepared.is_first and (other := _prepared_otherwise(file.context)):
         yield Violation(
-            f"It was prepared for {prepared.model}, with another {other} than {model.name} has here",
+            f"It was prepared for {prepared.model}, with another {other} than {model.name} uses in this run",
             hint=f"Prepare it again for this model, or train as it was prepared: {prepared.flags}",
         )
 
@@ -157,7 +159,10 @@ def _bare_ids(facts: ModelFacts) -> Iterator[Violation]:
 @models.rule(
     "tokenizer/loader-drift",
     "info",
-    hint="Serve with the tokenizer that the trainer saves, and not with the repository's tokenizer.json.",
+    hint=(
+        "Serve with the tokenizer that the trainer saves, and not with the repository's tokenizer.json. "
+        "Then add --ignore tokenizer/loader-drift."
+    ),
     failing=prose("Steps:\n\n1. Boil the water.", _BASE_MODEL),
     passing=prose("Steps: boil the water.", _BASE_MODEL),
     needs="model",
@@ -166,8 +171,9 @@ def loader_drift(facts: ModelFacts) -> Iterator[Violation]:
     """AutoTokenizer and the repository's tokenizer.json disagree on this data.
 
     A tokenizer class may rebuild the pipeline and leave out one of the file's steps. Trainers use
-    AutoTokenizer, and so does tokcheck. A server that reads the file will give the model other ids.
-    The two are compared on up to 50,000 characters of the first rows, the most awkward first.
+    AutoTokenizer, and so does tokcheck, but a server that reads the file will give the model different ids.
+    The two are compared on up to 50,000 characters of the first rows, starting with the texts that are most
+    likely to differ.
     """
     steps, engine = facts.model.tokenizer.file_steps, facts.model.reference
     if steps is None or not isinstance(engine, ReferenceEngine):
@@ -181,8 +187,8 @@ def loader_drift(facts: ModelFacts) -> Iterator[Violation]:
         if not np.array_equal(got, expected):
             at = min(len(engine.decode(got[: common_length(got, expected)].tolist())), len(text))
             message = (
-                f"AutoTokenizer makes {count(len(got), 'token')} of this text, and the tokenizer.json of "
-                f"{facts.model.training.reference.name} makes {len(expected):,}"
+                f"This text is {count(len(got), 'token')} with AutoTokenizer, and {len(expected):,} with "
+                f"the tokenizer.json of {facts.model.training.reference.name}"
             )
             yield Violation(message, excerpt=excerpt_at(text, at, at + 3))
             return
@@ -193,40 +199,47 @@ def loader_drift(facts: ModelFacts) -> Iterator[Violation]:
 @models.rule(
     "tokenizer/pad-is-eos",
     "warning",
-    hint="Pad with another token, or use DataCollatorForSeq2Seq, which masks by position.",
+    hint=(
+        "Save the tokenizer with another pad token, and name it with --tokenizer. Or train with "
+        "DataCollatorForSeq2Seq, which masks by position, and add --ignore tokenizer/pad-is-eos."
+    ),
     failing=prose("Owls hunt.", f"{CHAT_MODEL} --target transformers"),
     passing=prose("Owls hunt.", f"{CHAT_MODEL} --target trl"),
     needs="model",
 )
 def pad_is_eos(facts: ModelFacts) -> Iterator[Violation]:
-    """The pad token is a stop token, and the target masks padding by its id.
+    """The trainer would mask the stop token as padding.
 
-    Every stop token then drops out of the loss, and the model never learns to stop. A tokenizer with
-    no pad token ends the same way, once the script sets pad_token = eos_token. TRL masks by position,
-    so under it this is harmless and is not reported.
+    The pad token is also a stop token, and this trainer masks padding by its id. Every stop token is then
+    left out of the loss, and the model never learns to stop. The same happens to a tokenizer with no pad
+    token, once a script sets pad_token = eos_token. TRL masks padding by position, so this is not reported
+    for TRL.
     """
     model, target = facts.model, facts.context.target
     pad = model.tokenizer.special_tokens.get("pad_token")
     pads_with_stop = pad is None or pad in model.stop_tokens
     if pads_with_stop and target.masks_padding_by_id and model.config.kind == "causal":
-        has = f"pads with its stop token {pad}" if pad else "has no pad token, and EOS is the usual stand-in"
+        has = f"pads with its stop token {pad}" if pad else "has no pad token, so scripts pad with EOS"
         yield Violation(f"{model.training.reference.name} {has}, which {target.label} leaves out of the loss")
 
 
 @models.rule(
     "tokenizer/stop-not-configured",
     "warning",
-    hint="Add its id to eos_token_id in the generation config of the model that you save.",
+    hint=(
+        "Add the token's id to eos_token_id in the generation config of the model that you save. Then add "
+        "--ignore tokenizer/stop-not-configured."
+    ),
     failing=rows(GOOD_CHAT, flags=_BASE_MODEL, template=_CHATML),
     passing=rows(GOOD_CHAT, flags=CHAT_MODEL, template=_CHATML),
     needs="config",
     assumes="template",
 )
 def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
-    """The template's end-of-turn token is not a stop id in the model's generation config.
+    """The model's generation config does not stop at the end-of-turn token.
 
-    The model learns to end its turn, and the server goes on generating. TRL repairs the config for
-    raw chat rows, but not for pre-rendered or tokenized ones, such as the output of `prepare`.
+    The model learns to end its turn, but the server keeps generating. TRL repairs the config for raw chat
+    rows, but not for rows that are already rendered or tokenized, such as the output of `prepare`.
     """
     model = facts.model
     marker = _end_of_turn(model)
@@ -237,12 +250,13 @@ def stop_not_configured(facts: ModelFacts) -> Iterator[Violation]:
     stops = f"{model.name} stops only at {listed(map(str, model.config.stop_ids))}"
     if is_used and id is None:
         hint = "Use the model's own template, or end turns with its EOS token."
-        yield Violation(f"Turns end with {marker}, which is not even a token of its own; {stops}", hint=hint)
+        yield Violation(f"Turns end with {marker}, which is not a single token, and {stops}", hint=hint)
     elif is_used and id not in model.config.stop_ids:
         violation = Violation(f"Turns end with {marker}, which is id {id}, and {stops}")
         if not model.base.tokenizer.templates:
             advice = (
-                "A base model may never have trained it: --extend-select tokenizer/untrained-token tells."
+                "To check whether this base model was ever trained on the token, add --extend-select "
+                "tokenizer/untrained-token."
             )
             violation.hint = f"{stop_not_configured.hint} {advice}"
         yield violation
@@ -264,7 +278,10 @@ def _end_of_turn(model: Model) -> str | None:
 @all_files.rule(
     "tokenizer/untrained-token",
     "warning",
-    hint="Train the embeddings too (with LoRA, through modules_to_save), or start from the instruct model.",
+    hint=(
+        "Start from the instruct model. Or train the embeddings too (with LoRA, through modules_to_save), "
+        "and stop selecting this rule."
+    ),
     failing=prose("<|im_start|>user\nPing?<|im_end|>", f"{_BASE_MODEL} {_UNTRAINED}"),
     passing=prose("<|im_start|>user\nPing?<|im_end|>", f"{CHAT_MODEL} {_UNTRAINED}"),
     needs="model",
@@ -272,12 +289,14 @@ def _end_of_turn(model: Model) -> str | None:
     collectors=(UsedIds(),),
 )
 def untrained_token(facts: DatasetFacts) -> Iterator[Violation]:
-    """A token in use has an embedding that was never trained.
+    """The data uses a token whose embedding was never trained.
 
-    It is usually a chat token on a base model. LoRA leaves its row as it is, so the model cannot tell
-    it from the reserved tokens, and writes one of those in place of a stop. A row counts as untrained
-    when it is zero, or points the same way as three others (centred cosine over 0.99). Silence does
-    not prove that a token is trained. This fetches the model's embedding tensors, and no other weights.
+    This is usually a chat token on a base model. LoRA does not train embeddings, so the model cannot tell
+    the token from the reserved tokens, and writes one of those instead of stopping.
+
+    An embedding counts as untrained when it is zero, or points the same way as three others (centred cosine
+    over 0.99). A token that is not reported may still be untrained. This rule downloads the model's
+    embedding tensors, and no other weights.
     """
     unread = []
     for model, file in facts.by_model(untrained_token.id).items():

@@ -102,6 +102,9 @@ def _resize_advice(needed: int, available: int | None) -> str:
     if available is None:
         return f"Check that the model has {needed:,} embedding rows, and train the new ones."
     if needed <= available:
-        return "The model has spare embedding rows for them. Train those rows, which LoRA alone does not."
+        return (
+            "Train the new tokens' embeddings, which LoRA alone does not do. The model has spare embedding "
+            "rows for them."
+        )
     more = count(needed - available, "embedding row")
     return f"Add {more} with model.resize_token_embeddings({needed}), and train them."
