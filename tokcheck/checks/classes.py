@@ -33,7 +33,7 @@ def _reviews(*labels: object) -> Sample:
 @examples.rule(
     "class/invalid-label",
     "error",
-    hint="Label the row, or remove it.",
+    hint="Give the row a valid label, or remove it.",
     failing=_reviews(0, 1, -1),
     passing=_reviews(0, 1, 2),
     once="if every row",
@@ -41,13 +41,15 @@ def _reviews(*labels: object) -> Sample:
     tasks=_LABELLED,
 )
 def invalid_label(batch: Batch) -> Iterator[Violation]:
-    """A label is blank, or is outside the classes.
+    """A label is blank, or is not one of the classes.
 
-    The loss crashes on such a number, on a GPU with only a device-side assert, and a blank becomes a
-    class of its own. Numbers count from 0, and end where the file's ClassLabel or the model's head does.
-    A word among numbers is no class either, such as "n/a".
-    Files of one run must not have numbers in one and names in another. Numbers with wide gaps are a
-    warning, and numbers that count from 1 are an info: `prepare` keeps both as the classes' names.
+    A number outside the classes crashes the loss, and on a GPU the only message is a device-side assert. A
+    blank label becomes a class of its own. Class numbers start at 0, and the file's ClassLabel or the
+    model's head sets how many there are. A word such as "n/a" among numbers is invalid too, and so is a run
+    that has numbers in one file and names in another.
+
+    Numbers with wide gaps are a warning, and numbers that start at 1 are an info. In both cases `prepare`
+    renumbers the classes, and keeps the old numbers as their names.
     """
     return batch.errors(Cause.BAD_LABEL)
 
@@ -61,7 +63,7 @@ def _numbers_beside_names(facts: DatasetFacts) -> Iterator[Violation]:
     numbers, names = by_kind.get(frozenset([False])), by_kind.get(frozenset([True]))
     if numbers and names:
         message = f"The labels are numbers in {numbers} and names in {names}, so no class would be in both"
-        yield Violation(message, hint="Write them alike in every file.", cause="numbers")
+        yield Violation(message, hint="Use names in every file, or numbers in every file.", cause="numbers")
 
 
 @all_files.extend(invalid_label)
@@ -77,19 +79,25 @@ def _numbers_with_gaps(facts: DatasetFacts) -> Iterator[Violation]:
         return
     assert classes is not None
     first, last, size = classes.names[0], classes.names[-1], len(numbers)
-    message = f"The labels run from {first} to {last}, and a head of {size:,} classes takes 0 to {size - 1:,}"
+    message = (
+        f"The labels run from {first} to {last}, but a classifier with {size:,} classes needs 0 to "
+        f"{size - 1:,}"
+    )
     if int(last) - int(first) == size - 1:
-        hint = "Number them from 0, as `prepare` does."
+        hint = "Number the classes from 0, or let `tokcheck prepare` do it."
         yield Violation(message, first_place(files, last), severity="info", hint=hint, cause="shifted")
     else:
-        hint = f"If {last} stands for no class, remove its rows. `prepare` numbers the classes from 0."
+        hint = (
+            f"If {last} is not a real class, remove its rows. Otherwise let `tokcheck prepare` renumber the "
+            "classes."
+        )
         yield Violation(message, first_place(files, last), severity="warning", hint=hint, cause="gaps")
 
 
 @all_files.rule(
     "class/similar-labels",
     "warning",
-    hint="Spell them alike. `prepare` makes them one class, unless this rule is ignored.",
+    hint="Spell the labels the same way, or let `tokcheck prepare` merge them into one class.",
     failing=_reviews("good", "bad", "Good "),
     passing=_reviews("good", "bad", "good"),
     tasks=_LABELLED,
@@ -97,9 +105,10 @@ def _numbers_with_gaps(facts: DatasetFacts) -> Iterator[Violation]:
 def similar_labels(facts: DatasetFacts) -> Iterator[Violation]:
     """Labels differ only in case or spaces.
 
-    A script that numbers the labels makes a class of each spelling, and the model has to tell them
-    apart by chance. Hyphens, underscores, a closing full stop and Unicode's other forms of a letter
-    count too. The finding is at the first row with the rarer spelling.
+    A script that numbers the labels makes a class of each spelling, and the model can only guess between
+    them. Differences in hyphens, underscores, a final full stop and Unicode forms of a letter are reported
+    too. The finding points to the first row with the rarer spelling. `prepare` merges the spellings, unless
+    this rule is ignored.
     """
     counts = sum(map(label_counts, facts.files), Counter[str]())
     for label, usual in usual_spellings(counts).items():
@@ -112,16 +121,20 @@ def similar_labels(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "class/unnamed-labels",
     "warning",
-    hint="Check that order. If the file has another, write the labels by name or store a ClassLabel.",
+    hint=(
+        "Write the labels by name, or store them as a ClassLabel. If your numbers do mean these classes, "
+        "add --ignore class/unnamed-labels."
+    ),
     failing=rows({"tokens": ["Ada", "left"], "ner_tags": [1, 0]}, flags=_TAGGER),
     passing=rows({"tokens": ["Ada", "left"], "ner_tags": ["B-PER", "O"]}, flags=_TAGGER),
     tasks=_LABELLED,
 )
 def unnamed_labels(facts: DatasetFacts) -> Iterator[Violation]:
-    """The labels are bare numbers, and are taken to follow the order of the model's own classes.
+    """The labels are bare numbers, which may not match the model's classes.
 
-    Datasets and models number the same classes in different orders. In the Hub's CoNLL-2003 the tag 1 is
-    B-PER, and in dslim/bert-base-NER it is B-MISC. With only two classes this is an info.
+    tokcheck assumes that the numbers follow the order of the model's own classes, but datasets and models
+    often number the same classes differently. In the Hub's CoNLL-2003 the tag 1 is B-PER, and in
+    dslim/bert-base-NER it is B-MISC. With only two classes, the finding is an info.
     """
     for file in facts.files:
         reading, labels = file.converter.reading, list(label_counts(file))
@@ -145,7 +158,7 @@ def unnamed_labels(facts: DatasetFacts) -> Iterator[Violation]:
     collectors=(RowHashes(),),
 )
 def conflicting_labels(facts: DatasetFacts) -> Iterator[Violation]:
-    """One text has two labels.
+    """The same text has two different labels.
 
     The model cannot get both right, so each such pair is noise. `prepare` keeps both rows, since it
     cannot tell which is wrong, and puts them in the same split.
@@ -156,7 +169,9 @@ def conflicting_labels(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "class/imbalance",
     "info",
-    hint="Correct it if it is a slip. Otherwise add rows of it, and judge the model by each class.",
+    hint=(
+        "Correct the label if it is a mistake. Otherwise add rows until every split has enough of each class."
+    ),
     failing=_reviews(*["good"] * _ENOUGH_ROWS, "bad"),
     passing=_reviews(*["good"] * 8, "bad"),
     tasks=("classification",),
@@ -164,9 +179,12 @@ def conflicting_labels(facts: DatasetFacts) -> Iterator[Violation]:
 def imbalance(facts: DatasetFacts) -> Iterator[Violation]:
     """A class is very rare, or is missing from a split.
 
-    Among 50 rows or more, very rare is under a twentieth of an even share, or a single row where the
-    others have many. It may be a misspelling. If not, the model can score well without ever choosing the
-    class. One that training lacks is never learnt, and one that evaluation lacks is never measured.
+    A very rare class may be a misspelling. If it is real, the model can score well without ever predicting
+    it. A class that is missing from training is never learned, and one that is missing from evaluation is
+    never measured.
+
+    Rarity is checked when there are 50 rows or more. A class is very rare if it has under 5% of the rows of
+    an average class, or has a single row while the average class has eight or more.
     """
     files = [file for file in facts.files if imbalance.id in file.job.reported]
     if (classes := classes_in(files)) is None:

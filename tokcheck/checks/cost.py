@@ -22,10 +22,11 @@ _DEAR = f"{CHAT_MODEL} --price-per-million 100000"
     essential=True,
 )
 def over_budget(job: JobFacts) -> Iterator[Violation]:
-    """The estimate is above --budget.
+    """The estimated cost is above --budget.
 
-    Of a range, the upper end counts. A budget that cannot be checked, because no price is known, fails
-    too. In `prepare` the estimate is for the training rows that would be written.
+    If the estimate is a range, its upper end is compared with the budget. The rule also fails when no price
+    is known, because the budget cannot then be checked. `prepare` estimates the cost of the training rows
+    that it would write.
     """
     budget, estimate = job.context.settings.run.budget, job.estimate
     if budget is None or estimate is None:
@@ -33,7 +34,7 @@ def over_budget(job: JobFacts) -> Iterator[Violation]:
     if estimate.usd is None:
         flag = "--price-per-hour" if estimate.gpu else "--price-per-million"
         message = f"The budget cannot be checked, since no price is known for {estimate.label}"
-        yield Violation(message, hint=f"Give {flag}.")
+        yield Violation(message, hint=f"Give your price with {flag}.")
     elif estimate.usd > budget:
         amount = "up to " * (estimate.usd_low != estimate.usd) + dollars(estimate.usd, beside=budget)
         assumed = f" (assumed: {estimate.assumption})" if estimate.assumption else ""

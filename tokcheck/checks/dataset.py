@@ -32,11 +32,12 @@ _OWLS = "Barn owls hunt by ear over open fields at night, and sleep in old sheds
     collectors=(RowHashes(),),
 )
 def duplicate(facts: DatasetFacts) -> Iterator[Violation]:
-    """A row has the same trained content as an earlier one.
+    """A row duplicates an earlier one.
 
-    The model sees it more often than the rest, and memorizes it. Letter case and indentation count,
-    and unused columns do not. `prepare` compares rows after their fixes, and moves the later ones to
-    its rejects. A row that is also in a dataset's evaluation split is kept there, and leaves training.
+    The model sees the row more often than the rest, and memorizes it. Only the content that is trained on
+    is compared, including its letter case and indentation. `prepare` compares rows after fixing them, and
+    moves the later copies to its rejects. If a row is also in the dataset's evaluation split, it stays
+    there and is removed from training.
     """
     return pointing_back(facts, _kept_copies(facts), "Same as {}", are_copies=True)
 
@@ -70,7 +71,7 @@ def _is_compared(file: FileFacts, row: int) -> bool:
 @all_files.rule(
     "dataset/near-duplicate",
     "info",
-    hint="Keep both only if the difference is what you want to teach.",
+    hint="Remove one of the two rows, unless the difference is what you want to teach.",
     failing=rows({"text": _OWLS}, {"text": _OWLS.replace("old sheds", "sheds")}),
     passing=rows(
         chat(f"system: {_OWLS}", "user: Who hunts?", "assistant: Owls."),
@@ -81,10 +82,11 @@ def _is_compared(file: FileFacts, row: int) -> bool:
 def near_duplicate(facts: DatasetFacts) -> Iterator[Violation]:
     """A row is nearly the same as an earlier one.
 
-    Rows are near when about three quarters of their pairs of neighbouring words are shared, or when
-    a short row differs by one word. Both the prompts and the answers must be alike. Letter case,
-    punctuation, system prompts and tools do not count, and rows of under six words are left out. The
-    comparison is by MinHash, so a pair near the threshold may fall on either side.
+    Near-duplicates give the same content extra weight in training. Two rows are reported when they share
+    about three quarters of their pairs of adjacent words, or when a short row differs by one word. Both the
+    prompts and the answers must be similar. Letter case, punctuation, system prompts and tools are ignored,
+    and so are rows of under six words. The comparison uses MinHash, so a pair near the threshold may fall
+    on either side.
     """
     near, prompts = facts.near_originals, facts.keys("prompt")
     # Where a label or a reference is all that differs, the task's own rule says so.
@@ -99,17 +101,17 @@ def near_duplicate(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "dataset/conflicting-answers",
     "info",
-    hint="If only one of them is right, remove the other.",
+    hint="If only one answer is right, remove the other row.",
     failing=rows(GOOD_CHAT, chat("user: Ping?", "assistant: No.")),
     passing=rows(GOOD_CHAT, chat("system: Refuse.", "user: Ping?", "assistant: No.")),
     tasks=("sft",),
     collectors=(RowHashes(),),
 )
 def conflicting_answers(facts: DatasetFacts) -> Iterator[Violation]:
-    """A row has the same prompt as an earlier one, and another answer.
+    """A row has the same prompt as an earlier one, but a different answer.
 
-    That is variety in open-ended writing, and noise where one answer is right. Preference and KTO
-    rows are meant to differ in this way, and are left out.
+    In open-ended writing this is useful variety, but where only one answer is right it is noise. Preference
+    and KTO rows are meant to differ in this way, and are not reported.
     """
     own = positions(len(facts.originals))
     is_copy = (facts.originals != own) | (facts.near_originals != own)
@@ -128,15 +130,19 @@ def conflicting_answers(facts: DatasetFacts) -> Iterator[Violation]:
     collectors=(RowHashes(questions=True), Leaks()),
 )
 def leakage(facts: DatasetFacts) -> Iterator[Violation]:
-    """A row holds an item of the held-out data that --eval names.
+    """A training row contains a question from the held-out data.
 
-    The evaluation then measures memory. An item is what the user says in a held-out row, which needs no
-    answer. A row holds it when runs of five words, in any of its turns, cover 70% of the item's words.
-    Case, accents and punctuation do not count, and in a script with no spaces each character is a word.
-    Wording that five items share counts for nothing, and neither does what five training rows share of an
-    item. An item of under twelve words has to be there whole, and one of under five has to be the whole
-    prompt. A prompt that is also in the data's own test or validation split is a warning, and leaves
-    training too.
+    The evaluation then measures memorization. A question is what the user says in a row of the data that
+    --eval names, and it needs no answer. A training row contains the question when five-word sequences, in
+    any of its turns, cover 70% of the question's words. A question of under twelve words must appear whole,
+    and one of under five words must be the whole prompt.
+
+    Case, accents and punctuation are ignored. In a script with no spaces, each character is a word.
+    Boilerplate is ignored too: wording that five questions share, and a part of a question that five
+    training rows share.
+
+    A prompt that is also in the data's own test or validation split gets a warning, and its row is removed
+    from training too.
     """
     reported: set[Place] = set()
     for leak in facts.shared(find_leaks):

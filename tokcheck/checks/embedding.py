@@ -17,7 +17,9 @@ _PAIR = {"anchor": "When do owls hunt?", "positive": "At night."}
 @examples.rule(
     "embedding/column-order",
     "warning",
-    hint="Put the anchor first, then the positive, then the negatives. `prepare` writes them so.",
+    hint=(
+        "Put the anchor first, then the positive, then the negatives. Or let `tokcheck prepare` reorder them."
+    ),
     failing=rows(dict(reversed(_PAIR.items()))),
     passing=rows(_PAIR),
     once="always",
@@ -27,8 +29,8 @@ _PAIR = {"anchor": "When do owls hunt?", "positive": "At night."}
 def column_order(batch: Batch) -> Iterator[Violation]:
     """The anchor is not the first column, or the positive is not the second.
 
-    Sentence Transformers goes by position and not by name. It takes the first column for the anchor
-    and the second for the positive, and so learns to search the wrong way round.
+    Sentence Transformers reads the columns by position and not by name. It takes the first column as the
+    anchor and the second as the positive, so the model learns to search in the wrong direction.
     """
     for row, example in batch.examples(Related):
         sides = example.anchor, example.positives[0]
@@ -56,8 +58,8 @@ def column_order(batch: Batch) -> Iterator[Violation]:
 def false_negative(batch: Batch) -> Iterator[Violation]:
     """A negative equals the row's positive or its anchor.
 
-    The loss then pulls a text near and pushes it away at once. It is the usual result of mining
-    negatives without leaving the positives out. Letter case and spacing do not count.
+    The loss then pulls the same text closer and pushes it away at once. This usually comes from mining
+    negatives without excluding the positives. Letter case and spacing are ignored.
     """
     for row, example in batch.examples(Related):
         if not example.negatives:

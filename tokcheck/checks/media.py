@@ -27,11 +27,11 @@ def _picture(image: str, answer: str = "An oak.") -> Sample:
     once="if every row",
 )
 def missing(batch: Batch) -> Iterator[Violation]:
-    """An image's file is not there.
+    """An image file is missing.
 
-    Images are opened only when their batch comes up, so the job crashes part of the way through. A
-    relative path is looked for beside the data file and then in the working directory, or else in
-    --media-dir alone. An address is never fetched, and is listed as not checked.
+    Trainers open an image only when its batch comes up, so the job crashes part of the way through.
+    tokcheck looks for a relative path beside the data file, and then in the working directory. With
+    --media-dir it looks only there. An image at a URL is never downloaded, and is listed as not checked.
     """
     return batch.errors(Cause.MISSING_MEDIA)
 
@@ -47,8 +47,9 @@ def missing(batch: Batch) -> Iterator[Violation]:
 def unreadable(batch: Batch) -> Iterator[Violation]:
     """An image is truncated, or is not an image.
 
-    A failed download often leaves half a file, or an error page under the image's name. Every image is
-    decoded to its end. This is also reported for a size that the model's processor raises on.
+    A failed download often leaves half a file, or an error page under the image's name. tokcheck decodes
+    every image in full. This rule also reports an image whose size makes the model's processor raise an
+    error.
     """
     return batch.errors(Cause.BAD_MEDIA)
 
@@ -69,12 +70,14 @@ def _refused(batch: Batch) -> Iterator[Violation]:
     rare=BOX_SCREEN,
 )
 def box_outside(batch: Batch) -> Iterator[Violation]:
-    """A box lies outside the picture, on the scale that the model uses.
+    """A bounding box lies outside the image.
 
-    Qwen2.5-VL writes boxes in pixels. Qwen2-VL, Qwen3-VL, InternVL, GLM and Gemma write them from 0 to
-    1,000, so data for the one teaches the other to point at the wrong place. For any other model, a box
-    in tags is held to 1,000, and a `bbox_2d` is reported only if it is outside on both scales. The
-    boxes of ms-swift's `objects` column are in pixels, or from 0 to 1 if it says so.
+    Models use different scales for boxes. Qwen2.5-VL uses pixels, while Qwen2-VL, Qwen3-VL, InternVL, GLM
+    and Gemma use 0 to 1,000. Data on the wrong scale teaches the model to point at the wrong place.
+
+    For any other model, a box in tags must be within 0 to 1,000, and a `bbox_2d` is reported only if it is
+    outside on both scales. The boxes in ms-swift's `objects` column are in pixels, or from 0 to 1 if the
+    column says so.
     """
     vision = batch.context.model and batch.context.model.config.vision
     for row, field in batch.matching(BOX_SCREEN):

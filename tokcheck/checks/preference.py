@@ -71,14 +71,15 @@ class LongerAnswers(Collector[Counter[int], Counter[int]]):
 @examples.rule(
     "preference/identical",
     "error",
-    hint="Remove the pair. If the answers part only after the limit, raise --max-length.",
+    hint="Remove the pair. If the answers differ only after the limit, raise --max-length.",
     failing=rows(_pair(" blue", " blue")),
     passing=rows(_pair(" blue", " Blue")),
 )
 def identical(batch: Batch) -> Iterator[Violation]:
-    """Both answers are the same, or become so as tokens or at the limit.
+    """The chosen and the rejected answer are the same.
 
-    The pair has no gradient, and trainers keep it without a word.
+    The pair gives no gradient, and trainers silently keep it. Answers that become the same once they are
+    tokenized or truncated are reported too.
     """
     for row, pair in batch.pairs:
         if _is_same(pair):
@@ -110,10 +111,11 @@ def _identical_tokens(batch: Batch) -> Iterator[Violation]:
     follows=("preference/identical", "row/empty-answer"),
 )
 def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
-    """The trainer would take the wrong text for the prompt.
+    """The trainer would take the wrong text as the prompt.
 
-    With no prompt column, the prompt is what the two sides begin with, which may be nothing, or stop
-    before their last turns. With one, answers that repeat it train on the prompt as well.
+    Without a prompt column, the trainer takes the text that both sides begin with as the prompt. That text
+    may be empty, or may end before the last answers. With a prompt column, answers that repeat the prompt
+    make the model train on the prompt as well.
     """
     for row, pair in batch.pairs:
         if sides := pair.find(Completion):
@@ -125,7 +127,7 @@ def ambiguous_prompt(batch: Batch) -> Iterator[Violation]:
             if isinstance((row.record or {}).get("prompt"), str | list):
                 yield Violation('Both answers repeat the turns of "prompt"', row, ("prompt",))
             elif "user" in chosen.roles[chosen.prompt_turns :]:
-                yield Violation("The two conversations part before their last answers", row)
+                yield Violation("The two conversations differ before their last answers", row)
 
 
 def _misplaced_prompt(sides: list[Completion], is_implicit: bool) -> str | None:
@@ -133,7 +135,7 @@ def _misplaced_prompt(sides: list[Completion], is_implicit: bool) -> str | None:
     if not prompt:
         return "The two sides begin differently, so the prompt is empty" if is_implicit else None
     if is_implicit and any(has_answer_mark(side.completion) for side in sides):
-        return "The two conversations part before their last answers"
+        return "The two conversations differ before their last answers"
     if not is_implicit and all(side.completion.lstrip().startswith(prompt) for side in sides):
         return "Both answers begin with the prompt"
     return None
@@ -158,18 +160,19 @@ class Rankings(PerRow):
 @all_files.rule(
     "preference/contradiction",
     "warning",
-    hint="Decide which answer is the better, and remove or turn round the row that says otherwise.",
+    hint="Decide which answer is better, then remove the row that says otherwise, or swap its answers.",
     failing=rows(_pair(" blue", " green"), _pair(" green", " blue")),
     passing=rows(_pair(" blue", " green"), _pair(" green", " red")),
     tasks=("preference", "kto"),
     collectors=(Rankings(),),
 )
 def contradiction(facts: DatasetFacts) -> Iterator[Violation]:
-    """Two rows rank the same answers oppositely, or a row's scores favour the rejected answer.
+    """A row's preference is contradicted by another row, or by its own scores.
 
-    Opposite pairs cancel each other, and so do KTO rows with one answer and both labels. A pair that its
-    own scores contradict was probably turned round by a script, and teaches the opposite of what was judged.
-    Scores are read from columns such as score_chosen and rejected_rating, and a tie is fine.
+    Two pairs that rank the same answers in opposite order cancel each other out. So do two KTO rows with
+    the same answer and opposite labels. If a pair's own scores favour the rejected answer, a script
+    probably swapped its answers, and it teaches the opposite of what was judged. Scores are read from
+    columns such as score_chosen and rejected_rating, and a tie is fine.
     """
     hashes = facts.per_row(Rankings)
     keys = np.sort(np.stack([hashes["better"], hashes["worse"]], axis=1), axis=1)
@@ -178,7 +181,7 @@ def contradiction(facts: DatasetFacts) -> Iterator[Violation]:
         place, other = facts.place(position), facts.place(int(firsts[position]))
         what = "judges the same answer" if _VERDICT in keys[position] else "ranks the same answers"
         name = facts.name(other, place.file)
-        yield Violation(f"It {what} as {name} does, with the opposite result", place, partner=other)
+        yield Violation(f"This row {what} as {name} does, with the opposite result", place, partner=other)
 
 
 @examples.extend(contradiction)
@@ -229,12 +232,13 @@ def _number(value: Any) -> float | None:
 def length_bias(file: FileFacts) -> Iterator[Violation]:
     """The longer answer wins in most pairs.
 
-    The model can then learn length in place of quality. This fires when at least two thirds of ten
-    or more pairs of unequal length go to the longer answer, counted in characters.
+    The model can then learn to prefer length instead of quality. This is reported when at least ten pairs
+    have answers of different lengths, and the longer answer is chosen in at least two thirds of them.
+    Length is counted in characters.
     """
     pairs = file.total(LongerAnswers)
     unequal, longer = pairs[1] + pairs[-1], pairs[1]
     if unequal >= _ENOUGH_PAIRS and longer >= _MOST * unequal:
         yield Violation(
-            f"The chosen answer is the longer in {longer:,} of {unequal:,} pairs ({longer / unequal:.0%})"
+            f"The chosen answer is longer in {longer:,} of {unequal:,} pairs ({longer / unequal:.0%})"
         )

@@ -33,8 +33,8 @@ def _prompt(question: str, **columns: str) -> dict[str, object]:
 def missing_reference(batch: Batch) -> Iterator[Violation]:
     """The reference is blank, where other rows have one.
 
-    Every completion then gets the same reward, so the row teaches nothing and its generations are
-    wasted. A reward that looks for the reference in the completion even pays for any answer.
+    Every completion then gets the same reward, so the row teaches nothing and its generations are wasted. A
+    reward function that searches the completion for the reference would even reward every answer.
     """
     for row, example in batch.examples(Prompted):
         if example.lacks_reference:
@@ -51,9 +51,10 @@ def missing_reference(batch: Batch) -> Iterator[Violation]:
     tasks=("rl",),
 )
 def answer_in_prompt(batch: Batch) -> Iterator[Violation]:
-    """The prompt ends with a turn of the assistant.
+    """The prompt ends with an assistant turn.
 
-    GRPOTrainer opens a new turn after it, so the model is shown an answer and then rewarded for one.
+    GRPOTrainer opens a new assistant turn after the prompt, so the model sees an answer before it writes
+    the one that is rewarded.
     """
     for row, example in batch.examples(Prompted):
         if isinstance(turns := example.prompt, Conversation) and turns.roles[-1:] == ("assistant",):
@@ -70,10 +71,10 @@ def answer_in_prompt(batch: Batch) -> Iterator[Violation]:
     collectors=(RowHashes(),),
 )
 def conflicting_references(facts: DatasetFacts) -> Iterator[Violation]:
-    """One prompt has two references.
+    """The same prompt has two different references.
 
-    The same completion is rewarded in one step and punished in another. Of a worked solution, only the
-    final answer counts, if #### or \\boxed marks it.
+    The same completion is rewarded in one step and penalized in another. If a worked solution marks its
+    final answer with #### or \\boxed, only that answer is compared.
     """
     return conflicts(facts, "The same prompt as {}, with another reference")
 
@@ -89,12 +90,14 @@ def conflicting_references(facts: DatasetFacts) -> Iterator[Violation]:
     tasks=("rl",),
 )
 def completion_limit(batch: Batch) -> Iterator[Violation]:
-    """A reference solution does not fit the completion limit, or the prompt leaves no room for one.
+    """The completion limit is too small for a solution, or too large for the prompt.
 
-    A completion that needs as many tokens is cut before its answer, and never earns a reward. The
-    solution is the `solution` column, or else the reference, with one stop token. It is an error when
-    the prompt and the completion limit together are past the context window, or past --max-length if
-    both limits are given. Without --max-completion-length, the limit is TRL's default of 512.
+    A completion that is as long as the reference solution would be cut before its answer, and would never
+    earn a reward. The solution is the `solution` column, or else the reference, plus one stop token.
+    Without --max-completion-length, the limit is TRL's default of 512.
+
+    It is an error when the prompt and the completion limit together exceed the context window, or exceed
+    --max-length if both limits are given.
     """
     context, limit = batch.context, batch.context.completion_limit
     is_given = context.settings.max_completion_length
@@ -112,7 +115,7 @@ def completion_limit(batch: Batch) -> Iterator[Violation]:
         length = row.tokens.length if row.tokens else 0
         if (whole := context.whole_limit) and length + limit > whole:
             if length <= (context.limit or length):  # Or else length/too-long says so.
-                message = f"A prompt of {count(length, 'token')} and {named} are over the limit of {whole:,}"
+                message = f"A prompt of {count(length, 'token')} plus {named} is over the limit of {whole:,}"
                 hint = "Lower --max-completion-length, or shorten the prompt."
                 yield Violation(message, row, is_about_limit=True, severity="error", hint=hint)
         elif lengths.get(row.number, 0) > limit:

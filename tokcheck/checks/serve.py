@@ -21,10 +21,12 @@ _TEMPLATE = (
 )
 _STOP = "PARAMETER stop <|im_end|>\n"
 _ADAPTER_STOP = (
-    "An adapter is served with its base model's generation config. Merge the two, and add the token's id to "
-    "eos_token_id in the merged model's generation_config.json."
+    "Merge the adapter into its base model, and add the token's id to eos_token_id in the merged model's "
+    "generation_config.json. An unmerged adapter is served with its base model's generation config."
 )
-_WRITTEN = "`tokcheck prepare` writes training's template and stop tokens into its output, with a Modelfile."
+_WRITTEN = (
+    "Run `tokcheck prepare` without --serve, and deploy with the chat template or Modelfile that it writes."
+)
 
 
 def _served(*lines: str, answer: str = "Pong.", flags: str = CHAT_MODEL) -> Sample:
@@ -59,7 +61,7 @@ def _found(files: list[FileFacts]) -> dict[Kind, tuple[Difference, str]]:
 @all_files.rule(
     "serve/template-differs",
     "error",
-    hint=f"Serve with the template of training. {_WRITTEN}",
+    hint=_WRITTEN,
     failing=_served(_TEMPLATE.replace("<|im_end|>\n", "<|im_end|>"), _STOP),
     passing=_served(_TEMPLATE, _STOP),
     needs="model",
@@ -67,22 +69,25 @@ def _found(files: list[FileFacts]) -> dict[Kind, tuple[Difference, str]]:
     collectors=(ServedPrompts(),),
 )
 def template_differs(facts: DatasetFacts) -> Iterator[Violation]:
-    """What --serve names renders a row differently, or has no template.
+    """The served model's template differs from the one used in training.
 
-    The prompt of every trained answer is built as the server would build it, with its default system prompt
-    and its BOS token, and is compared with training's. A row that is rendered already has to begin as the
-    server frames a request. With no TEMPLATE, Ollama guesses one or inherits one. Where its Go template
-    cannot be followed, the check could not run, and the run fails. A saved tokenizer that ends every text
-    with EOS is a warning, and a template that has lost its place for tools is a note.
+    The model then gets prompts that it never saw in training. tokcheck builds the prompt of every trained
+    answer as the server named by --serve would, with its default system prompt and its BOS token, and
+    compares it with the training row. A row that is already rendered must begin the way the server begins a
+    request.
+
+    A missing template is reported too. If a Modelfile has no TEMPLATE, Ollama guesses or inherits one. If
+    tokcheck cannot render a Go template, the run fails. A saved tokenizer that appends EOS to every text is
+    a warning, and a template that no longer supports tools is an info.
     """
     unknown = []
     for deployment, files in _deployments(facts, template_differs.id).items():
         found, path = _found(files), deployment.path
         if deployment.modelfile and not deployment.has_template:
-            message = "It has no TEMPLATE, so Ollama chooses one, which need not be training's"
+            message = "It has no TEMPLATE, so Ollama chooses one, which may not be the one used in training"
             hint = (
-                f"{_WRITTEN} For a model that Ollama has already, name the output of `ollama show "
-                "--modelfile`."
+                f"{_WRITTEN} If Ollama already has the model, save the output of `ollama show --modelfile` "
+                "and check that file instead."
             )
             yield Violation(message, file=path, hint=hint, cause="no template")
             continue
@@ -102,15 +107,15 @@ def _beyond_the_rows(deployment: Deployment) -> Iterator[Violation]:
     folder, path = deployment.folder, deployment.path
     if folder and folder.config.kind == "causal" and (after := folder.wrapping[1]):
         message = (
-            f"Its tokenizer ends every text with {folder.reference.decode(after)}, so a prompt "
-            "is over at once"
+            f"Its tokenizer ends every text with {folder.reference.decode(after)}, so the model sees every "
+            "prompt as finished"
         )
         hint = "Save the tokenizer with add_eos_token=False."
         yield Violation(message, file=path, severity="warning", hint=hint, cause="eos")
     own = deployment.trained.templates.values()
     if any("tools" in each for each in own) and deployment.has_template and not deployment.takes_tools:
-        message = "Its template has no place for tools, and the model's own has"
-        hint = "That is fine if the model will be given no tools."
+        message = "Its template does not support tools, though the model's own template does"
+        hint = "If the model will be given tools, serve it with the template used in training."
         yield Violation(message, file=path, severity="info", hint=hint, cause="tools")
 
 
@@ -119,22 +124,23 @@ def _described(difference: Difference, deployment: Deployment) -> tuple[str, str
     if difference.kind == "no template":
         return "It has no chat template", None
     if difference.kind == "refused":
-        return f"It cannot be sent such a row: {difference.served}", None
+        return f"The server cannot accept such a row: {difference.served}", None
     trained, served = first_difference(difference.trained, difference.served)
-    both = f"it gives the model {served}, and training {trained}"
+    both = f"the server writes {served}, but training has {trained}"
     if difference.kind == "system":
         how = (
-            "Give the Modelfile training's as SYSTEM"
+            "Set SYSTEM in the Modelfile to the system prompt used in training"
             if deployment.modelfile
-            else "Serve with training's template"
+            else "Serve with the template used in training"
         )
         return (
-            f"Its default system prompt is not training's: {both}",
+            f"The default system prompt differs: {both}",
             f"{how}, or give every row a system turn.",
         )
     if difference.kind == "bos":
         hint = (
-            "Make the prompt begin as training's does. The server adds BOS by itself if add_bos_token is set."
+            "Add or remove the BOS token in the served template. The server adds one itself if "
+            "add_bos_token is set."
         )
         return f"The BOS token differs: {both}", hint
     return f"The prompts differ: {both}", None
@@ -143,7 +149,10 @@ def _described(difference: Difference, deployment: Deployment) -> tuple[str, str
 @all_files.rule(
     "serve/missing-stop",
     "error",
-    hint="Add its id to eos_token_id in generation_config.json, and convert the model again if it is a GGUF.",
+    hint=(
+        "Add the token's id to eos_token_id in generation_config.json. For a GGUF file, then convert the "
+        "model again."
+    ),
     failing=_served(_TEMPLATE),
     passing=_served(_TEMPLATE, _STOP),
     needs="model",
@@ -151,12 +160,12 @@ def _described(difference: Difference, deployment: Deployment) -> tuple[str, str
     collectors=(ServedPrompts(), EndMarkers()),
 )
 def missing_stop(facts: DatasetFacts) -> Iterator[Violation]:
-    """What --serve names will not stop at the token that ends a trained turn.
+    """The served model will not stop at the token that ends an answer.
 
-    The model ends its answer, and the server lets it go on, often as the user. A folder stops at the ids
-    in its generation config, a GGUF file at its EOS and end-of-turn tokens, and Ollama also at each
-    PARAMETER stop, of which a Modelfile needs one. llama.cpp knows the usual markers by their text, so
-    for one of those a GGUF file gets only a warning.
+    The model ends its answer, but the server keeps generating, often as the user. A model folder stops at
+    the ids in its generation config, and a GGUF file at its EOS and end-of-turn tokens. Ollama also stops
+    at each PARAMETER stop, and a Modelfile needs at least one. llama.cpp recognizes the usual markers by
+    their text, so for one of those a GGUF file gets only a warning.
     """
     for deployment, files in _deployments(facts, missing_stop.id).items():
         path, modelfile, markers = deployment.path, deployment.modelfile, list(files[0].total(EndMarkers))
@@ -183,7 +192,7 @@ def missing_stop(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "serve/early-stop",
     "warning",
-    hint="Remove that stop, and stop only at the token that ends a turn.",
+    hint="Remove that stop from the server's settings, and stop only at the token that ends a turn.",
     failing=_served(_TEMPLATE, _STOP, 'PARAMETER stop "###"', answer="### Reply\nPong."),
     passing=_served(_TEMPLATE, _STOP, 'PARAMETER stop "###"'),
     needs="model",
@@ -191,10 +200,10 @@ def missing_stop(facts: DatasetFacts) -> Iterator[Violation]:
     collectors=(ServedPrompts(),),
 )
 def early_stop(facts: DatasetFacts) -> Iterator[Violation]:
-    """What --serve names stops at a text or a token that occurs inside trained answers.
+    """The served model stops at text that occurs inside answers.
 
-    A server ends a generation there, wherever it stands, so such answers are served cut short. gpt-oss, for
-    one, writes <|end|> after its reasoning.
+    A server ends generation at a stop string or stop token wherever it appears, so such answers are
+    truncated. For example, gpt-oss writes <|end|> after its reasoning.
     """
     for deployment, files in _deployments(facts, early_stop.id).items():
         if found := _found(files).get("cut"):
@@ -205,7 +214,10 @@ def early_stop(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "serve/vocabulary-differs",
     "error",
-    hint="Save the tokenizer of training into the model's folder, and convert it again if it is a GGUF.",
+    hint=(
+        "Save the tokenizer used in training into the model's folder. For a GGUF file, then convert the "
+        "model again."
+    ),
     failing=rows({"text": "Owls hunt."}, flags="--model google-t5/t5-small --serve openai-community/gpt2"),
     passing=rows({"text": "Owls hunt."}, flags="--model distilbert/distilgpt2 --serve openai-community/gpt2"),
     needs="model",
@@ -213,11 +225,12 @@ def early_stop(facts: DatasetFacts) -> Iterator[Violation]:
     collectors=(ServedPrompts(),),
 )
 def vocabulary_differs(facts: DatasetFacts) -> Iterator[Violation]:
-    """What --serve names lacks a trained token, or gives it another id.
+    """The served model lacks a token used in training, or gives it another id.
 
-    The model then reads and writes other tokens than it learnt. The usual cause is an export that took the
-    base model's tokenizer, without the tokens that were added. A GGUF file must also have their merges, and
-    mark the control tokens as such. For a Modelfile, the file or folder that FROM names is compared.
+    The model then reads and writes different tokens from those that it learned. The usual cause is an
+    export that took the base model's tokenizer, without the added tokens. A GGUF file must also have the
+    merges for those tokens, and mark the control tokens as control tokens. For a Modelfile, the file or
+    folder that FROM names is compared.
     """
     for deployment in _deployments(facts, vocabulary_differs.id):
         for each in islice(vocabulary_differences(deployment), 1):

@@ -28,10 +28,10 @@ def _tagged(words: str, tags: str) -> dict[str, list[str]]:
     tasks=("tagging",),
 )
 def tag_count(batch: Batch) -> Iterator[Violation]:
-    """Words and tags differ in number.
+    """A row has more or fewer tags than words.
 
-    With too few tags the script that aligns them crashes. With too many it says nothing, and every tag
-    after the gap is on the wrong word.
+    With too few tags, the script that aligns them with tokens crashes. With too many it reports nothing,
+    and every tag after the extra one is on the wrong word.
     """
     return batch.errors(Cause.TAG_COUNT)
 
@@ -39,17 +39,21 @@ def tag_count(batch: Batch) -> Iterator[Violation]:
 @examples.rule(
     "tags/invalid-span",
     "error",
-    hint="Correct the offsets, which count characters from 0 and stop after the entity. Of two, keep one.",
+    hint=(
+        "Correct the offsets: they count characters from 0, and the end is exclusive. If two entities "
+        "overlap, keep one."
+    ),
     failing=rows({"text": "Visit Lyon", "entities": [{"start": 7, "end": 11, "label": "LOC"}]}),
     passing=rows({"text": "Visit Lyon", "entities": [{"start": 6, "end": 10, "label": "LOC"}]}),
     blocking=True,
     tasks=("tagging",),
 )
 def invalid_span(batch: Batch) -> Iterator[Violation]:
-    """An entity's offsets lie outside the text, miss its own words, or overlap another's.
+    """An entity's offsets are wrong, or overlap another entity's.
 
-    That happens when the text is cleaned after it was labelled, or when a tool counts bytes. The tags then
-    fall on the wrong words. A word can have only one tag, so nested entities cannot be trained on.
+    The offsets lie outside the text, do not match the entity's own words, or overlap another entity. Wrong
+    offsets appear when the text is cleaned after it was labelled, or when a tool counts bytes. The tags
+    then fall on the wrong words. A word can have only one tag, so nested entities cannot be trained on.
     """
     return batch.errors(Cause.BAD_SPAN)
 
@@ -65,15 +69,17 @@ def invalid_span(batch: Batch) -> Iterator[Violation]:
 def invalid_sequence(batch: Batch) -> Iterator[Violation]:
     """An I- tag does not continue an entity, in a file that otherwise follows BIO.
 
-    Strict scoring drops such an entity, and the model learns to begin them in two ways. The E-, L- and M-
-    tags of the longer schemes count too. A file whose first rows mostly begin their entities with I-
-    follows IOB1, and is left alone. So are numbers that the file gives no names. A tag with no such letter,
-    such as a zero for the O, is reported too.
+    Strict scoring drops such an entity, and the model learns two ways to begin one. The E-, L- and M- tags
+    of longer schemes are checked too. A tag with no such prefix, such as a zero typed for the letter O, is
+    also reported.
+
+    A file whose first rows mostly begin their entities with I- follows IOB1, and is not checked. Neither
+    are numeric tags that the file gives no names.
     """
     for row, example in batch.examples(Tagged):
         if example.marks_beginnings and (odd := [each for each in set(example.labels) if _is_odd(each)]):
             at = min(map(example.labels.index, odd))
-            message = f"The tag {quoted(example.labels[at])} is neither O nor an entity's"
+            message = f"The tag {quoted(example.labels[at])} is neither O nor an entity tag"
             hint = "Write the letter O for a word outside any entity, and B- or I- before a type."
             yield Violation(message, row, (*example.label_path, at), _at_word(example, at), hint=hint)
         for at in stray_tags(example.labels)[:1] if example.marks_beginnings else ():
@@ -85,17 +91,18 @@ def invalid_sequence(batch: Batch) -> Iterator[Violation]:
 @tokens.rule(
     "tags/no-tokens",
     "warning",
-    hint="Remove the word with its tag. The labels that `prepare` writes stay aligned either way.",
+    hint="Remove the word and its tag.",
     failing=rows(_tagged("Visit  Lyon", "O O B-LOC"), flags=_BERT),
     passing=rows(_tagged("Visit Lyon", "O B-LOC"), flags=_BERT),
     needs="model",
     tasks=("tagging",),
 )
 def no_tokens(batch: Batch) -> Iterator[Violation]:
-    """A word yields no token.
+    """A word produces no token.
 
-    It is empty, or only characters that the tokenizer drops. Its tag is never trained on, and a script
-    that counts the words by their tokens puts every later tag on the wrong one.
+    The word is empty, or has only characters that the tokenizer drops. Its tag is never trained on, and a
+    script that finds words by counting tokens puts every later tag on the wrong word. The labels that
+    `prepare` writes stay aligned.
     """
     for row, example, encoded in batch.encoded_as(Tagged):
         if len(encoded.loss or ()) == len(example.words):

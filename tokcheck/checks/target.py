@@ -26,22 +26,24 @@ _CHATS = [chat(f"user: Ping {number}?", "assistant: Pong.") for number in range(
 @files.rule(
     "target/needs-prepare",
     "info",
-    hint="Train on the output of `tokcheck prepare`. The counts here are for that.",
+    hint="Train on the output of `tokcheck prepare`. The counts in this report are for that output.",
     failing=rows({"instruction": "Ping?", "output": "Pong."}),
     passing=rows(GOOD_CHAT),
     once="always",
     lint_only=True,
 )
 def needs_prepare(file: FileFacts) -> Iterator[Violation]:
-    """The trainer or service cannot take the rows as they stand.
+    """The trainer or service cannot use the rows as they are.
 
-    TRL refuses Alpaca rows and columns of other names, keeps ShareGPT's "human" and "gpt" as roles,
-    and ignores a "system" column. tokcheck turns such rows into plain messages before it counts.
-    TRL also fails on columns whose names mean something to it, such as "image" with a text model, and
-    on "chat_template_kwargs" that only some rows have. `prepare` renames the first and fills the second.
-    For a hosted service, this is said of a spreadsheet and of mapped columns.
-    Under --from-config this is an error, for any file or row that the config's trainer would fail on,
-    skip or misread.
+    TRL refuses Alpaca rows and columns with other names, keeps ShareGPT's "human" and "gpt" as roles, and
+    ignores a "system" column. tokcheck converts such rows to plain messages before it counts their tokens.
+
+    TRL also fails on a column whose name has a special meaning to it, such as "image" with a text model,
+    and on a "chat_template_kwargs" column that only some rows have. `prepare` renames the first kind and
+    fills in the second.
+
+    For a hosted service, this rule reports spreadsheets and mapped columns. Under --from-config it is an
+    error for any file or row that the config's trainer would fail on, skip or misread.
     """
     if file.context.dataset and len(file.rows):
         yield from map(_misread, file_misreadings(file.context.dataset, file.source, file.columns.keys))
@@ -76,10 +78,10 @@ def _misread_rows(batch: Batch) -> Iterator[Violation]:
     follows=("target/needs-prepare",),
 )
 def trainer_fails(batch: Batch) -> Iterator[Violation]:
-    """The trainer's own preprocessing raises on a row, or leaves it out.
+    """The trainer's own preprocessing fails on a row, or drops it.
 
-    The first stops the job, often after the model has loaded, and the second is only logged. With
-    --trainer-python, the message is the trainer's own.
+    A failure stops the job, often after the model has loaded. A dropped row is only mentioned in the
+    trainer's log. With --trainer-python, the finding quotes the trainer's own message.
     """
     return batch.errors(Cause.TRAINER_FAILS)
 
@@ -100,11 +102,11 @@ def _misread(misreading: Misreading, row: Row | None = None) -> Violation:
     applies="with an upload",
 )
 def unsupported(batch: Batch) -> Iterator[Violation]:
-    """The hosted service refuses this shape, role or key.
+    """The hosted service refuses this format, role or key.
 
     Services check a file only after it is uploaded, and some only once the job has begun. `prepare`
-    converts what can be said in the service's form, and rejects the rest. Where the service's docs
-    leave the matter open, this is a warning.
+    converts the rows that the service's format can express, and rejects the rest. If the service's docs are
+    unclear on the point, the finding is a warning.
     """
     if not batch.context.export.writes_ids:
         yield from filter(None, (_find_refusal(row, batch.context) for row in batch.rows))
@@ -117,7 +119,7 @@ def _find_refusal(row: Row, context: FileContext) -> Violation | None:
     if example.stored_ids is not None and _takes_parquet(context) and context.export.judges_source:
         extra = listed(quoted(key) for key in record if key not in _PARQUET_COLUMNS)
         beside = Refusal(f"refuses other columns beside token ids, such as {extra}")
-        return _refused(row, beside, context, "Remove them.") if extra else None
+        return _refused(row, beside, context, "Remove those columns.") if extra else None
     try:
         written = upload_row(row, target, context.settings.train_on)
     except UnsupportedError as error:
@@ -129,7 +131,11 @@ def _find_refusal(row: Row, context: FileContext) -> Violation | None:
         return _refused(row, sure if own is not lasting and sure in own else sure._replace(path=()), context)
     if (refusal := max(own, key=lambda each: each.is_sure, default=None)) is None:
         return None
-    hint = "Try a small job first." if refusal in lasting else _prepare_hint(context)
+    hint = (
+        "Try a small job first to see whether the service accepts such rows, or change or remove them."
+        if refusal in lasting
+        else _prepare_hint(context)
+    )
     return _refused(row, refusal, context, hint)
 
 
@@ -140,11 +146,12 @@ def _takes_parquet(context: FileContext) -> bool:
 def _refused(row: Row, refusal: Refusal, context: FileContext, hint: str | None = None) -> Violation:
     message = f"{context.target.label} {refusal.message}"
     severity: Severity | None = None if refusal.is_sure else "warning"
+    # Baselines store a hash of the cause, so a refusal's message must keep its words.
     return Violation(message, row, refusal.path, severity=severity, hint=hint, cause=message)
 
 
 def _prepare_hint(context: FileContext) -> str:
-    return f"`tokcheck prepare --target {context.target.name} -o DIR` writes a file that it takes."
+    return f"Upload the file that `tokcheck prepare --target {context.target.name} -o DIR` writes."
 
 
 @files.extend(unsupported)
@@ -162,7 +169,7 @@ def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
             yield Violation(message, hint=_prepare_hint(context), cause="format")
         elif upload.needs_ending and not source.path.endswith(f".{wanted}"):
             message = f"{label} takes these rows only in a file whose name ends in .{wanted}"
-            yield Violation(message, hint="Rename the file.", cause="ending")
+            yield Violation(message, hint=f"Rename the file to end in .{wanted}.", cause="ending")
         if (codec := source.stream.encoding.codec) != "utf-8":
             message = f"{label} takes only UTF-8, and this file is {codec.upper()}"
             yield Violation(message, hint=_prepare_hint(context), cause="encoding")
@@ -176,7 +183,11 @@ def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
 @jobs.rule(
     "target/limit",
     "error",
-    hint="Add or remove rows. If your account has other limits, set them in the config.",
+    hint=(
+        "Add or remove rows. If your account has other limits, set them in tokcheck.toml under "
+        '[targets.NAME.service.limits], or under [targets.NAME.service.models."MODEL".limits] if the model '
+        "has its own."
+    ),
     failing=rows(*_CHATS[:2], flags=_CLOUD),
     passing=rows(*_CHATS[:3], flags=_CLOUD),
     applies="with a service",
@@ -184,9 +195,9 @@ def _unsupported_file(file: FileFacts) -> Iterator[Violation]:
 def limit(job: JobFacts) -> Iterator[Violation]:
     """There are too few or too many rows for the service, or a file is too large.
 
-    The rows of all files count together, and a dataset's evaluation splits are its validation rows. In
-    `prepare` they count as they are written. Where the service's docs give two limits, a count between
-    them is a warning.
+    The service would refuse the job. The rows of all files are counted together, and a dataset's evaluation
+    splits count as validation rows. `prepare` counts the rows that it writes. If the service's docs give
+    two different limits, a count between them is a warning.
     """
     label, limits = job.context.target.label, job.context.target.limits
     path = job.sizes[0][0] if len(job.sizes) == 1 and not job.context.is_rewritten else None
@@ -225,7 +236,10 @@ def limit(job: JobFacts) -> Iterator[Violation]:
 @jobs.rule(
     "target/retired",
     "warning",
-    hint="Choose another model or service. If the date has moved, set it in the config.",
+    hint=(
+        "Choose another model or service. If the date has moved, set end = { on = YYYY-MM-DD } in "
+        'tokcheck.toml, under [targets.NAME.service] or [targets.NAME.service.models."MODEL"].'
+    ),
     failing=rows(*_CHATS, flags="--target openai --model gpt-4.1-nano"),
     passing=rows(*_CHATS, flags="--target azure --model gpt-4.1-nano"),
     applies="with a service",
@@ -238,5 +252,5 @@ def retired(job: JobFacts) -> Iterator[Violation]:
     """
     for what, end in job.context.target.ends:
         if end.on <= today():
-            source = ", by a second-hand report" if end.second_hand else ""
+            source = ", according to a second-hand report" if end.second_hand else ""
             yield Violation(f"Fine-tuning ended for {what} on {end.on}{source}", cause=what)

@@ -22,7 +22,7 @@ _REVIEW = {"text": "A fine film.", "label": "good"}
 @files.rule(
     "task/ambiguous",
     "error",
-    hint="Choose one with --task.",
+    hint="Choose the task with --task.",
     failing=rows(_REVIEW, flags=CHAT_MODEL),
     passing=rows(_REVIEW, flags=f"{CHAT_MODEL} --task classification"),
     essential=True,
@@ -30,9 +30,9 @@ _REVIEW = {"text": "A fine film.", "label": "good"}
 def ambiguous(file: FileFacts) -> Iterator[Violation]:
     """Two tasks fit the columns, and would give different datasets.
 
-    A label beside a text may be for a classifier's head, or an answer that a chat model is to write.
-    A short answer beside a prompt may be one to learn, or a reference for a reward function. The rows
-    are checked for the task that the summary names, and `prepare` writes nothing until you choose.
+    A label beside a text may be a class for a classifier, or an answer for a chat model to write. A short
+    answer beside a prompt may be an answer to learn, or a reference for a reward function. Until you
+    choose, the rows are checked for the task that the summary names, and `prepare` writes nothing.
     """
     if doubt := file.converter.doubt:
         yield Violation(doubt.message, hint=doubt.hint)
@@ -46,10 +46,11 @@ def ambiguous(file: FileFacts) -> Iterator[Violation]:
     passing=rows(_EXCHANGE, flags="--model google-t5/t5-small"),
 )
 def other_model(file: FileFacts) -> Iterator[Violation]:
-    """The model was made for another task than the one that the rows were taken for.
+    """The model is the wrong kind for the task that was detected.
 
-    An encoder writes no answers, and a reranker embeds nothing. Most often the columns of labels were
-    not recognized. This is not reported when --task names the task.
+    For example, an encoder cannot write answers, and a reranker produces no embeddings. Most often,
+    tokcheck did not recognize the label column and so detected the wrong task. This is not reported when
+    --task names the task.
     """
     context, row_format = file.context, file.converter.row_format
     role, task = model_role(context.model), context.task_name
@@ -60,4 +61,4 @@ def other_model(file: FileFacts) -> Iterator[Violation]:
     is_scored = task == "preference" and role != "embedder"
     is_reranked = task == "embedding" and role == "scorer"
     if is_reranked or (context.task.writes_answers and not (is_text or is_scored)):
-        yield Violation(f"The rows were taken for {task}, and the model is {_KINDS[role or '']}")
+        yield Violation(f"The detected task is {task}, but the model is {_KINDS[role or '']}")

@@ -76,7 +76,7 @@ def _contained(facts: DatasetFacts) -> Iterator[Leak]:
     for at, (row, item, share, _) in zip(files[stands].tolist(), matches[stands].tolist(), strict=True):
         held, held_row = facts.held_out[benchmarks.files[item]], int(benchmarks.rows[item])
         how_much = "all" if share >= 1 else f"{min(share, 0.99):.0%}"
-        message = f"It holds {how_much} of the prompt at {_named(held, held_row)}"
+        message = f"The row contains {how_much} of the prompt at {_named(held, held_row)}"
         place = Place(row + 1, int(facts.files[at].rows["line"][row]), at)
         yield Leak(place, held, held_row, message, *totals[at].quotes.get((row, item), ((), None)))
 

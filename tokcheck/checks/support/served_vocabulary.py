@@ -27,7 +27,7 @@ def vocabulary_differences(deployment: Deployment) -> Iterator[str]:
         return
     by_id = sorted(trained, key=trained.__getitem__)
     if missing := [token for token in by_id if token not in served]:
-        yield f"lacks {count(len(missing), 'token')} of training's vocabulary: {_some(missing)}"
+        yield f"lacks {count(len(missing), 'token')} of the training vocabulary: {_some(missing)}"
     if moved := [token for token in by_id if served.get(token, trained[token]) != trained[token]]:
         first = f"{_some(moved[:1])} is {served[moved[0]]:,}, and was trained as {trained[moved[0]]:,}"
         yield f"gives other ids to {count(len(moved), 'token')}: {first}"
@@ -41,9 +41,9 @@ def _unreachable(model: Model, gguf: GgufFile) -> Iterator[str]:
     """Find tokens that a GGUF file has, and that llama.cpp would not make of their text."""
     whole = set(gguf.whole_tokens)
     if plain := [each.text for each in model.control_tokens if each.id not in whole]:
-        yield f"marks {_some(plain)} as ordinary, so that a prompt spells it in pieces"
+        yield f"marks {_some(plain)} as ordinary, so a prompt splits it into pieces"
     if gguf.merges and (lacking := len(_merges(model) - set(gguf.merges))):
-        yield f"lacks {count(lacking, 'merge')}, so that it never makes some of the tokens"
+        yield f"lacks {count(lacking, 'merge')}, so it can never produce some of the tokens"
 
 
 def _of_folder(model: Model, folder: Model) -> Iterator[str]:
@@ -52,9 +52,9 @@ def _of_folder(model: Model, folder: Model) -> Iterator[str]:
         yield f"has {rows:,} embedding rows, and training has {model.vocabulary_size:,} tokens"
     whole = {each.text for each in folder.tokenizer.added_tokens}
     if plain := [each.text for each in model.control_tokens if each.text not in whole]:
-        yield f"has {_some(plain)} among its ordinary tokens, so that a prompt spells it in pieces"
+        yield f"has {_some(plain)} among its ordinary tokens, so a prompt splits it into pieces"
     if (own := _merges(folder)) and (lacking := len(_merges(model) - own)):
-        yield f"lacks {count(lacking, 'merge')}, so that it never makes some of the tokens"
+        yield f"lacks {count(lacking, 'merge')}, so it can never produce some of the tokens"
 
 
 def _merges(model: Model) -> set[str]:
