@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -21,6 +20,7 @@ from helpers import (
     with_tokcheck_on_path,
     write,
 )
+from rule_samples import sample_flags
 from savers import sheet
 
 from tokcheck.checks.support import stages
@@ -33,13 +33,6 @@ EXPECTED = {
     for file in sorted(CASES.rglob("expected.json"))
     for name, case in json.loads(file.read_text()).items()
 }
-
-
-def sample_flags(sample):
-    template = ["--chat-template", write("template.jinja", sample.template)] if sample.template else []
-    held_out = ["--eval", write("held-out.jsonl", sample.held_out)] if sample.held_out else []
-    served = ["--serve", write("Modelfile", sample.modelfile)] if sample.modelfile else []
-    return [*shlex.split(sample.flags), *template, *held_out, *served]
 
 
 @pytest.fixture
@@ -317,4 +310,4 @@ def test_a_limit_that_cannot_be_raised_is_not_advised_to_be(lint):
     [finding] = lint(
         [{"prompt": "Owls: ", "completion": "hoot " * 1100}], "-m", GPT2, "--select", "length"
     ).json["findings"]
-    assert finding["hint"].startswith("The model takes no more.")
+    assert finding["hint"].startswith("Shorten the row, because the model accepts no more tokens.")
