@@ -24,7 +24,7 @@ from tokcheck.checks.support.packs import pack_rules
 
 SHIPPED = sorted((CHECKOUT / "rules" / "packs").glob("*.toml"))
 DECLARED = [rule for file in SHIPPED for rule in tomllib.loads(file.read_text(encoding="utf-8"))["rules"]]
-TEAM = next(each for each in blocks_in("reference/settings", "Pattern packs", "toml") if "[[rules]]" in each)
+TEAM = blocks_in("reference/settings", "Pattern packs", "toml")[0]
 KEY = "s" + "k-7fQ2mXv9LpR4tZc8NwB3hYd6"
 
 
