@@ -33,7 +33,7 @@ def sheet(tokcheck):
         ("lint sheet.xls", "though there is sheet.xlsx"),
         ("lint sheet.xlsx -m gpt4.1-mini", 'Did you mean "gpt-4.1-mini"?'),
         ("lint sheet.xlsx -m 'Gemini 2.5 Flash'", 'Did you mean "gemini-2.5-flash"?'),
-        ("lint sheet.xlsx -m SmolLM2-135M", "names its owner too"),
+        ("lint sheet.xlsx -m SmolLM2-135M", "includes the owner"),
         ("lint sheet.xlsx --target google", 'Did you mean "vertex"?'),
         ("lint sheet.xlsx --split Promts", "choose from Prompts"),
         ("lint sheet.xlsx --prompt ID --prompt Notes", r"--prompt '{ID}\n{Notes}'"),

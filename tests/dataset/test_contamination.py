@@ -114,7 +114,7 @@ def test_the_finding_names_the_item_and_shows_the_overlap_and_each_benchmark_is_
     ]
     dataset, (reject,), report = prepare(rows, "--eval", "a.jsonl", "--eval", "b.jsonl")
     (finding,) = report["findings"]
-    assert finding["message"] == "It holds 96% of the prompt at a.jsonl:2"
+    assert finding["message"] == "The row contains 96% of the prompt at a.jsonl:2"
     assert finding["excerpt"]["culprit"].startswith("Mira reads")
     assert (len(dataset), reject["source_row"]) == (9, 1)
     counts = [

@@ -64,7 +64,7 @@ def test_a_mapped_column_does_not_overwrite_another(prepare):
     ("flags", "rule", "words"),
     [
         (["--text", "qeustion"], "row/unknown-shape", 'Did you mean "question"?'),
-        (["--text", "meta.x"], "row/unknown-shape", 'none in meta; the keys are "k"'),
+        (["--text", "meta.x"], "row/unknown-shape", 'no such key in meta; the keys are "k"'),
         (["--prompt", "question"], "row/unknown-shape", "needs --answer too"),
         (
             ["--system", "sytem", "--prompt", "question", "--answer", "question"],

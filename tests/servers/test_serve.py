@@ -173,9 +173,9 @@ def test_without_a_model_nothing_is_compared_and_the_run_fails(lint):
     ("name", "content", "cause"),
     [
         ("absent", None, "Cannot read absent for --serve"),
-        ("a.gguf", b"version https://git-lfs", "not a whole GGUF file"),
-        ("a.gguf", b"", "not a whole GGUF file"),
-        ("a.bin", b"GGUF\3\0\0\0" + b"\1" * 30, "not a whole GGUF file"),
+        ("a.gguf", b"version https://git-lfs", "not a complete GGUF file"),
+        ("a.gguf", b"", "not a complete GGUF file"),
+        ("a.bin", b"GGUF\3\0\0\0" + b"\1" * 30, "not a complete GGUF file"),
         (
             "Modelfile",
             'FROM a\nTEMPLATE """{{ .Prompt }}',
@@ -246,7 +246,7 @@ def test_prepare_writes_nothing_for_a_server_that_differs(tokcheck):
     result = tokcheck(
         "prepare", write("data.jsonl", ROWS), "-m", INSTRUCT, "--serve", modelfile(CHATML, STOP), "-o", "out"
     )
-    assert (result.status, "serve/template-differs cannot be mended" in result.out) == (1, True)
+    assert (result.status, "cannot fix serve/template-differs" in result.out) == (1, True)
 
 
 @pytest.mark.slow
@@ -297,7 +297,7 @@ def test_the_modelfile_keeps_earlier_reasoning_out_and_follows_the_switch(prepar
         chat("Hi.", "Hello.", chat_template_kwargs={"enable_thinking": False}),
     ]
     prepare(rows, "-m", INSTRUCT, *flags)
-    assert ["no place for tools" in message for _, message in served("out/Modelfile", rows, *flags)] == [True]
+    assert ["not support tools" in message for _, message in served("out/Modelfile", rows, *flags)] == [True]
 
 
 def test_a_modelfile_of_another_day_still_passes(prepare, served):

@@ -188,12 +188,12 @@ def test_a_control_token_in_stripped_reasoning_is_found_when_it_is_unrolled(lint
 
 def test_a_row_that_would_unroll_without_bound_is_stopped(lint):
     (finding,) = lint([chat(*["x" * 200] * 1600)], "--unroll").json["findings"]
-    assert "Unrolled" in finding["message"]
+    assert "With --unroll" in finding["message"]
 
 
 def test_unrolling_is_refused_for_pairs(tokcheck):
     data = write("data.jsonl", [{"prompt": "a", "chosen": "b", "rejected": "c"}])
-    assert "--unroll is for" in tokcheck("prepare", data, "--unroll", "-o", "out").err
+    assert "--unroll only applies" in tokcheck("prepare", data, "--unroll", "-o", "out").err
 
 
 @pytest.mark.parametrize(

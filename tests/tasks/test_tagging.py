@@ -114,7 +114,7 @@ def test_entity_spans_become_tags(prepare, entities):
     [
         ([6, 11, "LOC"], "text of 10 characters"),
         ([3, 8, "LOC"], "overlaps"),
-        ({"start": 7, "end": 10, "label": "LOC", "text": "Lyon"}, 'give "yon", and not "Lyon"'),
+        ({"start": 7, "end": 10, "label": "LOC", "text": "Lyon"}, 'select "yon" instead of "Lyon"'),
     ],
 )
 def test_a_span_that_no_words_can_have(lint, span, words):

@@ -97,8 +97,8 @@ def test_both_sides_of_a_pair_get_one_truncated_prompt(prepare):
     ("row", "how", "why"),
     [
         (chat("Well?", FILLER), "truncate", "the answer leaves no room for a prompt"),
-        (chat("Well?", FILLER), "split", "none of its exchanges fits alone"),
-        (chat(f"<image>{FILLER}", "Owls.", images=[PIXEL]), "truncate", "media or offsets"),
+        (chat("Well?", FILLER), "split", "each of its exchanges is over the limit"),
+        (chat(f"<image>{FILLER}", "Owls.", images=[PIXEL]), "truncate", "media or character offsets"),
         (chat(LONG_PROMPT, ""), "truncate", "past the limit of 64"),
     ],
 )
@@ -193,7 +193,7 @@ def test_truncated_text_keeps_its_beginning(prepare):
 def test_a_rendered_conversation_is_not_truncated(prepare):
     rows = [{"text": "Owls."}, {"text": f"<s>[INST] {FILLER} [/INST] Owls. </s>"}]
     dataset, _, report = prepare(rows, *limited(64, "truncate", GPT2), "--ignore", "template")
-    assert (len(dataset), "whose answer a cut would take" in report["findings"][0]["message"]) == (1, True)
+    assert (len(dataset), "would remove its answer" in report["findings"][0]["message"]) == (1, True)
 
 
 def test_rows_that_truncation_makes_alike_are_duplicates(prepare):

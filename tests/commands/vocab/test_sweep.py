@@ -307,7 +307,7 @@ def test_only_a_tokenizer_that_tokcheck_wrote_is_replaced(tokcheck):
     assert "add --overwrite" in tokcheck(*train, "out").err
     assert tokcheck(*train, "out", "--overwrite").status == 0
     write("out/notes.txt", "Mine.")
-    assert "notes.txt is not tokcheck's" in tokcheck(*train, "out", "--overwrite").err
+    assert "notes.txt was not written by tokcheck" in tokcheck(*train, "out", "--overwrite").err
     tokcheck("prepare", "data.jsonl", "-m", GPT2, "-o", "prepared")
     assert "did not write it" in tokcheck(*train, "prepared", "--overwrite").err
 

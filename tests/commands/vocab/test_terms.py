@@ -247,7 +247,7 @@ def test_workers_give_the_same_terms(terms):
         ('{"text": "Owls"}', ["-m", "gemini-2.5-flash"], "is not public"),
         ('{"text": "Owls"}', ["-m", GPT2, "--terms", "none.txt"], "Cannot read the glossary none.txt"),
         ('{"text": "Owls"}', ["-m", GPT2, "--min-rows", 0], "--min-rows cannot be 0"),
-        ('{"bird": "Owls"}', ["-m", GPT2], "No row has text. data.jsonl:1: No known shape"),
+        ('{"bird": "Owls"}', ["-m", GPT2], "No row has text. data.jsonl:1: Cannot tell what"),
     ],
 )
 def test_terms_says_why_it_cannot_run(tokcheck, data, flags, words):
