@@ -14,7 +14,7 @@ PUBLIC_DATA_DIR ?= $(PUBLIC_DATA)
 TRL := trl==1.20.0
 SENTENCE_TRANSFORMERS := sentence-transformers==6.3.0
 
-.PHONY: demo test test-all test-trainers test-lowest test-servers parity bytecode check docs benchmark
+.PHONY: demo test test-all test-trainers test-lowest test-servers parity bytecode check docs site benchmark
 
 # The example has errors on purpose, so lint is expected to exit with 1.
 demo: $(INSTALLED)
@@ -55,7 +55,7 @@ build/parity/%/.installed: tests/parity/environment.sh
 bytecode: $(INSTALLED)
 	$(BIN)/python -m compileall -q tokcheck
 
-check: $(DEV_INSTALLED)
+check: site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -63,6 +63,11 @@ check: $(DEV_INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/rule_reference.py > docs/reference/rules.md
+	$(BIN)/python scripts/viewer_picture.py > docs/viewer.svg
+
+# A broken link or anchor fails the build.
+site: $(DEV_INSTALLED)
+	$(BIN)/mkdocs build
 
 benchmark: $(INSTALLED) $(PEERS)/.installed
 	$(BIN)/python benchmarks/speed.py $(DATA) --peers $(PEERS) $(FLAGS)

@@ -24,14 +24,16 @@ from tokcheck.report.formats import implied_by
 from tokcheck.report.progress import TerminalObserver
 
 _CHECKING = ("Model", "Input", "Rules", "Report")
-_UNSAFE = switch("--unsafe", "Apply the unsafe fixes too.")
+_UNSAFE = switch("--unsafe", "Also apply fixes that could change meaning or remove rows.")
 
 
 @command(
     PATHS,
     FROM_CONFIG,
-    option("--output -o", "FILE", "Write the report here. Its ending can give the format.", type=Path),
-    option("--write-baseline", "FILE", "Record today's findings, for --baseline to accept."),
+    option(
+        "--output -o", "FILE", "Write the report to a file, such as report.html or findings.csv.", type=Path
+    ),
+    option("--write-baseline", "FILE", "Record the current findings, for use with --baseline."),
     *setting_flags(*_CHECKING, "terms", "unroll", "Cost", "Work", without=INFERENCE),
 )
 @preloading
@@ -70,7 +72,7 @@ def lint(from_config: Path | None, output: Path | None, write_baseline: str | No
 def fix(diff: bool, unsafe: bool, **flags: Any) -> int:
     """Apply fixes in place, then lint the result.
 
-    Everything but the edits stays byte for byte. A row that --unsafe removes is saved in FILE.rejects.jsonl.
+    The rest of the file is not changed. Rows that --unsafe removes are saved in FILE.rejects.jsonl.
 
     \b
     Example:

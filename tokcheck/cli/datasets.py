@@ -30,7 +30,7 @@ _OLD_FLAGS = [
 
 
 @command(
-    paths_argument("OLD and NEW. With --against or an --old- flag, the paths of the one dataset."),
+    paths_argument("OLD and NEW. With --against or an --old- flag, name only the current data."),
     option("--against", "GIT_REF", "Compare with the same paths at this commit, such as main."),
     option("--output -o", "FILE", "Write the report here. Its ending can give the format.", type=Path),
     option("--format", "|".join(DIFF_FORMATS), "The report's format. Default: text."),
@@ -42,7 +42,7 @@ _OLD_FLAGS = [
 def diff(against: str | None, output: Path | None, **flags: Any) -> int:
     """Compare the rows, tokens and findings of two versions.
 
-    Rows are matched by what they say, whatever their order and format. Only new findings can fail it.
+    Rows are matched by content, whatever their order and format. Only new findings fail the run.
 
     \b
     Examples:
@@ -86,7 +86,7 @@ def diff(against: str | None, output: Path | None, **flags: Any) -> int:
     option("--format", "text|json", "", default="text", callback=check_plain_format),
 )
 def rejects(prepared: Path, output: Path, format: str) -> None:
-    """Write the rejected rows in their sources' formats, to be mended.
+    """Export the rejected rows in their own formats, to repair.
 
     The reasons go into reasons.txt beside them.
 

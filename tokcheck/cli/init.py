@@ -23,7 +23,7 @@ _CONFIG = Path("tokcheck.toml")
 def init(paths: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
     """Write a config for your data, and print a pre-commit entry.
 
-    Files named test, validation or the like become held-out data.
+    Files with names such as test or validation become held-out data.
 
     \b
     Example:

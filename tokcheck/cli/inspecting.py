@@ -69,11 +69,11 @@ def view(from_config: Path | None, **flags: Any) -> None:
     Argument(
         ["place"],
         metavar="PATH:ROW",
-        help="A file and a row of it, from 1; or a row of the config's file.",
+        help="A file and a row number, from 1. A number alone uses the config's file.",
         shell_complete=complete_file,
     ),
-    switch("--ids", "Give each token's id."),
-    switch("--line", "Take the number as a line of the file."),
+    switch("--ids", "Show each token's id."),
+    switch("--line", "Treat the number as a line number, as `lint` prints it."),
     FROM_CONFIG,
     *setting_flags("Model", "Input", "Rules"),
 )

@@ -25,7 +25,7 @@ from tokcheck.report.lines import plain
 
 _HELP = """Check fine-tuning data against the model that will be trained on it.
 
-Exit status: 0 passed, 1 findings at or above --fail-on, 2 could not run.
+The exit status is 0 if the data passed, 1 if it failed, and 2 if tokcheck could not run.
 
 \b
 Example:

@@ -60,10 +60,10 @@ PATHS = paths_argument(
     "Files (JSON, CSV, Excel, Parquet, Arrow, text, FASTA), folders, globs, URLs, - or "
     "hf://datasets/ORG/NAME. Default: `paths` in the config."
 )
-CONFIG = option("--config", "FILE", "A config file in place of the nearest one.", type=Path)
+CONFIG = option("--config", "FILE", "Use this config file, and not the nearest one.", type=Path)
 OUTPUT = option("--output -o", "DIR", "The folder to write.", type=Path, required=True)
 FROM_CONFIG = option(
-    "--from-config", "FILE", "Take the job from a config of TRL, Axolotl, LLaMA-Factory or mlx-lm.", type=Path
+    "--from-config", "FILE", "Read the job from a TRL, Axolotl, LLaMA-Factory or mlx-lm config.", type=Path
 )
 OVERWRITE = switch("--overwrite", "Replace a folder that tokcheck wrote.")
 

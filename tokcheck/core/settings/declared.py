@@ -51,7 +51,8 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
     format: Annotated[str, Option("Report", "NAME", "The report's format.", is_incidental=True)] = "text"
     max_findings: Annotated[
-        _Whole | None, Option("Report", "N", "Findings listed for each rule; 0 for all.", is_incidental=True)
+        _Whole | None,
+        Option("Report", "N", "List this many findings for each rule. 0 lists all.", is_incidental=True),
     ] = None
     min_severity: Annotated[
         Literal["info", "warning", "error"],
@@ -64,30 +65,33 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         bool, Option("Report", "", "Print only one line when the run passes.", "-q", is_incidental=True)
     ] = False
     fail_on: Annotated[
-        Literal["error", "warning", "never"], Option("Report", "", "What fails the run.", is_incidental=True)
+        Literal["error", "warning", "never"],
+        Option("Report", "", "The lowest severity that fails the run.", is_incidental=True),
     ] = "error"
     fail_on_skip: Annotated[bool, Option("Report", "", "Fail when any check could not run.")] = False
     baseline: Annotated[
         str | None,
-        Option("Report", "FILE", "Accept the findings that it records.", holds="path", is_incidental=True),
+        Option("Report", "FILE", "Accept the known findings in this file.", holds="path", is_incidental=True),
     ] = None
 
     output_format: Annotated[
-        OutputFormat | None, Option("Dataset", "", "Default: arrow, or the file that a hosted service takes.")
+        OutputFormat | None,
+        Option("Dataset", "", "The file format. Default: arrow, or a hosted service's upload format."),
     ] = None
     columns: Annotated[
-        Literal["both", "text", "tokens"], Option("Dataset", "", "The cleaned text, its ids, or both.")
+        Literal["both", "text", "tokens"],
+        Option("Dataset", "", "Write the cleaned text, its token ids, or both."),
     ] = "both"
     test_size: Annotated[
         Amount | None,
-        Option("Dataset", "N|SHARE", "Hold out rows for validation: 200 or 5%.", expected=_AN_AMOUNT),
+        Option("Dataset", "N|SHARE", "Hold out a test split, such as 200 rows or 5%.", expected=_AN_AMOUNT),
     ] = None
     mix: Annotated[
         tuple[_Weight, ...] | dict[str, _Weight] | None,
         Option(
             "Dataset",
             "SHARES",
-            "The share of each path, in their order: 50,30,20.",
+            "Each path's share, in the order of the paths, such as 50,30,20.",
             expected="a share for each path, such as 50,30,20, or a table of shares by path",
         ),
     ] = None
@@ -101,15 +105,15 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     rows: Annotated[_Count | None, Option("Dataset", "N", "Sample this many rows.", expected=_A_COUNT)] = None
     max_repeats: Annotated[
         Annotated[int, Meta(ge=1, le=10_000)],
-        Option("Dataset", "N", "The most times that a mix or a sample may write one row."),
+        Option("Dataset", "N", "How many times a mix or a sample may write the same row."),
     ] = 1
-    seed: Annotated[int, Option("Dataset", "N", "Chooses the test split and the sample.")] = 0
+    seed: Annotated[int, Option("Dataset", "N", "The random seed for the test split and the sample.")] = 0
     max_rejected: Annotated[
         Amount | None,
         Option(
             "Dataset",
             "N|SHARE",
-            "Write nothing if more are rejected. Default: 10% of any one source.",
+            "Write no dataset if more rows are rejected. Default: 10% of any one source.",
             expected=_AN_AMOUNT,
         ),
     ] = None
@@ -117,20 +121,23 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     epochs: Annotated[
         Annotated[float, Meta(gt=0, le=1e6)] | None,
         Option(
-            "Cost", "N", "Default: the service's own, or 1.", expected="a number above 0, such as 1, 3 or 0.5"
+            "Cost",
+            "N",
+            "Epochs to price. Default: the service's, or 1.",
+            expected="a number above 0, such as 1, 3 or 0.5",
         ),
     ] = None
     method: Annotated[
         Tuning | None, Option("Cost", "", "How the model is tuned. Default: lora, or full for an encoder.")
     ] = None
-    num_generations: Annotated[_Several, Option("Cost", "N", "For rl: completions of each prompt.")] = 8
+    num_generations: Annotated[_Several, Option("Cost", "N", "For rl: completions per prompt.")] = 8
     price_per_million: Annotated[
         Usd | None, Option("Cost", "USD", "Your price for a million training tokens.")
     ] = None
-    budget: Annotated[Usd | None, Option("Cost", "USD", "Fail when the estimate is above this.")] = None
-    gpu: Annotated[str | None, Option("Cost", "NAME", "Train on your own GPUs, such as h100 or 4090.")] = None
-    gpus: Annotated[_Several, Option("Cost", "N", "How many of them.")] = 1
-    price_per_hour: Annotated[Usd | None, Option("Cost", "USD", "Price of one of them for an hour.")] = None
+    budget: Annotated[Usd | None, Option("Cost", "USD", "Fail if the estimated cost is above this.")] = None
+    gpu: Annotated[str | None, Option("Cost", "NAME", "Price your own GPUs, such as h100 or 4090.")] = None
+    gpus: Annotated[_Several, Option("Cost", "N", "The number of GPUs.")] = 1
+    price_per_hour: Annotated[Usd | None, Option("Cost", "USD", "The hourly price of one GPU.")] = None
     params: Annotated[
         Annotated[float, Meta(ge=1e3, le=1e15)] | None,
         Option(
@@ -142,13 +149,15 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     ] = None
     packing: Annotated[
         bool | None,
-        Option("Cost", "", "Pack rows to the limit. `prepare` writes them so, unless the target packs."),
+        Option("Cost", "", "Join short rows up to the limit, in `prepare` and in the cost estimate."),
     ] = None
-    batch_size: Annotated[_Several, Option("Cost", "N", "Rows in a batch, for the padding.")] = 8
-    input_price: Annotated[Usd | None, Option("Cost", "USD", "For a million tokens of prompts served.")] = (
-        None
-    )
-    output_price: Annotated[Usd | None, Option("Cost", "USD", "For a million tokens of answers.")] = None
+    batch_size: Annotated[_Several, Option("Cost", "N", "Rows in a batch, to estimate padding.")] = 8
+    input_price: Annotated[
+        Usd | None, Option("Cost", "USD", "Price of a million input tokens at inference.")
+    ] = None
+    output_price: Annotated[
+        Usd | None, Option("Cost", "USD", "Price of a million output tokens at inference.")
+    ] = None
     targets: Annotated[_Tables, Option("Cost", "", "Adds to rules/targets.", only_in="config")] = {}
     gpu_types: Annotated[_Tables, Option("Cost", "", "Adds to rules/gpus.toml.", only_in="config")] = {}
 
@@ -157,7 +166,8 @@ class RunSettings(Struct, frozen=True, kw_only=True):
         Option("Work", "N", "Worker processes. Default: all cores.", "-j", is_incidental=True),
     ] = None
     engine: Annotated[
-        Literal["auto", "fast", "reference"], Option("Work", "", "All give the same ids.", is_incidental=True)
+        Literal["auto", "fast", "reference"],
+        Option("Work", "", "The tokenizer engine. All give the same ids.", is_incidental=True),
     ] = "auto"
     cache: Annotated[
         bool,
@@ -168,12 +178,22 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     # A Ray cluster can run code in its driver.
     executor: Annotated[
         Literal["local", "ray"] | None,
-        Option("Work", "", "Default: local, or ray with --ray-address.", only_in="flags", is_incidental=True),
+        Option(
+            "Work",
+            "",
+            "Where the work runs. Default: local, or ray with --ray-address.",
+            only_in="flags",
+            is_incidental=True,
+        ),
     ] = None
     ray_address: Annotated[
         str | None,
         Option(
-            "Work", "ADDRESS", "Default: the cluster that runs here.", only_in="flags", is_incidental=True
+            "Work",
+            "ADDRESS",
+            "The Ray cluster. Default: the one on this machine.",
+            only_in="flags",
+            is_incidental=True,
         ),
     ] = None
 
@@ -210,16 +230,17 @@ class FileSettings(Struct, frozen=True, kw_only=True):
         Option("Model", "NAME", "The tokenizer that training will use, if not the model's.", holds="name"),
     ] = None
     chat_template: Annotated[
-        str | None, Option("Model", "FILE", "A Jinja template in place of the model's.", holds="path")
+        str | None,
+        Option("Model", "FILE", "A Jinja chat template to use in place of the model's.", holds="path"),
     ] = None
     max_length: Annotated[
         _Positive | None, Option("Model", "N", "The trainer's limit in tokens. Default: the context window.")
     ] = None
     max_completion_length: Annotated[
-        _Several | None, Option("Model", "N", "For rl: the most tokens of a completion. Default: TRL's 512.")
+        _Several | None, Option("Model", "N", "For rl: the token limit of a completion. Default: 512.")
     ] = None
     target: Annotated[
-        str | None, Option("Model", "NAME", "Where the data goes. Default: trl, or the model's service.")
+        str | None, Option("Model", "NAME", "The trainer or service. Default: trl, or the model's service.")
     ] = None
     train_on: Annotated[TrainOn, Option("Model", "", "Which turns carry loss.")] = "assistant"
     trainer_python: Annotated[
@@ -227,7 +248,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
         Option(
             "Model",
             "PATH",
-            "A Python that has the trainer, whose own code then gives the ids and the loss.",
+            "The trainer's Python. tokcheck then takes the ids and the loss from the trainer's own code.",
             only_in="flags",
             is_incidental=True,
         ),
@@ -254,7 +275,8 @@ class FileSettings(Struct, frozen=True, kw_only=True):
         Option("Input", "", "Left out of that search.", only_in="config", holds="paths", is_incidental=True),
     ] = ()
     task: Annotated[
-        TaskName | None, Option("Input", "", "What the data trains. Default: from the columns and the model.")
+        TaskName | None,
+        Option("Input", "", "The kind of training. Default: detected from the columns and the model."),
     ] = None
     system: Annotated[
         str | None, Option("Input", "COLUMN", "The system prompt: a column, a pattern, or the text itself.")
@@ -265,62 +287,75 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     answer: Annotated[str | None, Option("Input", "COLUMN", "The answer: a column or a pattern.")] = None
     text: Annotated[
         str | None,
-        Option("Input", "COLUMN", "Plain text: a column or a pattern. To classify or embed a pair: a,b."),
+        Option("Input", "COLUMN", "The text: a column or a pattern. For a pair of texts, name both: a,b."),
     ] = None
     label: Annotated[
-        str | None, Option("Input", "COLUMN", "The class or the tags. For a column of each class: a,b,c.")
+        str | None,
+        Option("Input", "COLUMN", "The column of classes or tags. With one column per class: a,b,c."),
     ] = None
     reference: Annotated[
-        str | None, Option("Input", "COLUMN", "For rl: what the reward compares a completion with.")
+        str | None, Option("Input", "COLUMN", "For rl: the column with the correct answer.")
     ] = None
     as_chat: Annotated[
-        bool, Option("Input", "", "Make conversations of string prompts, so that they get the template.")
+        bool, Option("Input", "", "Turn string prompts into conversations, to apply the chat template.")
     ] = False
     media_dir: Annotated[
         str | None,
-        Option("Input", "DIR", "Where images' paths begin. Default: the file's folder.", holds="path"),
+        Option(
+            "Input",
+            "DIR",
+            "The folder that image paths start from. Default: the file's folder.",
+            holds="path",
+        ),
     ] = None
     include: Annotated[
-        _Names, Option("Input", "GLOB", "More files to read in a folder, such as '*.py'; repeatable.")
+        _Names, Option("Input", "GLOB", "Also read these files in a folder, such as '*.py'. Repeatable.")
     ] = ()
     text_unit: Annotated[
         TextUnit | None,
         Option(
-            "Input", "", "A row of a text file. Default: line, paragraph in Markdown, or file in a folder."
+            "Input",
+            "",
+            "One row of a text file. Default: a line, a Markdown paragraph, or each file of a folder.",
         ),
     ] = None
     encoding: Annotated[
-        str | None, Option("Input", "NAME", "Of a text file, such as cp1252. Default: UTF-8.")
+        str | None, Option("Input", "NAME", "The files' text encoding, such as cp1252. Default: UTF-8.")
     ] = None
-    split: Annotated[
-        str | None, Option("Input", "NAME", "One split of a dataset, or one sheet. Default: all.")
-    ] = None
+    split: Annotated[str | None, Option("Input", "NAME", "Read only this split or sheet. Default: all.")] = (
+        None
+    )
     merge_splits: Annotated[
-        bool, Option("Input", "", "Take data that is named test, validation or the like for training data.")
+        bool, Option("Input", "", "Treat test and validation splits as training data.")
     ] = False
     subset: Annotated[str | None, Option("Input", "NAME", "The subset (config) of a Hub dataset.")] = None
 
     eval: Annotated[
         _Names,
-        Option("Rules", "PATH", "Held-out data, for leakage or to measure on; repeatable.", holds="paths"),
+        Option(
+            "Rules", "PATH", "Held-out data, which training rows must not contain. Repeatable.", holds="paths"
+        ),
     ] = ()
     serve: Annotated[
         str | None,
         Option(
             "Rules",
             "PATH",
-            "What will be deployed: a model folder or Hub id, a GGUF file or a Modelfile.",
+            "Compare with what you will deploy: a model folder, Hub id, GGUF file or Modelfile.",
             holds="name",
             is_incidental=True,
         ),
     ] = None
     select: Annotated[
-        _Names, Option("Rules", "RULES", "Run only these ids or families, comma-separated.", holds="rules")
+        _Names,
+        Option("Rules", "RULES", "Run only these rules or families, separated by commas.", holds="rules"),
     ] = ()
     extend_select: Annotated[
-        _Names, Option("Rules", "RULES", "Run these too, such as content/personal-data.", holds="rules")
+        _Names, Option("Rules", "RULES", "Run these rules too, such as content/personal-data.", holds="rules")
     ] = ()
-    ignore: Annotated[_Names, Option("Rules", "RULES", "Leave out these.", holds="rules")] = ()
+    ignore: Annotated[
+        _Names, Option("Rules", "RULES", "Do not run these rules or families.", holds="rules")
+    ] = ()
     packs: Annotated[
         _Names, Option("Rules", "", "Files of your own rules.", only_in="config", holds="paths")
     ] = ()
@@ -337,22 +372,28 @@ class FileSettings(Struct, frozen=True, kw_only=True):
             expected="the path of a file, or a list of terms",
         ),
     ] = None
-    min_pieces: Annotated[_Positive, Option("Terms", "N", "The fewest pieces of a listed term.")] = 3
+    min_pieces: Annotated[
+        _Positive, Option("Terms", "N", "List terms that split into at least this many tokens.")
+    ] = 3
     min_occurrences: Annotated[
-        _Positive | None, Option("Terms", "N", "The fewest occurrences. Default: 5; in under 100 rows, 2.")
+        _Positive | None,
+        Option("Terms", "N", "List terms that occur this often. Default: 5, or 2 in under 100 rows."),
     ] = None
     min_rows: Annotated[
-        _Positive | None, Option("Terms", "N", "The fewest rows. Default: 2; in under 100 rows, 1.")
+        _Positive | None,
+        Option("Terms", "N", "List terms in this many rows. Default: 2, or 1 in under 100 rows."),
     ] = None
 
     overlong: Annotated[
         Literal["drop", "truncate", "split"] | None,
-        Option("Dataset", "", "For rows over the limit. Default: split plain text, drop the rest."),
+        Option("Dataset", "", "What to do with rows over the limit. Default: it depends on the task."),
     ] = None
     unroll: Annotated[
-        bool, Option("Dataset", "", "Make a row of each user turn, so that all reasoning is trained on.")
+        bool, Option("Dataset", "", "Make one row for each user turn, to train on every turn's reasoning.")
     ] = False
-    overlap: Annotated[_Whole, Option("Dataset", "N", "Tokens that pieces of split text share.")] = 0
+    overlap: Annotated[
+        _Whole, Option("Dataset", "N", "Tokens that each part of a split text repeats from the part before.")
+    ] = 0
 
 
 _GROUPS = get_args(Group)
