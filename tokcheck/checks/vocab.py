@@ -31,7 +31,7 @@ def _beside_prose(text: str) -> Sample:
 @all_files.rule(
     "vocab/fragmented-term",
     "info",
-    hint="This is advice: a split term costs tokens and is harder to learn to spell, but it trains.",
+    hint="This usually needs no action: a split term costs extra tokens, but a model learns it in pieces.",
     failing=rows({"text": "Xylotrim treats migraine. Take Xylotrim with food."}, flags=CHAT_MODEL),
     passing=rows({"text": "Water treats thirst. Take water with food."}, flags=CHAT_MODEL),
     needs="model",
@@ -40,11 +40,11 @@ def _beside_prose(text: str) -> Sample:
 def fragmented_term(facts: DatasetFacts) -> Iterator[Violation]:
     """A recurring term splits into many pieces.
 
-    The ten that cost the most extra tokens are listed, and any of the glossary that splits at all.
-    `tokcheck terms` lists more. A term is a word of 4 to 30 letters, or a name such as IL-6, that takes
-    three or more pieces after a space, in any letter case. It recurs when it
-    occurs five times and in two rows, or just twice in a dataset of under 100 rows. URLs, paths,
-    identifiers and scripts written without spaces are left out.
+    The rule lists the ten terms that cost the most extra tokens, and every glossary term that splits at
+    all. `tokcheck terms` lists more. A term is a word of 4 to 30 letters, or a name such as IL-6. It is
+    listed if it takes three or more pieces after a space, in every letter case. It must also occur five
+    times and in two rows, or just twice in a dataset of under 100 rows. URLs, paths, identifiers and
+    scripts written without spaces are left out.
     """
     for term in facts.terms:
         times = f"{term.occurrences:,} times" if term.occurrences > 1 else "once"
@@ -54,35 +54,36 @@ def fragmented_term(facts: DatasetFacts) -> Iterator[Violation]:
 
 @all_files.rule(
     "vocab/fragmented-corpus",
-    "warning",
-    hint="`tokcheck terms` lists them, `compare` tries other models, and `vocab extend` adds to this one.",
+    "info",
+    hint="This usually needs no action, because a model learns words in pieces. `tokcheck terms` lists them, "
+    "and `tokcheck compare` shows whether another model needs fewer tokens.",
     failing=prose(_SURGERY, CHAT_MODEL),
     passing=prose("Those with operations, medication or treatment were followed.", CHAT_MODEL),
     needs="model",
     collectors=(Words(),),
 )
 def fragmented_corpus(facts: DatasetFacts) -> Iterator[Violation]:
-    """Long words split at twice this tokenizer's rate on ordinary English.
+    """Long words split over twice as often as in ordinary English.
 
-    The data is from a field whose words the tokenizer seldom saw, so its rows are longer than they need
-    be. The rate is the share of all words that have nine or more letters, are in lower case, and take
-    three or more pieces. It must be over twice the ordinary by more than chance, and come from at least
-    15 distinct words. Only English data is judged.
+    The data is about a subject whose words the tokenizer seldom saw. That makes the rows longer, but it
+    is no fault in the data. The rate is the share of all words that are in lower case, have nine or more
+    letters, and take three or more pieces. It must exceed twice the ordinary rate by more than chance, and
+    at least 15 distinct words must contribute. Only English data is checked.
     """
     for model, file in facts.by_model(fragmented_corpus.id).items():
         found = measure_fragmentation(file.total(Words), model, file.context.engine, only_if_high=True)
         if found and found.is_high:
             yield Violation(
-                f"{found.share:.1%} of the words are long ones that {model.training.reference.name} "
-                f"splits into three or more pieces, against {found.ordinary_share:.1%} in ordinary English; "
-                f"the commonest are {listed(found.examples)}"
+                f"{found.share:.1%} of the words are long words that {model.training.reference.name} "
+                f"splits into three or more pieces, against {found.ordinary_share:.1%} in ordinary English. "
+                f"The most common are {listed(found.examples)}"
             )
 
 
 @all_files.rule(
     "vocab/inefficient-text",
     "info",
-    hint="Check that the row is meant to be there. `tokcheck show` gives its tokens.",
+    hint="Check that the row belongs in the data. `tokcheck show` displays its tokens.",
     failing=_beside_prose("Seen: 🦉🦇🦊🦡🦔🦌🐿🦫🦦🦨🦝🦃🦆🦢🦩🦚"),
     passing=_beside_prose("Seen in the woods last night: one owl 🦉, a few bats and a fox."),
     needs="model",
@@ -91,9 +92,10 @@ def fragmented_corpus(facts: DatasetFacts) -> Iterator[Violation]:
 def inefficient_text(facts: DatasetFacts) -> Iterator[Violation]:
     """A row's symbols, code or script cost several times the dataset's usual tokens per character.
 
-    It is often base64, a table of numbers, or a language that the tokenizer spells byte by byte, and it
-    takes far more of the context window and the bill than its size suggests. The row must have three
-    times the median row's tokens per character, and 25 tokens more than it would at the median.
+    The cause is often base64, a table of numbers, or a language that the tokenizer spells byte by byte.
+    Such a row uses far more of the context window, and costs more, than its size suggests. A row is
+    reported if it has three times the median row's tokens per character, and at least 25 tokens more than
+    it would have at the median rate.
     """
     tokens, own = np.concatenate([file.rows["tokens"] for file in facts.files]), facts.per_row(Densities)
     densities, dearest = own["density"], own["dearest"]
@@ -110,4 +112,6 @@ def inefficient_text(facts: DatasetFacts) -> Iterator[Violation]:
             if tokens[at] * (1 - usual / density) >= _MIN_EXTRA_TOKENS:
                 cause = f", mostly for {character_kind(chr(dearest[at]))}" if dearest[at] else ""
                 times = f"{density / usual:.1f} times the usual {usual:.2f}"
-                yield Violation(f"It takes {density:.2f} tokens a character, {times}{cause}", facts.place(at))
+                yield Violation(
+                    f"The row takes {density:.2f} tokens per character, {times}{cause}", facts.place(at)
+                )

@@ -1,6 +1,7 @@
 """`vocab extend`, with AutoTokenizer as the judge of what it wrote."""
 
 import json
+import re
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -26,7 +27,9 @@ from helpers import (
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, LlamaTokenizer
 
+from tokcheck.analysis.vocab.extension.candidates import is_recognizable
 from tokcheck.commands.vocab import extend as extending
+from tokcheck.engine.rules import RULES
 
 LEARNING, UNSEEN = manual_texts()[::2], manual_texts()[1::2]
 AWKWARD = [
@@ -270,13 +273,13 @@ def test_the_configs_glossary_is_added_only_when_nothing_else_is_named(extend, s
         (["--special", "Question:"], "is not a marker"),
         (["--special", "<|a b|>"], "is not a marker"),
         (["--special", "<|seen|>"], "already occurs in the text, first at data.jsonl:2"),
-        (["--special", "<|im_end|>"], "has the token <|im_end|> already"),
+        (["--special", "<|im_end|>"], "already has the token <|im_end|>"),
         (["--special", "<|é|>"], "choose a marker in ASCII"),
-        (["--special", "<|task|>", "-m", "openai/whisper-tiny"], "for a timestamp"),
+        (["--special", "<|task|>", "-m", "openai/whisper-tiny"], "as a timestamp"),
         ([], "Say what to add"),
         (["--terms", "whole.txt"], "There is nothing to add"),
         (["--add", 5, "--resize-model"], "needs torch"),
-        (["--add", 5, "-m", "gpt-4.1-mini"], "a service's model"),
+        (["--add", 5, "-m", "gpt-4.1-mini"], "a hosted service's model"),
     ],
 )
 def test_refusals_write_nothing(tokcheck, flags, words):
@@ -346,3 +349,90 @@ def test_held_out_text_and_the_glossary_are_cleaned_as_the_data_is(extend, small
     assert report["saving"]["before"] == total(
         auto_tokenizer(small), [f"Sjögren's case {n}." for n in range(20)]
     )
+
+
+def learned(report):
+    return [each["text"] for each in report["new_tokens"]]
+
+
+def said(tokcheck, texts, name, *flags):
+    data = write("data.jsonl", text_rows(texts))
+    result = tokcheck("vocab", "extend", data, "-m", name, "-o", "out", "--overwrite", *flags)
+    assert result.status == 0, result.err
+    return " ".join(result.out.split())
+
+
+KNEES = [
+    f"A unicompartmental or bicompartmental knee (p<.0{n}, +/-{n}%); a tricompartmental one, x={n}."
+    for n in range(30)
+]
+
+
+@pytest.mark.parametrize("name", [INSTRUCT, BERT, T5])
+def test_only_words_and_their_beginnings_are_learned(extend, name):
+    _, report = extend(text_rows(KNEES), name, "--add", 50)
+    words = {" unicompartmental", " bicompartmental", " tricompartmental"}
+    assert words <= set(learned(report))
+    others = [text for text in learned(report) if not any(word.startswith(text) for word in words)]
+    # T5 has no token for these letters after a space.
+    assert sorted(others) == ([" a", " x"] if name == T5 else [])
+
+
+def test_steps_are_counted_and_never_listed_among_the_best(tokcheck):
+    # The step " cholecyst" stays in use, in words that are too rare to be added.
+    endings = [first + second for first in "qxz" for second in "qxzjv"]
+    texts = [f"After cholecystectomy {n}." for n in range(30)]
+    texts += [f"The cholecyst{ending}." for ending in endings]
+    out = said(tokcheck, texts, INSTRUCT, "--add", 3)
+    assert "3 learned from the data, including 2 steps" in out
+    assert re.findall(r'"(.*?)" \S+·', out) == [" cholecystectomy"]
+
+
+def test_a_word_that_does_not_fit_gives_way_to_a_shorter_one(extend):
+    texts = [f"After cholecystectomy {n}." for n in range(30)] + [f"A resection {n}." for n in range(12)]
+    _, report = extend(text_rows(texts), INSTRUCT, "--add", 1)
+    assert learned(report) == [" resection"]
+    _, report = extend(text_rows(texts[:30]), INSTRUCT, "--add", 1, "--overwrite")
+    assert learned(report) == [" chole"]
+
+
+def test_a_word_is_learned_from_a_few_clauses_where_there_are_no_spaces(extend):
+    base_tokenizer("./llama")
+    texts = [f"{chr(0x4E00 + n)}猫头鹰{chr(0x5E00 + n)}" for n in range(12)]
+    extended, _ = extend(text_rows(texts), "./llama", "--add", 5)
+    assert extended.tokenize("猫头鹰")[-1] == "猫头鹰"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *(
+            (each, True)
+            for each in (" stent", "odds", "人工智能", "，", " ±", "```", "\n    ", "می\u200cشود")
+        ),
+        *((each, False) for each in ("<.", " (+/-", "=$<<", "(odds", "，我们", "\u2009", "我\ufffd")),
+    ],
+)
+def test_what_a_learned_token_may_be(text, expected):
+    assert is_recognizable(text) == expected
+
+
+def test_the_advice_on_rare_tokens_clears_the_warning(tokcheck, small):
+    advised = re.search(r"--add (\d+) leaves them out", said(tokcheck, LEARNING, small, "--add", 1500))
+    assert "too rare" not in said(tokcheck, LEARNING, small, "--add", advised[1])
+
+
+def test_nothing_advises_an_extension_that_is_not_worth_it(tokcheck):
+    corpus = RULES["vocab/fragmented-corpus"]
+    words = re.findall(r"[a-z]{9,}", corpus.failing.data)
+    plain = "They said that this was one of the best days that they had had in a long time. "
+    texts = [f"{plain}It was the {word}." for word in words] * 2
+    out = said(tokcheck, texts, INSTRUCT, "--add", 4)
+    assert "Extending is not worth it" in out
+    assert f"Keep the tokenizer of {INSTRUCT}" in out
+    assert "too rare to train. Wrote" in out
+    for tokenizer in ((), ("--tokenizer", "out")):
+        flags = "data.jsonl", "-m", INSTRUCT, *tokenizer
+        linted = tokcheck("lint", *flags, "--select", "vocab", "--fail-on", "warning")
+        assert (linted.status, f"info {corpus.id}" in linted.out) == (0, True)
+        assert "extend" not in linted.out + tokcheck("terms", *flags).out

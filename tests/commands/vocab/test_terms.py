@@ -268,7 +268,7 @@ GERMAN = "Sie werden nicht mit this that " + CORPUS.failing.data.partition("with
 
 
 @pytest.mark.parametrize("name", [INSTRUCT, GPT2, BERT, T5])
-def test_the_corpus_warning_needs_english_and_many_distinct_words(lint, name):
+def test_the_corpus_rule_needs_english_and_many_distinct_words(lint, name):
     def fires(data):
         return lint(data, "-m", name, "--select", CORPUS.id).found == [(CORPUS.id, None)]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokcheck.analysis.vocab.corpus import Corpus, Sampling, Snippet, in_batches, texts_in, total_size
+from tokcheck.analysis.vocab.corpus import RARE, Corpus, Sampling, Snippet, in_batches, texts_in, total_size
 from tokcheck.analysis.vocab.counting import count_tokens
 from tokcheck.analysis.vocab.counts import Counts, count_id
 from tokcheck.analysis.vocab.extension.damage import damage_to
 from tokcheck.analysis.vocab.extension.growing import KINDS, GrowingVocabulary, NewToken
-from tokcheck.analysis.vocab.extension.learning import add_commonest, add_terms, forms_to_add
+from tokcheck.analysis.vocab.extension.learning import add_most_common, add_terms, forms_to_add
 from tokcheck.analysis.vocab.glossary import read_glossary
 from tokcheck.analysis.vocab.pieces import fewest_pieces
 from tokcheck.analysis.vocab.terms import glossary_terms
@@ -94,6 +94,10 @@ class Extension:
     model: Model
     algorithm: str
     additions: list[Addition]
+    # The ids of the additions that serve only as steps toward longer ones.
+    steps: set[int]
+    # The --add that would stop before the first rare token.
+    common: int
     size: int
     # None when only markers were added.
     saving: Saving | None
@@ -124,10 +128,10 @@ def extend(
             reading, corpus = read_corpus(plan, observer, sampling, options.markers, terms, cleaned=True)
             mentions = reading.total(TermMentions)
             grow = partial(_grown, model, forms_to_add(terms, mentions), options.add, observer)
-            vocabulary = grow(corpus.learning)
+            vocabulary, common = grow(corpus.learning)
             if not vocabulary.new and not options.markers:
                 whole = "Each term" if terms and not options.add else "Each word"
-                why = f"{whole} is in as few tokens as {model.name} allows"
+                why = f"{whole} already has as few tokens as {model.name} allows"
                 raise TokcheckError(f"There is nothing to add. {why}.")
             backend = vocabulary.backend()
 
@@ -139,7 +143,7 @@ def extend(
                 raise TokcheckError(f"The tokenizer of {model.name} cannot be extended safely: {damage}.")
 
             trial = corpus.holding_out(_HELD_OUT) if options.add else corpus
-            tried = backend if trial is corpus else grow(trial.learning).backend()
+            tried = backend if trial is corpus else grow(trial.learning)[0].backend()
             saving = _saving(model, tried, trial, options, observer) if vocabulary.new else None
             observer.begin("Counting", total_size(corpus.learning))
             counts = count_tokens(backend, corpus.learning, observer.advance)
@@ -157,6 +161,8 @@ def extend(
         model=model,
         algorithm=vocabulary.kind,
         additions=additions,
+        steps=_steps(vocabulary, counts),
+        common=common,
         size=size,
         saving=saving,
         terms=[NamedTerm(each.term, each.pieces, after([each.term]), each.occurrences) for each in before],
@@ -169,31 +175,39 @@ def extend(
 def _require_extensible(model: Model, markers: Sequence[str]) -> None:
     name, backend = model.training.reference.name, model.tokenizer.backend
     if model.hosted:
-        raise TokcheckError(f"{model.name} is a service's model, and its vocabulary cannot be changed.")
+        raise TokcheckError(f"{model.name} is a hosted service's model, so its vocabulary cannot be changed.")
     if backend is None or json.loads(backend)["model"]["type"] not in KINDS:
         raise TokcheckError(
-            f"{name} cannot be extended: that takes a plain BPE, WordPiece or Unigram tokenizer."
+            f"{name} cannot be extended: only a plain BPE, WordPiece or Unigram tokenizer can be."
         )
     known = model.reference.vocabulary()
     for marker in markers:
         if marker in known:
-            raise TokcheckError(f"{name} has the token {marker} already: leave it out of --special.")
+            raise TokcheckError(f"{name} already has the token {marker}: leave it out of --special.")
         if any(marker in template for template in model.templates.values()):
             raise TokcheckError(
-                f"The chat template writes {marker} as text, and would change: choose another."
+                f"The chat template already writes {marker} as plain text: choose another marker."
             )
 
 
 def _grown(
     model: Model, forms: list[str], number: int | None, observer: Observer, passages: list[Snippet]
-) -> GrowingVocabulary:
-    vocabulary = GrowingVocabulary(model.tokenizer)
+) -> tuple[GrowingVocabulary, int]:
+    """Give the extended vocabulary, and how many tokens were learned before the first rare one."""
+    vocabulary, common = GrowingVocabulary(model.tokenizer), 0
     if forms:
         add_terms(vocabulary, forms)
     if number:
         observer.begin("Learning", total_size(passages))
-        add_commonest(vocabulary, number, passages, observer.advance)
-    return vocabulary
+        common = add_most_common(vocabulary, number, passages, observer.advance)
+    return vocabulary, common
+
+
+def _steps(vocabulary: GrowingVocabulary, counts: Counts) -> set[int]:
+    """Find the tokens that were added as steps, and the learned ones that longer tokens have used up."""
+    parts = {id for pair in vocabulary.merged for id in pair if id in vocabulary.new}
+    used_up = {id for id in parts if vocabulary.new[id].origin == "data" and count_id(id, counts) < RARE}
+    return vocabulary.steps | used_up
 
 
 def _saving(model: Model, backend: Any, corpus: Corpus, options: ExtendOptions, observer: Observer) -> Saving:

@@ -14,8 +14,12 @@ from tokcheck.report.records import picked, term_record
 from tokcheck.report.summary.overview import place_name, tokens_per_word_note
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share, tokens_entry
 
-_NEXT = "`tokcheck vocab extend --add 1000` would add the commonest as tokens, and say if that is worth it."
-_PRUNED = "The data has too many distinct words to keep, so a rare term's counts may fall short."
+# Only `vocab extend` can measure whether extending is worth it, and mostly it is not, so it is not advised.
+_NEXT = (
+    "Split terms usually need no action, because a model learns them in pieces. "
+    "`tokcheck compare` shows whether another model needs fewer tokens."
+)
+_PRUNED = "The data has too many distinct words to count them all, so a rare term's counts may be too low."
 
 
 def terms_lines(found: TermList, width: int) -> Iterator[Line]:
@@ -25,7 +29,7 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
     bar = f"{count(least.pieces, 'piece')}, {count(least.occurrences, 'occurrence')}"
     bar += f" and {count(least.rows, 'row')}"
     if not found.terms:
-        yield from paragraph(f"No term has {bar}.", width, "bold green")
+        yield from paragraph(f"No term has at least {bar}.", width, "bold green")
         return
     rows = [
         [
@@ -38,15 +42,15 @@ def terms_lines(found: TermList, width: int) -> Iterator[Line]:
     ]
     yield from table_lines([["Term", "Pieces", "Times", "Rows", "Extra", "First"], *rows], left=(0, 1, 5))
     yield []
-    key = f"Extra: the tokens beyond one for each occurrence. Listed from {bar}"
-    key += ", or (*) for being in the glossary." if any(term.in_glossary for term in found.terms) else "."
+    key = f"Extra is Times x (pieces - 1). A term is listed if it has at least {bar}"
+    key += ", or is in the glossary (*)." if any(term.in_glossary for term in found.terms) else "."
     key += " --top 0 lists the rest." * found.has_more + f" {_PRUNED}" * found.is_pruned
     yield from paragraph(key, width, "dim")
     extra = sum(term.extra_tokens for term in found.terms)
     part = share(extra / found.usage.tokens if found.usage.tokens else 0)
-    yield from paragraph(f"These cost {count(extra, 'extra token')}, {part} of the text's.", width, "bold")
-    if not found.model.hosted:
-        yield from paragraph(_NEXT, width)
+    cost = f"These terms cost {count(extra, 'extra token')}, which is {part} of the text's tokens."
+    yield from paragraph(cost, width, "bold")
+    yield from paragraph(_NEXT, width)
 
 
 def _entries(found: TermList) -> Iterator[Entry]:
@@ -54,13 +58,16 @@ def _entries(found: TermList) -> Iterator[Entry]:
     yield "Tokenizer", [found.model.training.reference.name]
     yield tokens_entry(found.reading, usage.tokens)
     unspaced = tokens_per_word_note(usage.tokens_per_word)
-    words = f"{usage.words:,}, at {figure(usage.tokens_per_word, '.2f')} tokens a word"
+    words = f"{usage.words:,}, at {figure(usage.tokens_per_word, '.2f')} tokens per word"
     yield "Words", [f"{words}; {share(usage.whole_word_share)} are kept whole{unspaced}"]
     yield "Unknown", [f"{count(usage.unknown, 'token')} ({share(usage.unknown_rate)})"]
     if long:
         what = f"of the words have {LONG_WORD} or more letters and {MANY_PIECES} or more pieces"
         usual = f"against {share(long.ordinary_share)} in ordinary English"
-        yield "Long", [f"{share(long.share)} {what}, {usual}{': over twice the rate' * long.is_high}"]
+        yield (
+            "Long",
+            [f"{share(long.share)} {what}, {usual}{' (over twice as many)' * long.is_high}"],
+        )
 
 
 def terms_json(found: TermList) -> str:

@@ -22,7 +22,7 @@ def damage_to(
         if vocabulary.get(token) != id:
             return f"{quoted(token)} would no longer have id {id}"
     if hasattr(loaded, "timestamp_ids"):
-        return "it takes every id after its special tokens for a timestamp"
+        return "it reads every id after its special tokens as a timestamp"
     for marker in (each.token for each in new if each.origin == "special"):
         if engine.decode([vocabulary[marker]]) != marker:
             return f"{marker} would not decode as it is written, so choose a marker in ASCII"

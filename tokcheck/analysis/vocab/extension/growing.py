@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, decoders, models
 
 from tokcheck.model.loading.spec import TokenizerSpec
 from tokcheck.model.tokenizers.engines import load_backend
@@ -13,6 +13,9 @@ from tokcheck.model.tokenizers.metaspace import SPACE
 
 KINDS = ("BPE", "WordPiece", "Unigram")
 TokenOrigin = Literal["data", "glossary", "special"]
+# A decoder writes this for bytes that are only a part of a character.
+PARTIAL = "\ufffd"
+_BYTES = decoders.ByteLevel()
 
 
 class NewToken(Struct, frozen=True):
@@ -40,7 +43,14 @@ class GrowingVocabulary:
         self.new: dict[int, NewToken] = {}
         # The token that each new merge makes.
         self.merged: dict[tuple[int, int], int] = {}
+        # The new tokens that were added only because BPE needs them on the way to a longer one.
+        self.steps: set[int] = set()
         self._built = 0
+
+    def text_of(self, token: str) -> str:
+        """Give the text that a token stands for, with its leading space."""
+        bare = token.removeprefix(self.prefix).removesuffix(self._model.get("end_of_word_suffix") or "")
+        return str(_BYTES.decode([bare])) if self.is_byte_level else bare.replace(SPACE, " ")
 
     def joined(self, parts: Sequence[int]) -> str:
         first, *rest = (self.tokens[id] for id in parts)

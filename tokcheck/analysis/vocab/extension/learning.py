@@ -1,23 +1,14 @@
-"""Choose the tokens to add: those that make named terms whole, and those that save the most in the data."""
+"""Add the tokens that make named terms whole, and those that save the most in the data."""
 
-import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain, islice, pairwise
-from typing import Any
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import chain, pairwise
 
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-
-from tokcheck.analysis.vocab.corpus import RARE, Snippet, in_batches, texts_in, total_size
-from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary
+from tokcheck.analysis.vocab.corpus import RARE, Snippet, texts_in
+from tokcheck.analysis.vocab.extension.candidates import count_runs, is_recognizable, ranked_candidates
+from tokcheck.analysis.vocab.extension.growing import PARTIAL, GrowingVocabulary, TokenOrigin
 from tokcheck.analysis.vocab.extension.segments import Segmenter, run_to_ids
 from tokcheck.analysis.vocab.glossary import Mentions
-
-# A word that fills one row says little of the next, so a passage has only so many votes for it.
-_VOTES = 2
-# Some merges are refused, and for the other models most are only steps towards a word.
-_SPARE_MERGES = 4
-_MAX_PIECES = 16
 
 
 def forms_to_add(terms: Sequence[str], mentions: Mapping[str, Mentions]) -> list[str]:
@@ -35,89 +26,87 @@ def add_terms(vocabulary: GrowingVocabulary, forms: list[str]) -> None:
     runs = chain.from_iterable(Segmenter(vocabulary, for_names=True).runs(forms))
     for ids in map(run_to_ids, dict.fromkeys(runs)):
         # The 19 of COVID-19, where the tokenizer cuts it off, is a number like any other.
-        if vocabulary.joined(ids).lstrip("Ġ▁").isdigit():
-            continue
-        if vocabulary.kind == "BPE":
-            _merge_into_one(ids, vocabulary)
-        else:
-            vocabulary.join(ids, "glossary")
+        if not vocabulary.joined(ids).lstrip("Ġ▁").isdigit():
+            _make_whole(ids, vocabulary, "glossary")
 
 
-def _merge_into_one(ids: list[int], vocabulary: GrowingVocabulary) -> None:
-    while len(ids) > 1:
-        pairs = list(pairwise(ids))
-        # The tokenizer will apply the merges that were added earlier first.
-        known = [(vocabulary.merged[pair], at) for at, pair in enumerate(pairs) if pair in vocabulary.merged]
-        fresh = (
-            (id, at)
-            for at, pair in enumerate(pairs)
-            if not vocabulary.joined(pair).isdigit() and (id := vocabulary.join(pair, "glossary"))
-        )
-        if (step := min(known) if known else next(fresh, None)) is None:
-            return
-        id, at = step
-        ids[at : at + 2] = [id]
-
-
-def add_commonest(
+def add_most_common(
     vocabulary: GrowingVocabulary, number: int, passages: Sequence[Snippet], advance: Callable[[int], None]
-) -> None:
-    """Add the `number` tokens that save the most, or fewer when the data has no more to join."""
-    goal = vocabulary.size + number
+) -> int:
+    """Add the `number` tokens that save the most, or fewer when the data has no more to join.
+
+    Give how many were added before the first rare one.
+    """
+    start = vocabulary.size
     for character in _characters_in_bytes(vocabulary, passages)[:number]:
         vocabulary.add_character(character, "data")
-    segmenter, lines = Segmenter(vocabulary), []
-    for batch in in_batches(passages):
-        runs = iter(segmenter.runs(texts_in(batch)))
-        for passage in batch:
-            found = Counter(chain.from_iterable(islice(runs, len(passage.texts))))
-            lines.append(" ".join(run for run, times in found.items() for _ in range(min(times, _VOTES))))
-        advance(total_size(batch))
-    learnt = _learn_merges(lines, _SPARE_MERGES * number + 100)
-    if vocabulary.kind == "BPE":
-        _continue_merges(vocabulary, json.loads(learnt.to_str())["model"]["merges"], goal)
-        return
-    for run in _by_saving(learnt, lines):
-        if vocabulary.size < goal:
-            vocabulary.join(run_to_ids(run), "data")
+    common = vocabulary.size - start
+    runs = count_runs(vocabulary, passages, advance)
+    words = {vocabulary.joined(run_to_ids(run)) for run, votes in runs.items() if votes > 1}
+    best: list[int] = []
+    for ids, votes in ranked_candidates(vocabulary, runs, number):
+        if not (room := start + number - vocabulary.size):
+            break
+        best = best or ids
+        # Half a word is of no use, so one that does not fit gives way to a shorter one.
+        if _tokens_needed(ids, vocabulary) <= room:
+            _make_whole(ids, vocabulary, "data", words)
+        if votes >= RARE:
+            common = vocabulary.size - start
+    if best and vocabulary.size == start:  # No word fits at all, so the best one's beginning must do.
+        _make_whole(best[: number + 1], vocabulary, "data")
+    return common
 
 
 def _characters_in_bytes(vocabulary: GrowingVocabulary, passages: Sequence[Snippet]) -> list[str]:
-    """List the recurring characters that are spelt in bytes, dearest first. Merges need them as tokens."""
+    """List the common characters that are spelled in bytes, most expensive first. Merges need them."""
     counts = Counter(chain.from_iterable(text for text in texts_in(passages) if not text.isascii()))
     savings = {
         character: times * (len(ids) - 1)
         for character, times in counts.items()
-        if times >= RARE and (ids := vocabulary.spelt_in_bytes(character))
+        if times >= RARE and is_recognizable(character) and (ids := vocabulary.spelt_in_bytes(character))
     }
     return sorted(savings, key=lambda character: (-savings[character], character))
 
 
-def _learn_merges(lines: list[str], number: int) -> Any:
-    alphabet = set[str]().union(*lines) - {" "}
-    # The trainer reserves room for the size that it is given.
-    size = len(alphabet) + min(number, sum(map(len, lines)))
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    trainer = trainers.BpeTrainer(vocab_size=size, max_token_length=_MAX_PIECES, show_progress=False)
-    tokenizer.train_from_iterator(lines, trainer)
-    return tokenizer
+def _tokens_needed(ids: list[int], vocabulary: GrowingVocabulary) -> int:
+    return len(_after_new_merges(ids, vocabulary)) - 1 if vocabulary.kind == "BPE" else 1
 
 
-def _continue_merges(vocabulary: GrowingVocabulary, merges: Iterable[Sequence[str]], goal: int) -> None:
-    made: dict[str, int] = {}
-    for pair in merges:
-        parts = [run_to_ids(run)[0] if len(run) == 1 else made.get(run) for run in pair]
-        known = [part for part in parts if part is not None]
-        if vocabulary.size < goal and len(known) == 2 and (id := vocabulary.join(known, "data")):
-            made["".join(pair)] = id
+def _make_whole(
+    ids: list[int], vocabulary: GrowingVocabulary, origin: TokenOrigin, words: Container[str] = ()
+) -> None:
+    """Make these tokens one. BPE joins only two at a time, so it also gets the steps on the way."""
+    whole = vocabulary.joined(ids)
+    if vocabulary.kind != "BPE":
+        vocabulary.join(ids, origin)
+        return
+    while whole not in vocabulary.ids:
+        ids = _after_new_merges(ids, vocabulary)
+        pairs = [pair for pair in pairwise(ids) if not vocabulary.joined(pair).isdigit()]
+        pairs.sort(key=lambda pair: _step_rank(pair, vocabulary, words))
+        if (id := next(filter(None, (vocabulary.join(pair, origin) for pair in pairs)), None)) is None:
+            return
+        vocabulary.steps.add(id)
+    vocabulary.steps.discard(vocabulary.ids[whole])
 
 
-def _by_saving(learnt: Any, lines: list[str]) -> list[str]:
-    """Rank the runs that the merges end in. WordPiece and Unigram need no steps on the way to a word."""
-    counts: Counter[int] = Counter()
-    for start in range(0, len(lines), 1000):
-        for each in learnt.encode_batch_fast(lines[start : start + 1000]):
-            counts.update(each.ids)
-    savings = {run: counts[id] * (len(run) - 1) for run, id in learnt.get_vocab().items()}
-    return sorted(filter(savings.__getitem__, savings), key=lambda run: (-savings[run], run))
+def _step_rank(
+    pair: tuple[int, int], vocabulary: GrowingVocabulary, words: Container[str]
+) -> tuple[bool, bool]:
+    """Rank first a step that completes a character, and then one that is a word itself.
+
+    Among equals the leftmost is taken. It begins the word, so it seldom turns up inside other words.
+    """
+    joined = vocabulary.joined(pair)
+    partial_before = sum(vocabulary.text_of(vocabulary.tokens[id]).count(PARTIAL) for id in pair)
+    return vocabulary.text_of(joined).count(PARTIAL) >= partial_before, joined not in words
+
+
+def _after_new_merges(ids: list[int], vocabulary: GrowingVocabulary) -> list[int]:
+    """Apply the merges that were added so far, the earliest first, as the tokenizer will."""
+    merged = vocabulary.merged
+    while known := [(merged[pair], at) for at, pair in enumerate(pairwise(ids)) if pair in merged]:
+        id, at = min(known)
+        ids = [*ids[:at], id, *ids[at + 2 :]]
+    return ids

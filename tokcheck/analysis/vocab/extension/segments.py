@@ -8,12 +8,13 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from tokcheck.analysis.vocab.extension.growing import GrowingVocabulary
+from tokcheck.analysis.vocab.extension.growing import PARTIAL, GrowingVocabulary
 from tokcheck.model.tokenizers.engines import Encoded
-from tokcheck.model.tokenizers.metaspace import SPACE
 
 # From here on every code point is valid, and none is whitespace.
 _FIRST_SYMBOL = 0x10000
+# Persian and the Indic scripts write the zero-width joiners inside words.
+_IN_WORDS = f"\u200c\u200d{PARTIAL}"
 
 
 def run_to_ids(run: str) -> list[int]:
@@ -32,12 +33,15 @@ class Segmenter:
         alone = [token.startswith("<0x") if for_names else any(map(is_digit, token)) for token in tokens]
         self._stays_alone = np.array(alone)
         self._stays_alone[list(vocabulary.added_ids)] = True
-        # SentencePiece may take a whole text for one word, but its tokens keep to a word or to symbols.
-        self._keeps_kinds = not vocabulary.is_byte_level
-        self._is_space = np.array([not token.strip(SPACE) for token in tokens])
-        self._begins_word = np.array([token.startswith(SPACE) for token in tokens])
-        self._begins_with_letter = np.array([for_names or _is_letter(token[0]) for token in tokens])
-        self._ends_with_letter = np.array([for_names or _is_letter(token[-1]) for token in tokens])
+        # A tokenizer may take "(odds", or even a whole text, for one word. A new token keeps to letters or
+        # to symbols.
+        self._keeps_kinds = not (for_names and vocabulary.is_byte_level)
+        texts = [vocabulary.text_of(token) or " " for token in tokens]
+        self._is_space = np.array([not text.strip(" ") for text in texts])
+        self._is_blank = np.array([text.isspace() for text in texts])
+        self._begins_word = np.array([text.startswith(" ") for text in texts])
+        self._begins_with_letter = np.array([for_names or is_letter(text[0]) for text in texts])
+        self._ends_with_letter = np.array([for_names or is_letter(text[-1]) for text in texts])
 
     def runs(self, texts: list[str]) -> list[list[str]]:
         """List each text's runs that have more than one token."""
@@ -49,13 +53,14 @@ class Segmenter:
         apart = (words[:-1] != words[1:]) | self._stays_alone[left] | self._stays_alone[right]
         if self._keeps_kinds:
             changes_kind = self._ends_with_letter[left] != self._begins_with_letter[right]
-            both_spaces = self._is_space[left] & self._is_space[right]
-            apart |= np.where(self._begins_word[right], ~both_spaces, changes_kind & ~self._is_space[left])
+            both_blank = self._is_blank[left] & self._is_blank[right]
+            apart |= np.where(self._begins_word[right], ~both_blank, changes_kind & ~self._is_space[left])
         cuts = np.flatnonzero(apart) + 1
         spelt = np.insert(ids + _FIRST_SYMBOL, cuts, ord(" ")).astype("<u4").tobytes().decode("utf-32-le")
         bounds = (encoded.bounds + np.searchsorted(cuts, encoded.bounds)).tolist()
         return [[run for run in spelt[start:end].split() if len(run) > 1] for start, end in pairwise(bounds)]
 
 
-def _is_letter(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LM"
+def is_letter(character: str) -> bool:
+    """Tell whether a character can be inside a word. A part of a character is most often of a letter."""
+    return unicodedata.category(character)[0] in "LM" or character in _IN_WORDS
