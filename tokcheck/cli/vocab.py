@@ -26,12 +26,12 @@ from tokcheck.report.progress import TerminalObserver
 _DOMAIN = option(
     "--domain",
     "text|dna|smiles",
-    "Default: dna for sequences of bases, smiles for a column so named, else text.",
+    "The kind of data. Default: dna for sequences of bases, smiles for a column named smiles, or else text.",
 )
 _SAMPLE = option(
     "--sample",
     "MB",
-    "The most text to learn from. Default: 50, and less of sequences.",
+    "The most text to learn from. Default: 50 for text, and less for DNA and SMILES.",
     type=NumberRange(0.001, 1e6),
 )
 _SPECIAL = option(
@@ -44,7 +44,13 @@ _MAX_SIZE = 5_000_000
 
 @command(
     PATHS,
-    option("--top", "N", "Terms to list, besides the glossary's; 0 for all.", type=IntRange(0), default=50),
+    option(
+        "--top",
+        "N",
+        "How many terms to list besides the glossary's; 0 for all.",
+        type=IntRange(0),
+        default=50,
+    ),
     *setting_flags(*TOKENIZER, "Input", "Terms", *LOCAL_WORK),
 )
 @preloading
@@ -68,7 +74,7 @@ def terms(top: int, **flags: Any) -> None:
     *setting_flags("max_length", "trust_remote_code", "Input", *LOCAL_WORK),
 )
 def compare(models: tuple[str, ...], **flags: Any) -> None:
-    """Put tokenizers side by side on your data. Costs are relative to the first.
+    """Compare tokenizers on your data. Costs are relative to the first model.
 
     \b
     Example:
@@ -86,7 +92,7 @@ def compare(models: tuple[str, ...], **flags: Any) -> None:
     OUTPUT,
     option("--add", "N", "Learn this many tokens from the data.", type=IntRange(1, 500_000)),
     _SPECIAL,
-    switch("--resize-model", "Save the model too, with rows for them. Needs torch."),
+    switch("--resize-model", "Also save the model, with an embedding for each new token. Needs torch."),
     _SAMPLE,
     OVERWRITE,
     *setting_flags(*TOKENIZER, "Input", "eval", "terms", *LOCAL_WORK),
@@ -122,22 +128,30 @@ def extend(
 @command(
     PATHS,
     _DOMAIN,
-    option("--sizes", "N,N...", "Default: a grid, each 1.4 times the last."),
+    option("--sizes", "N,N...", "The vocabulary sizes to try. Default: each is 1.4 times the last."),
     option(
         "--epsilon",
         "R2",
-        "The least gain that the paper's rule counts.",
+        "For the paper's stopping rule: the smallest gain in R² that counts.",
         type=NumberRange(0, 1),
         default=0.001,
     ),
-    option("--patience", "N", "The steps without a gain after which it stops.", type=IntRange(1), default=2),
-    option("--hidden-size", "N", "Of the model to be trained.", type=IntRange(1, 10**7)),
-    option("--params", "SIZE", "Its parameters without the embeddings, such as 85M."),
-    switch("--untied", "Its output layer has a matrix of its own."),
+    option(
+        "--patience",
+        "N",
+        "For the paper's stopping rule: how many steps without a gain end it.",
+        type=IntRange(1),
+        default=2,
+    ),
+    option(
+        "--hidden-size", "N", "The hidden size of the model that you will train.", type=IntRange(1, 10**7)
+    ),
+    option("--params", "SIZE", "That model's parameters without the embeddings, such as 85M."),
+    switch("--untied", "That model's output layer does not share the embedding matrix."),
     option(
         "--max-embedding-share",
         "SHARE",
-        "Recommend no size whose embeddings are more of the model, such as 20%.",
+        "The largest share of the model that the embeddings may take, such as 20%.",
     ),
     option("--plot", "FILE", "Draw the curves as .png, .svg or .pdf.", type=Path),
     _SAMPLE,
@@ -189,11 +203,16 @@ def sweep(
 @command(
     PATHS,
     OUTPUT,
-    option("--size", "N|auto", "With its special tokens. auto takes the sweep's.", default="auto"),
+    option(
+        "--size",
+        "N|auto",
+        "The size, including special tokens. auto runs `vocab sweep` to choose it.",
+        default="auto",
+    ),
     option(
         "--algorithm",
         "|".join(_ALGORITHMS),
-        "",
+        "The kind of tokenizer.",
         type=Choice(_ALGORITHMS, case_sensitive=False),
         default="bpe",
     ),
@@ -232,7 +251,7 @@ def train(
 vocab = CommandGroup(
     "vocab",
     [extend, sweep, train],
-    help="Extend a model's tokenizer, or size and train a new one.\n\n"
+    help="Extend a model's tokenizer, or choose a size for a new one and train it.\n\n"
     "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
 )
 

@@ -193,7 +193,7 @@ def test_a_small_corpus_is_said_to_be_too_small(tokcheck):
         "too small to tell",
         "cannot reach 32,000",
         "too short to hold any out",
-        "never for a pretrained",
+        "A pretrained model must keep its tokenizer",
     ):
         assert words in out
     result = tokcheck("vocab", "train", data, "-o", "out")

@@ -17,7 +17,7 @@ def parse_markers(written: Sequence[str]) -> tuple[str, ...]:
         if not (_DELIMITED.fullmatch(marker) and marker.isprintable()):
             name = "_".join(re.findall(r"\w+", marker.lower())) or "name"
             raise TokcheckError(
-                f"--special {quoted(marker)} is not a marker. A special token is cut out of any text, "
-                f"even from inside a word, so enclose a name that has no spaces, as in '<|{name}|>'."
+                f"--special {quoted(marker)} is not a marker. A special token matches in any text, even "
+                f"inside a word. Put symbols around a name that has no spaces, as in '<|{name}|>'."
             )
     return tuple(markers)

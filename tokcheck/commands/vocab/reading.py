@@ -106,14 +106,16 @@ def only_model(plan: Plan) -> Model:
     """Give the one model of a command that needs a real tokenizer."""
     contexts = [job.context for job in plan.checked]
     if lacking := next((context for context in contexts if not context.model), None):
-        raise TokcheckError(f"This needs a tokenizer. {lacking.how_to_name_a_model}")
+        raise TokcheckError(f"This command needs a tokenizer. {lacking.how_to_name_a_model}")
     model, *others = dict.fromkeys(context.model for context in contexts if context.model)
     if others:
         raise TokcheckError(
-            "The files are configured for different models: name them apart, or give --model."
+            "The files are configured for different models: run the command on each one, or give --model."
         )
     if model.training.hosted and not model.training.hosted.encoding:
-        raise TokcheckError(f"The tokenizer of {model.name} is not public, so its pieces are unknown.")
+        raise TokcheckError(
+            f"The tokenizer of {model.name} is not public, so tokcheck cannot tell how it splits text."
+        )
     return model
 
 

@@ -23,8 +23,8 @@ def own_vocabulary_size(model: Model) -> int:
     own = Model(model.base, model.base, None, model.now) if model.training is not model.base else model
     if not own.reference.vocabulary().items() <= model.reference.vocabulary().items():
         raise TokcheckError(
-            f"{model.training.reference.name} has other ids than {model.name} was trained with, so resizing "
-            "cannot make the two fit: leave out --tokenizer."
+            f"{model.training.reference.name} has other ids than {model.name} was trained with, and resizing "
+            "cannot fix that: leave out --tokenizer."
         )
     return own.vocabulary_size
 

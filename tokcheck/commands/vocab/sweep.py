@@ -73,7 +73,7 @@ def run_sweep(material: Material, options: SweepOptions, observer: Observer) -> 
     history = MergeHistory(trained)
     if options.sizes and asked[0] < history.alphabet:
         raise TokcheckError(
-            f"--sizes has {asked[0]:,}, and the text's alphabet alone takes {history.alphabet:,} tokens."
+            f"--sizes has {asked[0]:,}, but the text's alphabet alone takes {history.alphabet:,} tokens."
         )
     is_exhausted = history.largest < asked[-1]
     sizes = sorted({size for size in asked if history.alphabet <= size < history.largest} | {history.largest})

@@ -12,14 +12,14 @@ from tokcheck.report.lines import Line
 from tokcheck.report.vocabulary.shared import document, figure, reading_entries, share
 
 _KEY = (
-    "Tokens and the rows that fit are counted as `lint` does, with the chat template. The rest is of the "
-    "text alone, and the cost is at one price per token. R² and Rényi efficiency describe how the counts are "
-    "spread; neither predicts a fine-tune's quality."
+    "Tokens and Rows that fit include the chat template, as in `lint`. The other figures are for the text "
+    "alone. Relative cost assumes the same price per token. R² and Rényi efficiency describe how the token "
+    "counts are distributed, and neither predicts a fine-tune's quality."
 )
 
 
 def compare_lines(comparison: Comparison, width: int) -> Iterator[Line]:
-    words = "Words", [f"{comparison.words:,} between spaces"]
+    words = "Words", [f"{comparison.words:,}, counted by splitting at spaces"]
     yield from entry_lines((*reading_entries(comparison.reading), words), width)
     named = list(zip(_short_names(comparison.splittings), comparison.splittings, strict=True))
     columns = [{"": name, **_cells(each, comparison.reading.rows_with_text)} for name, each in named]
@@ -58,7 +58,7 @@ def _cells(each: Splitting, rows: int) -> dict[str, str]:
         "Tokens": figure(each.tokens, ","),
         "In the text alone": f"{each.text_tokens:,}",
         "Relative cost": figure(each.relative_cost, ".2f"),
-        "Tokens a word": figure(each.tokens_per_word, ".2f"),
+        "Tokens per word": figure(each.tokens_per_word, ".2f"),
         "Words kept whole": share(each.whole_word_share),
         "Limit": figure(each.max_length, ","),
         "Rows that fit": fitting,

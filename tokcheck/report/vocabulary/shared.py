@@ -30,7 +30,7 @@ def corpus_entry(corpus: Corpus, label: str) -> Entry:
     if corpus.held_out:
         text += f", and {_amount(total_size(corpus.held_out))} held out"
     if corpus.is_sampled:
-        text += f": an even sample of {_amount(corpus.available_bytes)}; --sample takes more"
+        text += f", sampled evenly from {_amount(corpus.available_bytes)}; raise --sample to use more"
     return "Text", [text]
 
 

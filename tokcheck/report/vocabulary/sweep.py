@@ -22,8 +22,8 @@ from tokcheck.report.vocabulary.shared import (
 )
 
 _ONLY_NEW = (
-    "A size is for a new tokenizer, and never for a pretrained model, whose tokenizer cannot be replaced. "
-    "R² is no measure of a model's accuracy."
+    "These sizes are for a model that is trained from scratch. A pretrained model must keep its tokenizer. "
+    "R² does not measure a model's accuracy."
 )
 
 
@@ -32,10 +32,10 @@ def sweep_lines(sweep: Sweep, width: int) -> Iterator[Line]:
     yield from entry_lines((*reading_entries(sweep.material.reading), text, _model_entry(sweep)), width)
     yield []
     yield from _table(sweep)
-    learnt = "the text that was learnt from, which is too short to hold any out"
-    where = "held-out text" if sweep.corpus.held_out else learnt
-    key = f"Bytes and Unknown are per token of {where}. Rare tokens occur under {RARE} times."
-    key += " FLOPs are for training on the same text."
+    training = "the training text, which is too short to hold any out"
+    where = "held-out text" if sweep.corpus.held_out else training
+    key = f"Bytes (per token) and Unknown are measured on {where}. Rare tokens occur fewer than {RARE} times."
+    key += " Share is the embeddings' share of the model. FLOPs are relative to the smallest size."
     yield from paragraph(key, width, "dim")
     yield []
     yield from _chart(sweep, width)
@@ -50,7 +50,7 @@ def _model_entry(sweep: Sweep) -> Entry:
     model = sweep.options.architecture
     text = f"hidden size {model.hidden_size:,}, with {magnitude(model.params)} parameters besides its "
     text += "tied embeddings" if model.is_tied else "two embedding matrices"
-    return "Model", [text + f"; assumed, for lack of {' and '.join(model.assumed)}" * bool(model.assumed)]
+    return "Model", [text + f" (assumed; give {' and '.join(model.assumed)})" * bool(model.assumed)]
 
 
 def _table(sweep: Sweep) -> Iterator[Line]:
@@ -116,8 +116,8 @@ def verdict(sweep: Sweep) -> str:
         return f"No size is recommended. The corpus is too small to tell: {hint}."
     reasons = {
         None: ".",
-        "corpus size": ", limited by corpus size: the corpus is too small to tell if a larger one is better.",
-        "largest size": ", but the sweep ends less than a doubling later: try larger --sizes.",
+        "corpus size": ", limited by corpus size: there is too little text to judge larger sizes.",
+        "largest size": ", but the sweep ends below twice that size: try larger --sizes.",
         "embedding share": ", limited by --max-embedding-share.",
     }
     return f"Recommended size: {size:,}{reasons[limit]}"

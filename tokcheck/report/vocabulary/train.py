@@ -19,7 +19,7 @@ from tokcheck.report.vocabulary.shared import (
 from tokcheck.report.vocabulary.sweep import sweep_record, verdict
 
 _NAMES = {"bpe": "BPE", "unigram": "Unigram", "wordpiece": "WordPiece"}
-_ONLY_NEW = "It is for a model that is trained from scratch. For a pretrained one, use `vocab extend`."
+_ONLY_NEW = "It is for a model that is trained from scratch. A pretrained model must keep its own tokenizer."
 
 
 def train_lines(trained: Trained, width: int) -> Iterator[Line]:
@@ -36,14 +36,14 @@ def train_lines(trained: Trained, width: int) -> Iterator[Line]:
 
 def _entries(trained: Trained) -> Iterator[Entry]:
     yield corpus_entry(trained.material.corpus, trained.material.domain.label)
-    by_bpe = " The sweep is of BPE, whatever the algorithm." * (trained.options.algorithm != "bpe")
+    by_bpe = " The sweep always uses BPE." * (trained.options.algorithm != "bpe")
     yield "Sweep", [verdict(trained.sweep) + by_bpe] if trained.sweep else []
     if trained.size < trained.asked:
-        yield "Size", [f"the text yields only {trained.size:,} of the {trained.asked:,} tokens"]
+        yield "Size", [f"the text yields only {trained.size:,} of the {trained.asked:,} tokens asked for"]
     yield "Special", [listed(trained.special_tokens, 20)]
-    rare = f"{share(trained.rare_share)} of the tokens occur under {RARE} times"
-    fit = f"{trained.bytes_per_token:.2f} bytes a token and R² {figure(trained.r2, '.4f')}"
-    yield "Fit", [f"on that text, {fit}; {rare}"]
+    rare = f"{share(trained.rare_share)} of the tokens occur fewer than {RARE} times"
+    fit = f"{trained.bytes_per_token:.2f} bytes per token and R² {figure(trained.r2, '.4f')}"
+    yield "Fit", [f"on the training text, {fit}; {rare}"]
 
 
 def train_json(trained: Trained) -> str:
