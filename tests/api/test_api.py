@@ -186,7 +186,8 @@ def test_a_call_that_cannot_run_says_why(function, data, settings, error, words)
 
 def test_a_report_has_every_format(tokcheck):
     report = api.lint(write("a.jsonl", ROWS), model=INSTRUCT)
-    for format in ("json", "sarif", "junit", "html"):
+    assert 'data-rule="token/special-in-content"' in report.render("html")
+    for format in ("json", "sarif", "junit", "csv"):
         assert report.render(format) == tokcheck("lint", "a.jsonl", "-m", INSTRUCT, "--format", format).out
     assert ("token/special-in-content" in str(report), repr(report)[:23]) == (True, "<tokcheck.Report Failed")
 

@@ -112,7 +112,7 @@ def test_a_pack_that_is_not_there_is_an_error(lint):
 @pytest.mark.parametrize("report", ["text", "json"])
 def test_no_rules_excerpt_shows_a_secret(tokcheck, report):
     write("data.jsonl", [{"text": f"My key is {KEY} and  it works."}])
-    out = tokcheck("lint", "data.jsonl", "--format", report).out
+    out = tokcheck("lint", "data.jsonl", "--format", report, "--max-findings", 0).out
     assert "content/secret" in out
     assert "whitespace/repeated" in out
     assert KEY[6:14] not in out

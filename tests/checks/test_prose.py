@@ -250,7 +250,7 @@ def test_ordinary_prose_of_any_script_is_still_tidied(fix):
 def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint, fix):
     rows = [{"text": "Owls  hunt."}, {"text": "the film is slow , but never dull ."}]
     assert [each["fix"] for each in lint(rows).json["findings"]] == ["safe", "unsafe"]
-    report = tokcheck("lint", "data.jsonl").out
+    report = tokcheck("lint", "data.jsonl", "--max-findings", 2).out
     assert "blank lines. `tokcheck fix` fixes this." in report
     assert "may be deliberate. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
     assert parse_rows(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
@@ -259,7 +259,9 @@ def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint
 
 def test_the_report_does_not_promise_a_safe_fix_for_findings_that_it_leaves_out(tokcheck, lint):
     lint([*({"text": f"Owl {n}  hunts."} for n in range(4)), {"text": "Mon  Tue  Wed"}])
-    assert "fixes this where that is safe." in " ".join(tokcheck("lint", "data.jsonl").out.split())
+    assert "fixes this where that is safe." in " ".join(
+        tokcheck("lint", "data.jsonl", "--select", "whitespace").out.split()
+    )
 
 
 def test_the_prose_of_a_field_is_fixed_and_its_verse_is_left(fix):

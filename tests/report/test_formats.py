@@ -67,7 +67,7 @@ def test_a_secret_is_masked_when_its_rule_is_off_and_it_is_in_every_row(report, 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_clean_file_passes_and_so_does_a_name_that_is_not_utf8(tokcheck, format):
     path = write(os.fsdecode(b"caf\xe9.jsonl"), [chat("Why  so?", "So.")])
-    result = tokcheck("lint", path, "--format", format, "-o", "report")
+    result = tokcheck("lint", path, "--format", format, "-o", "report", "--max-findings", 1)
     assert (result.status, result.out) == (0, "")
     assert "whitespace/repeated" in Path("report").read_text(encoding="utf-8")
 

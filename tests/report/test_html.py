@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT, auto_tokenizer, chat, write
+from helpers import BERT, CHECKOUT, INSTRUCT, auto_tokenizer, chat, write
 from hostile import ATTACKS, write_hostile
 from playwright.sync_api import sync_playwright
 
@@ -87,7 +87,39 @@ def test_it_says_what_the_json_report_says(page, tokcheck):
         boxes = [bar.bounding_box() for bar in page.locator(f"rect.{kind}").all()]
         assert {1 if box["x"] + box["width"] / 2 > line["x"] else -1 for box in boxes} == {side}
     assert page.locator("#ranks .curve").bounding_box()["height"] > 50
-    assert ("Hydrovexa" in page.inner_text("#terms"), "$" in page.inner_text("#cost")) == (True, True)
+    assert (page.locator("#terms").count(), "$" in page.inner_text("#cost")) == (0, True)
+
+
+def test_it_opens_on_what_matters_and_draws_no_limit_beyond_the_axis(opened):
+    pairs = [
+        {"question": "Is Hydrovexa safe?", "answer": "It\xa0is safe."},
+        *[{"question": "Why?", "answer": "So."}] * 3,
+    ]
+    page = opened(write("a.jsonl", pairs), "-m", INSTRUCT, "--terms", write("terms.txt", "Hydrovexa"))
+    assert [each.get_attribute("data-rule") for each in page.locator(".group[open]").all()] == [
+        "dataset/duplicate"
+    ]
+    assert (page.inner_text("#verdict code"), "`" in page.inner_text("body")) == ("tokcheck prepare", False)
+    assert (page.locator("#limit").count(), "limit of 8,192" in page.inner_text("#lengths")) == (0, True)
+    assert "Hydrovexa" in page.inner_text("#terms")
+
+
+def cells(page, table):
+    return [row.locator("td").all_inner_texts() for row in page.locator(f"#{table} tr").all()[1:]]
+
+
+def test_it_shows_classes_contamination_and_a_mix(opened, tokcheck):
+    shutil.copytree(CHECKOUT / "examples", "examples")
+    page = opened("examples/reviews.csv", "-m", BERT)
+    assert cells(page, "classes") == [["good", "1", "3", " 60.0%"], ["bad", "0", "2", " 40.0%"]]
+    assert page.locator("#samples .note").first.inner_text() == "Label: good"
+    sources = "examples/support.jsonl", "examples/manual.csv", "--eval", "examples/held-out.jsonl"
+    page = opened(*sources)
+    assert cells(page, "held-out") == [["examples/held-out.jsonl", "2", "2", "1", " 50.0%"]]
+    assert [row[:2] for row in cells(page, "sources")] == [[sources[0], "8"], [sources[1], "6"]]
+    report = tokcheck("prepare", *sources, "--mix", "50,50", "-o", "out", "--format", "html").out
+    page.goto(write("mix.html", report).absolute().as_uri())
+    assert [row[-2:] for row in cells(page, "mix")] == [["42", " 50.0%"]] * 2
 
 
 def test_a_sample_has_the_tokenizers_boundaries_and_the_loss(page):

@@ -69,7 +69,10 @@ def test_counts_stay_exact_when_the_list_is_capped(lint):
 
 def test_the_culprit_is_marked_and_visible(tokcheck):
     lines = tokcheck(
-        "lint", write("data.jsonl", [{"text": "word " * 99 + "你好\u00a0there" + " word" * 99}])
+        "lint",
+        write("data.jsonl", [{"text": "word " * 99 + "你好\u00a0there" + " word" * 99}]),
+        "--max-findings",
+        1,
     ).out.split("\n")
     assert lines[1].startswith("  data.jsonl:1 text  U+00A0")
     excerpt, carets = lines[2:4]

@@ -46,7 +46,7 @@ def require_a_rule(plan: Plan) -> None:
     # An essential rule runs unasked, so it counts only when it was selected.
     rules = [rule for rule in plan.rules.values() if not rule.essential or rule.id in selected]
     if not any(is_selected(rule, job.context.settings) for job in plan.checked for rule in rules):
-        raise TokcheckError("`ignore` leaves no rule to run, so nothing would be checked.")
+        raise TokcheckError("`select` and `ignore` leave no rule to run, so nothing would be checked.")
 
 
 def for_the_report(plan: Plan) -> Plan:

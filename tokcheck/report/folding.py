@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 
+from tokcheck.analysis.secrets import secrets_masked
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed
@@ -64,6 +65,13 @@ def _remedy(outcome: Outcome) -> str:
     in_place = can_fix_in_place(outcome) and not outcome.fixed
     name, output = ("fix", ()) if in_place else ("prepare", ("-o", "prepared"))
     command = shlex.join(("tokcheck", name, *(outcome.arguments or ()), *output))
-    if outcome.arguments is None or len(command) > _LONGEST_COMMAND or not command.isprintable():
-        return f"`tokcheck {name}` applies the safe fixes."
+    # A URL may carry a password or a signature.
+    is_private = "://" in command or secrets_masked(command) != command
+    if (
+        outcome.arguments is None
+        or is_private
+        or len(command) > _LONGEST_COMMAND
+        or not command.isprintable()
+    ):
+        return f"`tokcheck {name}` with the same settings applies the safe fixes."
     return f"`{command}` applies the safe fixes."

@@ -46,10 +46,17 @@ def differences(facts: ModelFacts) -> Iterator[Violation]:
         violation.message = f"{name} is not the tokenizer of {ours.name}: {violation.message}"
         yield violation
     elif added:
-        tokens = listed(map(quoted, sorted(added, key=added.__getitem__)), 3)
+        tokens = listed(map(quoted, _whole_first(sorted(added, key=added.__getitem__))), 3)
         message = f"{name} adds {count(len(added), 'token')} to the tokenizer of {ours.name} ({tokens})"
         hint = _resize_advice(max(added.values()) + 1, ours.config.embedding_rows)
         yield Violation(message, severity="info", hint=hint)
+
+
+def _whole_first(tokens: list[str]) -> list[str]:
+    """Move back the first tokens that are only BPE's steps toward a longer one, which are poor examples."""
+    first = tokens[:50]
+    steps = {token for token in first if any(token != other and token in other for other in first)}
+    return sorted(tokens, key=steps.__contains__)
 
 
 def _other_ids(facts: ModelFacts, base: Model, added: dict[str, int]) -> Iterator[Violation]:

@@ -78,7 +78,7 @@ def _entries(stats: Statistics) -> Iterator[Entry]:
         yield "Overhead", [f"{share(stats.template_tokens)} from {source}, {each}"]
     if stats.tokens_per_word:
         unspaced = tokens_per_word_note(stats.tokens_per_word)
-        yield "Words", [f"{stats.words:,}, at {about}{stats.tokens_per_word:.2f} tokens a word{unspaced}"]
+        yield "Words", [f"{stats.words:,}, at {about}{stats.tokens_per_word:.2f} tokens per word{unspaced}"]
     lengths = (f"{name.replace('p50', 'median')} {each:,.0f}" for name, each in stats.lengths.items())
     yield "Length", [about + ", ".join(lengths)]
     yield (

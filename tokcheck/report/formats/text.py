@@ -99,15 +99,9 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
         heading.append(f" ({group.total:,})")
     if not group.shown:
         place: Line = [", first at " if group.total > 1 else " at ", (location(first), "cyan")]
-        # The message of a finding about a whole file has its figures.
-        is_whole = group.total == 1 and first.path and not first.row
-        yield Prose(
-            [
-                *heading,
-                *place * bool(first.path),
-                f": {first.message if is_whole else group.summary.removesuffix('.')}",
-            ]
-        )
+        # A message about the model speaks of its excerpt, for which there is no room.
+        rest = [*place, f": {first.message}"] if first.path else [f": {group.summary.removesuffix('.')}"]
+        yield Prose([*heading, *rest])
         return
 
     yield Prose([*heading, f": {group.summary.removesuffix('.')}"])
@@ -151,7 +145,7 @@ def passing_line(outcome: Outcome) -> Line:
     groups = [each for each in group_findings(outcome) if each.severity != "info"]
     rules = listed((f"{each.rule} ({each.total:,})" for each in groups), 3)
     rewrote = f"Rewrote {listed(outcome.fixed.files, 2)}. " if outcome.fixed and outcome.fixed.files else ""
-    return [rewrote, *verdict(outcome), f" See {rules}." * bool(groups)]
+    return [rewrote, *verdict(outcome), f" The warnings are {rules}." * bool(groups)]
 
 
 def _diff_lines(fixed: Fixed) -> Iterator[Line]:

@@ -123,9 +123,9 @@ def _model(context: FileContext) -> str:
     window, hosted = context.model.config.context_window, context.model.hosted
     if hosted:
         basis = context.settings.tokenizer or STAND_IN
-        estimated = f"estimated by the tokenizer of {basis}, since its own is not at hand"
+        estimated = f"estimated by the tokenizer of {basis}, since its own is not public"
         how = f"counted with {hosted.encoding}" if hosted.encoding else estimated
-        most = f"{window:,} tokens an example" if window else "no known limit"
+        most = f"{window:,} tokens per example" if window else "no known limit"
         return f"{context.model.name} on {context.target.label}, {most}; tokens are {how}"
     text = f"{context.model.name}, context window {f'{window:,}' if window else 'unknown'}"
     if context.usual_limit != context.ceiling:
