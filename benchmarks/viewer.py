@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import TOKCHECK, memory_of, parser_for, set_up
 from scale import rewritten, shuffle_words
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def session(data: Path, model: str) -> dict[str, float]:
@@ -41,6 +41,7 @@ def session(data: Path, model: str) -> dict[str, float]:
 
     figures = {
         "first row, s": seconds_until((b"with loss",)),
+        "1% checked and listed, s": seconds_until((b"checking, 1%", b"checking, 2%", b"checking, 3%")),
         "next row during the check, s": seconds_until((b" row 2",), b"j"),
         "whole check, s": seconds_until((b"Passed", b"Failed", b"The data"), watches_memory=True),
         "sort by length, s": seconds_until((b"longest first",), b"s"),

@@ -52,6 +52,7 @@ def test_every_row_has_the_findings_of_lint_and_the_tokenizers_length(session, l
     flags = "-m", INSTRUCT, "--max-length", 120, "--ignore", "vocab"
     expected = [each for each in lint(data, *flags, name=name).json["findings"] if each["row"]]
     viewed = session(name, *flags)
+    assert viewed.details.read_first().findings == viewed.details.read(0).findings != []
     write(name, "The viewer has its own copy by now.")
 
     details = [viewed.details.read(at) for at in range(40)]

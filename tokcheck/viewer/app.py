@@ -1,6 +1,6 @@
 """The viewer's main screen has a status line, the list of rows, and the chosen row."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from tokcheck.commands.view.details import Detail
 from tokcheck.commands.view.rows import Filters, Order
 from tokcheck.commands.view.session import Session
 from tokcheck.core.errors import TokcheckError
@@ -107,6 +108,8 @@ class Browser(Screen[None]):
         self.rows.focus()
         self._session.poll()
         self._take_news()
+        if not len(self._table) and self._session.is_checking:
+            self._load(self._session.details.read_first)
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_resize(self, event: events.Resize) -> None:
@@ -158,13 +161,10 @@ class Browser(Screen[None]):
         """Show the chosen row from its top, or from the text or the finding that the user is looking for."""
         keeps_place = keeps_place and self._shown == self.rows.chosen
         self._shown = self.rows.chosen
-        self._page = None
-        if self._shown is not None:
-            try:
-                self._page = RowPage(self._session.details.read(self._shown, self._applies_fixes))
-            except Exception as error:  # Textual would print a traceback, with the rows in its variables.
-                self.app.exit(error)
-        self.row.lay_out()
+        position = self._shown
+        self._load(
+            lambda: None if position is None else self._session.details.read(position, self._applies_fixes)
+        )
         if not keeps_place:
             needle = self.filters.search.casefold()
             hits = [
@@ -174,6 +174,14 @@ class Browser(Screen[None]):
             findings = self.row.finding_lines() if is_sought else []
             named = [at for at in findings if (self.filters.rule or "") in self.row.lines[at].plain]
             self.row.reveal(next(iter(named or findings or hits), 0))
+
+    def _load(self, read: Callable[[], Detail | None]) -> None:
+        try:
+            detail = read()
+            self._page = RowPage(detail) if detail else None
+            self.row.lay_out()
+        except Exception as error:  # Textual would print a traceback, with the rows in its variables.
+            self.app.exit(error)
 
     def _row_lines(self, width: int) -> Iterable[Text]:
         if self._page is None:

@@ -3,6 +3,7 @@
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from tokcheck.batch.job import FileJob
@@ -42,16 +43,25 @@ class DetailReader:
     def read(self, position: int, applies_fixes: bool = False) -> Detail:
         number, at = self._table.locate(position)
         _, before, accepted = self._table.pages[number]
-        job, saved = self._plan.files[before.file], copy(self._parsed(number)[at])
+        saved = copy(self._parsed(number)[at])
         saved.number, saved.line = saved.number + before.row, saved.line and saved.line + before.line
+        hidden = {rule for row, rule in accepted if row == at}
+        return self._detail(before.file, saved, hidden, applies_fixes)
 
-        row = copy(saved)
+    def read_first(self) -> Detail | None:
+        """Read the first row from its file, so that it can be shown before the check has written a page."""
+        source = self._plan.files[0].source
+        rows = (row for chunk in islice(source.cut(), 1) for row in source.parse(chunk)[0])
+        return next((self._detail(0, row, set(), False) for row in rows), None)
+
+    def _detail(self, file: int, saved: Row, hidden: set[str], applies_fixes: bool) -> Detail:
+        job, row = self._plan.files[file], copy(saved)
         checked, findings = check_alone(row, replace(job, fixes=fixes_for(False)) if applies_fixes else job)
         findings = [
             each
-            for each in (*findings, *self._table.late.get((before.file, row.number), ()))
+            for each in (*findings, *self._table.late.get((file, row.number), ()))
             if self._plan.settings.lists(each.severity)
-            and (at, each.rule) not in accepted
+            and each.rule not in hidden
             and not is_about_file(self._rules[each.rule], each.severity)
         ]
         findings.sort(key=lambda each: SEVERITIES.index(each.severity))
