@@ -164,3 +164,11 @@ def test_padding_on_the_left_is_no_doubled_token(lint):
     row = labelled("<|im_end|>" * 3 + ASKED + HEADER, ANSWER)
     row["attention_mask"] = [0] * 3 + [1] * (len(row["labels"]) - 3)
     assert lint([row], "-m", INSTRUCT).found == []
+
+
+def test_stored_labels_that_prepare_passed_on_are_still_checked(tokcheck):
+    ids = auto_tokenizer(INSTRUCT).apply_chat_template(chat("Ping?", "Pong.")["messages"])["input_ids"]
+    write("a.jsonl", [{"input_ids": ids, "labels": [-100] * 4 + ids[4:]}])
+    assert tokcheck("prepare", "a.jsonl", "-m", INSTRUCT, "-o", "out").status == 0
+    found = tokcheck("lint", "out", "-m", INSTRUCT, "--select", "labels", "--format", "json").found
+    assert found == [("labels/prompt-trained", 1)]

@@ -193,3 +193,8 @@ def test_init_with_columns_that_only_some_files_have(tokcheck):
     assert tokcheck("init", "--prompt", "q", "--answer", "a", "-m", INSTRUCT).status == 0
     linted = tokcheck("lint", "--format", "json")
     assert (linted.status, linted.json["summary"]["encoded_rows"]) == (0, 2)
+
+
+def test_a_family_of_only_essential_rules_can_be_selected(lint):
+    flags = "-m", INSTRUCT, "--select", "cost", "--price-per-million", 1e6, "--budget", 2
+    assert lint([chat("Ping?", "Pong.")], *flags).found == [("cost/over-budget", None)]

@@ -44,7 +44,9 @@ class JobCheck(NamedTuple):
 def require_a_rule(plan: Plan) -> None:
     selected = plan.context.settings.select
     # An essential rule runs unasked, so it counts only when it was selected.
-    rules = [rule for rule in plan.rules.values() if not rule.essential or rule.id in selected]
+    rules = [
+        rule for rule in plan.rules.values() if not rule.essential or {rule.id, rule.family} & {*selected}
+    ]
     if not any(is_selected(rule, job.context.settings) for job in plan.checked for rule in rules):
         raise TokcheckError("`select` and `ignore` leave no rule to run, so nothing would be checked.")
 

@@ -30,6 +30,8 @@ class PreparedFolder:
     classes: tuple[str, ...] = ()
     # --max-repeats wrote some of its rows more than once.
     has_repeats: bool = False
+    # The rows that `prepare` tokenized still have their text. Any others came with their ids.
+    keeps_text: bool = False
     # The flags that chose its tokenizer and template.
     flags: str = ""
     # A folder can hold several sources, and only the first speaks for it.
@@ -57,6 +59,8 @@ class PreparedFolder:
             or (settings.get("answer") if settings.get("task") == "rl" else None),
             classes=tuple(manifest.classes),
             has_repeats=manifest.ledger.repeats > 0,
+            keeps_text=settings.get("columns") == "both"
+            and settings.get("target") in ("trl", "transformers"),
             flags=" ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items()),
         )
 

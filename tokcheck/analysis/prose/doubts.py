@@ -59,7 +59,7 @@ def why_row_is_doubted(example: Example, cells: list[Cell], subject: str) -> str
     if mentions(subject, said):
         return "the row may be about it"
     if linear_test(_TAGS)(utf8(said)) or _has_tags(example.fields, cells):
-        return "the row has a tag for each word"
+        return "the row may have a tag for each word"
     if any(type(value) is int and _PLACE_KEY.search(key) for key, value in cells):
         return "another column has positions in the text"
     return "the answer may be a count of the text" if _answer_is_a_count(example.fields) else None

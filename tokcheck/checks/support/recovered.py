@@ -72,10 +72,11 @@ def _text_of(row: Row, side: Example, batch: Batch) -> tuple[str, list[Span]]:
     if isinstance(side, Completion):
         text = side.prompt + side.completion
         return text, [(len(side.prompt), len(text))]
-    # What `prepare` tokenized, it has checked as a conversation.
-    if isinstance(side, Tokenized) and model and model.config.kind == "causal" and not batch.context.prepared:
+    if isinstance(side, Tokenized) and model and model.config.kind == "causal":
+        # What `prepare` tokenized, it has checked as a conversation.
+        is_checked = (prepared := batch.context.prepared) and (side.originals or not prepared.keeps_text)
         is_packed = any(key in (row.record or {}) for key in PACKING_COLUMNS)
-        if not is_packed and 0 < max(side.ids, default=0) < model.vocabulary_size:
+        if not (is_checked or is_packed) and 0 < max(side.ids, default=0) < model.vocabulary_size:
             return _decoded(side, model)
     return "", []
 

@@ -2,7 +2,6 @@
 
 OTHER_TOKENS = "the job's tokenizer differs from the one used here"
 OTHER_TEXT = "the job renders different text from what is counted here"
-OTHER_LOSS = "the job puts loss on different tokens from those counted here"
 REMOTE_CODE = "the job may run the model's own code, which tokcheck runs only with --trust-remote-code"
 FIXED_STEPS = "the job runs for that many steps, but the cost shown is for whole epochs"
 FEWER_ROWS = "the job may use different or fewer rows, but tokcheck checks and prices them all"
