@@ -102,7 +102,9 @@ class Browser(Screen[None]):
     def compose(self) -> ComposeResult:
         yield Static(id="status")
         yield Container(self.rows, self.row)
-        yield Footer(compact=True)
+        footer = Footer()
+        footer.compact = True  # Or the keys would not fit in 80 columns.
+        yield footer
 
     def on_mount(self) -> None:
         self.rows.focus()
