@@ -12,6 +12,7 @@ from helpers import (
     BERT,
     GPT2,
     INSTRUCT,
+    T5,
     assistant,
     auto_tokenizer,
     call,
@@ -322,3 +323,9 @@ def test_arrows_nulls_do_not_reach_the_arguments_of_any_providers_calls(prepare)
 def test_a_named_object_outside_the_turns_is_no_call(lint):
     rows = [chat(key, "So.", generator={"name": "a", "parameters": {key: 1}}) for key in ("top_p", "top_k")]
     assert lint(parquet(rows), name="a.parquet").found == []
+
+
+def test_a_folder_for_an_encoder_decoder_has_valid_labels_without_its_model(tokcheck):
+    write("a.jsonl", [{"prompt": "Say it in French: the owl.", "completion": "Le hibou."}])
+    assert tokcheck("prepare", "a.jsonl", "-m", T5, "-o", "out").status == 0
+    assert tokcheck("lint", "out", "--select", "labels", "--format", "json").found == []

@@ -5,7 +5,17 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import GPT2, INSTRUCT, TRL_TEMPLATES, chat, in_process_of_its_own, manual_texts, text_rows, write
+from helpers import (
+    GPT2,
+    INSTRUCT,
+    TRL_TEMPLATES,
+    chat,
+    in_process_of_its_own,
+    manual_texts,
+    many_rows_for,
+    text_rows,
+    write,
+)
 from PIL import Image
 from savers import content, parquet
 
@@ -177,3 +187,10 @@ def test_other_processes_find_the_entries(tokcheck, monkeypatch, tmp_path):
         out = in_process_of_its_own("lint", "data.jsonl", *FLAGS[:4], "--cache", "-j", jobs).stdout
         seen.append((out, [each.read_bytes() for each in entries()]))
     assert (seen[0] == seen[1] == seen[2], len(seen[0][1]) > 2) == (True, True)
+
+
+@pytest.mark.parametrize("task", ["classification", "tagging", "embedding", "rl"])
+def test_every_task_is_cached(cached, monkeypatch, task):
+    monkeypatch.setattr(result_cache, "LEAST_INPUT_BYTES", 0)
+    write("data.jsonl", many_rows_for(task)[:600])
+    assert (cached("--task", task) > 1, cached("--task", task) <= 1) == (True, True)

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import INSTRUCT, chat, write
+from helpers import BERT, INSTRUCT, chat, write
 from hostile import SECRET
 from savers import content
 
@@ -117,3 +117,20 @@ def test_a_report_beside_the_data_is_not_taken_for_data(tokcheck, flags):
     tokcheck("lint", "d", *flags, "-o", "d/report.csv" if "csv" in flags else "d/report.txt")
     report = tokcheck("lint", "d", "--format", "json").json
     assert ([each["path"] for each in report["files"]], report["summary"]["warnings"]) == (["d/a.jsonl"], 1)
+
+
+def test_the_command_of_a_hint_reaches_a_file_that_lint_discovered_and_keeps_eval(tokcheck):
+    write("tokcheck.toml", 'paths = ["a.jsonl"]\ndiscover = ["."]\n')
+    write("a.jsonl", COPIES[:1]), write("b.jsonl", [*STYLE, chat("Who wrote it?", "Ann.")])
+    flags = "--eval", write("held/out.jsonl", [chat("Who wrote it?", "Bo.")])
+    command = re.search(r"`tokcheck (fix --unsafe .*)` fixes this", tokcheck("lint", *flags).out)[1]
+    tokcheck(*shlex.split(command))
+    assert tokcheck("lint", *flags, "--format", "json").found == []
+
+
+def test_a_date_is_not_suggested_as_the_label(tokcheck):
+    rows = [
+        {"Opened": f"2025-07-0{n % 3 + 1}", "Note": f"Order {n} came late again.", "Team": "ab"[n % 2]}
+        for n in range(20)
+    ]
+    assert "--text Note --label Team" in tokcheck("lint", write("a.jsonl", rows), "-m", BERT).out

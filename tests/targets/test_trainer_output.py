@@ -179,3 +179,24 @@ def test_python_prepares_from_a_config():
     assert (len(dataset), dataset.column_names) == (6, ["input_ids", "attention_mask", "labels"])
     with pytest.raises(library.TokcheckError, match="needs a file"):
         library.prepare(ROWS, model=INSTRUCT, target="mlx")
+
+
+def test_axolotls_lines_carry_a_template_that_was_given_and_the_gate_needs_it(tokcheck):
+    flags = "--target", "axolotl", "--chat-template", TRL_TEMPLATES / "qwen2_5.jinja"
+    job = printed_config(tokcheck("prepare", write("a.jsonl", ROWS), *MODEL, *flags, "-o", "out"))
+    assert (job["chat_template"], job["chat_template_jinja"]) == ("jinja", "out/chat_template.jinja")
+    assert tokcheck("lint", "--from-config", write("job.yaml", json.dumps(job))).status == 0
+    del job["chat_template"], job["chat_template_jinja"]
+    gate = tokcheck("lint", "--from-config", write("job.yaml", json.dumps(job)), "--format", "json")
+    assert (gate.status, gate.found) == (1, [("tokenizer/ids-mismatch", None)])
+
+
+def test_sharegpt_tool_calls_are_sent_to_prepare_and_not_to_a_mapping_of_roles(tokcheck):
+    turns = [
+        {"from": "human", "value": "Tide?"},
+        {"from": "function_call", "value": '{"name": "a", "arguments": {}}'},
+    ]
+    entry = {"path": str(write("a.jsonl", [{"conversations": turns}])), "type": "chat_template"}
+    job = {"base_model": INSTRUCT, "datasets": [entry | {"field_messages": "conversations"}]}
+    report = tokcheck("lint", "--from-config", write("job.yaml", json.dumps(job))).out
+    assert ("converts function_call turns" in report, "message_property_mappings" in report) == (True, False)

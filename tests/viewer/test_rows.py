@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 
 import pytest
@@ -76,7 +77,7 @@ def test_a_prepared_folder_is_filtered_by_source_and_split(session, tokcheck):
         )
     flags = "-m", INSTRUCT, "--test-size", 5, "--columns", "tokens"
     assert tokcheck("prepare", "a.jsonl", "b.jsonl", *flags, "-o", "out").status == 0
-    viewed = session("out", "-m", INSTRUCT)
+    viewed = session("out")
     counts = viewed.table.facet_counts()
     assert [counts[Facet("split", each)] for each in ("train", "test")] == [15, 5]
     assert len(numbers(viewed, source="b.jsonl")) == 8
@@ -112,11 +113,32 @@ def test_the_baseline_and_the_least_severity_hide_findings(session, tokcheck):
     assert [len(viewed.details.read(at).findings) for at in range(5)] == [0, 0, 0, 1, 0]
 
 
-def test_an_excerpt_that_occurs_twice_is_not_placed_by_guessing(session):
+def marked(text):
+    """Each line that has carets under it, with the marked part in brackets."""
+    found = re.findall(r"(?m)^(.{4}│.*)\n( +)(\^+)$", text)
+    return [
+        f"{line[5 : len(gap)]}[{line[len(gap) :][: len(own)]}]{line[len(gap + own) :]}"
+        for line, gap, own in found
+    ]
+
+
+def test_a_finding_is_marked_in_its_own_field_whatever_the_tokenizer_does_to_the_text(session):
+    write(
+        "a.jsonl",
+        [{"sentence1": "We like Paris ", "sentence2": "We like Paris and  Zürich a lot.", "label": "x"}],
+    )
+    text = page_text(session("a.jsonl", "-m", BERT), 0)
+    assert marked(text) == [
+        "[CLS] we like paris[SEP] we like paris and[ ]zurich a lot.[SEP]",
+    ]
+
+
+def test_equal_turns_each_get_their_own_mark(session):
     text = page_text(
         session(write("a.jsonl", [chat(*["Well?", "I think that it\xa0is so."] * 2)]), "-m", INSTRUCT), 0
     )
-    assert text.partition("As the model sees it")[0].count("warning whitespace/unusual-space") == 2
+    assert marked(text) == ["I think that it[<U+00A0>]is so.<|im_end|>"] * 2
+    assert re.findall(r"space (messages\[\d\])", text) == ["messages[1]", "messages[3]"]
 
 
 def test_a_very_long_row_shows_its_start_and_the_place_of_the_cut(session):

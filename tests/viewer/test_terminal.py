@@ -60,6 +60,16 @@ def test_it_sends_no_escape_of_a_row_and_leaves_nothing_behind(started, ending, 
     assert (list(Path("scratch").iterdir()), psutil.wait_procs(children, 10)[1]) == ([], [])
 
 
+def test_keys_that_come_at_once_reach_the_question_that_the_first_opens(started):
+    process, terminal = started(write("a.jsonl", [chat("Quails?", "Yes."), chat("Owls?", "No.")]))
+    read_until(terminal, b"Passed")
+    os.write(terminal, b"/quails\r")
+    assert b"1 of 2 rows" in read_until(terminal, b'"quails"')
+    os.write(terminal, b"q")
+    read_until(terminal, LEAVES_THE_SCREEN)
+    assert process.wait(60) == 0
+
+
 def test_a_missing_file_is_an_error_before_the_screen_opens(started):
     process, terminal = started("absent.jsonl")
     assert (b"\x1b[" in read_until(terminal, b"absent.jsonl"), process.wait(60)) == (False, 2)

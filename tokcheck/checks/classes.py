@@ -97,7 +97,7 @@ def _numbers_with_gaps(facts: DatasetFacts) -> Iterator[Violation]:
 @all_files.rule(
     "class/similar-labels",
     "warning",
-    hint="Spell the labels the same way, or let `tokcheck prepare` merge them into one class.",
+    hint="Spell the labels the same way. `tokcheck prepare` merges them into one class.",
     failing=_reviews("good", "bad", "Good "),
     passing=_reviews("good", "bad", "good"),
     tasks=_LABELLED,

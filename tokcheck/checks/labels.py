@@ -31,8 +31,10 @@ def invalid(batch: Batch) -> Iterator[Violation]:
     token after next. For an encoder-decoder model, labels may have any length.
     """
     model = batch.context.model
+    # With no model named, a prepared folder's labels may be a decoder's, and so of any length.
+    kind = model.config.kind if model else "encoder-decoder" if batch.context.prepared else "causal"
     for row, example in batch.tokenized:
-        if found := _invalid(example, model.config.kind if model else "causal"):
+        if found := _invalid(example, kind):
             yield Violation(found[1], row, (found[0],))
 
 

@@ -150,7 +150,8 @@ def _advice_on_tools(model: Model) -> str | None:
     trl, shipped = find_spec("trl"), f"chat_templates/{name}.jinja"
     if trl and trl.origin and (file := Path(trl.origin).parent / shipped).is_file():
         return f"{lacks} Use TRL's {name}, which does and has the same markers: add --chat-template {file}"
-    return f"{lacks} Choose one that does with --chat-template, such as {shipped} in the trl package."
+    fetch = "`pip install --no-deps --target templates trl`"
+    return f"{lacks} TRL's {name} does: run {fetch}, then add --chat-template templates/trl/{shipped}"
 
 
 @tokens.rule(

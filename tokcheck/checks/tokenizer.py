@@ -142,9 +142,11 @@ def _prepared_otherwise(context: FileContext) -> Literal["tokenizer", "chat temp
 def _by_manifest(file: FileFacts) -> Iterator[Violation]:
     prepared, model = file.context.prepared, file.context.model
     if prepared and model and prepared.is_first and (other := _prepared_otherwise(file.context)):
+        # A flag would only quieten the gate, since the trainer reads its own config.
+        how = "make the trainer's config agree with" if file.context.dataset else "train as it was prepared:"
         yield Violation(
-            f"It was prepared for {prepared.model}, with another {other} than {model.name} uses in this run",
-            hint=f"Prepare it again for this model, or train as it was prepared: {prepared.flags}",
+            f"The data was prepared for {prepared.model}, with a different {other} from this run's",
+            hint=f"Prepare it again for this model, or {how} {prepared.flags}",
         )
 
 

@@ -59,7 +59,10 @@ def lint(from_config: Path | None, output: Path | None, write_baseline: str | No
     paths, configuration, inputs = with_job(flags, from_config)
     with TerminalObserver() as observer:
         outcome = lint(paths, configuration, observer, inputs, bool(write_baseline))
-    return deliver(replace(outcome, arguments=None if from_config else same_arguments(flags)), output)
+    # `fix` and `prepare` do not search for new data, so they have to be given what `lint` found.
+    found = list(dict.fromkeys(each.source.named_by or each.source.path for each in outcome.files))
+    named = flags["paths"] or (found if set(found) - set(paths) else [])
+    return deliver(replace(outcome, arguments=None if from_config else same_arguments(named, flags)), output)
 
 
 @command(
@@ -81,7 +84,8 @@ def fix(diff: bool, unsafe: bool, **flags: Any) -> int:
     from tokcheck.cli.output import deliver
     from tokcheck.commands.fix import fix
 
-    return deliver(execute(fix, flags, fixes_for(unsafe), diff))
+    outcome = execute(fix, flags, fixes_for(unsafe), diff)
+    return deliver(replace(outcome, arguments=same_arguments(flags["paths"], flags)))
 
 
 @command(

@@ -47,7 +47,7 @@ def view(from_config: Path | None, **flags: Any) -> None:
       tokcheck view data.jsonl -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        place = shlex.quote(f"{next((each for each in flags['paths'] if each != '-'), 'data.jsonl')}:1")
+        place = shlex.quote(f"{next(filter(os.path.isfile, flags['paths']), 'FILE')}:1")
         raise TokcheckError(
             "`view` needs a terminal for its input and output. "
             f"To print one row, run `tokcheck show {place}`. For all findings, run `tokcheck lint`."

@@ -1,6 +1,6 @@
 """Commands share these steps: configure, preload the model, run, and print a report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
@@ -46,9 +46,11 @@ def located(flags: Flags) -> tuple[list[str], Configuration]:
     return configuration.paths_or(list(flags["paths"])), configuration
 
 
-def same_arguments(flags: Flags) -> tuple[str, ...]:
-    """Write out the paths and the flags that decide how the data is read and checked."""
-    words = [f"./{path}" if path.startswith("-") and path != "-" else path for path in flags["paths"]]
+def same_arguments(paths: Sequence[str], flags: Flags) -> tuple[str, ...] | None:
+    """Write out the paths and the flags that decide how the data is read and checked. A pipe has none."""
+    if "-" in paths:
+        return None
+    words = [f"./{path}" if path.startswith("-") else path for path in paths]
     for name, option in OPTIONS.items():
         value = None if name == "paths" else flags.get(name)
         flag = option.short or f"--{name.replace('_', '-')}"

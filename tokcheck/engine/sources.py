@@ -40,6 +40,8 @@ class OpenOptions:
     discovers: bool = False
     # The splits of a JSON file are one source.
     keeps_files_whole: bool = False
+    # Where no model is named, a prepared folder is read with the one that it was prepared for.
+    takes_prepared_model: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,7 @@ def open_sources(
         if options.discovers and configuration.lists_the_paths:
             checked += discover(inputs, configuration.settings_for(Path("data")), checked)
         if not options.rewrites:  # Otherwise the target says where the rows go next.
-            checked = [
-                (
-                    source,
-                    options.adjust(at_its_service(source.prepared, settings))
-                    if source.prepared
-                    else settings,
-                )
-                for source, settings in checked
-            ]
+            checked = [(source, _as_prepared(source, settings, options)) for source, settings in checked]
         opened = Opened(
             _in_splits(_as_one_run([(*each, None) for each in checked]), paths),
             [(*each, None) for each in held_out],
@@ -111,6 +105,16 @@ def open_sources(
     return replace(
         opened, checked=list(map(_sparing, opened.checked)), held_out=list(map(_sparing, opened.held_out))
     )
+
+
+def _as_prepared(source: Source, settings: FileSettings, options: OpenOptions) -> FileSettings:
+    """Take from a prepared folder's manifest the settings that this command does not need to be given."""
+    if not source.prepared:
+        return settings
+    settings = at_its_service(source.prepared, settings)
+    if options.takes_prepared_model and not (settings.model or settings.tokenizer):
+        settings = msgspec.structs.replace(settings, **dict(source.prepared.tokenizer_settings))
+    return options.adjust(settings)
 
 
 def _sparing(opened: OpenSource) -> OpenSource:

@@ -32,8 +32,8 @@ class PreparedFolder:
     has_repeats: bool = False
     # The rows that `prepare` tokenized still have their text. Any others came with their ids.
     keeps_text: bool = False
-    # The flags that chose its tokenizer and template.
-    flags: str = ""
+    # The settings that chose its tokenizer and template, with their values.
+    tokenizer_settings: tuple[tuple[str, str], ...] = ()
     # A folder can hold several sources, and only the first speaks for it.
     is_first: bool = True
 
@@ -45,9 +45,6 @@ class PreparedFolder:
             return PreparedFolder((f"{MANIFEST} cannot be used: {error}",))
         settings = manifest.settings
         layers = (settings | each.settings for each in manifest.inputs)
-        named = {
-            name.replace("_", "-"): str(settings[name]) for name in _TOKENIZER_SETTINGS if settings.get(name)
-        }
         return PreparedFolder(
             changes=tuple(changes_in(folder, manifest)),
             model=manifest.model,
@@ -61,7 +58,16 @@ class PreparedFolder:
             has_repeats=manifest.ledger.repeats > 0,
             keeps_text=settings.get("columns") == "both"
             and settings.get("target") in ("trl", "transformers"),
-            flags=" ".join(f"--{name} {shlex.quote(value)}" for name, value in named.items()),
+            tokenizer_settings=tuple(
+                (name, str(settings[name])) for name in _TOKENIZER_SETTINGS if settings.get(name)
+            ),
+        )
+
+    @property
+    def flags(self) -> str:
+        """Write out the flags that chose its tokenizer and template."""
+        return " ".join(
+            f"--{name.replace('_', '-')} {shlex.quote(value)}" for name, value in self.tokenizer_settings
         )
 
     @property

@@ -1,16 +1,13 @@
 """Decide what the first screen leaves out, and sum up the safe style fixes in one line."""
 
-import shlex
 from collections import Counter
 
-from tokcheck.analysis.secrets import secrets_masked
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed
-from tokcheck.report.groups import STYLE, Group, can_fix_in_place, group_findings
+from tokcheck.report.groups import STYLE, Group, can_fix_in_place, fixing_command, group_findings
 
 _FRAGMENTED_TERM = "vocab/fragmented-term"
-_LONGEST_COMMAND = 160
 
 
 def is_asked_for(rule: str, outcome: Outcome) -> bool:
@@ -45,7 +42,9 @@ def divided(outcome: Outcome, keeps_terms: bool = False) -> tuple[list[Group], l
 
 def _is_folded(group: Group, outcome: Outcome) -> bool:
     """Tell whether a group goes into the line of style fixes. `fix` and `prepare` have applied theirs."""
-    has_safe_fix = any(each.fix == "safe" for each in group.findings) and not outcome.written
+    # A warning with no safe fix needs a person, so it must not be lost among those that have one.
+    enough = all if group.severity == "warning" else any
+    has_safe_fix = enough(each.fix == "safe" for each in group.findings) and not outcome.written
     return group.is_style and has_safe_fix and not is_asked_for(group.rule, outcome)
 
 
@@ -56,22 +55,8 @@ def style_summary(groups: list[Group], outcome: Outcome) -> str:
         totals[group.severity] += group.total
         topics[next(topic for start, topic in STYLE.items() if group.rule.startswith(start))] += group.total
     counts = " and ".join(count(totals[each], each) for each in SEVERITIES if totals[each])
+    command = fixing_command(outcome, can_fix_in_place(outcome) and not outcome.fixed)
     *others, last = (topic for topic, _ in topics.most_common())
-    return f"{counts} about {f'{listed(others)} and ' * bool(others)}{last}. {_remedy(outcome)}"
-
-
-def _remedy(outcome: Outcome) -> str:
-    """Give the command that applies the safe fixes, ready to paste where it is short enough."""
-    in_place = can_fix_in_place(outcome) and not outcome.fixed
-    name, output = ("fix", ()) if in_place else ("prepare", ("-o", "prepared"))
-    command = shlex.join(("tokcheck", name, *(outcome.arguments or ()), *output))
-    # A URL may carry a password or a signature.
-    is_private = "://" in command or secrets_masked(command) != command
-    if (
-        outcome.arguments is None
-        or is_private
-        or len(command) > _LONGEST_COMMAND
-        or not command.isprintable()
-    ):
-        return f"`tokcheck {name}` with the same settings applies the safe fixes."
-    return f"`{command}` applies the safe fixes."
+    return (
+        f"{counts} about {f'{listed(others)} and ' * bool(others)}{last}. {command} applies the safe fixes."
+    )

@@ -1,11 +1,13 @@
 """Group findings by rule, worst first, and lay out a single finding."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from rich.cells import cell_len
 
+from tokcheck.analysis.secrets import secrets_masked
 from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES, Finding, Safety, Severity
 from tokcheck.core.rule import Rule
@@ -15,6 +17,7 @@ from tokcheck.io.writers.inplace.patches import why_not_in_place
 from tokcheck.report.lines import SEVERITY_STYLES, Line, Prose
 from tokcheck.report.visible import clip
 
+_LONGEST_COMMAND = 160
 # The rules about typography, by how their ids begin, and what each is about.
 STYLE = {
     "whitespace/": "spaces",
@@ -81,9 +84,24 @@ def _remedy(rule: Rule[Any], fix: Safety, is_mixed: bool, outcome: Outcome) -> s
     in_place = not is_left and can_fix_in_place(outcome)
     if rule.drops_row and not in_place:
         return "`tokcheck prepare` leaves these rows out."
-    command = f"`tokcheck {'fix' if in_place else 'prepare'}{' --unsafe' * is_unsafe}`"
     scope = " where that is safe" * (is_mixed and not is_unsafe)
-    return f"{command}{' with this model' * bool(rule.needs)} fixes this{scope}."
+    return f"{fixing_command(outcome, in_place, is_unsafe)} fixes this{scope}."
+
+
+def fixing_command(outcome: Outcome, in_place: bool, is_unsafe: bool = False) -> str:
+    """Name the command that applies fixes to the same data, ready to paste where it is short enough."""
+    name = f"tokcheck {'fix' if in_place else 'prepare'}{' --unsafe' * is_unsafe}"
+    command = f"{name} {shlex.join(outcome.arguments or ())}".rstrip() + " -o prepared" * (not in_place)
+    # A URL may carry a password or a signature.
+    is_private = "://" in command or secrets_masked(command) != command
+    if (
+        outcome.arguments is None
+        or is_private
+        or len(command) > _LONGEST_COMMAND
+        or not command.isprintable()
+    ):
+        return f"`{name}` with the same paths and settings"
+    return f"`{command}`"
 
 
 def can_fix_in_place(outcome: Outcome) -> bool:

@@ -65,6 +65,7 @@ SCORES = ("score", "similarity_score", "similarity", "relatedness_score")
 _MAY_BE_LABELS = ("target", "y", "category", "topic", "answer", "rating", "stars", "type", *SCORES, "tags")
 _ENDS_AS_A_LABEL = regex(r"(?:label|class|sentiment|intent|emotion|category)\Z")
 _LONGEST_LABEL = 80
+_DATE = regex(r"\d{4}-\d\d-\d\d|\d{1,2}[./]\d{1,2}[./]\d{2,4}\b")
 _LISTED_NUMBERS = regex(r"\d+(?:\s*[,;|]\s*\d+)*")
 # A trainer would hand these to the model, so a source column of such a name has to take another.
 MODEL_INPUTS = ("label", "labels", "label_ids", "attention_mask", "token_type_ids", "position_ids")
@@ -263,6 +264,7 @@ def likely_flags(sample: FileSample) -> str | None:
     texts = text_columns(sample)
     text = max(texts, key=lambda key: sum(len(str(each)) for each in sample.values(key)), default=None)
     others = [key for key in sample.others([text or ""]) if len(set(map(str, sample.values(key)))) > 1]
+    others = [key for key in others if not mostly(sample.values(key), lambda each: _DATE.match(str(each)))]
     numbers = (
         key for key in others if mostly(sample.values(key), lambda each: _LISTED_NUMBERS.fullmatch(str(each)))
     )

@@ -29,6 +29,7 @@ from tokcheck.viewer.widgets import RowList, TextPane
 
 # From this many columns, the list stands beside the row and not above it.
 _WIDE = 120
+_MOST_WORDS = 30
 _TICK_SECONDS, _SEARCH_SECONDS = 0.1, 0.07
 _ORDERS: tuple[Order, ...] = ("file", "longest", "shortest")
 _KEYS = {
@@ -73,7 +74,8 @@ class Browser(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "finding(1)", "Next"),
         Binding("p,N", "finding(-1)", show=False),
-        Binding("slash", "search", "Search"),
+        # With priority, a question opens before the next key is read, however fast that comes.
+        Binding("slash", "search", "Search", priority=True),
         Binding("f", "filter", "Filter"),
         Binding("s", "sort", "Sort"),
         Binding("h", "histogram", "Lengths"),
@@ -81,8 +83,8 @@ class Browser(Screen[None]):
         Binding("r", "report", "Report"),
         Binding("question_mark", "help", "Help"),
         Binding("q", "app.quit", "Quit"),
-        Binding("l", "lengths", show=False),
-        Binding("g", "go", show=False),
+        Binding("l", "lengths", show=False, priority=True),
+        Binding("g", "go", show=False, priority=True),
         Binding("i", "ids", show=False),
         Binding("escape", "clear", show=False),
     ]
@@ -168,9 +170,9 @@ class Browser(Screen[None]):
             lambda: None if position is None else self._session.details.read(position, self._applies_fixes)
         )
         if not keeps_place:
-            needle = self.filters.search.casefold()
+            sought = self._visible_part(self.row.lines).casefold()
             hits = [
-                at for at, text in enumerate(self.row.lines) if needle and needle in text.plain.casefold()
+                at for at, text in enumerate(self.row.lines) if sought and sought in text.plain.casefold()
             ]
             is_sought = seeks_finding or self.filters.rule or self.filters.severity
             findings = self.row.finding_lines() if is_sought else []
@@ -191,9 +193,21 @@ class Browser(Screen[None]):
             none = "No row meets the filters. Esc clears them." if len(self._table) else "There are no rows."
             return fitted([Prose([("Reading the rows..." if is_busy else none, "dim")])], width)
         lines = list(self._page.lines(width, self._with_ids))
-        for text in lines if self.filters.search else ():
-            text.highlight_words([self.filters.search], "black on yellow", case_sensitive=False)
+        sought = self._visible_part(lines)
+        for text in lines if sought else ():
+            text.highlight_words([sought], "black on yellow", case_sensitive=False)
         return lines
+
+    def _visible_part(self, lines: list[Text]) -> str:
+        """Give the searched text or, if a line break falls inside it, its longest part on one line."""
+        words, shown = (
+            self.filters.search.split(" ")[:_MOST_WORDS],
+            "\n".join(each.plain for each in lines).casefold(),
+        )
+        parts = (
+            " ".join(part) for size in range(len(words), 0, -1) for part in (words[:size], words[-size:])
+        )
+        return next((part for part in parts if part.casefold() in shown), "")
 
     def _apply(self, filters: Filters | None) -> None:
         if filters is not None:
@@ -222,13 +236,13 @@ class Browser(Screen[None]):
             so_far = " so far" * self._session.is_checking
             self._say(f"No {'later' if step > 0 else 'earlier'} row has a finding{so_far}.")
 
-    def action_search(self) -> None:
+    async def action_search(self) -> None:
         def searched(text: str | None) -> None:
             self._apply(None if text is None else replace(self.filters, search=text))
 
-        self.app.push_screen(Question("Search for", self.filters.search), searched)
+        await self.app.push_screen(Question("Search for", self.filters.search), searched)
 
-    def action_lengths(self) -> None:
+    async def action_lengths(self) -> None:
         def answered(text: str | None) -> None:
             lengths = parse_lengths(text or "")
             if text and not lengths:
@@ -236,9 +250,9 @@ class Browser(Screen[None]):
             elif text is not None:
                 self._apply(replace(self.filters, lengths=lengths))
 
-        self.app.push_screen(Question("Length in tokens, such as 100-500 or >1024"), answered)
+        await self.app.push_screen(Question("Length in tokens, such as 100-500 or >1024"), answered)
 
-    def action_go(self) -> None:
+    async def action_go(self) -> None:
         def answered(text: str | None) -> None:
             digits = (text or "").replace(",", "").strip()
             number = int(digits) if digits.isdecimal() and len(digits) < 19 else 0
@@ -250,7 +264,7 @@ class Browser(Screen[None]):
             elif text:
                 self._say("This file has no such row" + " so far" * self._session.is_checking + ".")
 
-        self.app.push_screen(Question("Go to row"), answered)
+        await self.app.push_screen(Question("Go to row"), answered)
 
     def action_filter(self) -> None:
         self._offer("Filter", list(filter_choices(self._table, self.filters, self._limit)))

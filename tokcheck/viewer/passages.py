@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from tokcheck.batch.context import FileContext
-from tokcheck.core.finding import Excerpt, Finding
+from tokcheck.core.finding import Finding
 from tokcheck.core.row import Ids, Span
 from tokcheck.core.wording import count
 from tokcheck.model.tokenizers.pieces import token_texts
@@ -59,7 +60,7 @@ class Passage:
     lead: str = ""
     marks: list[Mark] = field(default_factory=list)
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "".join(piece.text for piece in self.pieces)
 
@@ -93,19 +94,6 @@ def text_pieces(text: str) -> list[Piece]:
 
 def _gap(size: int, noun: str) -> list[Piece]:
     return [Piece(f"{count(size, noun)} not shown", "gap")] if size > 0 else []
-
-
-def find_excerpt(passage: Passage, excerpt: Excerpt) -> Span | None:
-    """Find an excerpt's culprit. Where it could be in several places, none is better than a wrong one."""
-    before, after = excerpt.before.removeprefix("..."), excerpt.after.removesuffix("...")
-    culprit = excerpt.culprit if excerpt.after else excerpt.culprit.removesuffix("...") or excerpt.culprit
-    text, needle = passage.lead + passage.text, before + culprit + after
-    if needle not in text and needle.isascii():  # A tokenizer such as BERT's puts the text in lower case.
-        needle = needle.lower()
-    if not culprit or (at := text.find(needle)) < 0 or text.find(needle, at + 1) >= 0:
-        return None
-    start = at + len(before) - len(passage.lead)
-    return (start, start + len(culprit)) if start >= 0 else None
 
 
 def passage_lines(

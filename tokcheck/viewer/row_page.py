@@ -15,7 +15,8 @@ from tokcheck.report.groups import excerpt_lines, hunk_lines, rule_heading
 from tokcheck.report.lines import Line, Prose
 from tokcheck.report.tokens import caveats, sequence_facts, titled_sequences
 from tokcheck.viewer.fitting import FindingStart, column_width, fitted, side_by_side
-from tokcheck.viewer.passages import Mark, Passage, find_excerpt, passage_lines, text_pieces, token_pieces
+from tokcheck.viewer.passages import Passage, passage_lines, text_pieces, token_pieces
+from tokcheck.viewer.placing import place_findings
 
 _NARROWEST_COLUMN = 34
 _MOST_PASSAGES, _MOST_HUNKS, _LONGEST_NOTE = 60, 3, 5000
@@ -33,7 +34,8 @@ class RowPage:
         self.detail, self._context = detail, detail.job.context
         self._bands = list(islice(_bands(detail), _MOST_PASSAGES))
         passages = [passage for band in self._bands for passage in band]
-        self._unplaced = [each for each in detail.findings if not _place(each, passages)]
+        fields = detail.row.example.fields if detail.row.example else []
+        self._unplaced = place_findings(detail.findings, passages, fields)
 
     def lines(self, width: int, with_ids: bool) -> Iterator[Text]:
         yield from fitted(self._opening(width), width)
@@ -79,9 +81,7 @@ class RowPage:
         hunks = [
             each
             for each in self.detail.hunks
-            if finding.fix
-            and finding.rule in each.rules
-            and (each.field or "").startswith(finding.field or "")
+            if finding.fix and finding.rule in each.rules and _lies_in(each.field, finding.field)
         ]
         if not hunks or finding.severity == "error":
             yield Prose([f"{indent}  ", ("hint:", "green"), f" {finding.hint}"])
@@ -142,13 +142,5 @@ def _text_bands(row: Row) -> Iterator[Band]:
         yield passages[-sides:]
 
 
-def _place(finding: Finding, passages: list[Passage]) -> bool:
-    """Mark a finding in the passage that has its excerpt, and tell whether one clearly does."""
-    if finding.excerpt is None:
-        return False
-    found = [(each, span) for each in passages if (span := find_excerpt(each, finding.excerpt))]
-    if len(found) > 1:  # The two answers of a pair may be alike.
-        found = [pair for pair in found if (finding.field or "").lower().startswith(pair[0].title.lower())]
-    if len(found) == 1:
-        found[0][0].marks.append(Mark(*found[0][1], finding))
-    return len(found) == 1
+def _lies_in(field: str | None, outer: str | None) -> bool:
+    return not outer or f"{field}.".startswith((f"{outer}.", f"{outer}["))

@@ -57,6 +57,9 @@ class Question(ModalScreen[str]):
         field.border_title = self._title
         yield field
 
+    def on_mount(self) -> None:
+        self.set_focus(self.query_one(Input))
+
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value)
 

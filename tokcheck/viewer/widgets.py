@@ -1,5 +1,6 @@
 """The two panes draw only the lines that are on the screen, so their cost does not grow with the data."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import ClassVar
@@ -98,7 +99,7 @@ class RowList(Pane):
 
     def show(self, positions: Positions, keeps_row: bool) -> None:
         """List these rows. The cursor stays on its row if it `keeps_row` and that is among them."""
-        chosen, on_screen = self.chosen, self.cursor - self.scroll_offset.y
+        chosen, on_screen = self.chosen, max(0, min(self.cursor - self.scroll_offset.y, self.size.height - 2))
         same = np.flatnonzero(positions == (chosen if keeps_row else None))
         before, self.positions, self.cursor = self.cursor, positions, int(same[0]) if len(same) else 0
         self.virtual_size = Size(self.room, len(positions) + 1)
@@ -166,7 +167,7 @@ class RowList(Pane):
         preview: str,
         style: str = "",
     ) -> Text:
-        name = Text(visible(file), "dim")
+        name = Text(visible(_short_name(file)), "dim")
         name.truncate(_NAME_WIDTH, overflow="ellipsis", pad=True)
         number, size = Text(row), styled([tokens])
         number.align("right", max(3, len(f"{len(self._table):,}")))
@@ -181,3 +182,9 @@ class RowList(Pane):
         text = Text(cursor) + Text(" ").join(columns)
         text.stylize(style)
         return text
+
+
+def _short_name(file: str) -> str:
+    """Shorten a file's name to the parts that tell it from its neighbours."""
+    stem = file if len(file) <= _NAME_WIDTH else re.sub(r"-of-\d+|\.\w+$", "", file)
+    return stem if len(stem) <= _NAME_WIDTH else f"{stem[:6]}…{stem[7 - _NAME_WIDTH :]}"

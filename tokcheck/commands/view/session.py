@@ -78,7 +78,9 @@ def viewing(
 ) -> Iterator[Session[Summary]]:
     """Open the data as `lint` does, and start to check it. Leaving stops the check and removes the pages."""
     with (
-        planned(paths, configuration, observer, OpenOptions(discovers=True), inputs) as plan,
+        planned(
+            paths, configuration, observer, OpenOptions(discovers=True, takes_prepared_model=True), inputs
+        ) as plan,
         tempfile.TemporaryDirectory(prefix="tokcheck-") as folder,
     ):
         require_a_rule(plan)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tokcheck.core.settings.declared import FileSettings
+from tokcheck.core.settings.origins import origin_of
 from tokcheck.io.compression import inner_suffix
 from tokcheck.io.readers.detect import TEXT_SUFFIXES
 from tokcheck.io.readers.nested import nested_unit
@@ -37,6 +38,8 @@ def discover(inputs: Inputs, settings: FileSettings, listed: list[Configured]) -
 
 def looks_like_data(source: Source, known: Recognizer) -> bool:
     """Tell rows, even of no known format, from a document or some program's file."""
+    if origin_of(Path(source.stream.file)):  # `rejects` wrote it, to be repaired.
+        return False
     is_in_doubt = source.reader.format in ("json", "text") or inner_suffix(source.path) in TEXT_SUFFIXES
     return not is_in_doubt or _has_known_rows(source, known)
 

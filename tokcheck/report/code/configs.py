@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tokcheck.batch.context import FileContext
 from tokcheck.commands.outcome import Outcome, Written
+from tokcheck.core.layout import CHAT_TEMPLATE
 from tokcheck.io.sources.split_names import evaluation_splits
 from tokcheck.model.model import Model
 from tokcheck.report.code.parts import Code, call, dataset_arguments, literal, revision_argument
@@ -17,7 +18,10 @@ def _axolotl(written: Written, context: FileContext, limit: int | None) -> Itera
         "revision_of_model": settings.revision,
         "tokenizer_config": settings.tokenizer,
     }
-    yield from _keys(context, own)
+    yield from _keys(context, own, has_template_key=True)
+    if settings.chat_template and written.serving and written.folder:
+        yield "chat_template: jinja  # Axolotl saves this template with the tuned model."
+        yield f"chat_template_jinja: {literal(written.folder / CHAT_TEMPLATE)}"
     yield "datasets:  # With no type, Axolotl takes the ids and the labels as they are."
     yield f"  - path: {folder}"
     held_out = evaluation_splits(written.splits)
@@ -56,15 +60,19 @@ CONFIGS: dict[str, Callable[[Written, FileContext, int | None], Iterator[str]]] 
 }
 
 
-def _keys(context: FileContext, values: dict[str, str | None]) -> Iterator[str]:
+def _keys(
+    context: FileContext, values: dict[str, str | None], has_template_key: bool = False
+) -> Iterator[str]:
     """Write the keys that name the model. A config that was read has them already."""
     settings = context.settings
     if context.dataset:
         yield "# Put these in the place of the same keys of your config."
         return
     yield from (f"{key}: {literal(value)}" for key, value in values.items() if value)
-    if settings.chat_template or (settings.tokenizer and "tokenizer_config" not in values):
-        yield "# The model's folder must hold the tokenizer and the template that the rows were checked with."
+    if (settings.chat_template and not has_template_key) or (
+        settings.tokenizer and "tokenizer_config" not in values
+    ):
+        yield "# Name a folder that holds the model with the tokenizer and the template of these rows."
 
 
 def unsloth_code(outcome: Outcome, written: Written, model: Model) -> Code:

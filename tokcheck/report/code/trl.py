@@ -140,6 +140,7 @@ def _reward(outcome: Outcome) -> Iterator[str]:
         yield f"    return [-len({text}) / 1000 for each in completions]"
     else:
         key, *steps = (literal(each) if isinstance(each, str) else each for each in reading.reference_path)
+        yield "    # If a reference is a worked solution, as in GSM8K, compare only its final answer."
         yield f"    pairs = zip(completions, columns[{key}])"
         wanted = "wanted" + "".join(f"[{each}]" for each in steps)
         yield f"    return [float(str({wanted}) in {text}) for each, wanted in pairs]"

@@ -83,8 +83,9 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         )
         yield from ("# [[overrides]]", f"# paths = {_list([file.path])}")
         parts = ("prompt", "answer") if len(file.columns) > 1 else ("text",)
-        for part, name in zip(parts, likely_columns(file.columns) or file.columns, strict=False):
-            yield f"# {part} = {_toml(name)}"
+        names = likely_columns(file.columns) or (file.columns if len(file.columns) < 3 else ["COLUMN"] * 2)
+        yield from (f"# {part} = {_toml(name)}" for part, name in zip(parts, names, strict=False))
+        yield from ["# For a classifier, set text and label instead."] * (len(parts) > 1)
     if unmapped := [file.path for file in survey.files if file.is_unmapped]:
         yield from (
             "",
@@ -113,6 +114,9 @@ def init_lines(survey: Survey, config: Path, width: int) -> Iterator[Line]:
             texts[_FILES_SHOWN:] = [f"and {count(len(rest), 'more file')}"]
         yield from entry_lines([(label, texts)], width)
     yield from entry_lines([("Left out", [listed(survey.left_out, 4)])], width)
+    if survey.advice and not survey.settings.max_length:
+        limit = f"max-length = {survey.advice.max_length}, which suits these rows. Make it equal to your trainer's."
+        yield from entry_lines([("Limit", [limit])], width)
     to_do = ["name the model"] * (not survey.settings.model)
     to_do += ["map the columns"] * any(not file.shape for file in survey.files)
     then = f"In it, {' and '.join(to_do)}; then run" if to_do else "Now run"

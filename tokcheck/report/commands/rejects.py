@@ -34,8 +34,11 @@ def rejects_lines(repairs: Repairs, width: int) -> Iterator[Line]:
     leaks = " Keep its --eval, or the rows that contain held-out data will be trained on." * (
         "dataset/leakage" in repairs.by_rule
     )
-    again = f"run the same `tokcheck prepare` command again, with {repairs.folder} as one more path"
-    yield Prose([f"Fix or delete these rows. Then {again}.{leaks}"])
+    again = (
+        f"repeat your `tokcheck prepare` command with --overwrite, and with {repairs.folder} as one more path"
+    )
+    expect = "It will reject the original rows again, and keep the repaired ones."
+    yield Prose([f"Fix or delete these rows. Then {again}. {expect}{leaks}"])
 
 
 def rejects_json(repairs: Repairs) -> str:

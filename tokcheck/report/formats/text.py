@@ -4,7 +4,7 @@ import sys
 from collections.abc import Generator, Iterator
 
 from tokcheck.commands.outcome import Fixed, Outcome
-from tokcheck.core.wording import count, listed, place_in_run
+from tokcheck.core.wording import count, listed, place_in_run, quoted
 from tokcheck.report.code import loading_lines
 from tokcheck.report.folding import divided, is_asked_for, style_summary
 from tokcheck.report.groups import (
@@ -101,7 +101,10 @@ def _group_lines(group: Group, width: int) -> Iterator[Line]:
         place: Line = [", first at " if group.total > 1 else " at ", (location(first), "cyan")]
         # A message about the model speaks of its excerpt, for which there is no room.
         rest = [*place, f": {first.message}"] if first.path else [f": {group.summary.removesuffix('.')}"]
-        yield Prose([*heading, *rest])
+        # An excerpt that is all culprit, such as the text that a template adds, is what the message means.
+        quote = first.excerpt if first.path and not first.row else None
+        is_whole = quote and not (quote.before or quote.after)
+        yield Prose([*heading, *rest, f": {quoted(quote.culprit)}" if quote and is_whole else ""])
         return
 
     yield Prose([*heading, f": {group.summary.removesuffix('.')}"])

@@ -25,7 +25,7 @@ _OTHER_LOSS = {
     "completion": "the completion",
     "answers": "both answers of each pair",
     "task's own": "each word's first token",
-    "stored": "what the stored labels and masks leave",
+    "stored": "the tokens that the stored labels mark",
 }
 
 

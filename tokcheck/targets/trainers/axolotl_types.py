@@ -5,6 +5,7 @@ from functools import partial
 
 from tokcheck.core.example import ROLES
 from tokcheck.core.row import Row
+from tokcheck.core.settings.config import Values
 from tokcheck.formats.known.tokenized import ID_COLUMNS
 from tokcheck.formats.layout import TrainerColumns
 from tokcheck.formats.row_format import Spelling
@@ -45,7 +46,9 @@ def dataset_of_type(config: ConfigTable, entry: ConfigTable, default: str) -> Tr
             _NAME, problem=Misreading("type", f"Axolotl refuses `type: {kind}`", hint), format="own"
         )
     if not kind:
-        return TrainerDataset(_NAME, looks_up=() if method else ID_COLUMNS)
+        # No template renders these rows, but the config's is saved with the model, and must be theirs.
+        settings = _jinja_settings(config) if not method else {}
+        return TrainerDataset(_NAME, looks_up=() if method else ID_COLUMNS, settings=settings)
     if kind == "chat_template" and not method:
         return _with_template(config, entry, replace(_chat(config, entry), asked_as=asked_as))
     if kind in ("chat_template.default", "chat_template.argilla_chat") and method in _WITH_TRL_DPO:
@@ -172,19 +175,26 @@ def _pairs(entry: ConfigTable, is_implicit: bool) -> TrainerDataset:
 def _with_template(config: ConfigTable, entry: ConfigTable, dataset: TrainerDataset) -> TrainerDataset:
     has_own = entry.text("chat_template", "tokenizer_default") != "tokenizer_default"
     table = entry if has_own or entry.text("chat_template_jinja") else config
-    choice, jinja = table.text("chat_template"), table.text("chat_template_jinja")
-    if jinja and choice in ("", "jinja"):
-        table.note("chat_template_jinja", setting="chat_template")
-        if "{" not in jinja:
-            return replace(dataset, settings={"chat_template": table.located(jinja)})
-        name = f"{table.prefix}chat_template_jinja in {table.job.file}"
-        table.job.templates[name] = jinja
-        return replace(dataset, settings={"chat_template": name})
-    if choice in ("", "tokenizer_default"):
+    if settings := _jinja_settings(table):
+        return replace(dataset, settings=settings)
+    if (choice := table.text("chat_template")) in ("", "tokenizer_default"):
         return dataset
     table.skip_template("chat_template", dataset.asked_as is not None)
     is_fallback = choice.startswith("tokenizer_default_fallback_")
     return replace(dataset, format="own if none" if is_fallback else "own")
+
+
+def _jinja_settings(table: ConfigTable) -> Values:
+    """Give the setting for the Jinja template that a table chooses, as a path or in full."""
+    jinja = table.text("chat_template_jinja")
+    if not jinja or table.text("chat_template") not in ("", "jinja"):
+        return {}
+    table.note("chat_template_jinja", setting="chat_template")
+    if "{" not in jinja:
+        return {"chat_template": table.located(jinja)}
+    name = f"{table.prefix}chat_template_jinja in {table.job.file}"
+    table.job.templates[name] = jinja
+    return {"chat_template": name}
 
 
 def _misread(layout: TrainerColumns, is_pair: bool, row: Row) -> Misreading | None:

@@ -138,6 +138,9 @@ def misspelt_turn(turns: Any, column: str, spelling: Spelling, trainer: str, key
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         return Misreading("no turns", f"{trainer} wants a list of turns in {quoted(column)}", hint, (column,))
     roles = dict(spelling.roles)
+    if any(turn.get(key) == "function_call" for turn in turns for key in ("from", "role")):
+        # Taken for an answer, such a turn would be trained as bare text, without the template's markers.
+        hint = "Train on the output of `tokcheck prepare`, which converts function_call turns to tool calls."
     for at, turn in enumerate(turns):
         for key in [spelling.role_key] + ([] if turn.get("tool_calls") else [spelling.content_key]):
             if key not in turn:
