@@ -251,8 +251,8 @@ def test_a_doubtful_fix_is_reported_as_unsafe_and_made_when_asked(tokcheck, lint
     rows = [{"text": "Owls  hunt."}, {"text": "the film is slow , but never dull ."}]
     assert [each["fix"] for each in lint(rows).json["findings"]] == ["safe", "unsafe"]
     report = tokcheck("lint", "data.jsonl", "--max-findings", 2).out
-    assert "blank lines. `tokcheck fix` fixes this." in report
-    assert "may be deliberate. `tokcheck fix --unsafe` fixes this." in " ".join(report.split())
+    assert "blank lines. `tokcheck fix data.jsonl` fixes this." in report
+    assert "may be deliberate. `tokcheck fix --unsafe data.jsonl` fixes this." in " ".join(report.split())
     assert parse_rows(fix(rows)[0]) == [{"text": "Owls hunt."}, rows[1]]
     assert parse_rows(fix(rows, "--unsafe")[0])[1] == {"text": "the film is slow, but never dull."}
 

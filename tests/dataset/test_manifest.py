@@ -93,8 +93,8 @@ def test_another_tokenizer_or_template_fails_the_gate_once(prepared, gate, colum
     prepared("--columns", columns, *template)
     assert gate("-m", INSTRUCT, *template) == []
     for flags, other in (
-        (["-m", INSTRUCT], "another chat template"),
-        (["-m", GPT2, *template], "another tokenizer"),
+        (["-m", INSTRUCT], "different chat template"),
+        (["-m", GPT2, *template], "different tokenizer"),
     ):
         ((rule, message),) = gate(*flags, "--select", "tokenizer")[-1:]
         assert (rule, other in message) == ("tokenizer/ids-mismatch", True)

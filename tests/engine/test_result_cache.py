@@ -194,3 +194,12 @@ def test_every_task_is_cached(cached, monkeypatch, task):
     monkeypatch.setattr(result_cache, "LEAST_INPUT_BYTES", 0)
     write("data.jsonl", many_rows_for(task)[:600])
     assert (cached("--task", task) > 1, cached("--task", task) <= 1) == (True, True)
+
+
+def test_mapped_columns_are_cached_for_their_own_mapping(cached):
+    write(
+        "data.jsonl",
+        [{"a": f"Topic {n}?", "b": row["messages"][1]["content"]} for n, row in enumerate(rows())],
+    )
+    first, again, other = (cached("--prompt", one, "--answer", two) for one, two in ("ab", "ab", "ba"))
+    assert (first > 5, again <= 1, other) == (True, True, first)

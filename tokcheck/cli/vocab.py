@@ -251,7 +251,7 @@ def train(
 vocab = CommandGroup(
     "vocab",
     [extend, sweep, train],
-    help="Extend a model's tokenizer, or choose a size for a new one and train it.\n\n"
+    help="Extend a model's tokenizer, or size and train a new one.\n\n"
     "\b\nExample:\n  tokcheck vocab sweep data.jsonl",
 )
 

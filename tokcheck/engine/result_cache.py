@@ -11,7 +11,7 @@ import os
 import pickle
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -126,7 +126,12 @@ class _Canonical(pickle.Pickler):
             is_dated = any("strftime_now" in each for each in value.templates.values())
             day = value.now.date() if is_dated else datetime.date.min
             return value.base, value.training is value.base or value.training, value.template_override, day
-        return "" if isinstance(value, Stamp) else None
+        if isinstance(value, Stamp):
+            return ""
+        if is_dataclass(value) and not isinstance(value, type):
+            # Its cached properties follow from its fields, and may refer back to it.
+            return type(value), [getattr(value, each.name) for each in fields(value)]
+        return None
 
 
 def _digest(*values: object) -> bytes:

@@ -63,10 +63,6 @@ class Reading:
     def row_format(self) -> RowFormat:
         return RowFormat(self.name, {}, self._build_and_note, "task's own", task=self.task)
 
-    def __getstate__(self) -> dict[str, object]:
-        # The row format refers back to this reading, and the key of a cached result cannot hold a cycle.
-        return {name: value for name, value in vars(self).items() if name != "row_format"}
-
     def _build_and_note(self, view: View) -> Example:
         for key in self.left_out[:1]:
             message = f"{listed(map(quoted, self.left_out))} would not be trained on"

@@ -17,6 +17,11 @@ from tokcheck.report.visible import visible
 
 _EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES_SHOWN = 8
+_FOR_A_CLASSIFIER = {
+    "prompt": "  # For a classifier, call this key text.",
+    "answer": "  # For a classifier, call this key label.",
+    "text": "",
+}
 # The hook runs for these, beside the endings that the data has today.
 _WATCHED = "jsonl ndjson json csv tsv xlsx parquet arrow gz zst bz2 xz".split()
 # `init` has flags for these settings, beside the model and the limit.
@@ -84,8 +89,10 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         yield from ("# [[overrides]]", f"# paths = {_list([file.path])}")
         parts = ("prompt", "answer") if len(file.columns) > 1 else ("text",)
         names = likely_columns(file.columns) or (file.columns if len(file.columns) < 3 else ["COLUMN"] * 2)
-        yield from (f"# {part} = {_toml(name)}" for part, name in zip(parts, names, strict=False))
-        yield from ["# For a classifier, set text and label instead."] * (len(parts) > 1)
+        yield from (
+            f"# {part} = {_toml(name)}{_FOR_A_CLASSIFIER[part]}"
+            for part, name in zip(parts, names, strict=False)
+        )
     if unmapped := [file.path for file in survey.files if file.is_unmapped]:
         yield from (
             "",
@@ -115,7 +122,7 @@ def init_lines(survey: Survey, config: Path, width: int) -> Iterator[Line]:
         yield from entry_lines([(label, texts)], width)
     yield from entry_lines([("Left out", [listed(survey.left_out, 4)])], width)
     if survey.advice and not survey.settings.max_length:
-        limit = f"max-length = {survey.advice.max_length}, which suits these rows. Make it equal to your trainer's."
+        limit = f"max-length = {survey.advice.max_length}, which fits these rows. Use your trainer's."
         yield from entry_lines([("Limit", [limit])], width)
     to_do = ["name the model"] * (not survey.settings.model)
     to_do += ["map the columns"] * any(not file.shape for file in survey.files)
