@@ -17,11 +17,6 @@ from tokcheck.report.visible import visible
 
 _EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILES_SHOWN = 8
-_FOR_A_CLASSIFIER = {
-    "prompt": "  # For a classifier, call this key text.",
-    "answer": "  # For a classifier, call this key label.",
-    "text": "",
-}
 # The hook runs for these, beside the endings that the data has today.
 _WATCHED = "jsonl ndjson json csv tsv xlsx parquet arrow gz zst bz2 xz".split()
 # `init` has flags for these settings, beside the model and the limit.
@@ -86,13 +81,11 @@ def _config_lines(survey: Survey) -> Iterator[str]:
         yield visible(
             f"# tokcheck does not recognize the columns {listed(file.columns)}. Say which to train on:"
         )
+        yield from ["# For a classifier, use the keys text and label instead."] * (len(file.columns) > 1)
         yield from ("# [[overrides]]", f"# paths = {_list([file.path])}")
         parts = ("prompt", "answer") if len(file.columns) > 1 else ("text",)
         names = likely_columns(file.columns) or (file.columns if len(file.columns) < 3 else ["COLUMN"] * 2)
-        yield from (
-            f"# {part} = {_toml(name)}{_FOR_A_CLASSIFIER[part]}"
-            for part, name in zip(parts, names, strict=False)
-        )
+        yield from (f"# {part} = {_toml(name)}" for part, name in zip(parts, names, strict=False))
     if unmapped := [file.path for file in survey.files if file.is_unmapped]:
         yield from (
             "",
