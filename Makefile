@@ -27,8 +27,9 @@ test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
 test-all: test test-trainers test-lowest test-servers $(PUBLIC_DATA)
 	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto --dist worksteal -m "slow or public_data"
 
+# The models are tiny, so more threads only spin. glibc keeps the logits' memory, and does not fetch it at each step.
 test-trainers: $(TRAINERS)/.installed
-	$(TRAINERS)/bin/pytest -q tests/trainers
+	OMP_NUM_THREADS=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000 $(TRAINERS)/bin/pytest -q tests/trainers
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -q -m "not slow and not public_data" @tests/lowest.txt

@@ -61,11 +61,9 @@ def test_reports_and_prepared_folders_are_the_same_every_way(tokcheck, data):
 
 @pytest.mark.slow
 def test_gzip_gives_the_same_report(tokcheck, data):
-    reports = []
+    reports, flags = [], ("-m", INSTRUCT, "--jobs", 2, "--max-findings", 3)
     for saved in (data, gzip.compress(data, 0)):
-        reports.append(
-            in_process_of_its_own("lint", write("data.jsonl", saved), "-m", INSTRUCT, "--jobs", 2).stdout
-        )
+        reports.append(in_process_of_its_own("lint", write("data.jsonl", saved), *flags).stdout)
     assert "Xylotrim" in reports[0]
     assert reports[0] == reports[1]
 

@@ -74,7 +74,13 @@ def test_pre_commit_passes_a_good_file_fixes_an_untidy_one_and_stops_a_bad_one(r
 
     good = hook()
     assert good.returncode == 0, good.stdout
-    assert "dataset/duplicate" in good.stdout  # A warning is shown although the hook passes.
+    assert "dataset/duplicate" in good.stdout  # A warning is named although the hook passes.
+    said = [
+        line
+        for line in good.stdout.splitlines()
+        if line and not line.startswith(("[INFO]", "- ", "tokcheck"))
+    ]
+    assert [line.partition(":")[0] for line in said] == ["Passed", "Passed"]
 
     untidy = write(project / "untidy.jsonl", [chat("Why  so ?", "So.")])
     rejects = write(project / "untidy.jsonl.rejects.jsonl", [{"raw": "a  b"}])

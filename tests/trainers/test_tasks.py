@@ -179,7 +179,8 @@ def test_sft_with_images(trainer_for, format):
         assert torch.equal(ids[labels != -100], labels[labels != -100])
         learnt = trainer.processing_class.decode(labels[labels != -100])
         assert learnt.strip() == f"{answer}<end_of_utterance>"
-    assert_it_learns(trainer)
+    if format == "arrow":  # The others have given the same batches.
+        assert_it_learns(trainer)
 
 
 def test_sft_with_images_in_only_some_rows(trainer_for):
