@@ -24,7 +24,7 @@ demo: $(INSTALLED)
 test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow and not public_data and not parity and not servers"
 
-test-all: test test-trainers test-lowest test-servers $(PUBLIC_DATA)
+test-all: test test-trainers test-lowest $(PUBLIC_DATA)
 	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto --dist worksteal -m "slow or public_data"
 
 # The models are tiny, so more threads only spin. glibc keeps the logits' memory, and does not fetch it at each step.
@@ -34,6 +34,7 @@ test-trainers: $(TRAINERS)/.installed
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -q -m "not slow and not public_data" @tests/lowest.txt
 
+# Like parity, it is too slow for CI. Run it after a change to tokcheck/targets/servers.
 test-servers: $(DEV_INSTALLED) $(SERVERS)/llama.cpp/.installed $(SERVERS)/ollama/.installed
 	$(BIN)/pytest -q -m servers tests/servers
 

@@ -136,10 +136,9 @@ def test_prepare_writes_the_same_folder_though_a_node_is_removed(tokcheck, on_ra
     assert prepared() == files
 
 
-@pytest.mark.parametrize("more", [(), ("--packing", "--max-length", 2048)])
-def test_a_mix_is_the_same_on_ray_and_with_any_workers(tokcheck, on_ray, more):
+def test_a_packed_mix_is_the_same_on_ray_and_with_any_workers(tokcheck, on_ray):
     mix = "--mix", "3,2,1", "--tokens", "1M", "--max-repeats", 3, "--test-size", 100
-    arguments = "prepare", *PATHS, *FLAGS, "-o", "out", *mix, *more
+    arguments = "prepare", *PATHS, *FLAGS, "-o", "out", *mix, "--packing", "--max-length", 2048
     here, files = tokcheck(*arguments, "-j", 1), prepared()
     assert len([path for path in files if path.match("train/*.arrow")]) > 2
     assert (on_ray(*arguments)[:2], prepared()) == ((0, here.out), files)

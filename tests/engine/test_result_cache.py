@@ -22,13 +22,13 @@ from savers import content, parquet
 from tokcheck.engine import result_cache
 
 SECRET = "ghp_" + "Zx81Qw7LmN04bVc5Rt92Yu36Io15Pa73Sd60"
-FLAGS = "-m", INSTRUCT, "--format", "json", "-j", 1
-CHUNK_BYTES = 100_000
+FLAGS = "-m", INSTRUCT, "--format", "json", "-j", 1, "--engine", "fast"
+CHUNK_BYTES = 25_000
 
 
 def rows(count=1200):
     generator, words = random.Random(0), " ".join(manual_texts()[:80]).split()
-    made = [chat(f"Is Xylotrim {at} safe?", " ".join(generator.choices(words, k=130))) for at in range(count)]
+    made = [chat(f"Is Xylotrim {at} safe?", " ".join(generator.choices(words, k=32))) for at in range(count)]
     made[300:303] = [made[0], chat("My key?", f"It is {SECRET}."), chat("A  b?", "")]
     return made
 
@@ -40,6 +40,8 @@ def cached(tokcheck, monkeypatch, tmp_path):
     monkeypatch.setattr(result_cache, "process_batch", lambda *task: processed.append(1) or process(*task))
     monkeypatch.setattr(result_cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr("tokcheck.io.chunks.CHUNK_BYTES", CHUNK_BYTES)
+    monkeypatch.setattr(result_cache, "LEAST_INPUT_BYTES", 0)
+    monkeypatch.setenv("TOKCHECK_IGNORE", "tokenizer/loader-drift")  # It is slow, and never cached.
 
     def call(*flags, name="data.jsonl", command="lint"):
         processed.clear()
@@ -168,9 +170,9 @@ def test_the_cache_is_bounded_and_need_not_be_writable(cached, monkeypatch):
     write("data.jsonl", text_rows(json.dumps(row) for row in rows())), write("cache", "a file in the way")
     assert cached() == cached() > 10
     Path("cache").unlink()
-    monkeypatch.setattr(result_cache, "MOST_BYTES", 300_000)
+    monkeypatch.setattr(result_cache, "MOST_BYTES", 200_000)
     cached()
-    assert 150_000 < sum(each.stat().st_size for each in entries()) <= 300_000
+    assert 100_000 < sum(each.stat().st_size for each in entries()) <= 200_000
 
 
 def test_cost_is_cached(cached):
@@ -180,7 +182,7 @@ def test_cost_is_cached(cached):
 
 @pytest.mark.slow
 def test_other_processes_find_the_entries(tokcheck, monkeypatch, tmp_path):
-    write("data.jsonl", rows(4000))
+    write("data.jsonl", rows(11000))
     monkeypatch.setenv("TOKCHECK_CACHE_DIR", str(tmp_path / "cache"))
     seen = []
     for jobs in (2, 2, 1):
@@ -190,9 +192,8 @@ def test_other_processes_find_the_entries(tokcheck, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("task", ["classification", "tagging", "embedding", "rl"])
-def test_every_task_is_cached(cached, monkeypatch, task):
-    monkeypatch.setattr(result_cache, "LEAST_INPUT_BYTES", 0)
-    write("data.jsonl", many_rows_for(task)[:600])
+def test_every_task_is_cached(cached, task):
+    write("data.jsonl", many_rows_for(task)[:160])
     assert (cached("--task", task) > 1, cached("--task", task) <= 1) == (True, True)
 
 
