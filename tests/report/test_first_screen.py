@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 from helpers import BERT, INSTRUCT, chat, write
 from hostile import SECRET
+from rich.text import Text
 from savers import content
+
+from tokcheck.report.lines import wrapped
 
 STYLE = [chat("Is it late?", "It is\xa0late."), chat("Whose is it?", "It is Ann’s, so leave it  there.")]
 COPIES = [chat("Why?", "So.")] * 3
@@ -134,3 +137,11 @@ def test_a_date_is_not_suggested_as_the_label(tokcheck):
         for n in range(20)
     ]
     assert "--text Note --label Team" in tokcheck("lint", write("a.jsonl", rows), "-m", BERT).out
+
+
+def test_a_terminal_gets_a_command_on_one_line():
+    command = "`tokcheck fix 'my data.jsonl' -m a/model`"
+    lines = [
+        each.plain.strip() for each in wrapped(Text(f"Some words come before {command}, and after."), 50)
+    ]
+    assert lines == ["Some words come before", f"{command}, and", "after."]

@@ -56,8 +56,8 @@ def styled(line: Line) -> "Text":
 
 
 def wrapped(text: "Text", width: int) -> Iterator["Text"]:
-    """Wrap between words, with a hanging indent. A long word stays whole, since it may be a path to copy."""
-    words = list(re.finditer(r"\S+", text.plain))
+    """Wrap between words, with a hanging indent. A long path or a command stays whole, to be copied."""
+    words = list(re.finditer(r"`tokcheck [^`]*`\S*|\S+", text.plain))
     indent = " " * (words[0].start() + 4) if words else ""
     start, lead = 0, ""
     for word, following in pairwise(words):
