@@ -24,13 +24,14 @@ demo: $(INSTALLED)
 test: $(DEV_INSTALLED) $(ENCODINGS) bytecode
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow and not public_data and not parity and not servers"
 
-test-all: test test-trainers test-lowest $(PUBLIC_DATA)
+test-all: test test-trainers $(PUBLIC_DATA)
 	PUBLIC_DATA_DIR=$(PUBLIC_DATA_DIR) $(BIN)/pytest -q -n auto --dist worksteal -m "slow or public_data"
 
 # The models are tiny, so more threads only spin. glibc keeps the logits' memory, and does not fetch it at each step.
 test-trainers: $(TRAINERS)/.installed
 	OMP_NUM_THREADS=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000 $(TRAINERS)/bin/pytest -q tests/trainers
 
+# It is too slow for CI. Run it after changing a dependency, or using more of one.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -q -m "not slow and not public_data" @tests/lowest.txt
 
