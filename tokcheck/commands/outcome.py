@@ -24,6 +24,7 @@ from tokcheck.dataset.inplace.hunks import Hunk
 from tokcheck.dataset.workload import trained_lengths
 from tokcheck.engine.baseline import Accepted
 from tokcheck.io.manifest import BenchmarkCounts, Ledger, Mixed, Packed
+from tokcheck.io.source import why_absent
 from tokcheck.io.stamps import Stamp
 from tokcheck.model.model import Model
 from tokcheck.targets.pricing.estimate import Estimate
@@ -210,9 +211,7 @@ class Outcome:
 
     @property
     def absent(self) -> list[str]:
-        """Say why each path that could not be opened could not."""
-        problems = (file.source.problem for file in self.files + self.held_out)
-        return [problem.message for problem in problems if problem and problem.is_absent]
+        return why_absent(file.source for file in self.files + self.held_out)
 
     @property
     def by_rule(self) -> Counter[str]:

@@ -45,6 +45,7 @@ from tokcheck.engine.sources import OpenOptions
 from tokcheck.formats.known.tokenized import PACKING_COLUMNS
 from tokcheck.io.column_types import Column, is_regular
 from tokcheck.io.manifest import Ledger, hash_files
+from tokcheck.io.source import why_absent
 from tokcheck.io.sources.split_names import is_held_out
 from tokcheck.io.writers.folder import Staging, staged
 from tokcheck.targets.servers.files import ServingFiles, serving_files
@@ -235,7 +236,7 @@ def _serving(run: RunResult) -> ServingFiles | None:
 
 
 def _refusal_of_run(run: RunResult) -> str | None:
-    if any(job.source.problem and job.source.problem.is_absent for job in run.plan.files):
+    if why_absent(job.source for job in run.plan.files):
         return "a path cannot be read"
     if run.general_errors:
         return f"leaving rows out cannot fix {listed(dict.fromkeys(run.general_errors))}"

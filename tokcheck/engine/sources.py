@@ -15,7 +15,7 @@ from tokcheck.core.settings.config import Configuration
 from tokcheck.core.settings.declared import FileSettings
 from tokcheck.core.settings.merging import run_settings
 from tokcheck.engine.inputs import InMemoryInputs
-from tokcheck.io.source import Source
+from tokcheck.io.source import Source, why_absent
 from tokcheck.io.sources.discovery import discover
 from tokcheck.io.sources.inputs import Inputs
 from tokcheck.io.sources.source_splits import with_splits
@@ -98,8 +98,7 @@ def open_sources(
         )
     if not opened.checked and opened.held_out:
         raise TokcheckError("Every file is also named by --eval, so there is no training data to check.")
-    problems = (source.problem for source, _, _ in opened.checked)
-    absent = [problem.message for problem in problems if problem and problem.is_absent]
+    absent = why_absent(source for source, _, _ in opened.checked)
     if len(absent) == len(opened.checked):
         raise TokcheckError(f"{'. '.join(absent) or 'There is nothing to read'}.")
     return replace(

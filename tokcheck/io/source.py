@@ -147,3 +147,9 @@ class Source:
 
     def parse(self, chunk: Chunk) -> tuple[list[Row], int]:
         return self.reader.parse(self.stream, chunk)
+
+
+def why_absent(sources: Iterable[Source]) -> list[str]:
+    """Say why each path that could not be opened could not."""
+    problems = (source.problem for source in sources)
+    return [problem.message for problem in problems if problem and problem.is_absent]

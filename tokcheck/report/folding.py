@@ -6,6 +6,7 @@ from tokcheck.commands.outcome import Outcome
 from tokcheck.core.finding import SEVERITIES
 from tokcheck.core.wording import count, listed
 from tokcheck.report.groups import STYLE, Group, can_fix_in_place, fixing_command, group_findings
+from tokcheck.report.layout import grouped
 
 _FRAGMENTED_TERM = "vocab/fragmented-term"
 
@@ -35,9 +36,8 @@ def divided(outcome: Outcome, keeps_terms: bool = False) -> tuple[list[Group], l
     if outcome.settings.max_findings is not None:
         return groups, []
     own = [each for each in groups if keeps_terms or (each.rule, each.severity) != (_FRAGMENTED_TERM, "info")]
-    return [each for each in own if not _is_folded(each, outcome)], [
-        each for each in own if _is_folded(each, outcome)
-    ]
+    by_folding = grouped((_is_folded(each, outcome), each) for each in own)
+    return by_folding.get(False, []), by_folding.get(True, [])
 
 
 def _is_folded(group: Group, outcome: Outcome) -> bool:

@@ -164,8 +164,7 @@ class Browser(Screen[None]):
     def _show_row(self, keeps_place: bool = False, seeks_finding: bool = False) -> None:
         """Show the chosen row from its top, or from the text or the finding that the user is looking for."""
         keeps_place = keeps_place and self._shown == self.rows.chosen
-        self._shown = self.rows.chosen
-        position = self._shown
+        self._shown = position = self.rows.chosen
         self._load(
             lambda: None if position is None else self._session.details.read(position, self._applies_fixes)
         )
@@ -200,10 +199,10 @@ class Browser(Screen[None]):
 
     def _visible_part(self, lines: list[Text]) -> str:
         """Give the searched text or, if a line break falls inside it, its longest part on one line."""
-        words, shown = (
-            self.filters.search.split(" ")[:_MOST_WORDS],
-            "\n".join(each.plain for each in lines).casefold(),
-        )
+        if not self.filters.search:
+            return ""
+        words = self.filters.search.split(" ")[:_MOST_WORDS]
+        shown = "\n".join(each.plain for each in lines).casefold()
         parts = (
             " ".join(part) for size in range(len(words), 0, -1) for part in (words[:size], words[-size:])
         )

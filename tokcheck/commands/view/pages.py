@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tokcheck.batch.checked import CheckedBatch, Collector
 from tokcheck.collectors.counts import RowCounts
+from tokcheck.core.example import SYSTEM_ROLES, Tokenized
 from tokcheck.core.finding import Finding, Severity
 from tokcheck.core.row import Row
 from tokcheck.core.rule import Place, Rule
@@ -27,7 +28,7 @@ from tokcheck.model.model import Model
 _PREVIEW_CHARACTERS = 120
 _PREVIEW_TOKENS = 40
 # Roles whose text is the same in most rows, and so does not tell them apart.
-_BOILERPLATE = ("system", "developer", "data")
+_BOILERPLATE = (*SYSTEM_ROLES, "data")
 
 PagePart = Literal["page", "chunk", "previews", "texts"]
 
@@ -155,7 +156,8 @@ def _texts(row: Row, model: Model | None) -> Iterator[str]:
 def _preview(row: Row, model: Model | None) -> str:
     if not (example := row.example):
         return row.raw[: 4 * _PREVIEW_CHARACTERS].decode(errors="replace")[:_PREVIEW_CHARACTERS]
-    fields = example.fields or [each for own in getattr(example, "originals", ()) for each in own.fields]
+    originals = (original for stored in example.find(Tokenized) for original in stored.originals)
+    fields = example.fields or [each for original in originals for each in original.fields]
     text = next((each.text for each in fields if each.role not in _BOILERPLATE and each.text.strip()), "")
     first_loss = row.tokens.loss[0][0] if row.tokens and row.tokens.loss else 0
     text = text or _decoded(row, model, first_loss, _PREVIEW_TOKENS)

@@ -27,6 +27,7 @@ from tokcheck.engine.plan import Plan
 from tokcheck.engine.planning import planned
 from tokcheck.engine.run import run_plan
 from tokcheck.engine.sources import OpenOptions
+from tokcheck.io.source import why_absent
 
 # What the viewer keeps of the run's outcome, which is itself too large to send.
 Summary = TypeVar("Summary")
@@ -84,8 +85,7 @@ def viewing(
         tempfile.TemporaryDirectory(prefix="tokcheck-") as folder,
     ):
         require_a_rule(plan)
-        problems = (job.source.problem for job in plan.files)
-        if absent := [problem.message for problem in problems if problem and problem.is_absent]:
+        if absent := why_absent(job.source for job in plan.files):
             raise TokcheckError(f"{'. '.join(absent)}.")
         cap = _LISTED_IN_SUMMARY if plan.settings.max_findings is None else plan.cap
         plan = replace(for_the_report(plan).unrolling().collecting(Browsing()), cap=cap)
